@@ -1,0 +1,1 @@
+"""Fit learning models to trial-by-trial expectancy ratings."""

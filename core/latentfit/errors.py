@@ -1,0 +1,61 @@
+"""The errors that latentfit raises on purpose."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+
+class LatentfitError(Exception):
+    """The root of latentfit's errors."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong with an input. The message stands alone, and says how to go on."""
+
+    message: str
+    line: int | None = None
+    column: str | None = None
+    field: str | None = None
+    """The setting at fault, or the one that would settle the matter."""
+
+
+class InputError(LatentfitError, ValueError):
+    """Input that cannot be used, with everything that is wrong with it."""
+
+    def __init__(self, problems: str | Iterable[Problem], *, field: str | None = None) -> None:
+        if isinstance(problems, str):
+            problems = [Problem(f"{field}: {problems}" if field else problems, field=field)]
+        self.problems = tuple(problems)
+        super().__init__("\n".join(problem.message for problem in self.problems))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems,)
+
+    @classmethod
+    def from_validation(cls, error: ValidationError) -> Self:
+        return cls(validation_problems(error.errors()))
+
+
+class TableError(InputError):
+    """A table that cannot be read, or that does not suit what was asked of it."""
+
+
+class SpecError(InputError):
+    """Settings that are malformed or contradict one another."""
+
+
+class LimitError(InputError):
+    """Input past a stated limit."""
+
+
+def validation_problems(details: Iterable[Any]) -> list[Problem]:
+    """Turn pydantic's error details into problems that name their field."""
+    problems = []
+    for detail in details:
+        field = ".".join(str(part) for part in detail["loc"])
+        message = detail["msg"].removeprefix("Value error, ")
+        problems.append(Problem(f"{field}: {message}" if field else message, field=field or None))
+    return problems

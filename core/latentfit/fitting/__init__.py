@@ -1,0 +1,1 @@
+"""Fitting one model to one series: search, restarts and scoring."""

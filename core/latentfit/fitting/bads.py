@@ -1,0 +1,58 @@
+"""One run of the real PyBADS over the unit cube."""
+
+import logging
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from latentfit.arrays import Floats
+
+# One NaN, inf or huge value from the objective would end the run.
+PENALTY = 1e7
+
+
+class BadsRun(NamedTuple):
+    end: Floats | None
+    """None if the run crashed."""
+    value: float | None
+    evaluations: int
+    stopped: str
+
+
+def run_bads(
+    objective: Callable[[Floats], float],
+    start: Floats,
+    rng: np.random.Generator,
+    options: Mapping[str, Any],
+) -> BadsRun:
+    # PyBADS imports pyplot, which takes over a second.
+    from pybads import BADS
+
+    evaluations = 0
+
+    def finite_objective(unit: Floats) -> float:
+        nonlocal evaluations
+        evaluations += 1
+        value = objective(np.ravel(unit))
+        return value if abs(value) < PENALTY else PENALTY
+
+    low, high = np.zeros(len(start)), np.ones(len(start))
+    quiet = {"display": "off", "show_tips": False, "random_seed": rng}
+    # BADS calls logging.basicConfig, which does nothing while the root logger has a handler.
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    logging.getLogger("BADS").disabled = True
+    try:
+        # BLAS threads slow the surrogate down, and change its last digits.
+        with threadpool_limits(1), warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            bads = BADS(finite_objective, start, low, high, low, high, options={**options, **quiet})
+            result = bads.optimize()
+    except Exception as error:
+        return BadsRun(None, None, evaluations, f"Crashed: {error!r}")
+    finally:
+        logging.root.removeHandler(placeholder)
+    return BadsRun(np.ravel(result["x"]), float(result["fval"]), evaluations, result["message"])

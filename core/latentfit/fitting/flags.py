@@ -1,0 +1,60 @@
+"""The reasons to doubt a fit."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from latentfit.fitting.outcome import Flag, Restart, Winner
+from latentfit.fitting.request import FitRequest
+from latentfit.parameters import Cube
+
+RATINGS_PER_PARAMETER = 5
+COARSE_SCALE = 20
+# As a share of the parameter's range on the search's scale, which stretches the busy corners.
+NEAR_BOUND = 1e-3
+
+
+def series_flags(request: FitRequest) -> Iterator[Flag]:
+    series = request.series
+    ratings = series.ratings[series.rated]
+    if np.ptp(ratings) == 0:
+        yield Flag(code="constant_ratings", message="The ratings are constant.")
+    if len(ratings) < RATINGS_PER_PARAMETER * len(request.free):
+        message = f"{len(ratings)} ratings are too few for {len(request.free)} free parameters."
+        yield Flag(code="few_ratings", message=message)
+    if not (series.outcomes == 1).any():
+        message = "The series holds no outcome, so learning from one cannot be estimated."
+        yield Flag(code="no_outcome", message=message)
+    if request.response_name == "beta" and series.levels < COARSE_SCALE:
+        message = (
+            f"The beta response treats this {series.levels}-level scale as continuous. "
+            "Prefer the gaussian response."
+        )
+        yield Flag(code="coarse_scale", message=message)
+
+
+def parameter_flags(request: FitRequest, winner: Winner) -> Iterator[Flag]:
+    unit = Cube(request.free, for_search=True).to_unit(request.free_values(winner.parameters))
+    on_bound = [
+        f"{parameter.name} ({'lower' if at < 0.5 else 'upper'})"
+        for parameter, at in zip(request.free, unit, strict=True)
+        if min(at, 1 - at) < NEAR_BOUND
+    ]
+    if on_bound:
+        yield Flag(code="on_bound", message=f"On a bound: {', '.join(on_bound)}.")
+    if weak := [parameter.name for parameter in request.free if parameter.weak]:
+        message = f"Poorly recoverable, so not a personal trait: {', '.join(weak)}."
+        yield Flag(code="weak_parameter", message=message)
+
+
+def restart_flags(
+    restarts: Sequence[Restart], at_best: Sequence[Restart], search_at_best: bool
+) -> Iterator[Flag]:
+    # A restart that began at the search's point is no second opinion on it.
+    search_arrived = search_at_best or any(restart.from_search for restart in at_best)
+    arrivals = search_arrived + sum(not restart.from_search for restart in at_best)
+    if restarts and arrivals < 2:
+        message = "The best likelihood was reached only once, so a better one may exist."
+        yield Flag(code="best_reached_once", message=message)
+    if crashed := sum(restart.end is None for restart in restarts):
+        yield Flag(code="crashed_restarts", message=f"{crashed} restarts crashed.")

@@ -1,0 +1,1 @@
+"""Job kinds: which fits to run, and how to summarise them."""

@@ -1,0 +1,1 @@
+"""The models. Each is one file, and `registry` lists them."""

@@ -1,0 +1,100 @@
+"""What a model must declare, and what it gets in return."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from latentfit.arrays import Floats, Ints
+from latentfit.errors import Problem, SpecError
+from latentfit.parameters import Parameter
+from latentfit.prediction import Prediction
+from latentfit.responses import Response, ResponseName
+from latentfit.series import Series
+
+
+class BatchScores(NamedTuple):
+    nll: Floats
+    pieces: Ints | None = None
+    """For a piecewise likelihood: keys, one row per candidate, that tell its pieces apart."""
+
+
+class Model(ABC):
+    """A learning model. Subclasses declare the class attributes and write `predict`."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    parameters: ClassVar[tuple[Parameter, ...]]
+    version: ClassVar[int] = 1
+    """Raise it with any change to the numbers, so that old fits are not reused."""
+    responses: ClassVar[tuple[ResponseName, ...]] = ("gaussian",)
+    """The responses that can score this model, its own first."""
+    all_cues: ClassVar[bool] = False
+    """Whether the model sees all of a session's cues in one sequence."""
+    preset: ClassVar[Mapping[str, float]] = {}
+    """Values for simulation. Without them, people are drawn from the typical ranges."""
+    search_seconds: ClassVar[float] = 2.0
+    restart_seconds: ClassVar[float] = 1.0
+    """Rough CPU costs on 200 rows. They size tasks and estimates, and never change a result."""
+
+    @abstractmethod
+    def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        """The expectation on every row, in plain arithmetic. It must not read the ratings."""
+
+    def score(self, parameters: Mapping[str, float], series: Series, response: Response) -> float:
+        """The negative log likelihood of the series' ratings."""
+        return response.nll(self.predict(parameters, series), series, parameters)
+
+    def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
+        """Score each row of `candidates`: the model's parameters, then the response's."""
+        names = [p.name for p in self.parameters + response.parameters]
+        points = (dict(zip(names, row, strict=True)) for row in candidates.tolist())
+        return BatchScores(np.array([self.score(point, series, response) for point in points]))
+
+    def simulate(
+        self, parameters: Mapping[str, float], series: Series, response: Response, noise: Floats
+    ) -> Series:
+        """Replace the series' ratings, given standard normal noise for each row."""
+        ratings = response.quantile(
+            self.predict(parameters, series), series, parameters, ndtr(noise)
+        )
+        return series.with_ratings(np.where(series.rated, ratings, np.nan))
+
+    def accept(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Check a user's values and keep those that `predict` needs."""
+        return checked_values(self.parameters, given)
+
+
+class SampledModel(Model):
+    """A model whose predictions are Monte Carlo estimates, so that its likelihood is noisy."""
+
+    particles: ClassVar[int] = 200
+    """How many particles one evaluation uses during a fit."""
+
+    @abstractmethod
+    def sample(
+        self, parameters: Mapping[str, float], series: Series, particles: int, seed: int
+    ) -> Prediction:
+        """One run. The same seed gives the same run."""
+
+    def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        return self.sample(parameters, series, particles=200, seed=0)
+
+
+def checked_values(parameters: tuple[Parameter, ...], given: Mapping[str, Any]) -> dict[str, Any]:
+    values, problems = {}, []
+    for parameter in parameters:
+        name = parameter.name
+        try:
+            values[name] = float(given[name])
+        except (KeyError, TypeError, ValueError):
+            problems.append(Problem(f"The parameter {name} needs a number.", field=name))
+            continue
+        if not parameter.allows(values[name]):
+            message = f"{parameter.describe_limits()}, not {values[name]}."
+            problems.append(Problem(message, field=name))
+    if problems:
+        raise SpecError(problems)
+    return values

@@ -1,0 +1,94 @@
+"""The n-state model of Zika et al.: several beliefs, switched between on surprise."""
+
+import math
+from collections.abc import Mapping
+
+from latentfit.models.base import Model
+from latentfit.models.belief import Belief, belief_parameters, prediction_from
+from latentfit.parameters import LOG, Parameter
+from latentfit.prediction import Prediction
+from latentfit.series import Series
+
+# How hard it is to create a state when 1, 2, ... exist.
+DIFFICULTY = (
+    1.0, 2.7178, 7.2931, 15.0321, 26.8599, 46.3074, 67.4356, 87.0547, 122.3690, 153.2690, 204.7690,
+)  # fmt: skip
+MAX_STATES = len(DIFFICULTY)
+
+
+class NState(Model):
+    name = "n-state"
+    description = "A state learner: keeps several Beta beliefs and switches when surprised."
+    parameters = (
+        *belief_parameters(decay_bounds=(0.0001, 0.9999)),
+        Parameter(
+            "eta",
+            (1, 10),
+            "How many SDs of surprise call the current state into question",
+            search_scale=LOG,
+            limits=(0.01, 1e6),
+            typical=(1.5, 5),
+        ),
+    )
+    responses = ("beta", "gaussian")
+
+    def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        first = Belief(parameters["alpha0"], parameters["beta0"])
+        states, surprises, active = [first], [0.0], 0
+        beliefs, numbers = [], []
+        for outcome in series.outcomes.tolist():
+            beliefs.append(states[active])
+            numbers.append(active + 1)
+            if math.isnan(outcome):
+                continue
+
+            surprises = [
+                0.7 * surprise + 0.3 * abs(outcome - state.mode)
+                for state, surprise in zip(states, surprises, strict=True)
+            ]
+            expectations = [
+                _expectation(state, surprise, outcome)
+                for state, surprise in zip(states, surprises, strict=True)
+            ]
+            chosen = _choose(states, expectations, active, surprises[active], parameters["eta"])
+
+            states = [
+                state.learn(outcome, parameters)
+                if k == chosen
+                else state.decayed(parameters["decay"])
+                for k, state in enumerate(states)
+            ]
+            if chosen == len(states):
+                states.append(_created(mean=expectations[active], sd=first.sd))
+                surprises.append(0.0)
+            active = chosen
+        return prediction_from(beliefs, numbers)
+
+
+def _expectation(state: Belief, surprise: float, outcome: float) -> float:
+    if outcome == 1:
+        return 0.999 if state.mode + surprise > 1 else state.mode + surprise
+    return 0.001 if state.mode - surprise < 0 else state.mode - surprise
+
+
+def _choose(
+    states: list[Belief], expectations: list[float], active: int, surprise: float, eta: float
+) -> int:
+    """The next state. One past the last means that a state is created."""
+    threshold = states[active].sd * eta
+    if surprise < threshold:
+        return active
+    count = len(states)
+    if count < MAX_STATES and surprise >= threshold * DIFFICULTY[count - 1]:
+        expected = expectations[active]
+        if not any(s.mode - s.sd * eta < expected < s.mode + s.sd * eta for s in states):
+            return count
+    densities = [s.density(e) for s, e in zip(states, expectations, strict=True)]
+    return densities.index(max(densities))
+
+
+def _created(mean: float, sd: float) -> Belief:
+    if mean == 0:  # The limit of the formulas below: both fall under the floor.
+        return Belief(0.0, 0.0).floored()
+    a = ((1 - mean) / (sd * sd) - 1 / mean) * (mean * mean)
+    return Belief(a, a * (1 / mean - 1)).floored().capped()

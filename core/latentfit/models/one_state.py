@@ -1,0 +1,25 @@
+"""The 1-state model of Zika et al.: one belief, updated gradually."""
+
+import math
+from collections.abc import Mapping
+
+from latentfit.models.base import Model
+from latentfit.models.belief import Belief, belief_parameters, prediction_from
+from latentfit.prediction import Prediction
+from latentfit.series import Series
+
+
+class OneState(Model):
+    name = "one-state"
+    description = "A gradual learner: one Beta belief that follows the outcomes and decays."
+    parameters = belief_parameters(decay_bounds=(0.001, 0.999))
+    responses = ("beta", "gaussian")
+
+    def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        belief = Belief(parameters["alpha0"], parameters["beta0"])
+        beliefs = []
+        for outcome in series.outcomes.tolist():
+            beliefs.append(belief)
+            if not math.isnan(outcome):
+                belief = belief.learn(outcome, parameters)
+        return prediction_from(beliefs, states=[1] * len(beliefs))

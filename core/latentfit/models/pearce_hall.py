@@ -1,0 +1,35 @@
+"""Pearce-Hall: a learning rate that follows recent surprise."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from latentfit.models.base import Model
+from latentfit.models.rescorla_wagner import INITIAL, rate
+from latentfit.parameters import Parameter
+from latentfit.prediction import Prediction
+from latentfit.series import Series
+
+
+class PearceHall(Model):
+    name = "pearce-hall"
+    description = "A gradual baseline that learns faster after surprising outcomes."
+    parameters = (
+        rate("kappa", "The learning rate at full associability"),
+        rate("gamma", "How quickly associability follows surprise"),
+        INITIAL,
+        Parameter("associability0", (0, 1), "The associability before the first trial"),
+    )
+
+    def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        kappa, gamma = parameters["kappa"], parameters["gamma"]
+        p, associability = parameters["initial"], parameters["associability0"]
+        expectancy = []
+        for outcome in series.outcomes.tolist():
+            expectancy.append(p)
+            if not math.isnan(outcome):
+                error = outcome - p
+                p += kappa * associability * error
+                associability = (1 - gamma) * associability + gamma * abs(error)
+        return Prediction(np.array(expectancy))

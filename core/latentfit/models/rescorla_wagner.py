@@ -1,0 +1,36 @@
+"""Rescorla-Wagner with one learning rate for outcomes and one for omissions."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from latentfit.models.base import Model
+from latentfit.parameters import SQUARE_ROOT, Parameter
+from latentfit.prediction import Prediction
+from latentfit.series import Series
+
+INITIAL = Parameter("initial", (0, 1), "The prediction before the first trial", typical=(0.2, 0.8))
+
+
+def rate(name: str, description: str) -> Parameter:
+    return Parameter(name, (0, 1), description, search_scale=SQUARE_ROOT, typical=(0.05, 0.5))
+
+
+class RescorlaWagner(Model):
+    name = "rescorla-wagner"
+    description = "A gradual baseline: moves a fixed share of the way towards each outcome."
+    parameters = (
+        rate("rate_shock", "The learning rate after an outcome"),
+        rate("rate_noshock", "The learning rate after an omitted outcome"),
+        INITIAL,
+    )
+
+    def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        p = parameters["initial"]
+        expectancy = []
+        for outcome in series.outcomes.tolist():
+            expectancy.append(p)
+            if not math.isnan(outcome):
+                p += parameters["rate_shock" if outcome == 1 else "rate_noshock"] * (outcome - p)
+        return Prediction(np.array(expectancy))

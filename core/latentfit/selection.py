@@ -1,0 +1,42 @@
+"""Which part of a study an analysis looks at."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from latentfit.errors import SpecError
+
+NAMES_SHOWN = 12
+
+
+class Selection(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cues: list[str] | None = Field(None, description="The cues to keep. Null keeps all.")
+    sessions: list[str] | None = Field(None, description="The sessions to keep. Null keeps all.")
+    exclude: dict[str, str] = Field({}, description="Excluded participants, each with a reason.")
+
+    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The selected rows. A name that the table lacks is refused: it is probably a typo."""
+        require_known(self.exclude, table["participant"].unique(), "exclude", "participant")
+        keep = ~table["participant"].isin(list(self.exclude))
+        for column, wanted in (("cue", self.cues), ("session", self.sessions)):
+            if wanted is not None:
+                require_known(wanted, table[column].unique(), f"{column}s", column)
+                keep &= table[column].isin(wanted)
+        return table[keep]
+
+
+def require_known(wanted: Iterable[str], known: Iterable[str], field: str, noun: str) -> None:
+    names = dict.fromkeys(known)
+    if unknown := [name for name in wanted if name not in names]:
+        message = f"there is no {noun} {listed(unknown)}. There is: {listed(names)}."
+        raise SpecError(message, field=field)
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names for a message: quoted, and cut short if there are many."""
+    quoted = [repr(str(name)) for name in names]
+    more = f" and {len(quoted) - NAMES_SHOWN} more" if len(quoted) > NAMES_SHOWN else ""
+    return ", ".join(quoted[:NAMES_SHOWN]) + more

@@ -1,0 +1,68 @@
+"""A series: the rows that one fit sees, stripped of every label."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from latentfit.arrays import Bools, Floats, Ints
+
+SLIDER_LEVELS = 101
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Rows in their true order. A rating is given before its row's outcome."""
+
+    outcomes: Floats
+    """1 or 0; NaN on a probe, which is scored, teaches nothing and takes no time."""
+    ratings: Floats
+    """0..1; NaN where the row is learned from but not scored."""
+    cues: Ints
+    """Each row's cue, from 0 to `n_cues - 1`. The value `n_cues` marks a break."""
+    n_cues: int = 1
+    levels: int = SLIDER_LEVELS
+    """How many distinct answers the rating scale allows."""
+
+    @classmethod
+    def of_one_cue(cls, outcomes: Any, ratings: Any, levels: int = SLIDER_LEVELS) -> Self:
+        return cls(
+            outcomes=np.array(outcomes, dtype=np.float64),
+            ratings=np.array(ratings, dtype=np.float64),
+            cues=np.zeros(len(outcomes), dtype=np.int64),
+            levels=levels,
+        )
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def rated(self) -> Bools:
+        return ~np.isnan(self.ratings)
+
+    @property
+    def n_ratings(self) -> int:
+        return int(self.rated.sum())
+
+    def with_ratings(self, ratings: Floats) -> Self:
+        return replace(self, ratings=ratings)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "outcomes": [None if o != o else int(o) for o in self.outcomes.tolist()],
+            # Adding 0.0 turns -0.0 into 0.0, which would otherwise change a fit's identity.
+            "ratings": [None if r != r else r + 0.0 for r in self.ratings.tolist()],
+            "cues": self.cues.tolist(),
+            "n_cues": self.n_cues,
+            "levels": self.levels,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            outcomes=np.array(data["outcomes"], dtype=np.float64),
+            ratings=np.array(data["ratings"], dtype=np.float64),
+            cues=np.array(data["cues"], dtype=np.int64),
+            n_cues=data["n_cues"],
+            levels=data["levels"],
+        )

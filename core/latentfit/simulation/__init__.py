@@ -1,0 +1,1 @@
+"""Built-in tasks, and simulated people who perform them."""

@@ -1,0 +1,1 @@
+"""Settings, tables, migrations and the task ledger."""

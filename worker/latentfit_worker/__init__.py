@@ -1,0 +1,1 @@
+"""Running tasks: the Celery app, the embedded pool and the dispatcher."""
