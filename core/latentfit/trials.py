@@ -1,22 +1,98 @@
 """The trial table, after it has been validated."""
 
+import json
+import zlib
 from dataclasses import dataclass
+from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+from latentfit.errors import TableError
+from latentfit.selection import listed
+from latentfit.series import SLIDER_LEVELS
 
 BREAK = "break"
 """The cue of a filler trial."""
+
+TrialOrder = Literal["session", "phase", "cue", "file"]
+
+_ORDER_IN_WORDS: dict[TrialOrder, str] = {
+    "session": "trial numbers count through the session",
+    "phase": "trial numbers start again in each phase",
+    "cue": "trial numbers count within each cue",
+    "file": "that of the rows",
+}
+_SIGNATURE = b"latentfit trials 1\n"
+
+
+class CueCount(BaseModel):
+    """What one participant has of one cue in one session."""
+
+    participant: str
+    session: str
+    cue: str
+    trials: int = Field(description="Rows with an outcome.")
+    shocks: int = Field(description="Rows whose outcome is the shock.")
+    probes: int = Field(description="Rows without an outcome.")
+    ratings: int = Field(description="Rows with a rating.")
 
 
 class Reading(BaseModel):
     """How a file was read."""
 
-    rows: int
-    participants: int
-    cues: list[str]
-    sessions: list[str]
-    warnings: list[str]
+    # Stored tables hold this account, so a new field needs a default.
+    rows: int = Field(description="How many rows were kept.")
+    participants: int = Field(description="How many participants there are.")
+    cues: list[str] = Field(description="The cues. A table without cues has one, named ''.")
+    sessions: list[str] = Field(description="The sessions, or '' alone if there are none.")
+    warnings: list[str] = Field(description="What was left out, assumed or found doubtful.")
+    phases: list[str] = Field([], description="The phases, or '' alone if there are none.")
+    columns: dict[str, str] = Field({}, description="The file's column for each role.")
+    rating_scale: tuple[float, float] = Field(
+        (0.0, 1.0), description="The ratings in the file that became 0 and 1."
+    )
+    scale_stated: bool = Field(False, description="Whether the user stated the rating scale.")
+    levels: int = Field(SLIDER_LEVELS, description="How many answers the rating scale allows.")
+    outcome_codes: dict[str, int] = Field(
+        {}, description="Each outcome code in the file: 1 for the shock, 0 for none."
+    )
+    order: TrialOrder = Field(
+        "file",
+        description=(
+            "Whether trial numbers count through the `session`, start again in each `phase` or "
+            "count within each `cue`. With `file`, the order of the rows holds."
+        ),
+    )
+    cue_order_known: bool = Field(
+        True, description="Whether the table shows how different cues were interleaved."
+    )
+    covariates: list[str] = Field([], description="The columns kept as covariates.")
+    counts: list[CueCount] = Field([], description="Counts per participant, session and cue.")
+
+    def describe(self) -> str:
+        """A few lines for a terminal. The warnings are not among them."""
+        low, high = self.rating_scale
+        origin = "stated" if self.scale_stated else "recognised"
+        shocks = [code for code, outcome in self.outcome_codes.items() if outcome]
+        others = [code for code, outcome in self.outcome_codes.items() if not outcome]
+        lines = {
+            "Rows": f"{self.rows:,}",
+            "Participants": f"{self.participants:,}",
+            "Columns": ", ".join(
+                role if role == name else f"{role}={name}" for role, name in self.columns.items()
+            ),
+            "Sessions": listed(filter(None, self.sessions)),
+            "Phases": listed(filter(None, self.phases)),
+            "Cues": listed(filter(None, self.cues)),
+            "Ratings": f"{low:g}..{high:g} ({origin}), {self.levels} levels",
+            "Outcomes": f"shock {listed(shocks) or 'never'}, no shock {listed(others) or 'never'}",
+            "Order": _ORDER_IN_WORDS[self.order]
+            + ("" if self.cue_order_known else "; how the cues were interleaved is unknown"),
+            "Covariates": listed(self.covariates),
+        }
+        return "\n".join(f"{label:<13}{text}" for label, text in lines.items() if text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +111,57 @@ class Trials:
     cue_order_known: bool
     """Whether the table shows how different cues were interleaved."""
     reading: Reading
+
+    def to_bytes(self) -> bytes:
+        """The stored form: a signature, then a deflated line of JSON and the columns' bytes."""
+        buffers: list[bytes] = []
+        contents = {
+            "table": [_pack(self.table[name], buffers) for name in self.table],
+            "covariates": [_pack(self.covariates[name], buffers) for name in self.covariates],
+            "levels": int(self.levels),
+            "cue_order_known": bool(self.cue_order_known),
+            "reading": self.reading.model_dump(mode="json"),
+        }
+        return _SIGNATURE + zlib.compress(
+            b"".join([json.dumps(contents).encode(), b"\n", *buffers])
+        )
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        if not stored.startswith(_SIGNATURE):
+            raise TableError("These are not stored trials, or a newer latentfit stored them.")
+        try:
+            line, _, data = zlib.decompress(stored[len(_SIGNATURE) :]).partition(b"\n")
+        except zlib.error as error:
+            raise TableError("The stored trials are damaged. Upload the file again.") from error
+        contents = json.loads(line)
+        table, covariates = (
+            pd.DataFrame({column["name"]: _unpack(column, data) for column in contents[part]})
+            for part in ("table", "covariates")
+        )
+        reading = Reading.model_validate(contents["reading"])
+        return cls(table, covariates, contents["levels"], contents["cue_order_known"], reading)
+
+
+def _pack(column: pd.Series, buffers: list[bytes]) -> dict[str, Any]:
+    """Append a column's values to the buffers, and return what is needed to find them again."""
+    entry: dict[str, Any] = {"name": column.name, "length": len(column)}
+    if pd.api.types.is_numeric_dtype(column):
+        whole = pd.api.types.is_integer_dtype(column) and not column.hasnans
+        values = column.to_numpy("<i8") if whole else column.to_numpy("<f8", na_value=np.nan)
+    else:
+        labels = pd.Categorical(column)
+        entry["labels"] = [str(label) for label in labels.categories]
+        entry["categorical"] = isinstance(column.dtype, pd.CategoricalDtype)
+        values = labels.codes.astype("<i4")
+    entry |= {"type": values.dtype.str, "offset": sum(map(len, buffers))}
+    buffers.append(values.tobytes())
+    return entry
+
+
+def _unpack(entry: dict[str, Any], data: bytes) -> pd.Series:
+    values = np.frombuffer(data, entry["type"], entry["length"], entry["offset"])
+    if "labels" not in entry:
+        return pd.Series(values, copy=True)
+    column = pd.Series(pd.Categorical.from_codes(values, pd.Index(entry["labels"], dtype="str")))
+    return column if entry["categorical"] else column.astype("str")
