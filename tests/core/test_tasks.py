@@ -98,30 +98,35 @@ def test_reversal_sessions_keep_their_constraints(rng, contingency, experiment):
 
 @given(generators, contingencies)
 def test_each_block_is_as_near_its_rates_as_its_length_allows(rng, contingency):
-    # In experiment 3 a block is a state, which lets the blocks be found again.
+    # In experiment 3 a block is a state. Its end is unmarked, so try every end that it could have.
     schedule = reversal_schedule(rng, contingency, experiment=3)
-    start = 0
+    rows = list(schedule.itertuples())
+    ends = {0}
     for state in reversal_states(schedule):
         assert 15 <= len(state) <= 27
-        candidates = [
-            schedule[start : start + length]
+        ends = {
+            start + length
+            for start in ends
             for length in range(25, 46)
-            if length - 2 * round(length / 5) == len(state)
-        ]
-        block = next(rows for rows in candidates if is_whole_block(rows, len(state)))
-        for (_, level), outcomes in block.groupby(["cue", "state"]).outcome:
-            target = contingency if level == "high" else 100 - contingency
-            closest = np.abs(np.linspace(0, 100, len(outcomes) + 1) - target).min()
-            assert abs(100 * outcomes.mean() - target) <= max(5, closest) + 1e-9
-        start += len(block)
-    assert start == len(schedule)
+            if is_block(rows[start : start + length], len(state), contingency)
+        }
+    assert len(schedule) in ends
 
 
-def is_whole_block(rows, reversal_trials):
-    cues = rows.cue.tolist()
-    stable = round(len(cues) / 5)
-    counts = [cues.count(cue) for cue in ("reversal", "stable_high", "stable_low")]
-    return counts == [reversal_trials, stable, stable]
+def is_block(rows, reversal_trials, contingency):
+    stable = round(len(rows) / 5)
+    for cue, trials in (
+        ("reversal", reversal_trials),
+        ("stable_high", stable),
+        ("stable_low", stable),
+    ):
+        typical = [row.outcome == (row.state == "high") for row in rows if row.cue == cue]
+        if not typical or len(typical) != trials:
+            return False
+        closest = np.abs(np.linspace(0, 100, trials + 1) - contingency).min()
+        if abs(100 * np.mean(typical) - contingency) > max(5, closest) + 1e-9:
+            return False
+    return True
 
 
 @pytest.mark.parametrize(("experiment", "trials"), [(1, 12 / 0.75), (2, 15 / 0.75), (3, 21)])
