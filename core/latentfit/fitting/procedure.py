@@ -12,8 +12,10 @@ from latentfit.errors import LatentfitError
 from latentfit.fitting.exact import ExactMethod
 from latentfit.fitting.flags import parameter_flags, restart_flags, series_flags
 from latentfit.fitting.method import Method
+from latentfit.fitting.noisy import NoisyMethod
 from latentfit.fitting.outcome import Estimate, Point, Restart, Winner
 from latentfit.fitting.request import PROCEDURE_VERSION, Checkpoint, FitRequest, carry_on
+from latentfit.models.base import SampledModel
 
 
 class Searched(BaseModel):
@@ -24,6 +26,8 @@ class Searched(BaseModel):
 
 
 def method_for(request: FitRequest, checkpoint: Checkpoint = carry_on) -> Method:
+    if isinstance(request.model, SampledModel):
+        return NoisyMethod(request, checkpoint)
     return ExactMethod(request, checkpoint)
 
 

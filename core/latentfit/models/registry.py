@@ -6,13 +6,24 @@ from importlib.metadata import entry_points
 
 from latentfit.errors import LatentfitError, SpecError
 from latentfit.models.base import Model
+from latentfit.models.forgetting import Forgetting
 from latentfit.models.n_state import NState
 from latentfit.models.one_state import OneState
 from latentfit.models.pearce_hall import PearceHall
+from latentfit.models.remembering import Remembering
 from latentfit.models.rescorla_wagner import RescorlaWagner
+from latentfit.models.updating import Updating
 
 ENTRY_POINT_GROUP = "latentfit.models"
-BUILT_IN: tuple[type[Model], ...] = (OneState, NState, RescorlaWagner, PearceHall)
+BUILT_IN: tuple[type[Model], ...] = (
+    OneState,
+    NState,
+    RescorlaWagner,
+    PearceHall,
+    Updating,
+    Forgetting,
+    Remembering,
+)
 
 
 @cache

@@ -1,0 +1,264 @@
+"""Fitting a model whose likelihood is a Monte Carlo estimate.
+
+The lowest value that an optimiser saw is partly luck. So every evaluation has a new seed, the
+winner is picked on other runs, and its likelihood is reported from others again.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentfit.arrays import Floats
+from latentfit.errors import LatentfitError
+from latentfit.fitting.bads import PENALTY, BadsRun, run_bads
+from latentfit.fitting.method import Method
+from latentfit.fitting.outcome import Point, Restart, Winner
+from latentfit.fitting.request import Checkpoint, FitRequest
+from latentfit.models.base import SampledModel
+from latentfit.parameters import Cube
+from latentfit.prediction import Prediction
+
+# The search at an effort of 1.
+SCATTERED_POINTS, DESCENTS, GENERATIONS = 64, 3, 20
+POPULATION, FIRST_STEP, LAST_STEP = 10, 0.2, 0.002
+# In the unit cube: how far apart descents start, and how far apart two points count as distinct.
+STARTS_APART, ENDS_APART = 0.4, 0.05
+POINTS_HANDED_ON = 3
+
+# A careful run has this many times the particles of an optimiser's evaluation.
+CAREFUL = 5
+RUNS_PER_ROUND, RUNS_PER_RESTART, FINAL_RUNS = 4, 4, 16
+CONTENDERS = 7
+OPTIMISER_SLACK = 0.5
+"""In log likelihood: how far short of an optimum a noisy optimiser may stop."""
+
+SIGMA_GRID = np.linspace(0, 1, 13)
+
+CHEAP_BADS = {
+    "max_fun_evals": 150,
+    "n_search": 128,
+    "min_refit_time": 60,
+    "gp_train_n_init": 16,
+    "n_train_max": 50,
+    "buffer_ntrain": 10,
+    "tol_mesh": 1e-3,
+    "noise_final_samples": 0,
+}
+
+
+class Scored(NamedTuple):
+    point: Point
+    nll: float
+
+
+class NoisyMethod(Method):
+    def __init__(self, request: FitRequest, checkpoint: Checkpoint) -> None:
+        super().__init__(request, checkpoint)
+        if not isinstance(request.model, SampledModel):
+            raise TypeError(f"The likelihood of {request.model_name} is not noisy.")
+        self._model = request.model
+        # No run depends on sigma, so each evaluation finds the best one and no optimiser moves it.
+        own = {p.name for p in self._model.parameters}
+        self._moved = tuple(p for p in request.free if p.name in own)
+        self._profiled = tuple(p for p in request.free if p.name not in own)
+        self._profiled_cube = Cube(self._profiled)
+        series = request.series
+        self._rated = np.flatnonzero(series.rated)
+        self._ratings = replace(
+            series,
+            outcomes=series.outcomes[self._rated],
+            ratings=series.ratings[self._rated],
+            cues=series.cues[self._rated],
+        )
+
+    def search(self) -> list[Point]:
+        """Scatter points over the bounds, and descend by CMA-ES from the best that lie apart."""
+        # scipy.stats takes a second to import.
+        from scipy.stats import qmc
+
+        rng, cube = self.request.stream("search"), Cube(self._moved, for_search=True)
+        if not self._moved:
+            return [self._score_carefully(self._point(cube, np.empty(0)), rng).point]
+
+        def objective(unit: Floats) -> float:
+            return self._rough_nll(self._point(cube, unit), rng)
+
+        # Effort goes in equal parts to more descents and to longer ones.
+        scale = math.sqrt(self.request.effort)
+        doublings = max(2, round(math.log2(SCATTERED_POINTS * self.request.effort)))
+        scattered = qmc.Sobol(len(self._moved), rng=rng).random_base2(doublings)
+        ranked = scattered[np.argsort([objective(unit) for unit in scattered], kind="stable")]
+        starts = ranked[_spread_out(ranked, STARTS_APART, math.ceil(DESCENTS * scale))]
+        generations = math.ceil(GENERATIONS * scale)
+        ends = np.array([_descend(objective, start, generations, rng) for start in starts])
+
+        scored = [self._score_carefully(self._point(cube, end), rng) for end in ends]
+        order = np.argsort([s.nll for s in scored], kind="stable")
+        distinct = order[_spread_out(ends[order], ENDS_APART, POINTS_HANDED_ON)]
+        return [scored[index].point for index in distinct]
+
+    def restart(self, number: int, found: Sequence[Point]) -> Restart:
+        rng, cube = self.request.stream("restart", number), Cube(self._moved)
+        from_search = number < len(found)
+        if from_search:
+            start = cube.to_unit(np.array([found[number][p.name] for p in self._moved]))
+        else:
+            start = rng.random(len(self._moved))
+        if self._moved:
+            # The runs' seeds must not depend on how many numbers BADS draws for itself.
+            seeds = self.request.stream("restart runs", number)
+            options = {"uncertainty_handling": True, **(CHEAP_BADS if self.request.search else {})}
+            run = run_bads(
+                lambda unit: self._rough_nll(self._point(cube, unit), seeds), start, rng, options
+            )
+        else:
+            run = BadsRun(start, None, 0, "Only sigma is free, and it needs no optimiser.")
+        # BADS's own estimate is at fewer particles, so it cannot be set against the winner's.
+        end = None if run.end is None else self._score_carefully(self._point(cube, run.end), rng)
+        if end and not math.isfinite(end.nll):
+            end = None
+        first = self._point(cube, start)
+        return Restart(
+            number=number,
+            from_search=from_search,
+            start=self._score(first, self._run(first, self._model.particles, rng)).point,
+            end=end.point if end else None,
+            nll=end.nll if end else None,
+            evaluations=run.evaluations,
+            stopped=run.stopped,
+        )
+
+    def choose(self, candidates: Sequence[Point], incumbent: Point | None = None) -> Winner:
+        points = [*([] if incumbent is None else [incumbent]), *candidates[:CONTENDERS]]
+        winner = self._knock_out(points)
+        runs = self._final_runs(winner)
+        point, nll = self._score(winner, _mean(runs), precise=True)
+        if not math.isfinite(nll):
+            raise LatentfitError("No parameters gave a finite likelihood.")
+        # The jackknife: how far the likelihood moves as each run is left out.
+        request = self.request
+        partial = [
+            request.response.nll(_mean(runs[:left] + runs[left + 1 :]), request.series, point)
+            for left in range(len(runs))
+        ]
+        return Winner(point, nll, float(np.std(partial) * math.sqrt(len(runs) - 1)))
+
+    def tolerance(self, winner: Winner) -> float:
+        # A restart's end is scored on fewer runs than the winner, so its error is larger.
+        error = (winner.nll_se or 0.0) * math.sqrt(1 + FINAL_RUNS / RUNS_PER_RESTART)
+        return OPTIMISER_SLACK + 2 * error
+
+    def predict(self, point: Point) -> Prediction:
+        return _mean(self._final_runs(point))
+
+    def _knock_out(self, points: Sequence[Point]) -> Point:
+        """Halve the field, round by round, on ever more runs. The earlier point wins a tie."""
+        rng = self.request.stream("choice")
+        field: dict[int, list[Prediction]] = {index: [] for index in range(len(points))}
+        while len(field) > 1:
+            for index, runs in field.items():
+                runs += self._careful_runs(points[index], len(runs) or RUNS_PER_ROUND, rng)
+            nll = {i: self._score(points[i], _mean(runs)).nll for i, runs in field.items()}
+            best = sorted(field, key=lambda index: (nll[index], index))[: (len(field) + 1) // 2]
+            field = {index: field[index] for index in best}
+        return points[min(field)]
+
+    def _final_runs(self, point: Point) -> list[Prediction]:
+        return self._careful_runs(point, FINAL_RUNS, self.request.stream("final"))
+
+    def _score_carefully(self, point: Point, rng: np.random.Generator) -> Scored:
+        runs = self._careful_runs(point, RUNS_PER_RESTART, rng)
+        return self._score(point, _mean(runs), precise=True)
+
+    def _careful_runs(self, point: Point, count: int, rng: np.random.Generator) -> list[Prediction]:
+        return [self._run(point, CAREFUL * self._model.particles, rng) for _ in range(count)]
+
+    def _rough_nll(self, point: Point, rng: np.random.Generator) -> float:
+        return min(self._score(point, self._run(point, self._model.particles, rng)).nll, PENALTY)
+
+    def _run(self, point: Point, particles: int, rng: np.random.Generator) -> Prediction:
+        self.checkpoint()
+        own = {p.name: point[p.name] for p in self._model.parameters}
+        return self._model.sample(own, self.request.series, particles, int(rng.integers(2**32)))
+
+    def _point(self, cube: Cube, unit: Floats) -> Point:
+        """The values that a run needs. `_score` adds a free sigma."""
+        names = (p.name for p in self._moved)
+        return {
+            **self.request.fixed,
+            **dict(zip(names, cube.to_values(unit).tolist(), strict=True)),
+        }
+
+    def _score(self, point: Point, prediction: Prediction, *, precise: bool = False) -> Scored:
+        request = self.request
+        if self._profiled:
+            point = point | self._best_sigma(prediction, zooms=6 if precise else 2)
+        point = request.point(request.free_values(point))
+        nll = request.response.nll(prediction, request.series, point)
+        return Scored(point, math.inf if math.isnan(nll) else nll)
+
+    def _best_sigma(self, prediction: Prediction, zooms: int) -> Point:
+        """By ever finer grids: lapses can give the likelihood more than one peak in sigma."""
+        (sigma,) = self._profiled
+        rated = Prediction(prediction.expectancy[self._rated])
+        low, high = 0.0, 1.0
+        for _ in range(zooms):
+            grid = low + (high - low) * SIGMA_GRID
+            # A column of sigmas broadcasts against the row of ratings.
+            sigmas: Any = self._profiled_cube.to_values(grid[:, None])
+            fits = self.request.response.log_likelihood(rated, self._ratings, {sigma.name: sigmas})
+            best = int(np.argmax(fits.sum(axis=1)))
+            low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+        return {sigma.name: float(sigmas[best, 0])}
+
+
+def _mean(runs: Sequence[Prediction]) -> Prediction:
+    def mean(arrays: Sequence[Any]) -> Any:
+        return None if arrays[0] is None else np.mean(arrays, axis=0)
+
+    belief = mean([run.belief for run in runs])
+    return Prediction(
+        expectancy=mean([run.expectancy for run in runs]),
+        belief=None if belief is None else (belief[0], belief[1]),
+        sd=mean([run.sd for run in runs]),
+    )
+
+
+def _spread_out(ranked: Floats, apart: float, most: int) -> list[int]:
+    """The first rows that keep their distance from those taken before them."""
+    taken: list[int] = []
+    for index, unit in enumerate(ranked):
+        if len(taken) < most and (np.linalg.norm(ranked[taken] - unit, axis=1) >= apart).all():
+            taken.append(index)
+    return taken
+
+
+def _descend(
+    objective: Callable[[Floats], float], start: Floats, generations: int, rng: np.random.Generator
+) -> Floats:
+    """CMA-ES within the unit cube. It returns its last mean, which no lucky run has picked."""
+    # cma imports pyplot, which takes over a second.
+    import cma
+
+    options = {
+        "bounds": [0, 1],
+        "popsize": POPULATION,
+        "tolx": LAST_STEP,
+        # These two keep it away from NumPy's global generator, and the rest from files and stdout.
+        "randn": lambda *shape: rng.standard_normal(shape),
+        "seed": np.nan,
+        "signals_filename": "",
+        "verbose": -9,
+    }
+    # cma needs two dimensions. The objective never sees the spare one.
+    padded = start if len(start) > 1 else np.append(start, 0.5)
+    strategy = cma.CMAEvolutionStrategy(padded, FIRST_STEP, options)
+    for _ in range(generations):
+        population = strategy.ask()
+        strategy.tell(population, [objective(unit[: len(start)]) for unit in population])
+        if strategy.stop():
+            break
+    return np.asarray(strategy.result.xfavorite[: len(start)])
