@@ -1,0 +1,101 @@
+"""The behavioural measures: what the ratings show without any model."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from latentfit.analysis.conditioning import conditioning_table, find_design
+from latentfit.analysis.cue_trials import SERIES, cue_trials
+from latentfit.analysis.measure_settings import MeasureSettings
+from latentfit.analysis.state_measures import state_measures
+from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes, switch_table
+from latentfit.errors import TableError
+from latentfit.selection import Selection, listed
+from latentfit.trials import Trials
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    tables: dict[str, pd.DataFrame]
+    notes: list[str]
+    """Caveats, and what could not be computed and why."""
+
+
+def measures(trials: Trials, settings: MeasureSettings, selection: Selection) -> Measures:
+    """Every measure that the table allows. Ratings, and so the measures, are on 0..1."""
+    selected = selection.apply(trials.table)
+    if selected.empty:
+        raise TableError("The selection leaves no trials to measure.")
+    parts = [
+        _reversal_measures(selected, settings, trials.cue_order_known),
+        _conditioning_measures(trials.table, selected, settings),
+    ]
+    tables = {name: _plain(table) for part in parts for name, table in part.tables.items()}
+    notes = [note for part in parts for note in part.notes]
+    if not tables:
+        raise TableError(
+            " ".join(notes)
+            or "No behavioural measure applies. Those of a reversal task need a `state` column of "
+            "high and low. Those of a conditioning study need the settings cs_plus and cs_minus; "
+            f"the cues are {listed(selected['cue'].unique())}."
+        )
+    return Measures(tables, _selection_notes(selection) + notes)
+
+
+def _reversal_measures(
+    table: pd.DataFrame, settings: MeasureSettings, cue_order_known: bool
+) -> Measures:
+    if (table["state"] == "").all():
+        return Measures({}, [])
+    trials, notes = cue_trials(table)
+    if trials.empty:
+        return Measures({}, notes)
+    reversals = Reversals(trials)
+    switches = switch_table(reversals)
+    tables = {
+        "switches": switches,
+        "measures": state_measures(trials, switches, settings.meaningful_trials),
+        "reversal_curves": reversal_curves(reversals),
+    }
+    return Measures(tables, notes + _gap_notes(table, cue_order_known) + switch_notes(switches))
+
+
+def _conditioning_measures(
+    table: pd.DataFrame, selected: pd.DataFrame, settings: MeasureSettings
+) -> Measures:
+    design = find_design(table, settings)
+    if design is None:
+        return Measures({}, [])
+    if not design.phases:
+        note = (
+            "The conditioning measures need the settings acquisition, extinction or retrieval, to "
+            f"say which phase is which. The phases are {listed(table['phase'].unique())}."
+        )
+        return Measures({}, [note])
+    result, notes = conditioning_table(selected, design)
+    return Measures({} if result.empty else {"conditioning": result}, notes)
+
+
+def _gap_notes(table: pd.DataFrame, cue_order_known: bool) -> list[str]:
+    counted_within = ["participant", "session"] if cue_order_known else SERIES
+    numbers = table.groupby([*counted_within, "phase"])["trial"].agg(["min", "max", "nunique"])
+    gapped = numbers[numbers["max"] - numbers["min"] >= numbers["nunique"]]
+    if gapped.empty:
+        return []
+    return [
+        f"The trial numbers of {listed(gapped.index.unique('participant'))} have gaps. Windows "
+        "count the rows that are there, so keep a missed trial as a row with an empty rating."
+    ]
+
+
+def _selection_notes(selection: Selection) -> list[str]:
+    kept = {"cues": selection.cues, "sessions": selection.sessions}
+    return [
+        *(f"Selected {noun}: {listed(names)}." for noun, names in kept.items() if names),
+        *(f"Excluded {name!r}: {reason}" for name, reason in selection.exclude.items()),
+    ]
+
+
+def _plain(table: pd.DataFrame) -> pd.DataFrame:
+    """Labels as text, since categories would keep the names of those who were left out."""
+    return table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
