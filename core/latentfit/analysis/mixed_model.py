@@ -1,0 +1,192 @@
+"""The model `result ~ covariate * factors + (1 | participant)`, and when it cannot be had."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis import mixed_design
+from latentfit.analysis.mixed_design import Variable
+from latentfit.analysis.mixed_fit import MixedFit
+from latentfit.analysis.permutation_tests import holm, is_constant
+from latentfit.arrays import Floats, Ints
+from latentfit.selection import listed
+
+MOST_COEFFICIENTS = 200
+FEW_LEVELS = 5
+
+
+class UnfittableError(Exception):
+    """Why the data cannot support the model."""
+
+
+def mixed_model(
+    rows: pd.DataFrame, covariate: str, factors: Sequence[str], grouping: str | None
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """Fit complete rows of `participant`, `result_value`, `covariate_value`, the factors and,
+    if one is named, `grouping`. The two names only label the output.
+    """
+    response = rows["result_value"].to_numpy(np.float64)
+    people = pd.factorize(rows["participant"])[0]
+    sets = mixed_design.crossed_sets(rows, factors)
+    notes = [
+        f"Some combinations of {' and '.join(names)} never occur, so the mixed model takes those "
+        "that do as the levels of one factor."
+        for names in sets
+        if len(names) > 1
+    ]
+    try:
+        variables = _variables(rows, covariate, sets)
+        design = mixed_design.design_matrix(variables)
+        _require_estimable(response, design, people)
+        groupings = [("participant", people)]
+        if grouping is not None:
+            codes = pd.factorize(rows["grouping"])[0]
+            if _adds_nothing(codes, design, people):
+                notes.append(
+                    f"{grouping!r} is left out of the mixed model: it has one level, or cannot be "
+                    "told apart from the participants or the fixed effects."
+                )
+            else:
+                groupings.append((grouping, codes))
+        fit = MixedFit(response, design, [codes for _, codes in groupings])
+        if not fit.converged:
+            raise UnfittableError("the fit did not converge")
+    except UnfittableError as reason:
+        return {}, [f"No mixed model: {reason}."]
+
+    variances = pd.DataFrame(
+        {
+            "component": [*(name for name, _ in groupings), "residual"],
+            "n": [*(codes.max() + 1 for _, codes in groupings), len(rows)],
+            "variance": fit.variances,
+        }
+    )
+    tables = {
+        "mixed_coefficients": _coefficients(fit, variables),
+        "mixed_tests": _tests(fit, variables),
+        "mixed_slopes": _slopes(fit, variables),
+        "mixed_variances": variances,
+    }
+    described = _description(rows, variables, [name for name, _ in groupings])
+    return tables, [described, *notes, *_variance_notes(variances), *_row_notes(rows, factors)]
+
+
+def _variables(rows: pd.DataFrame, covariate: str, sets: list[list[str]]) -> list[Variable]:
+    values = rows["covariate_value"]
+    numeric = pd.api.types.is_numeric_dtype(values)
+    if is_constant(values.to_numpy(np.float64)) if numeric else values.nunique() == 1:
+        raise UnfittableError("the covariate does not vary")
+    cells = prod(len(rows[names].drop_duplicates()) for names in sets)
+    if (count := cells * (2 if numeric else values.nunique())) > MOST_COEFFICIENTS:
+        raise UnfittableError(
+            f"it would have {count} coefficients, and {MOST_COEFFICIENTS} is the limit. "
+            "Use fewer factors"
+        )
+    return [
+        mixed_design.number(covariate, values.to_numpy(np.float64))
+        if numeric
+        else mixed_design.factor(covariate, values.to_frame()),
+        *(mixed_design.factor(" and ".join(names), rows[names]) for names in sets),
+    ]
+
+
+def _require_estimable(response: Floats, design: Floats, people: Ints) -> None:
+    if is_constant(response):
+        raise UnfittableError("the result does not vary")
+    if _rank(design) < design.shape[1]:
+        raise UnfittableError(
+            "in some combination of the factors' levels the covariate has only one value, or a "
+            "group has nobody. Use fewer factors, or select other levels"
+        )
+    within = _rank(design, apart_from=people)
+    participants = people.max() + 1
+    if participants <= design.shape[1] - within or len(people) <= participants + within:
+        raise UnfittableError("there are too few participants, or too few with repeated measures")
+    if _rank(np.column_stack([design, response - response.mean()]), apart_from=people) == within:
+        raise UnfittableError("the result has no residual variation within participants")
+
+
+def _adds_nothing(codes: Ints, design: Floats, people: Ints) -> bool:
+    levels = codes.max() + 1
+    same_as_people = levels == people.max() + 1 == len(set(zip(codes, people, strict=True)))
+    in_fixed_effects = levels + _rank(design, apart_from=codes) == design.shape[1]
+    return bool(same_as_people or in_fixed_effects or levels == len(codes))
+
+
+def _rank(columns: Floats, apart_from: Ints | None = None) -> int:
+    """The rank, whatever the columns' units, of what is left once each group's mean is gone."""
+    norms = np.linalg.norm(columns, axis=0)
+    columns = columns / np.where(norms > 0, norms, 1)
+    if apart_from is not None:
+        columns = columns - pd.DataFrame(columns).groupby(apart_from).transform("mean").to_numpy()
+    return int(np.linalg.matrix_rank(columns, tol=1e-6))
+
+
+def _coefficients(fit: MixedFit, variables: list[Variable]) -> pd.DataFrame:
+    names, picks = mixed_design.coefficients(variables)
+    return pd.DataFrame({"term": names}).join(fit.t_tests(picks))
+
+
+def _tests(fit: MixedFit, variables: list[Variable]) -> pd.DataFrame:
+    rows = []
+    for term in mixed_design.terms(variables):
+        contrast = mixed_design.contrast(variables, {part: part.effect for part in term})
+        rows.append({"term": ":".join(part.name for part in term), **fit.f_test(contrast)})
+    return pd.DataFrame(rows)
+
+
+def _slopes(fit: MixedFit, variables: list[Variable]) -> pd.DataFrame:
+    covariate, *factors = variables
+
+    def family(name: str, levels: list[str], chosen: dict[Variable, Floats]) -> pd.DataFrame:
+        tests = fit.t_tests(
+            mixed_design.contrast(variables, {covariate: covariate.effect} | chosen)
+        )
+        labels = [(term, name, level) for term in covariate.labels for level in levels]
+        table = pd.DataFrame(labels, columns=["term", "factor", "level"]).join(tests)
+        return table.assign(p_holm=holm(tests["p_value"]))
+
+    families = [family(part.name, part.levels, {part: part.at_each_level}) for part in factors]
+    return pd.concat(families or [family("", [""], {})], ignore_index=True)
+
+
+def _description(rows: pd.DataFrame, variables: list[Variable], groupings: list[str]) -> str:
+    references = [
+        f"the base level of {variable.name} is {variable.levels[0]!r}"
+        if variable.levels
+        else f"{variable.name} is centred on {rows['covariate_value'].mean():.6g}"
+        for variable in variables
+    ]
+    return (
+        f"The mixed model (REML) has {' * '.join(variable.name for variable in variables)}, with "
+        f"an intercept for each {' and each '.join(groupings)}; {'; '.join(references)}."
+    )
+
+
+def _variance_notes(variances: pd.DataFrame) -> list[str]:
+    random, notes = variances[:-1], []
+    if singular := list(random["component"][random["variance"] == 0]):
+        notes.append(
+            f"The mixed model is singular: the variance of {listed(singular)} is estimated as 0, "
+            "so the tests are those of a model without it."
+        )
+    if few := list(random["component"][random["n"] < FEW_LEVELS]):
+        notes.append(f"With under {FEW_LEVELS} levels, the variance of {listed(few)} is imprecise.")
+    return notes
+
+
+def _row_notes(rows: pd.DataFrame, factors: Sequence[str]) -> list[str]:
+    notes = []
+    if factors and rows.duplicated(["participant", *factors]).any():
+        notes.append(
+            "Some participants have several rows in one cell of the mixed model. It takes them as "
+            "independent, so the factors' p-values are too small if their effects vary by person."
+        )
+    if (rows.groupby("participant")["covariate_value"].nunique() > 1).any():
+        notes.append(
+            "The covariate varies within participants, so its effect in the mixed model blends "
+            "differences between people with changes within them."
+        )
+    return notes
