@@ -55,6 +55,7 @@ class Reading(BaseModel):
     )
     scale_stated: bool = Field(False, description="Whether the user stated the rating scale.")
     levels: int = Field(SLIDER_LEVELS, description="How many answers the rating scale allows.")
+    missing: list[str] = Field([], description="The missing codes that the user declared.")
     outcome_codes: dict[str, int] = Field(
         {}, description="Each outcome code in the file: 1 for the shock, 0 for none."
     )

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from latentfit.reading.archive import pack_folder
     from latentfit.reading.reader import (
         add_covariates,
         header_of,
-        pack_folder,
         read_for_prediction,
         read_trials,
         read_upload,

@@ -72,3 +72,5 @@ class ReadLimits:
     max_rows: int = 5_000_000
     max_unpacked_bytes: int = 1_000_000_000
     """Of a file, a folder, or the contents of an archive or workbook."""
+    max_cells: int = 100_000_000
+    """Rows times columns, empty cells included."""

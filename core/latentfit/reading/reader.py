@@ -1,26 +1,33 @@
 """The ways to read a trial table."""
 
-import io
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
-from latentfit.errors import TableError
+from latentfit.errors import SpecError, TableError
+from latentfit.reading.archive import pack_folder
+from latentfit.reading.assembly import assemble
+from latentfit.reading.cells import Cells
+from latentfit.reading.covariates import KEYS, join_scores
+from latentfit.reading.grid import check_bytes
+from latentfit.reading.labels import tidied
 from latentfit.reading.options import ROLES, ReadLimits, ReadOptions
-from latentfit.trials import Reading, Trials
+from latentfit.reading.sources import Loader
+from latentfit.trials import Trials
 
 Source = str | os.PathLike[str] | pd.DataFrame
+
+_TRIAL_ROLES = ("participant", "rating", "outcome")
 
 
 def read_trials(
     source: Source | Trials,
     *,
     covariates: Source | None = None,
+    covariates_participant: str | None = None,
     columns: Mapping[str, str] | None = None,
     rating_scale: tuple[float, float] | None = None,
     missing: Sequence[str | float] = (),
@@ -29,35 +36,50 @@ def read_trials(
     file_order: bool = False,
     sheet: str | None = None,
 ) -> Trials:
-    if isinstance(source, Trials):
-        return source
-    options = ReadOptions(columns=dict(columns or {}), rating_scale=rating_scale)
-    if isinstance(source, pd.DataFrame):
-        return _validated(source, options)
-    return read_upload(Path(source).read_bytes(), Path(source).name, options, ReadLimits())
+    """Read and validate a table with one row per trial.
+
+    `source` is a file, a zip, a folder or a DataFrame. `covariates` is a second table, of scores
+    per participant, and `covariates_participant` its column of ids if that is not recognised.
+    `ReadOptions` describes the other arguments.
+
+    The result's `reading` says how the table was understood, with any warnings. Whatever is wrong
+    or ambiguous raises a `TableError` that lists the problems.
+    """
+    stated = {
+        "columns": columns or {},
+        "rating_scale": rating_scale,
+        "missing": missing or [],
+        "shock": shock,
+        "phase_order": phase_order,
+        "file_order": file_order,
+        "sheet": sheet,
+    }
+    options = _options(stated)
+    if not isinstance(source, Trials):
+        loader = Loader(options, ReadLimits(), _TRIAL_ROLES)
+        trials = assemble(_load(source, loader), options, loader.findings)
+    elif options == ReadOptions():
+        trials = source
+    else:
+        raise SpecError("These trials are already read. Give the options with the file instead.")
+    if covariates is None:
+        return trials
+    loader = _scores_loader(ReadLimits(), covariates_participant)
+    return join_scores(trials, tidied(_load(covariates, loader), loader.findings), loader.findings)
 
 
 def read_upload(content: bytes, filename: str, options: ReadOptions, limits: ReadLimits) -> Trials:
-    return _validated(_cells(content), options)
+    """Read a file's bytes. Any bytes give trials or an `InputError`."""
+    loader = Loader(options, limits, _TRIAL_ROLES)
+    return assemble(loader.from_bytes(content, filename), options, loader.findings)
 
 
 def read_for_prediction(source: Source | Trials) -> Trials:
-    if isinstance(source, pd.DataFrame):
-        absent = {"participant": "", "rating": np.nan}
-        source = source.assign(**{k: v for k, v in absent.items() if k not in source})
-    return read_trials(source)
-
-
-def header_of(content: bytes, filename: str, limits: ReadLimits) -> list[str]:
-    return list(_cells(content).columns)
-
-
-def pack_folder(path: str | os.PathLike[str]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in sorted(Path(path).rglob("*.csv")):
-            archive.write(file, file.relative_to(path))
-    return buffer.getvalue()
+    """Like `read_trials`, but needs neither participants nor ratings, and leaves no row out."""
+    if isinstance(source, Trials):
+        return source
+    loader = Loader(ReadOptions(), ReadLimits(), ("outcome",))
+    return assemble(_load(source, loader), loader.options, loader.findings, keep_every_row=True)
 
 
 def add_covariates(
@@ -67,44 +89,47 @@ def add_covariates(
     limits: ReadLimits,
     participant_column: str | None = None,
 ) -> Trials:
-    key = participant_column or "participant"
-    scores = pd.read_csv(io.BytesIO(content), dtype={key: str}).rename(columns={key: "participant"})
-    return replace(trials, covariates=trials.covariates.merge(scores, "left", on="participant"))
+    """Join a file of scores by participant, and by session if both tables have sessions."""
+    loader = _scores_loader(limits, participant_column)
+    cells = tidied(loader.from_bytes(content, filename), loader.findings)
+    return join_scores(trials, cells, loader.findings)
 
 
-def _cells(content: bytes) -> pd.DataFrame:
-    return pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False)
+def header_of(
+    content: bytes, filename: str, limits: ReadLimits, sheet: str | None = None
+) -> list[str]:
+    """The names of a file's columns. For an archive, those of all its files."""
+    loader = Loader(_options({"sheet": sheet}), limits, ())
+    return loader.column_names(content, filename)
 
 
-def _validated(cells: pd.DataFrame, options: ReadOptions) -> Trials:
-    cells = cells.rename(columns={v: k for k, v in options.columns.items()}).reset_index(drop=True)
-    for role in ("participant", "outcome", "rating"):
-        if role not in cells:
-            raise TableError(f"There is no {role} column.")
-    table = pd.DataFrame(index=cells.index)
-    for role in ("participant", "session", "phase", "cue", "state"):
-        text = cells[role].astype(str).fillna("") if role in cells else pd.Series("", cells.index)
-        table[role] = pd.Categorical(text, text.unique())
-    for role in ("trial", "outcome", "rating"):
-        table[role] = cells[role].replace("", np.nan).astype(float) if role in cells else np.nan
-    low, high = options.rating_scale or (0, 100 if table["rating"].max() > 1 else 1)
-    table["rating"] = ((table["rating"] - low) / (high - low)).round(13)
-    table["row"] = np.arange(len(table))
-    keys = ["participant", "session"]
-    known = (
-        not table.dropna(subset=["trial", "outcome"]).duplicated([*keys, "phase", "trial"]).any()
-    )
-    order = [*keys, "phase", *([] if known else ["cue"]), "trial", "row"]
-    table = table.sort_values(order, ignore_index=True)
-    firsts = table.drop_duplicates(keys)
-    covariates = firsts[keys].astype(str).reset_index(drop=True)
-    for name in cells.columns.difference(list(ROLES)):
-        covariates[name] = pd.to_numeric(cells[name].to_numpy()[firsts["row"]], errors="coerce")
-    reading = Reading(
-        rows=len(table),
-        participants=table["participant"].nunique(),
-        cues=list(table["cue"].unique()),
-        sessions=list(table["session"].unique()),
-        warnings=[],
-    )
-    return Trials(table, covariates, 101, known, reading)
+def _options(stated: Mapping[str, object]) -> ReadOptions:
+    try:
+        return ReadOptions.model_validate(stated)
+    except ValidationError as error:
+        raise SpecError.from_validation(error) from error
+
+
+def _scores_loader(limits: ReadLimits, participant_column: str | None) -> Loader:
+    # Among scores, a column called "rating" or "state" is one more score.
+    columns = {role: "" for role in ROLES if role not in KEYS}
+    if participant_column:
+        columns["participant"] = participant_column
+    return Loader(_options({"columns": columns}), limits, ("participant",))
+
+
+def _load(source: Source, loader: Loader) -> Cells:
+    if isinstance(source, pd.DataFrame):
+        return loader.from_frame(source)
+    if not isinstance(source, str | os.PathLike):
+        raise TableError(f"A table is a path or a pandas DataFrame, not {type(source).__name__}.")
+    path = Path(source).expanduser()
+    try:
+        if path.is_dir():
+            content = pack_folder(path)
+        else:
+            check_bytes(path.stat().st_size, path.name, loader.limits)
+            content = path.read_bytes()
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror}.") from error
+    return loader.from_bytes(content, path.name)

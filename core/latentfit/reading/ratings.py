@@ -1,0 +1,192 @@
+"""Ratings, and the scale that they are on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from latentfit.arrays import Bools, Floats
+from latentfit.reading.cells import Cells
+from latentfit.reading.findings import (
+    STATE_SCALE,
+    Findings,
+    counted,
+    declare_missing,
+    named,
+    quoted,
+)
+from latentfit.reading.numbers import (
+    USUAL_MISSING,
+    code_of,
+    maybe_thousands,
+    missing_codes,
+    to_number,
+)
+from latentfit.reading.options import ReadOptions
+from latentfit.series import SLIDER_LEVELS
+
+Scale = tuple[float, float]
+
+_UNIT: Scale = (0.0, 1.0)
+_PERCENT: Scale = (0.0, 100.0)
+_LIKERT_TOP = 11
+_MANY = 20
+"""So many ratings on 0..100 would not all lie in its lowest quarter."""
+_LIKERT_MISSING = (77, 88, 97, 98, 99)
+_STEPS = 1e12
+
+
+@dataclass(frozen=True)
+class Ratings:
+    values: Floats
+    """0..1, NaN where absent."""
+    scale: Scale
+    levels: int
+
+
+def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Ratings:
+    values, percent = _numbers(cells, options, findings)
+    if options.rating_scale is None:
+        scale = _recognise(cells, values, percent, findings)
+    else:
+        scale = options.rating_scale
+        _check_stated(cells, values, percent, scale, findings)
+    low, high = scale
+    with np.errstate(over="ignore"):
+        normal = _rounded(np.where(percent, values / 100, (values - low) / (high - low)))
+    column = cells.role("rating")
+    findings.problems += cells.problems(
+        (normal < 0) | (normal > 1),
+        column,
+        lambda row: (
+            f"the rating {quoted(column.text(row))} is outside {low:g}..{high:g}. Correct it, "
+            f"{declare_missing(column.text(row))}, or {STATE_SCALE}."
+        ),
+        "missing",
+    )
+    answers = np.concatenate([scale, values[~np.isnan(values)]])
+    whole = options.rating_scale is not None and not percent.any() and (answers % 1 == 0).all()
+    levels = int(min(high - low + 1, SLIDER_LEVELS)) if whole else SLIDER_LEVELS
+    return Ratings(normal, scale, levels)
+
+
+def _rounded(ratings: Floats) -> Floats:
+    """To 12 decimals, so that 62.3 of 100 is the same float as 0.623 and gets the same seed.
+
+    The halfway point is set where no number of up to 15 decimals lies, or a last bit would decide.
+    """
+    return np.floor(ratings * _STEPS + 0.5005) / _STEPS
+
+
+def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Floats, Bools]:
+    """Each row's rating as written, and whether it has a percent sign."""
+    column = cells.role("rating")
+    by_label = [to_number(label.removesuffix("%").rstrip()) for label in column.labels]
+    values = np.array(by_label)[column.codes]
+    missing = missing_codes(options.missing)
+    words = {t for t, n in zip(column.labels, by_label, strict=True) if n != n}
+    absent = column.where(lambda label: label in words and code_of(label) in missing)
+    absent |= np.isin(values, [code for code in missing if isinstance(code, float)])
+    findings.problems += cells.problems(
+        np.isnan(values) & ~absent,
+        column,
+        lambda row: (
+            f"the rating {quoted(column.text(row))} is not a number. Correct it, or "
+            f"{declare_missing(column.text(row))}."
+        ),
+        "missing",
+    )
+    usual = column.where(lambda label: label.casefold() in USUAL_MISSING)
+    if (declared := absent & ~usual).any():
+        findings.warn(
+            f"{cells.place(declared)}: {counted(declared.sum(), 'rating')} with a declared missing "
+            "code, left unrated."
+        )
+    values[absent] = np.nan
+    return values, column.where(lambda label: label.endswith("%")) & ~absent
+
+
+def _recognise(cells: Cells, values: Floats, percent: Bools, findings: Findings) -> Scale:
+    """0..1 or 0..100. Where another scale is as likely, the user is asked."""
+    # Values outside 0..100 are reported one by one, and must not sway the choice.
+    plain = np.where(~percent & (values >= 0) & (values <= 100 + 1e-10), values, np.nan)
+    given = plain[~np.isnan(plain)]
+    top = given.max(initial=0)
+    if top == 0:
+        return _PERCENT if percent.any() else _UNIT
+    if top <= 1 + 1e-13 and not percent.any():
+        if len(given) >= _MANY and np.isin(given, _UNIT).all():
+            findings.warn("Every rating is 0 or 1. Check that this is the column of ratings.")
+        return _UNIT
+    if doubt := _doubt_about_percent(cells, plain, percent):
+        row, reason = doubt
+        fault = f"the rating scale is unclear: {reason}. To go on, {STATE_SCALE}."
+        findings.problems.append(cells.problem(row, cells.role("rating"), fault, "rating_scale"))
+    elif top <= 50 and len(given) >= _MANY and given.min() < top:
+        findings.warn(f"No rating is above {top:g}. If they are not on 0..100, {STATE_SCALE}.")
+    return _PERCENT
+
+
+def _doubt_about_percent(cells: Cells, plain: Floats, percent: Bools) -> tuple[int, str] | None:
+    """A row that speaks against 0..100, and why."""
+    given = plain[~np.isnan(plain)]
+    highest, top = int(np.nanargmax(plain)), given.max()
+    if percent.any() and top <= 1:
+        return highest, f"{top:g} has no percent sign, but other ratings have one"
+    if not percent.any() and top <= (25 if len(given) >= _MANY else _LIKERT_TOP):
+        reason = f"the ratings run from {given.min():g} to {top:g}"
+        fractions = ((given > 0) & (given < 1)).mean() > 0.5
+        return highest, reason + (_if_a_code(cells, highest) if fractions else "")
+    small, large = given[(given > 0) & (given <= _LIKERT_TOP)], given[given > _LIKERT_TOP]
+    rare = len(small) >= max(5, 3 * (len(large) + percent.sum()))
+    coded = len(small) >= 3 and not percent.any() and np.isin(large, _LIKERT_MISSING).all()
+    if (rare or coded) and small.min() < small.max():
+        reason = f"most ratings are at most {small.max():g}, but this one is {top:g}"
+        return highest, reason + _if_a_code(cells, highest)
+    if (low := _on_a_smaller_scale(cells, np.where(percent, 100, plain))).any():
+        who = named(cells.role("participant").take(low).labels)
+        reason = (
+            f"the ratings reach {top:g}, but those of {who} stay at or below "
+            f"{np.nanmax(plain[low]):g} for a whole session. If they are on another scale, "
+            "convert them"
+        )
+        return int(low.argmax()), reason
+    return None
+
+
+def _if_a_code(cells: Cells, row: int) -> str:
+    text = cells.role("rating").text(row)
+    return f". If {quoted(text)} is no rating, correct it or {declare_missing(text)}"
+
+
+def _on_a_smaller_scale(cells: Cells, values: Floats) -> Bools:
+    """The rated rows of sessions that look like 0..1 or a Likert scale."""
+    sessions = cells.groups("participant", "session")
+    each = pd.Series(values).groupby(sessions).agg(["min", "max", "count"])
+    has_fraction = np.bincount(sessions, (values > 0) & (values < 1)) > 0
+    unit = (each["max"] <= 1) & has_fraction
+    likert = (each["max"] <= _LIKERT_TOP) & (each["min"] < each["max"]) & (each["count"] >= 5)
+    smaller: Bools = (unit | likert).to_numpy()[sessions] & ~np.isnan(values)
+    return smaller
+
+
+def _check_stated(
+    cells: Cells, values: Floats, percent: Bools, scale: Scale, findings: Findings
+) -> None:
+    column = cells.role("rating")
+    if percent.any() and scale not in (_UNIT, _PERCENT):
+        fault = "a percentage, which does not suit the rating_scale (--rating-scale). State 0,100."
+        findings.problems.append(
+            cells.problem(int(percent.argmax()), column, fault, "rating_scale")
+        )
+    if scale[1] >= 1000 and (doubtful := maybe_thousands(column.labels)):
+        findings.problems += cells.problems(
+            column.where(doubtful.__contains__),
+            column,
+            lambda row: f"{quoted(column.text(row))} may have a thousands separator. Remove it.",
+        )
+    if scale == _PERCENT and (low := _on_a_smaller_scale(cells, values)).any():
+        findings.warn(
+            f"The ratings of {named(cells.role('participant').take(low).labels)} stay at or below "
+            f"{values[low].max():g} for a whole session. They were read on 0..100, as stated."
+        )
