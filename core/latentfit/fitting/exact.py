@@ -4,57 +4,77 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import differential_evolution
 
 from latentfit.arrays import Floats
 from latentfit.errors import LatentfitError
 from latentfit.fitting.bads import run_bads
+from latentfit.fitting.edges import backed_off
 from latentfit.fitting.method import Method
+from latentfit.fitting.objective import Objective
 from latentfit.fitting.outcome import Point, Restart, Winner
+from latentfit.fitting.request import Checkpoint, FitRequest
+from latentfit.fitting.search import search
 from latentfit.parameters import Cube
 from latentfit.prediction import Prediction
 
+# Nearly all of PyBADS's time goes to its surrogate. These options make that smaller and lazier.
+CHEAP_BADS = {
+    "n_search": 128,
+    "min_refit_time": 60,
+    "gp_train_n_init": 16,
+    "n_train_max": 50,
+    "buffer_ntrain": 10,
+    "tol_mesh": 1e-4,
+}
+
 
 class ExactMethod(Method):
+    def __init__(self, request: FitRequest, checkpoint: Checkpoint) -> None:
+        super().__init__(request, checkpoint)
+        self._objective = Objective(request, checkpoint)
+
     def search(self) -> list[Point]:
-        cube = Cube(self.request.free, for_search=True)
-        found = differential_evolution(
-            lambda unit: self._nll(cube.to_values(unit)),
-            [(0, 1)] * len(self.request.free),
-            maxiter=5,
-            popsize=4,
-            polish=False,
-            rng=self.request.stream("search"),
-        )
-        return [self.request.point(cube.to_values(found.x))]
+        request, objective = self.request, self._objective
+        units = search(objective, request.effort, request.stream("search"))
+        return [request.point(values) for values in objective.cube.to_values(units)]
 
     def restart(self, number: int, found: Sequence[Point]) -> Restart:
-        request, cube = self.request, Cube(self.request.free)
+        request, objective, cube = self.request, self._objective, Cube(self.request.free)
         rng = request.stream("restart", number)
         from_search = number < len(found)
         if from_search:
             start = cube.to_unit(request.free_values(found[number]))
         else:
             start = rng.random(len(request.free))
-        options = {"max_fun_evals": 60} if request.search else {}
-        run = run_bads(lambda unit: self._nll(cube.to_values(unit)), start, rng, options)
+
+        def nll(unit: Floats) -> float:
+            return float(objective.nll(objective.completed(cube.to_values(unit[None])))[0])
+
+        run = run_bads(nll, start, rng, CHEAP_BADS if request.search else {})
+        end = None if run.end is None else self._scored(request.point(cube.to_values(run.end)))
+        stopped = run.stopped
+        if end and math.isinf(end.nll):
+            end, stopped = None, "Crashed: it found no finite likelihood."
         return Restart(
             number=number,
             from_search=from_search,
             start=request.point(cube.to_values(start)),
-            end=None if run.end is None else request.point(cube.to_values(run.end)),
-            nll=run.value,
+            end=end.parameters if end else None,
+            nll=end.nll if end else None,
             evaluations=run.evaluations,
-            stopped=run.stopped,
+            stopped=stopped,
         )
 
     def choose(self, candidates: Sequence[Point], incumbent: Point | None = None) -> Winner:
-        points = [*([] if incumbent is None else [incumbent]), *candidates]
-        scored = [Winner(p, self._nll(self.request.free_values(p))) for p in points]
-        finite = [winner for winner in scored if math.isfinite(winner.nll)]
-        if not finite:
+        best = Winner({}, math.inf) if incumbent is None else self._scored(incumbent)
+        for candidate in sorted(map(self._scored, candidates), key=lambda winner: winner.nll):
+            if candidate.nll >= best.nll:
+                break
+            if (steady := self._off_the_edge(candidate)).nll < best.nll:
+                best = steady
+        if math.isinf(best.nll):
             raise LatentfitError("No parameters gave a finite likelihood.")
-        return min(finite, key=lambda winner: winner.nll)
+        return best
 
     def tolerance(self, winner: Winner) -> float:
         return 0.01
@@ -62,9 +82,19 @@ class ExactMethod(Method):
     def predict(self, point: Point) -> Prediction:
         return self.request.model.predict(point, self.request.series)
 
-    def _nll(self, values: Floats) -> float:
+    def _scored(self, point: Point) -> Winner:
+        """By the model's plain arithmetic, which alone is ever reported."""
         self.checkpoint()
         request = self.request
-        return request.model.score(
-            request.point(np.asarray(values)), request.series, request.response
-        )
+        with np.errstate(all="ignore"):
+            nll = request.model.score(point, request.series, request.response)
+        return Winner(point, nll if math.isfinite(nll) else math.inf)
+
+    def _off_the_edge(self, winner: Winner) -> Winner:
+        request, objective = self.request, self._objective
+        if not request.free:
+            return winner
+        point = objective.completed(request.free_values(winner.parameters)[None])[0]
+        steady = backed_off(objective, point, request.stream("back off"))
+        # Where a fixed value itself lies on an edge, no free one can help.
+        return winner if steady is None else self._scored(request.point(steady[objective.is_free]))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from latentfit.arrays import Floats, Ints
-from latentfit.errors import Problem, SpecError
+from latentfit.errors import LatentfitError, Problem, SpecError
 from latentfit.parameters import Parameter
 from latentfit.prediction import Prediction
 from latentfit.responses import Response, ResponseName
@@ -18,7 +18,10 @@ from latentfit.series import Series
 class BatchScores(NamedTuple):
     nll: Floats
     pieces: Ints | None = None
-    """For a piecewise likelihood: keys, one row per candidate, that tell its pieces apart."""
+    """For a piecewise likelihood: keys, one row per candidate, that tell its pieces apart.
+
+    The first column names the piece. Any others group the pieces more coarsely.
+    """
 
 
 class Model(ABC):
@@ -33,6 +36,8 @@ class Model(ABC):
     """The responses that can score this model, its own first."""
     all_cues: ClassVar[bool] = False
     """Whether the model sees all of a session's cues in one sequence."""
+    creates_states: ClassVar[bool] = False
+    """Whether it can leave its first state. Recovery counts the simulations that never do."""
     preset: ClassVar[Mapping[str, float]] = {}
     """Values for simulation. Without them, people are drawn from the typical ranges."""
     search_seconds: ClassVar[float] = 2.0
@@ -47,11 +52,49 @@ class Model(ABC):
         """The negative log likelihood of the series' ratings."""
         return response.nll(self.predict(parameters, series), series, parameters)
 
+    def predict_batch(self, parameters: Mapping[str, Floats], series: Series) -> Floats:
+        """Optional: `predict`'s expectancy for many candidates at once, to speed up fitting.
+
+        Each parameter is an array with one value per candidate. The result has a row for each
+        candidate and a column for each row of the series. It serves the gaussian response.
+        """
+        raise NotImplementedError
+
+    def is_batched(self, response: Response) -> bool:
+        """Whether `score_batch` is much faster than `score`, which buys a larger search."""
+        return type(self).score_batch is not Model.score_batch or (
+            type(self).predict_batch is not Model.predict_batch and response.name == "gaussian"
+        )
+
     def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
         """Score each row of `candidates`: the model's parameters, then the response's."""
         names = [p.name for p in self.parameters + response.parameters]
-        points = (dict(zip(names, row, strict=True)) for row in candidates.tolist())
-        return BatchScores(np.array([self.score(point, series, response) for point in points]))
+        candidates = self._checked_batch(candidates, response)
+        if type(self).predict_batch is Model.predict_batch or response.name != "gaussian":
+            points = (dict(zip(names, row, strict=True)) for row in candidates.tolist())
+            return BatchScores(np.array([self.score(point, series, response) for point in points]))
+
+        from latentfit.kernels.scoring import rating_terms, score_expectancies
+
+        columns = dict(zip(names, candidates.T.copy(), strict=True))
+        expectancies = np.ascontiguousarray(self.predict_batch(columns, series), dtype=np.float64)
+        if expectancies.shape != (wanted := (len(candidates), len(series))):
+            raise LatentfitError(
+                f"{self.name}: predict_batch must return the shape {wanted}, which is "
+                f"(candidates, rows), not {expectancies.shape}."
+            )
+        sigmas = columns["sigma"].reshape(-1, 1)
+        nll = score_expectancies(expectancies, sigmas, rating_terms(series, response))
+        return BatchScores(nll.ravel()[: len(candidates)])
+
+    def _checked_batch(self, candidates: Floats, response: Response) -> Floats:
+        """Kernels do not check their indices, and compile anew for each kind of array."""
+        columns = len(self.parameters + response.parameters)
+        if candidates.shape[1:] != (columns,):
+            raise ValueError(
+                f"Candidates need {columns} columns, not the shape {candidates.shape}."
+            )
+        return np.ascontiguousarray(candidates, dtype=np.float64)
 
     def simulate(
         self, parameters: Mapping[str, float], series: Series, response: Response, noise: Floats

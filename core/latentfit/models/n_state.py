@@ -3,10 +3,14 @@
 import math
 from collections.abc import Mapping
 
-from latentfit.models.base import Model
+import numpy as np
+
+from latentfit.arrays import Floats
+from latentfit.models.base import BatchScores, Model
 from latentfit.models.belief import Belief, belief_parameters, prediction_from
 from latentfit.parameters import LOG, Parameter
 from latentfit.prediction import Prediction
+from latentfit.responses import Response
 from latentfit.series import Series
 
 # How hard it is to create a state when 1, 2, ... exist.
@@ -31,6 +35,7 @@ class NState(Model):
         ),
     )
     responses = ("beta", "gaussian")
+    creates_states = True
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         first = Belief(parameters["alpha0"], parameters["beta0"])
@@ -63,6 +68,14 @@ class NState(Model):
                 surprises.append(0.0)
             active = chosen
         return prediction_from(beliefs, numbers)
+
+    def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
+        from latentfit.kernels.n_state import score_n_state
+        from latentfit.kernels.scoring import rating_terms
+
+        batch, terms = self._checked_batch(candidates, response), rating_terms(series, response)
+        nll, keys = score_n_state(batch, series.outcomes, terms, response.name == "gaussian")
+        return BatchScores(nll.ravel()[: len(batch)], keys.T[: len(batch)].astype(np.int64))
 
 
 def _expectation(state: Belief, surprise: float, outcome: float) -> float:

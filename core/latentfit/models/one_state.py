@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 
-from latentfit.models.base import Model
+from latentfit.arrays import Floats
+from latentfit.models.base import BatchScores, Model
 from latentfit.models.belief import Belief, belief_parameters, prediction_from
 from latentfit.prediction import Prediction
+from latentfit.responses import Response
 from latentfit.series import Series
 
 
@@ -23,3 +25,11 @@ class OneState(Model):
             if not math.isnan(outcome):
                 belief = belief.learn(outcome, parameters)
         return prediction_from(beliefs, states=[1] * len(beliefs))
+
+    def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
+        from latentfit.kernels.one_state import score_one_state
+        from latentfit.kernels.scoring import rating_terms
+
+        batch, terms = self._checked_batch(candidates, response), rating_terms(series, response)
+        nll = score_one_state(batch, series.outcomes, terms, response.name == "gaussian")
+        return BatchScores(nll.ravel()[: len(batch)])

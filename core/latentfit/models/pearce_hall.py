@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from latentfit.arrays import Floats
 from latentfit.models.base import Model
 from latentfit.models.rescorla_wagner import INITIAL, rate
 from latentfit.parameters import Parameter
@@ -33,3 +34,9 @@ class PearceHall(Model):
                 p += kappa * associability * error
                 associability = (1 - gamma) * associability + gamma * abs(error)
         return Prediction(np.array(expectancy))
+
+    def predict_batch(self, parameters: Mapping[str, Floats], series: Series) -> Floats:
+        from latentfit.kernels.baselines import pearce_hall
+
+        columns = {p.name: parameters[p.name] for p in self.parameters}
+        return pearce_hall(**columns, outcomes=series.outcomes)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from latentfit.arrays import Floats
 from latentfit.models.base import Model
 from latentfit.parameters import SQUARE_ROOT, Parameter
 from latentfit.prediction import Prediction
@@ -34,3 +35,9 @@ class RescorlaWagner(Model):
             if not math.isnan(outcome):
                 p += parameters["rate_shock" if outcome == 1 else "rate_noshock"] * (outcome - p)
         return Prediction(np.array(expectancy))
+
+    def predict_batch(self, parameters: Mapping[str, Floats], series: Series) -> Floats:
+        from latentfit.kernels.baselines import rescorla_wagner
+
+        columns = {p.name: parameters[p.name] for p in self.parameters}
+        return rescorla_wagner(**columns, outcomes=series.outcomes)

@@ -1,0 +1,73 @@
+"""A request's likelihood as a function of many points at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentfit.arrays import Floats, Ints
+from latentfit.fitting.request import Checkpoint, FitRequest
+from latentfit.parameters import Cube
+
+# The work between two checkpoints, as candidates times rows. It also bounds the memory.
+BATCHED_ROWS, PLAIN_ROWS = 500_000, 1_000
+
+
+class Sample(NamedTuple):
+    """Points in the search's unit cube, with their scores."""
+
+    units: Floats
+    nll: Floats
+    pieces: Ints
+    """The model's keys. A smooth model has no columns here."""
+
+    def take(self, rows: Ints | slice) -> "Sample":
+        return Sample(self.units[rows], self.nll[rows], self.pieces[rows])
+
+    def ranked(self) -> "Sample":
+        return self.take(np.argsort(self.nll, kind="stable"))
+
+
+def joined(*samples: Sample) -> Sample:
+    units, nll, pieces = zip(*samples, strict=True)
+    return Sample(np.concatenate(units), np.concatenate(nll), np.concatenate(pieces))
+
+
+class Objective:
+    """Scores by the model's fast path. Whatever is not finite counts as infinitely bad."""
+
+    def __init__(self, request: FitRequest, checkpoint: Checkpoint) -> None:
+        self.request, self._checkpoint = request, checkpoint
+        self.cube = Cube(request.free, for_search=True)
+        self.dimensions = len(request.free)
+        self.batched = request.model.is_batched(request.response)
+        self.is_free = np.array([p.name not in request.fixed for p in request.parameters], bool)
+        self._fixed = np.array([request.fixed.get(p.name, np.nan) for p in request.parameters])
+        rows = BATCHED_ROWS if self.batched else PLAIN_ROWS
+        self._chunk = max(1, rows // len(request.series))
+
+    def sample(self, units: Floats) -> Sample:
+        """Score points of the cube. One outside it moves onto the nearest face, a bound."""
+        inside = np.clip(units, 0.0, 1.0)
+        return Sample(inside, *self._score(self.completed(self.cube.to_values(inside))))
+
+    def nll(self, candidates: Floats) -> Floats:
+        """Score rows that hold every parameter's value."""
+        return self._score(candidates)[0]
+
+    def completed(self, free_values: Floats) -> Floats:
+        """Rows of the free parameters' values, with the fixed ones put in their places."""
+        candidates = np.empty((len(free_values), len(self._fixed)))
+        candidates[:] = self._fixed
+        candidates[:, self.is_free] = free_values
+        return candidates
+
+    def _score(self, candidates: Floats) -> tuple[Floats, Ints]:
+        request, scores, keys = self.request, [], []
+        for first in range(0, len(candidates), self._chunk):
+            self._checkpoint()
+            chunk = candidates[first : first + self._chunk]
+            with np.errstate(all="ignore"):
+                nll, pieces = request.model.score_batch(chunk, request.series, request.response)
+            scores.append(np.where(np.isfinite(nll), nll, np.inf))
+            keys.append(np.empty((len(chunk), 0), np.int64) if pieces is None else pieces)
+        return np.concatenate(scores), np.concatenate(keys)

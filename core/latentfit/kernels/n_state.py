@@ -1,0 +1,190 @@
+"""The n-state model's likelihood for a batch of candidates, and the pieces that they lie in."""
+
+import math
+
+import numpy as np
+
+from latentfit.arrays import Floats
+from latentfit.kernels.belief import (
+    ALPHA0,
+    BETA0,
+    DECAY,
+    ETA,
+    TAU_NOSHOCK,
+    TAU_SHOCK,
+    capped,
+    floored,
+    learn,
+    mode,
+    score_beliefs,
+    sd,
+)
+from latentfit.kernels.compile import kernel
+from latentfit.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    Mask,
+    anywhere,
+    inlined,
+    load,
+    spread,
+    store,
+    where,
+)
+from latentfit.kernels.scoring import block_count, take_block
+from latentfit.kernels.special import beta_density, log
+from latentfit.models.n_state import DIFFICULTY, MAX_STATES
+
+# Where each quantity's rows begin in the table of states.
+_A, _B, _SURPRISE, _MODE, _EXPECTED = range(0, 5 * MAX_STATES, MAX_STATES)
+# Stands for log(0). It is finite so that 0^0 comes out as 1.
+_LOG_ZERO = -1e300
+_KEYS = 3
+
+
+@kernel
+def score_n_state(
+    candidates: Floats, outcomes: Floats, terms: Floats, gaussian: bool
+) -> tuple[Floats, Floats]:
+    """The NLLs in rows of WIDTH, and a row for each of the keys that `_describe` defines."""
+    nll = np.empty((block_count(candidates), WIDTH))
+    keys = np.empty((_KEYS * len(nll), WIDTH))
+    block, states = np.empty((candidates.shape[1], WIDTH)), np.empty((5 * MAX_STATES, WIDTH))
+    a, b = np.empty((len(outcomes), WIDTH)), np.empty((len(outcomes), WIDTH))
+    active = np.empty((len(outcomes), WIDTH))
+    for number in range(len(nll)):
+        take_block(candidates, number * WIDTH, block)
+        _run(block, outcomes, states, a, b, active)
+        score_beliefs(a, b, block, terms, gaussian, nll, number)
+        pattern, creations, counts = _describe(active)
+        store(keys, number, pattern)
+        store(keys, len(nll) + number, creations)
+        store(keys, 2 * len(nll) + number, counts)
+    return nll, keys.reshape(_KEYS, nll.size)
+
+
+@inlined
+def _run(
+    block: Floats,
+    outcomes: Floats,
+    states: Floats,
+    a_by_row: Floats,
+    b_by_row: Floats,
+    active_by_row: Floats,
+) -> None:
+    """Record the active state and its belief before each row."""
+    tau_shock, tau_noshock = load(block, TAU_SHOCK), load(block, TAU_NOSHOCK)
+    decay, eta = load(block, DECAY), load(block, ETA)
+    a, b = load(block, ALPHA0), load(block, BETA0)
+    first_sd = sd(a, b)
+    # A lane's unborn states hold this too, so that no arithmetic on them is slow.
+    for k in range(MAX_STATES):
+        store(states, _A + k, a)
+        store(states, _B + k, b)
+        store(states, _SURPRISE + k, spread(0.0))
+    active, count, difficulty, most = spread(0.0), spread(1.0), spread(DIFFICULTY[0]), 1
+
+    for row in range(len(outcomes)):
+        store(a_by_row, row, a)
+        store(b_by_row, row, b)
+        store(active_by_row, row, active)
+        outcome = outcomes[row]
+        if math.isnan(outcome):
+            continue
+
+        _update_surprises(states, most, outcome)
+        surprise, threshold = _pick(states, _SURPRISE, most, active), sd(a, b) * eta
+        doubting = surprise >= threshold
+        creating = doubting & (surprise >= threshold * difficulty)
+        expected = _pick(states, _EXPECTED, most, active)
+        if anywhere(creating):
+            creating = _unexplained(states, most, count, expected, eta, creating)
+        polling = doubting & ~creating & (count > 1)
+        if anywhere(polling):
+            active = where(polling, _poll(states, most, count, polling), active)
+            a, b = _pick(states, _A, most, active), _pick(states, _B, most, active)
+
+        a, b = learn(a, b, outcome, tau_shock, tau_noshock, decay)
+        if anywhere(creating):
+            new_a, new_b = _created(expected, first_sd)
+            a, b = where(creating, new_a, a), where(creating, new_b, b)
+            active, count = where(creating, count, active), where(creating, count + 1, count)
+            most += anywhere(count > most)
+            for k in range(1, most):
+                born = creating & (active == k)
+                store(states, _SURPRISE + k, where(born, 0.0, load(states, _SURPRISE + k)))
+                harder = DIFFICULTY[k] if k + 1 < MAX_STATES else math.inf
+                difficulty = where(born, harder, difficulty)
+        for k in range(most):
+            store(states, _A + k, where(active == k, a, floored(load(states, _A + k) * decay)))
+            store(states, _B + k, where(active == k, b, floored(load(states, _B + k) * decay)))
+
+
+@inlined
+def _pick(states: Floats, quantity: int, most: int, state: Lanes) -> Lanes:
+    picked = load(states, quantity)
+    for k in range(1, most):
+        picked = where(state == k, load(states, quantity + k), picked)
+    return picked
+
+
+@inlined
+def _update_surprises(states: Floats, most: int, outcome: float) -> None:
+    for k in range(most):
+        peak = mode(load(states, _A + k), load(states, _B + k))
+        surprise = 0.7 * load(states, _SURPRISE + k) + 0.3 * abs(outcome - peak)
+        # Only an outcome can carry it past 1, and only an omission under 0.
+        expected = peak + surprise * (2 * outcome - 1)
+        store(states, _MODE + k, peak)
+        store(states, _SURPRISE + k, surprise)
+        store(
+            states, _EXPECTED + k, where(expected > 1, 0.999, where(expected < 0, 0.001, expected))
+        )
+
+
+@inlined
+def _unexplained(
+    states: Floats, most: int, count: Lanes, expected: Lanes, eta: Lanes, among: Mask
+) -> Mask:
+    """The lanes in which no state's range holds the expectation."""
+    for k in range(most):
+        peak, reach = load(states, _MODE + k), sd(load(states, _A + k), load(states, _B + k)) * eta
+        among = among & ~((count > k) & (peak - reach < expected) & (expected < peak + reach))
+    return among
+
+
+@inlined
+def _poll(states: Floats, most: int, count: Lanes, polling: Mask) -> Lanes:
+    chosen, highest = spread(0.0), spread(-1.0)
+    for k in range(most):
+        if not anywhere(polling & (count > k)):
+            break
+        x = load(states, _EXPECTED + k)
+        log_x, log_rest = where(x > 0, log(x), _LOG_ZERO), where(x < 1, log(1 - x), _LOG_ZERO)
+        density = beta_density(load(states, _A + k), load(states, _B + k), log_x, log_rest)
+        higher = (count > k) & (density > highest)
+        chosen, highest = where(higher, k, chosen), where(higher, density, highest)
+    return chosen
+
+
+@inlined
+def _created(mean: Lanes, spread_at_birth: Lanes) -> tuple[Lanes, Lanes]:
+    # A mean of 0 gives NaN, which is floored, as the formulas' limit would be.
+    a = ((1 - mean) / (spread_at_birth * spread_at_birth) - 1 / mean) * (mean * mean)
+    return capped(floored(a), floored(a * (1 / mean - 1)))
+
+
+@inlined
+def _describe(active_by_row: Floats) -> tuple[Lanes, Lanes, Lanes]:
+    """Keys from fine to coarse: all switches; the rows of creation; the counts of both."""
+    pattern, creations, switches = spread(0.0), spread(0.0), spread(0.0)
+    before, newest, weight = spread(0.0), spread(0.0), 1
+    for row in range(len(active_by_row)):
+        # Pseudo-random whole numbers, whose sums are exact and seldom coincide.
+        weight = weight * 48271 % 2147483647
+        active = load(active_by_row, row)
+        pattern = pattern + active * weight
+        creations = where(active > newest, creations + weight, creations)
+        switches = where(active == before, switches, switches + 1)
+        before, newest = active, where(active > newest, active, newest)
+    return pattern, creations, switches * MAX_STATES + newest
