@@ -153,6 +153,7 @@ def test_a_grouping_that_adds_nothing_is_left_out(like):
         (study().assign(x=3.0), "the covariate does not vary"),
         (study().assign(y=3.0), "the result does not vary"),
         (study().assign(y=lambda rows: rows.participant**2), "the result has no residual"),
+        (study(person_sd=1e4), "the result hardly varies within participants"),
         (study(people=2), "there are too few participants"),
         (study().query("session != 'a' or participant == 0"), "in some combination"),
     ],

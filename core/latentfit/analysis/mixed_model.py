@@ -15,6 +15,8 @@ from latentfit.selection import listed
 
 MOST_COEFFICIENTS = 200
 FEW_LEVELS = 5
+LARGEST_SD_RATIO = 500
+"""Of a random intercept to the residual. Past it, rounding spoils mixedlm's degrees of freedom."""
 
 
 class UnfittableError(Exception):
@@ -53,6 +55,8 @@ def mixed_model(
         fit = MixedFit(response, design, [codes for _, codes in groupings])
         if not fit.converged:
             raise UnfittableError("the fit did not converge")
+        if fit.variances.max() > LARGEST_SD_RATIO**2 * fit.variances[-1]:
+            raise UnfittableError("the result hardly varies within participants")
     except UnfittableError as reason:
         return {}, [f"No mixed model: {reason}."]
 
