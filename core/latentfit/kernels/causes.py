@@ -7,9 +7,9 @@ particle would open next: its counts stay at zero.
 
 from typing import NamedTuple
 
-from latentfit.arrays import Floats, Ints
+from latentfit.arrays import Floats
 from latentfit.kernels.compile import kernel
-from latentfit.kernels.resampling import Children
+from latentfit.kernels.resampling import Children, Indices, step
 
 NEW = 0
 
@@ -32,14 +32,16 @@ class BetaPriors(NamedTuple):
 @kernel(inline="always")
 def refresh_common(causes: Floats, cause: int, slot: int, beta: BetaPriors) -> None:
     trials = causes[cause, TRIALS, slot]
-    common = 1 / (trials + beta.a_outcome + beta.b_outcome)
-    per_trial = 1 / (trials + beta.a_cue + beta.b_cue)
+    cue_total = trials + beta.a_cue + beta.b_cue
+    outcome_total = trials + beta.a_outcome + beta.b_outcome
+    inverse = 1 / (cue_total * outcome_total)
+    common, per_trial = inverse * cue_total, inverse * outcome_total
     for field in range(SHOWN, causes.shape[1]):
         common *= ((trials - causes[cause, field, slot]) + beta.b_cue) * per_trial
     causes[cause, COMMON, slot] = common
 
 
-@kernel
+@step
 def weigh(
     causes: Floats,
     rows: int,
@@ -77,8 +79,10 @@ def weigh(
     return with_outcome, without
 
 
-@kernel
-def copy_causes(table: Floats, opened: Ints, parents: Ints, slots: Ints, count: int) -> None:
+@step
+def copy_causes(
+    table: Floats, opened: Indices, parents: Indices, slots: Indices, count: int
+) -> None:
     """Copy a `[cause, field, slot]` table from each parent to the slot of its child."""
     for child in range(count):
         parent, slot = parents[child], slots[child]
@@ -88,12 +92,12 @@ def copy_causes(table: Floats, opened: Ints, parents: Ints, slots: Ints, count: 
                 table[cause, field, slot] = table[cause, field, parent]
 
 
-@kernel
+@step
 def learn(
     causes: Floats,
-    opened: Ints,
+    opened: Indices,
     survivors: Children,
-    slots: Ints,
+    slots: Indices,
     count: int,
     cue: int,
     outcome: float,
@@ -115,9 +119,9 @@ def learn(
     return most + 1
 
 
-@kernel
+@step
 def advance_recency(
-    causes: Floats, rows: int, survivors: Children, slots: Ints, count: int, retention: float
+    causes: Floats, rows: int, survivors: Children, slots: Indices, count: int, retention: float
 ) -> None:
     """The prior of updating and forgetting: add 1 to the chosen cause, then let all fade."""
     for child in range(count):

@@ -7,13 +7,12 @@ path: to stay in the context, at an old table.
 
 from typing import NamedTuple
 
-from latentfit.arrays import Floats, Ints
+from latentfit.arrays import Floats
 from latentfit.kernels.causes import NEW, PRIOR
-from latentfit.kernels.compile import kernel
-from latentfit.kernels.resampling import POOLED, Children
+from latentfit.kernels.resampling import POOLED, Children, Indices, step
 
-# Columns of `seats[slot, context]`. From SEATED on there is one per cause: n_kj.
-DRAWS, VISITS, SEATED = 0, 1, 2
+# Columns of `seats[slot, context]`. They are N_k, n_k, N_k / (n_k + nu), and then each n_kj.
+DRAWS, VISITS, PULL, SEATED = range(4)
 
 # Fields of `served[cause, field, slot]`.
 TABLES = 0
@@ -27,6 +26,10 @@ ELSEWHERE = 2
 ALL_DRAWS, ALL_TABLES, DRAWS_HERE, VISITS_HERE = 0, 1, 2, 3
 VACANT_ELSEWHERE = 4
 """The sum of N_k nu / (n_k + nu) over the other contexts."""
+
+# Rows of `factors[field, slot]`, after the three that multiply the fields of `served`.
+STAY, DISH = 3, 4
+"""eta / (n_k + nu) in the current context, and 1 / (M + gamma)."""
 
 USUAL, STAY_AT_NEW_TABLE, FIRST_DRAW = 0, 1, 2
 """Moves. A draw of context k is FIRST_DRAW + 2 k at an old table, and one more at a new table."""
@@ -44,25 +47,25 @@ class Contexts(NamedTuple):
     seats: Floats
     served: Floats
     totals: Floats
-    current: Ints
-    opened: Ints
+    current: Indices
+    opened: Indices
     moves: Floats
     """Scratch space for one child's moves."""
     factors: Floats
-    """Scratch space: what HERE, ELSEWHERE and TABLES are multiplied by in each slot."""
 
 
-@kernel
+@step
 def refresh_prior(contexts: Contexts, prior: ContextPrior, causes: Floats, rows: int) -> None:
     served, totals, factors = contexts.served, contexts.totals, contexts.factors
     for slot in range(causes.shape[2]):
         draw = (1 - prior.eta) / (totals[ALL_DRAWS, slot] + prior.alpha)
-        here = (prior.eta + draw * totals[DRAWS_HERE, slot]) / (
-            totals[VISITS_HERE, slot] + prior.nu
-        )
+        per_seat = 1 / (totals[VISITS_HERE, slot] + prior.nu)
+        dish = 1 / (totals[ALL_TABLES, slot] + prior.gamma)
+        here = (prior.eta + draw * totals[DRAWS_HERE, slot]) * per_seat
         new_table = here * prior.nu + draw * (totals[VACANT_ELSEWHERE, slot] + prior.alpha)
         factors[HERE, slot], factors[ELSEWHERE, slot] = here, draw
-        factors[TABLES, slot] = new_table / (totals[ALL_TABLES, slot] + prior.gamma)
+        factors[TABLES, slot] = new_table * dish
+        factors[STAY, slot], factors[DISH, slot] = prior.eta * per_seat, dish
     for cause in range(rows):
         for slot in range(causes.shape[2]):
             causes[cause, PRIOR, slot] = (
@@ -72,22 +75,16 @@ def refresh_prior(contexts: Contexts, prior: ContextPrior, causes: Floats, rows:
             )
 
 
-@kernel(inline="always")
-def _usual(served: Floats, totals: Floats, prior: ContextPrior, cause: int, slot: int) -> float:
-    usual: float = prior.eta * served[cause, HERE, slot] / (totals[VISITS_HERE, slot] + prior.nu)
-    return usual
-
-
-@kernel
+@step
 def _list_other_moves(contexts: Contexts, prior: ContextPrior, cause: int, slot: int) -> int:
     """Write the probability of each move to this cause but the usual. Returns the list's end."""
-    seats, totals, moves = contexts.seats, contexts.totals, contexts.moves
-    draw = contexts.factors[ELSEWHERE, slot]
-    dish = contexts.served[cause, TABLES, slot] / (totals[ALL_TABLES, slot] + prior.gamma)
-    moves[STAY_AT_NEW_TABLE] = prior.eta * prior.nu / (totals[VISITS_HERE, slot] + prior.nu) * dish
+    seats, factors, moves = contexts.seats, contexts.factors, contexts.moves
+    draw = factors[ELSEWHERE, slot]
+    dish = contexts.served[cause, TABLES, slot] * factors[DISH, slot]
+    moves[STAY_AT_NEW_TABLE] = factors[STAY, slot] * prior.nu * dish
     opened: int = contexts.opened[slot]
     for context in range(opened):
-        per_seat = draw * seats[slot, context, DRAWS] / (seats[slot, context, VISITS] + prior.nu)
+        per_seat = draw * seats[slot, context, PULL]
         moves[FIRST_DRAW + 2 * context] = per_seat * seats[slot, context, SEATED + cause]
         moves[FIRST_DRAW + 2 * context + 1] = per_seat * prior.nu * dish
     moves[FIRST_DRAW + 2 * opened] = 0.0
@@ -95,7 +92,7 @@ def _list_other_moves(contexts: Contexts, prior: ContextPrior, cause: int, slot:
     return FIRST_DRAW + 2 * opened + 2
 
 
-@kernel
+@step
 def split(
     contexts: Contexts,
     prior: ContextPrior,
@@ -110,7 +107,7 @@ def split(
 
     Returns the number of parts, or -1 if there is no room for them.
     """
-    served, totals, moves = contexts.served, contexts.totals, contexts.moves
+    served, factors, moves = contexts.served, contexts.factors, contexts.moves
     count = 0
     for entry in range(size):
         if count + len(moves) > len(parts.weight):
@@ -122,15 +119,15 @@ def split(
             count += 1
             continue
         scale = weight / causes[cause, PRIOR, slot]
-        position = scale * _usual(served, totals, prior, cause, slot)
+        position = scale * factors[STAY, slot] * served[cause, HERE, slot]
         parts.weight[count] = position
         count += position >= negligible
         if weight - position < floor:
-            moves[STAY_AT_NEW_TABLE], scale = weight - position, 1.0
-            end = STAY_AT_NEW_TABLE + 1
-        else:
-            end = _list_other_moves(contexts, prior, cause, slot)
-        for move in range(STAY_AT_NEW_TABLE, end):
+            parts.parent[count], parts.cause[count] = slot, cause
+            parts.weight[count], parts.position[count] = weight - position, position
+            count += weight - position >= negligible
+            continue
+        for move in range(STAY_AT_NEW_TABLE, _list_other_moves(contexts, prior, cause, slot)):
             part = scale * moves[move]
             parts.parent[count], parts.cause[count] = slot, cause
             parts.weight[count], parts.position[count] = part, position
@@ -139,7 +136,7 @@ def split(
     return count
 
 
-@kernel
+@step
 def find_moves(
     contexts: Contexts,
     prior: ContextPrior,
@@ -147,14 +144,14 @@ def find_moves(
     table: Floats,
     survivors: Children,
     count: int,
-    found: Ints,
+    found: Indices,
 ) -> None:
     """Name the move at each survivor's position."""
-    served, totals, moves = contexts.served, contexts.totals, contexts.moves
+    served, factors, moves = contexts.served, contexts.factors, contexts.moves
     for child in range(count):
         slot, cause = survivors.parent[child], survivors.cause[child]
         ahead = survivors.position[child] / table[cause, slot] * causes[cause, PRIOR, slot]
-        ahead -= _usual(served, totals, prior, cause, slot)
+        ahead -= factors[STAY, slot] * served[cause, HERE, slot]
         chosen = USUAL
         if ahead >= 0:
             for move in range(STAY_AT_NEW_TABLE, _list_other_moves(contexts, prior, cause, slot)):
@@ -164,29 +161,29 @@ def find_moves(
         found[child] = chosen
 
 
-@kernel
-def copy_contexts(contexts: Contexts, parents: Ints, slots: Ints, count: int) -> None:
-    seats, totals = contexts.seats.reshape(len(contexts.seats), -1), contexts.totals
+@step
+def copy_contexts(contexts: Contexts, parents: Indices, slots: Indices, count: int) -> None:
+    seats, totals = contexts.seats, contexts.totals
     for child in range(count):
         parent, slot = parents[child], slots[child]
-        used = max(contexts.opened[parent], contexts.opened[slot])
-        for cell in range(used * contexts.seats.shape[2]):
-            seats[slot, cell] = seats[parent, cell]
+        for context in range(max(contexts.opened[parent], contexts.opened[slot])):
+            for column in range(seats.shape[2]):
+                seats[slot, context, column] = seats[parent, context, column]
         for field in range(len(totals)):
             totals[field, slot] = totals[field, parent]
         contexts.opened[slot] = contexts.opened[parent]
         contexts.current[slot] = contexts.current[parent]
 
 
-@kernel
+@step
 def take_moves(
     contexts: Contexts,
     prior: ContextPrior,
     rows: int,
     survivors: Children,
-    slots: Ints,
+    slots: Indices,
     count: int,
-    taken: Ints,
+    taken: Indices,
 ) -> int:
     """Count each survivor's move. Returns the most contexts that any of them has."""
     seats, served, totals = contexts.seats, contexts.served, contexts.totals
@@ -196,8 +193,7 @@ def take_moves(
         left = contexts.current[slot]
         context = left if move < FIRST_DRAW else (move - FIRST_DRAW) >> 1
         if context != left:
-            gained = seats[slot, left, DRAWS] / (seats[slot, left, VISITS] + prior.nu)
-            lost = seats[slot, context, DRAWS] / (seats[slot, context, VISITS] + prior.nu)
+            gained, lost = seats[slot, left, PULL], seats[slot, context, PULL]
             # Rounding must not leave a sum below zero.
             vacant = max(totals[VACANT_ELSEWHERE, slot] - lost * prior.nu, 0.0)
             totals[VACANT_ELSEWHERE, slot] = vacant + gained * prior.nu
@@ -208,15 +204,15 @@ def take_moves(
                 served[other, HERE, slot] = seated
             contexts.current[slot] = context
         drawn, new_table = (move >= FIRST_DRAW) | prior.stays_count, move & 1
-        seats[slot, context, DRAWS] += drawn
-        seats[slot, context, VISITS] += 1
+        draws, visits = seats[slot, context, DRAWS] + drawn, seats[slot, context, VISITS] + 1
+        seats[slot, context, DRAWS], seats[slot, context, VISITS] = draws, visits
+        seats[slot, context, PULL] = draws / (visits + prior.nu)
         seats[slot, context, SEATED + cause] += 1
         served[cause, HERE, slot] += 1
         served[cause, TABLES, slot] += new_table
         totals[ALL_DRAWS, slot] += drawn
         totals[ALL_TABLES, slot] += new_table
-        totals[DRAWS_HERE, slot] = seats[slot, context, DRAWS]
-        totals[VISITS_HERE, slot] = seats[slot, context, VISITS]
+        totals[DRAWS_HERE, slot], totals[VISITS_HERE, slot] = draws, visits
         contexts.opened[slot] = max(contexts.opened[slot], context + 1)
         most = max(most, contexts.opened[slot])
     return most

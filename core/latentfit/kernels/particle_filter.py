@@ -19,7 +19,6 @@ from latentfit.kernels.causes import (
     learn,
     weigh,
 )
-from latentfit.kernels.compile import kernel
 from latentfit.kernels.contexts import (
     ALL_DRAWS,
     FIRST_DRAW,
@@ -36,10 +35,14 @@ from latentfit.kernels.contexts import (
 from latentfit.kernels.resampling import (
     NEGLIGIBLE,
     Children,
+    Indices,
+    Pools,
     assign_slots,
     find_threshold,
+    pool,
     select,
     shortlist,
+    step,
     unpool,
 )
 from latentfit.series import Series
@@ -71,22 +74,22 @@ class Progress(NamedTuple):
 
 class Particles(NamedTuple):
     weights: Floats
-    slots: Ints
+    slots: Indices
     """The slots of the living particles, relatives next to one another."""
     causes: Floats
-    opened: Ints
+    opened: Indices
     """How many causes each slot has."""
 
 
 class Scratch(NamedTuple):
     table: Floats
-    pooled: Floats
+    pools: Pools
     sums: Floats
     listed: Children
     parts: Children
     survivors: Children
-    moves: Ints
-    copies: Ints
+    moves: Indices
+    copies: Indices
 
 
 class Run(NamedTuple):
@@ -162,12 +165,12 @@ class _Storage:
             self.retention, self.context_prior, context_slots = prior.retention, unused, 0
         self._slots, self._context_slots = slots, context_slots
         self._fields, self._traced_trials = SHOWN + features, traced_trials
-        self._room = {MORE_CAUSES: 14, MORE_CONTEXTS: 16, MORE_PARTS: 16}
+        self._room = {MORE_CAUSES: 16, MORE_CONTEXTS: 16, MORE_PARTS: 16}
         self._check_size()
 
         self.lineage = np.zeros((traced_trials, 3, slots), dtype=np.int32)
         self.particles = Particles(
-            np.zeros(slots), _integers(slots), np.zeros((1, self._fields, slots)), _integers(slots)
+            np.zeros(slots), _indices(slots), np.zeros((1, self._fields, slots)), _indices(slots)
         )
         self.particles.weights[0] = 1
         self.particles.causes[NEW, PRIOR] = prior.nu
@@ -177,10 +180,10 @@ class _Storage:
             seats=np.zeros((context_slots, 0, 0)),
             served=np.zeros((1, 3, context_slots)),
             totals=np.zeros((5, context_slots)),
-            current=_integers(context_slots),
-            opened=_integers(context_slots),
+            current=_indices(context_slots),
+            opened=_indices(context_slots),
             moves=np.zeros(0),
-            factors=np.zeros((3, context_slots)),
+            factors=np.zeros((5, context_slots)),
         )
         self.contexts.served[NEW, TABLES] = self.context_prior.gamma
         # A slot that was never used must not divide by zero where alpha is 0.
@@ -215,22 +218,24 @@ class _Storage:
         )
         self.scratch = Scratch(
             table=np.empty((rows, slots)),
-            pooled=np.zeros((rows + 1, slots)),
+            pools=Pools(
+                np.empty(slots), _indices(slots), np.empty((rows, slots)), _indices(rows, slots)
+            ),
             sums=np.empty((2, slots)),
             listed=_children((rows + 1) * slots),
             parts=_children(parts * context_slots),
             survivors=_children(slots),
-            moves=_integers(slots),
-            copies=_integers(2, slots),
+            moves=_indices(slots),
+            copies=_indices(2, slots),
         )
 
 
-def _integers(*shape: int) -> Ints:
-    return np.zeros(shape, dtype=np.int64)
+def _indices(*shape: int) -> Indices:
+    return np.zeros(shape, dtype=np.uint32)
 
 
 def _children(room: int) -> Children:
-    return Children(np.zeros(room), _integers(room), _integers(room), np.zeros(room))
+    return Children(np.zeros(room), _indices(room), _indices(room), np.zeros(room))
 
 
 def _padded(old: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -241,7 +246,7 @@ def _padded(old: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     return new
 
 
-@kernel
+@step
 def _advance(
     cues: Ints,
     outcomes: Floats,
@@ -259,7 +264,7 @@ def _advance(
     """Filter the remaining rows. A row that lacks room changes nothing before it returns."""
     first_row, trial, alive, rows, most_contexts, floor = progress
     weights, slots, causes, opened = particles
-    table, pooled, sums, listed, parts, survivors, moves, copies = scratch
+    table, pools, sums, listed, parts, survivors, moves, copies = scratch
     has_contexts = len(contexts.current) > 0
     for row in range(first_row, len(cues)):
         progress = Progress(row, trial, alive, rows, most_contexts, floor)
@@ -282,7 +287,8 @@ def _advance(
         negligible = NEGLIGIBLE * total
         while True:
             children = listed
-            size = shortlist(table, rows, slots, alive, negligible, floor * total, pooled, listed)
+            pool(table, rows, negligible, floor * total, pools)
+            size = shortlist(table, pools, slots, alive, listed)
             if has_contexts and trial > 0:
                 children = parts
                 size = split(
@@ -296,7 +302,7 @@ def _advance(
             if settled:
                 break
         alive = select(children, size, threshold, uniforms[trial], survivors)
-        unpool(survivors, alive, pooled, rows)
+        unpool(survivors, alive, pools, rows)
         if has_contexts and trial > 0:
             find_moves(contexts, prior, causes, table, survivors, alive, moves)
         else:

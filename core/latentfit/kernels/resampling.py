@@ -8,13 +8,23 @@ if every child had been listed.
 
 from typing import NamedTuple
 
-from latentfit.arrays import Floats, Ints
+import numpy as np
+from numpy.typing import NDArray
+
+from latentfit.arrays import Floats
 from latentfit.kernels.compile import kernel
+
+Indices = NDArray[np.uint32]
+"""Unsigned, which spares every look-up numba's test for a negative index."""
+
+step = kernel(_nrt=False)
+"""Compiles a step of the filter. None allocates, and counting references to their many arrays
+would more than double the time to compile."""
 
 NEGLIGIBLE = 1e-10
 """Children below this share of the total weight are dropped."""
 
-POOLED = -1
+POOLED = 2**32 - 1
 """In place of a cause: all of a particle's light causes together."""
 
 
@@ -22,48 +32,59 @@ class Children(NamedTuple):
     """A list of children, or of bundles of them, in the order of their parents."""
 
     weight: Floats
-    parent: Ints
-    cause: Ints
+    parent: Indices
+    cause: Indices
     position: Floats
     """Where, within the weight of that parent and cause, a bundle starts or a survivor lies."""
 
 
-@kernel
-def shortlist(
-    table: Floats,
-    rows: int,
-    parents: Ints,
-    count: int,
-    negligible: float,
-    floor: float,
-    pooled: Floats,
-    listed: Children,
-) -> int:
-    """List the entries of `table[cause, slot]` that reach the floor, and pool the rest by parent.
+class Pools(NamedTuple):
+    """Each particle's causes, divided into the light, which are pooled, and the heavy."""
 
-    `pooled[cause, slot]` receives the pooled weight of the causes before this one.
-    """
+    weight: Floats
+    """`[slot]`: the pool's weight."""
+    last_heavy: Indices
+    """`[slot]`: one more than the last heavy cause, or 0 if there is none."""
+    weight_before: Floats
+    heavy_before: Indices
+    """`[cause, slot]`: the same two, of the causes before this one."""
+
+
+@step
+def pool(table: Floats, rows: int, negligible: float, floor: float, pools: Pools) -> None:
+    """Pool the entries of `table[cause, slot]` that are below the floor."""
+    pooled, last_heavy, weight_before, heavy_before = pools
+    for slot in range(len(pooled)):
+        pooled[slot], last_heavy[slot] = 0.0, 0
     for cause in range(rows):
-        for slot in range(table.shape[1]):
-            weight = table[cause, slot]
-            light = weight if (weight >= negligible) & (weight < floor) else 0.0
-            pooled[cause + 1, slot] = pooled[cause, slot] + light
+        for slot in range(len(pooled)):
+            weight, so_far, last = table[cause, slot], pooled[slot], last_heavy[slot]
+            weight_before[cause, slot], heavy_before[cause, slot] = so_far, last
+            pooled[slot] = so_far + (weight if (weight >= negligible) & (weight < floor) else 0.0)
+            last_heavy[slot] = np.uint32(cause + 1) if weight >= floor else last
+
+
+@step
+def shortlist(table: Floats, pools: Pools, parents: Indices, count: int, listed: Children) -> int:
+    """List each parent's heavy causes and its pool. Returns the list's length."""
     size = 0
     for index in range(count):
         parent = parents[index]
-        # Writing always and advancing sometimes is faster than a branch that cannot be predicted.
-        for cause in range(rows):
+        link = pools.last_heavy[parent]
+        while link:
+            cause = np.uint32(link - 1)
             listed.parent[size], listed.cause[size] = parent, cause
-            size += table[cause, parent] >= floor
+            listed.weight[size] = table[cause, parent]
+            size += 1
+            link = pools.heavy_before[cause, parent]
+        # Writing always and advancing sometimes is faster than a branch that cannot be predicted.
         listed.parent[size], listed.cause[size] = parent, POOLED
-        size += pooled[rows, parent] > 0
-    for entry in range(size):
-        parent, cause = listed.parent[entry], listed.cause[entry]
-        listed.weight[entry] = pooled[rows, parent] if cause == POOLED else table[cause, parent]
+        listed.weight[size] = pools.weight[parent]
+        size += pools.weight[parent] > 0
     return size
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(_nrt=False, fastmath={"reassoc"})
 def find_threshold(listed: Children, size: int, total: float, places: int) -> float:
     """The h that solves sum min(w / h, 1) = places, or 0 if there is a place for every child."""
     threshold, kept_before = total / places, -1
@@ -81,7 +102,7 @@ def find_threshold(listed: Children, size: int, total: float, places: int) -> fl
         threshold, kept_before = light / (places - kept), kept
 
 
-@kernel
+@step
 def select(
     listed: Children, size: int, threshold: float, uniform: float, survivors: Children
 ) -> int:
@@ -106,22 +127,22 @@ def select(
     return count
 
 
-@kernel
-def unpool(survivors: Children, count: int, pooled: Floats, rows: int) -> None:
+@step
+def unpool(survivors: Children, count: int, pools: Pools, rows: int) -> None:
     """Name the cause of each survivor that was sampled from a pool."""
     for child in range(count):
         if survivors.cause[child] == POOLED:
             parent, position = survivors.parent[child], survivors.position[child]
             cause = 0
             for row in range(1, rows):
-                cause += pooled[row, parent] <= position
+                cause += pools.weight_before[row, parent] <= position
             survivors.cause[child] = cause
-            survivors.position[child] = position - pooled[cause, parent]
+            survivors.position[child] = position - pools.weight_before[cause, parent]
 
 
-@kernel
+@step
 def assign_slots(
-    survivors: Children, count: int, total: float, weights: Floats, slots: Ints, copies: Ints
+    survivors: Children, count: int, total: float, weights: Floats, slots: Indices, copies: Indices
 ) -> int:
     """Leave each parent's first survivor in the parent's slot, and give the others free ones.
 

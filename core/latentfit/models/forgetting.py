@@ -40,8 +40,8 @@ class Forgetting(LatentCauseModel):
     )
     closed_limits = MappingProxyType({"retention": (0, 1)})
     particles = 100
-    search_seconds = 2.0
-    restart_seconds = 1.0
+    search_seconds = 1.5
+    restart_seconds = 0.8
 
     def moves(self, values: Mapping[str, Any], history: History) -> Iterator[tuple[Move, float]]:
         nu, retention = values["nu"], values["retention"]

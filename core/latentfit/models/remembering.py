@@ -62,7 +62,7 @@ class Remembering(LatentCauseModel):
     closed_limits = MappingProxyType({"alpha": (0, POSITIVE[1]), "eta": (0, 1)})
     particles = 200
     search_seconds = 4.0
-    restart_seconds = 2.0
+    restart_seconds = 1.4
 
     def moves(self, values: Mapping[str, Any], history: History) -> Iterator[tuple[Move, float]]:
         for context, drawn, p_context in _context_moves(values, history):

@@ -20,8 +20,8 @@ class Updating(LatentCauseModel):
         {"nu": 0.2, "a_cue": 0.001, "b_cue": 0.001, "a_outcome": 0.001, "b_outcome": 0.001}
     )
     particles = 50
-    search_seconds = 1.0
-    restart_seconds = 1.0
+    search_seconds = 0.8
+    restart_seconds = 0.6
 
     def moves(self, values: Mapping[str, Any], history: History) -> Iterator[tuple[Move, float]]:
         nu = values["nu"]
