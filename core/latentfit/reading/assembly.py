@@ -14,7 +14,6 @@ from latentfit.reading.jspsych import (
     without_other_responses,
 )
 from latentfit.reading.labels import LABEL_ROLES, check_labels, tidied, trial_rows, with_states
-from latentfit.reading.numbers import USUAL_MISSING
 from latentfit.reading.options import ROLES, ReadOptions
 from latentfit.reading.order import find_order
 from latentfit.reading.outcomes import read_outcomes
@@ -74,12 +73,10 @@ def _trial_cells(cells: Cells, keep_every_row: bool, findings: Findings) -> Cell
         check_one_outcome_per_trial(cells, plugins, findings)
     if keep_every_row:
         return cells.take(cells.rows)
+    outcome, cue = cells.role("outcome"), cells.role("cue")
+    informative = outcome.given() | cells.role("rating").given() | cue.where(BREAK.__eq__)
     # Beside a named cue, the outcome "none" may mean that there was no shock.
-    informative = (
-        cells.role("outcome").where(lambda label: label.casefold() not in USUAL_MISSING - {"none"})
-        | cells.role("rating").where(lambda label: label.casefold() not in USUAL_MISSING)
-        | cells.role("cue").where(BREAK.__eq__)
-    )
+    informative |= outcome.where(lambda label: label.casefold() == "none") & cue.given()
     if not informative.any():
         raise TableError(f"{cells.origins[0].name}: no row has an outcome or a rating.")
     trials = trial_rows(cells, informative, plugins)

@@ -14,6 +14,7 @@ from latentfit.arrays import Bools, Ints
 from latentfit.errors import Problem
 from latentfit.reading.findings import counted, quoted
 from latentfit.reading.grid import Grid, Origin, check_size
+from latentfit.reading.numbers import USUAL_MISSING
 from latentfit.reading.options import ReadLimits
 
 Codes = NDArray[np.int32]
@@ -42,11 +43,15 @@ class Column:
         return cls(name, _encode(labels, positions)[codes], list(positions))
 
     def text(self, row: int) -> str:
-        return self.labels[self.codes[row].item()]
+        return self.labels[int(self.codes[row])]
 
     def where(self, test: Callable[[str], Any]) -> Bools:
         passes = np.fromiter(map(bool, map(test, self.labels)), bool, len(self.labels))
         return passes[self.codes]
+
+    def given(self) -> Bools:
+        """The rows that are not empty, NA or the like."""
+        return self.where(lambda label: label.casefold() not in USUAL_MISSING)
 
     def relabelled(self, labels: list[str]) -> Self:
         """With a new text for each label."""

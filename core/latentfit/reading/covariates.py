@@ -70,12 +70,19 @@ def _values(column: Column, missing: Sequence[str], findings: Findings) -> pd.Se
         findings.warn(f"Covariate {name}: took {named(declared)} as missing, as declared.")
     present = {label: code for label, code in codes.items() if code not in absent}
     words = [label for label, code in present.items() if isinstance(code, str)]
-    if not words and (doubtful := maybe_thousands(present, ",")):
+    # Where some numbers have a decimal comma, a point is as doubtful as a comma.
+    marks = ".," if any("," in label for label in present) else ","
+    if not words and (doubtful := maybe_thousands(present, marks)):
         findings.warn(
-            f"Covariate {name} was kept as text: the comma in {named(sorted(doubtful), 3)} may "
-            "mark decimals or thousands. Write it with a decimal point, or without the comma."
+            f"Covariate {name} was kept as text: {named(sorted(doubtful), 3)} may have decimals "
+            "or a thousands separator. Write all its numbers with a decimal point alone."
         )
     elif not words:
+        if any(map(str.isdigit, present)) and (points := maybe_thousands(present, ".")):
+            findings.warn(
+                f"Covariate {name}: the point in {named(sorted(points), 3)} was read as a decimal "
+                "point. If it separates thousands, remove it."
+            )
         if likely := [label for label, code in present.items() if code in _LIKELY_CODES]:
             findings.warn(
                 f"Covariate {name} has the value {named(likely)}. If that is no score, "

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from latentfit.errors import Problem, TableError
 
 PROBLEMS_SHOWN = 30
-WARNINGS_SHOWN = 50
+_WARNINGS_PER_KIND = 3
 _CHARACTERS_SHOWN = 60
 
 STATE_SCALE = "state the scale with rating_scale (--rating-scale LOW,HIGH)"
@@ -14,17 +14,21 @@ STATE_SCALE = "state the scale with rating_scale (--rating-scale LOW,HIGH)"
 class Findings:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[str, list[str]] = {}
 
-    def warn(self, message: str) -> None:
-        self._warnings[message] = None
+    def warn(self, message: str, kind: str | None = None) -> None:
+        """Warnings of one `kind`, as each of many files may give, are cut short together."""
+        self._warnings.setdefault(kind or message, []).append(message)
 
     @property
     def warnings(self) -> list[str]:
-        # The latest are kept: those about single files come first, and matter least.
-        hidden = len(self._warnings) - WARNINGS_SHOWN
-        more = [f"{hidden} more warnings are not shown."] if hidden > 0 else []
-        return [*list(self._warnings)[-WARNINGS_SHOWN:], *more]
+        shown = []
+        for messages in self._warnings.values():
+            distinct = list(dict.fromkeys(messages))
+            shown += distinct[:_WARNINGS_PER_KIND]
+            if (hidden := len(distinct) - _WARNINGS_PER_KIND) > 0:
+                shown[-1] += f" The like holds for {counted(hidden, 'more file')}."
+        return shown
 
     def raise_problems(self) -> None:
         hidden = len(self.problems) - PROBLEMS_SHOWN

@@ -114,10 +114,14 @@ def grid_of(
     if position:
         findings.warn(
             f"{origin.at(line)} is the header. Left out {counted(position, 'row')} above it, "
-            f"starting with {quoted(' '.join(head[0][1]).strip())}."
+            f"starting with {quoted(' '.join(head[0][1]).strip())}.",
+            kind="title",
         )
     if may_have_row_names and _has_row_names(header, [cells for _, cells in below]):
-        findings.warn(f"{origin.name}: the header is one cell short, so rows start with row names.")
+        findings.warn(
+            f"{origin.name}: the header is one cell short, so rows start with row names.",
+            kind="row names",
+        )
         header = ["", *header]
     body = _as_wide_as(header, head[position][1], chain(below, records), origin, findings)
     return Grid(origin, header, line, body)
@@ -163,10 +167,12 @@ def _as_wide_as(
             yield line, cells[:width]
     if repeats:
         findings.warn(
-            f"{origin.at(*repeats[:5])}: left out {counted(len(repeats), 'repeat')} of the header."
+            f"{origin.at(*repeats[:5])}: left out {counted(len(repeats), 'repeat')} of the header.",
+            kind="repeated header",
         )
     if short:
         findings.warn(
             f"{origin.at(*short[:5])}: {counted(len(short), 'row')} with fewer cells than the "
-            "header. The last cells were taken as empty; check that the file is not cut off."
+            "header. The last cells were taken as empty; check that the file is not cut off.",
+            kind="short rows",
         )

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from latentfit.arrays import Bools
 from latentfit.reading.cells import Cells, Column, combined
 from latentfit.reading.columns import plain
 from latentfit.reading.findings import Findings, counted, named, quoted
-from latentfit.reading.numbers import USUAL_MISSING
 
 
 def plugin_column(cells: Cells) -> Column | None:
@@ -24,7 +22,7 @@ def without_other_responses(cells: Cells, plugins: Column, findings: Findings) -
     rating = cells.role("rating")
     if plain(rating.name) != "response":
         return cells
-    answered, has_outcome = _given(rating), _given(cells.role("outcome"))
+    answered, has_outcome = rating.given(), cells.role("outcome").given()
     sliders = answered & plugins.where(lambda plugin: "slider" in plugin)
     telling = next((rows for rows in (sliders, answered & has_outcome) if rows.any()), answered)
     is_rating = np.isin(plugins.codes, plugins.codes[telling])
@@ -46,8 +44,8 @@ def without_other_responses(cells: Cells, plugins: Column, findings: Findings) -
 def check_one_outcome_per_trial(cells: Cells, plugins: Column, findings: Findings) -> None:
     """Data set on a whole timeline land on each of its screens, and would be learned from twice."""
     outcome = cells.role("outcome")
-    rows = np.flatnonzero(_given(outcome))
-    rated = _given(cells.role("rating"))[rows]
+    rows = np.flatnonzero(outcome.given())
+    rated = cells.role("rating").given()[rows]
     if not rated.any() or len(set(plugins.codes[rows].tolist())) < 2:
         return
     trial = combined(cells.groups("participant", "session", "cue"), outcome.codes)[rows]
@@ -61,7 +59,3 @@ def check_one_outcome_per_trial(cells: Cells, plugins: Column, findings: Finding
             f"a trial of its own, delete the column {quoted(plugins.name)}."
         )
         findings.problems.append(cells.problem(row, outcome, fault))
-
-
-def _given(column: Column) -> Bools:
-    return column.where(lambda label: label.casefold() not in USUAL_MISSING)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -37,37 +38,54 @@ def trial_rows(cells: Cells, informative: Bools, plugins: Column | None) -> Bool
     if "participant" in cells.roles:
         alike &= cells.roles["participant"].where(bool)
     if "trial" in cells.roles:
-        alike &= cells.roles["trial"].where(lambda label: label.casefold() not in USUAL_MISSING)
-    if not cells.roles.keys() & {"cue", "trial"}:
-        plugins = plugins or cells.role("participant")
-    for column in (cells.roles.get("cue"), plugins):
+        alike &= cells.roles["trial"].given()
+    unlabelled = not cells.roles.keys() & {"cue", "trial"}
+    for column in (cells.role("participant" if unlabelled else "cue"), plugins):
         if column:
             alike &= np.isin(column.codes, column.codes[informative])
     return informative | alike
 
 
 def check_labels(cells: Cells, findings: Findings) -> None:
-    breaks = cells.role("cue").where(BREAK.__eq__)
     for role in LABEL_ROLES:
         column = cells.roles.get(role)
         if column is None or (role != "participant" and column.labels == [""]):
             continue
-        empty = ~column.where(bool) & ~(breaks & (role == "phase"))
+        empty = ~column.where(bool)
         if role == "session":
             # A participant without sessions is clear. One with only some rows in a session is not.
             participants = cells.role("participant").codes
             empty &= np.isin(participants, participants[~empty])
-        findings.problems += _empty_cells(cells, empty, role)
-        spellings = defaultdict(list)
-        for label in column.labels:
-            spellings[unicodedata.normalize("NFKC", label).casefold()].append(label)
-        if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:
-            findings.warn(f"These look alike, but each is a {role} of its own: {named(alike)}.")
+        if role != "phase":
+            findings.problems += _empty_cells(cells, empty, role)
+        for first, second, *_ in _lookalikes(column.labels, _as_shown)[:3]:
+            fault = (
+                f"the {role} {second[:60]!a} looks like {first[:60]!a}, but is typed differently. "
+                "Type them alike, or tell them apart."
+            )
+            row = int(column.where(second.__eq__).argmax())
+            findings.problems.append(cells.problem(row, column, fault))
+        if groups := _lookalikes(column.labels, str.casefold):
+            alike = named(label for group in groups for label in group)
+            findings.warn(f"These differ only in letter case, but each is its own {role}: {alike}.")
 
 
 def _empty_cells(cells: Cells, empty: Bools, role: str) -> list[Problem]:
-    remedy = "Fill it in" if role == "participant" else f"Fill it in, or {ignore_column(role)}"
-    return cells.problems(empty, cells.roles[role], lambda _: f"the {role} is empty. {remedy}.")
+    fault = f"the {role} is empty. Fill it in, or delete the row if it is no trial."
+    if role != "participant":
+        fault += f" Or {ignore_column(role)}."
+    return cells.problems(empty, cells.roles[role], lambda _: fault)
+
+
+def _as_shown(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def _lookalikes(labels: list[str], look: Callable[[str], str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[look(label)].append(label)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def with_states(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:

@@ -43,8 +43,8 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
     # Each session is judged alone, since a study's script may have changed along the way.
     per_cue = _anywhere_in(sessions, _shared(combined(phases, numbers), cue, counted))
     cue_key = np.where(per_cue, cells.groups("participant", "session", "cue"), 0)
-    restarts = _restarting(combined(sessions, cue_key), phases, numbers, counted)
-    per_phase = _anywhere_in(sessions, restarts)
+    counters = combined(sessions, cue_key)
+    per_phase = _anywhere_in(sessions, _restarting(counters, phases, numbers, counted))
     phase_key = np.where(per_phase, phases, 0)
     runs = combined(sessions, phase_key, cue_key)
 
@@ -53,7 +53,15 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
         _doubt_file_order(cells, sessions, findings)
         return Order(np.lexsort((stated, sessions, people)), numbers, "file", True)
     if options.phase_order is None:
-        _doubt_phase_order(cells, sessions, phases, per_phase, findings)
+        _doubt_phase_order(cells, counters, phases, per_phase, findings)
+        findings.problems += cells.problems(
+            per_phase & ~cells.role("phase").where(bool),
+            cells.role("phase"),
+            lambda _: (
+                f"the phase is empty, but is needed for the order. Fill it in, or {_TRUST_FILE}."
+            ),
+            "file_order",
+        )
     rows = np.lexsort((~probes, numbers, cue_key, phase_key, stated, sessions, people))
     if (falling := _falling(runs[rows], numbers[rows])).any():
         findings.warn(
@@ -67,7 +75,7 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
 
 def _trial_numbers(cells: Cells, options: ReadOptions, findings: Findings) -> Floats:
     column = cells.role("trial")
-    numbers = np.array(list(map(to_number, column.labels)))[column.codes]
+    numbers: Floats = np.array(list(map(to_number, column.labels)))[column.codes]
     missing = missing_codes(options.missing)
     # A declared code such as 99 is also a trial's number, but -99 is not.
     numbers[(numbers < 0) & np.isin(numbers, [c for c in missing if isinstance(c, float)])] = np.nan
@@ -157,7 +165,7 @@ def _refuse_repeats(cells: Cells, trials: Ints, counted: Bools, findings: Findin
     findings.problems += cells.problems(repeats, cells.role("trial"), fault, "columns")
 
 
-def _falling(runs: Ints, values: Floats) -> Bools:
+def _falling(runs: Ints, values: Floats | Ints) -> Bools:
     """The rows whose value is below an earlier one of their run."""
     return (pd.Series(values).groupby(runs).cummax() > values).to_numpy()
 
@@ -176,7 +184,9 @@ def _refuse_falling_numbers(
         ),
         "file_order",
     )
-    if (late := _falling(combined(runs, numbers), 1.0 - probes) & ~np.isnan(numbers)).any():
+    if (
+        late := _falling(combined(runs, numbers), np.where(probes, 0, 1)) & ~np.isnan(numbers)
+    ).any():
         findings.warn(
             f"{cells.place(late)}: a probe stands after the outcome that shares its number, and "
             "was left there because the file's order was stated to be the true one."
@@ -202,12 +212,12 @@ def _doubt_file_order(cells: Cells, sessions: Ints, findings: Findings) -> None:
 
 
 def _doubt_phase_order(
-    cells: Cells, sessions: Ints, phases: Ints, per_phase: Bools, findings: Findings
+    cells: Cells, counters: Ints, phases: Ints, per_phase: Bools, findings: Findings
 ) -> None:
     """Where only first appearance orders the phases, say so if the file looks sorted or mixed."""
     firsts = first_rows(phases)
     firsts = firsts[per_phase[firsts]]
-    phase = cells.role("phase")
+    phase, sessions = cells.role("phase"), cells.groups("participant", "session")
     orders: dict[int, list[str]] = {}
     for row in firsts.tolist():
         orders.setdefault(int(sessions[row]), []).append(phase.text(row))
@@ -218,7 +228,7 @@ def _doubt_phase_order(
             f"sessions. If all had one order, {_STATE_PHASES}."
         )
     elif distinct and (
-        _falling(cells.groups("participant", "session", "cue"), phases * 1.0)[per_phase].any()
+        _falling(counters, phases)[per_phase].any()
         or (len(distinct[0]) > 2 and list(distinct[0]) == sorted(distinct[0]))
     ):
         findings.warn(

@@ -39,7 +39,9 @@ def read_outcomes(
     found = named(sorted(as_typed[code] for code in present))
 
     def rows_with(wanted: set[Code]) -> Bools:
-        return np.array([code in wanted for code in codes])[column.codes] & ~breaks
+        return (
+            np.isin(column.codes, [at for at, code in enumerate(codes) if code in wanted]) & ~breaks
+        )
 
     unclear = set(present) - set(meanings)
     if unclear and len(present) <= 2:

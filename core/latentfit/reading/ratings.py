@@ -16,7 +16,6 @@ from latentfit.reading.findings import (
     quoted,
 )
 from latentfit.reading.numbers import (
-    USUAL_MISSING,
     code_of,
     maybe_thousands,
     missing_codes,
@@ -96,8 +95,7 @@ def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Fl
         ),
         "missing",
     )
-    usual = column.where(lambda label: label.casefold() in USUAL_MISSING)
-    if (declared := absent & ~usual).any():
+    if (declared := absent & column.given()).any():
         findings.warn(
             f"{cells.place(declared)}: {counted(declared.sum(), 'rating')} with a declared missing "
             "code, left unrated."

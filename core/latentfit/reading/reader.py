@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
-from pydantic import ValidationError
 
-from latentfit.errors import SpecError, TableError
+from latentfit.errors import SpecError, TableError, parsed
 from latentfit.reading.archive import pack_folder
 from latentfit.reading.assembly import assemble
 from latentfit.reading.cells import Cells
@@ -54,7 +53,7 @@ def read_trials(
         "file_order": file_order,
         "sheet": sheet,
     }
-    options = _options(stated)
+    options = parsed(ReadOptions, stated)
     if not isinstance(source, Trials):
         loader = Loader(options, ReadLimits(), _TRIAL_ROLES)
         trials = assemble(_load(source, loader), options, loader.findings)
@@ -99,15 +98,8 @@ def header_of(
     content: bytes, filename: str, limits: ReadLimits, sheet: str | None = None
 ) -> list[str]:
     """The names of a file's columns. For an archive, those of all its files."""
-    loader = Loader(_options({"sheet": sheet}), limits, ())
+    loader = Loader(parsed(ReadOptions, {"sheet": sheet}), limits, ())
     return loader.column_names(content, filename)
-
-
-def _options(stated: Mapping[str, object]) -> ReadOptions:
-    try:
-        return ReadOptions.model_validate(stated)
-    except ValidationError as error:
-        raise SpecError.from_validation(error) from error
 
 
 def _scores_loader(limits: ReadLimits, participant_column: str | None) -> Loader:
@@ -115,7 +107,7 @@ def _scores_loader(limits: ReadLimits, participant_column: str | None) -> Loader
     columns = {role: "" for role in ROLES if role not in KEYS}
     if participant_column:
         columns["participant"] = participant_column
-    return Loader(_options({"columns": columns}), limits, ("participant",))
+    return Loader(parsed(ReadOptions, {"columns": columns}), limits, ("participant",))
 
 
 def _load(source: Source, loader: Loader) -> Cells:

@@ -110,7 +110,7 @@ class Loader:
             try:
                 yield path, self._grid(member, path), True
             except NoTableError as error:
-                self.findings.warn(f"{error} It was left out.")
+                self.findings.warn(f"{error} It was left out.", kind="no table")
             except TableError as error:
                 self.findings.problems += error.problems
 
@@ -219,5 +219,4 @@ def _column_of(name: str, series: pd.Series) -> Column:
         texts = map(as_text, series.to_numpy(object))
         codes = np.fromiter((positions.setdefault(t, len(positions)) for t in texts), np.int32)
         labels = list(positions)
-    codes = np.where(absent, len(labels), codes).astype(np.int32)
-    return Column.merged(name, codes, [*labels, ""])
+    return Column.merged(name, np.where(absent, len(labels), codes).astype(np.int32), [*labels, ""])

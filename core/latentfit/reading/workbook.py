@@ -13,7 +13,7 @@ from latentfit.errors import InputError, LimitError, Problem, TableError
 from latentfit.reading.archive import blocks_of
 from latentfit.reading.cells import as_text
 from latentfit.reading.columns import roles_among
-from latentfit.reading.findings import Findings, counted, named, quoted
+from latentfit.reading.findings import Findings, named, quoted
 from latentfit.reading.grid import (
     HEAD_ROWS,
     Grid,
@@ -29,6 +29,7 @@ from latentfit.reading.options import ReadLimits, ReadOptions
 
 _COLUMN_LETTERS = re.compile(rb"""r=["']([A-Za-z]{1,7})[0-9]""")
 _ROW_NUMBER = re.compile(rb"""r=["'][A-Za-z]{1,7}([0-9]{1,12})""")
+_ERROR_CELL = re.compile(rb'r="([A-Z]{1,3}[0-9]{1,7})"(?: s="[0-9]{1,9}")? t="e"')
 _BYTES_PER_CELL = 32
 
 
@@ -43,12 +44,13 @@ def check_workbook(
 
     It allocates a sheet's whole rectangle, so one stray far cell could end the process.
     """
-    errors = 0
+    errors: dict[str, None] = {}
     for member in archive.infolist():
         rows, columns, rest = 0, 0, b""
         for block in blocks_of(archive, member, name):
-            errors += block.count(b' t="e"')
-            block, rest = rest + block, block[-32:]
+            block, rest = rest + block, block[-64:]
+            if b't="e"' in block:
+                errors |= dict.fromkeys(cell.decode() for cell in _ERROR_CELL.findall(block))
             rows = max([rows, *map(int, set(_ROW_NUMBER.findall(block)))])
             columns = max([columns, *map(_column_number, set(_COLUMN_LETTERS.findall(block)))])
             if rows * columns * _BYTES_PER_CELL > max(limits.max_unpacked_bytes, 1 << 26):
@@ -58,9 +60,8 @@ def check_workbook(
                     "(max_unpacked_bytes). Delete stray cells, or save it as CSV."
                 )
     if errors:
-        findings.warn(
-            f"{name}: {counted(errors, 'cell')} with an error such as #N/A read as empty."
-        )
+        message = f"{name}: cells with an error such as #N/A were read as empty: {named(errors)}."
+        findings.warn(message, kind="error cells")
 
 
 def _column_number(letters: bytes) -> int:
@@ -113,7 +114,9 @@ def _choose_sheet(
         raise _ask_for_sheet(f"{name} has several sheets that could be meant: {named(suited)}")
     chosen = suited[0] if suited else max(roles, key=lambda title: len(roles[title]))
     if others := [title for title in roles if title != chosen]:
-        findings.warn(f"{name}: read the sheet {quoted(chosen)}, and left out {named(others)}.")
+        findings.warn(
+            f"{name}: read the sheet {quoted(chosen)}, and left out {named(others)}.", kind="sheet"
+        )
     return chosen
 
 
