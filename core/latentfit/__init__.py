@@ -1,1 +1,66 @@
-"""Fit learning models to trial-by-trial expectancy ratings."""
+"""Fit learning models to trial-by-trial expectancy ratings.
+
+The names here, `latentfit.figures` and `latentfit.testing` are the public interface.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from latentfit.errors import InputError as InputError
+    from latentfit.errors import LatentfitError as LatentfitError
+    from latentfit.library import calibrate as calibrate
+    from latentfit.library import cross_validate as cross_validate
+    from latentfit.library import dry_run as dry_run
+    from latentfit.library import fit as fit
+    from latentfit.library import measures as measures
+    from latentfit.library import predict as predict
+    from latentfit.library import recover as recover
+    from latentfit.library import relate as relate
+    from latentfit.models.base import Model as Model
+    from latentfit.parameters import LOG as LOG
+    from latentfit.parameters import LOGIT as LOGIT
+    from latentfit.parameters import Parameter as Parameter
+    from latentfit.prediction import Prediction as Prediction
+    from latentfit.reading import read_trials as read_trials
+    from latentfit.result import Result as Result
+    from latentfit.series import Series as Series
+    from latentfit.simulation.people import simulate as simulate
+    from latentfit.trials import Trials as Trials
+
+# Loaded on first use, so that a worker or `latentfit --help` pays only for what it needs.
+_HOMES = {
+    "InputError": "errors",
+    "LatentfitError": "errors",
+    "calibrate": "library",
+    "cross_validate": "library",
+    "dry_run": "library",
+    "fit": "library",
+    "measures": "library",
+    "predict": "library",
+    "recover": "library",
+    "relate": "library",
+    "Model": "models.base",
+    "LOG": "parameters",
+    "LOGIT": "parameters",
+    "Parameter": "parameters",
+    "Prediction": "prediction",
+    "read_trials": "reading",
+    "Result": "result",
+    "Series": "series",
+    "simulate": "simulation.people",
+    "Trials": "trials",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "figures":
+        return import_module("latentfit.figures")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'latentfit' has no attribute {name!r}")
+    return getattr(import_module(f"latentfit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+
+Settings = TypeVar("Settings", bound=BaseModel)
 
 
 class LatentfitError(Exception):
@@ -34,10 +36,6 @@ class InputError(LatentfitError, ValueError):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.problems,)
 
-    @classmethod
-    def from_validation(cls, error: ValidationError) -> Self:
-        return cls(validation_problems(error.errors()))
-
 
 class TableError(InputError):
     """A table that cannot be read, or that does not suit what was asked of it."""
@@ -51,6 +49,14 @@ class LimitError(InputError):
     """Input past a stated limit."""
 
 
+def parsed(kind: type[Settings], given: Any) -> Settings:
+    """Validate a user's settings, raising a SpecError that names each field at fault."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise SpecError(validation_problems(error.errors())) from None
+
+
 def validation_problems(details: Iterable[Any]) -> list[Problem]:
     """Turn pydantic's error details into problems that name their field."""
     problems = []
@@ -59,3 +65,8 @@ def validation_problems(details: Iterable[Any]) -> list[Problem]:
         message = detail["msg"].removeprefix("Value error, ")
         problems.append(Problem(f"{field}: {message}" if field else message, field=field or None))
     return problems
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error as the cause of a failed fit or job."""
+    return str(error) if isinstance(error, LatentfitError) else repr(error)

@@ -1,6 +1,7 @@
 """What a model expects on each row of a series."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from latentfit.arrays import Floats, Ints
 
@@ -16,3 +17,8 @@ class Prediction:
     sd: Floats | None = None
     state: Ints | None = None
     """The active state, numbered from 1 in order of creation."""
+
+    def columns(self) -> dict[str, Any]:
+        """The arrays that users see, under their column names."""
+        named = {"prediction": self.expectancy, "sd": self.sd, "state": self.state}
+        return {name: values for name, values in named.items() if values is not None}

@@ -20,10 +20,15 @@ class Selection(BaseModel):
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """The selected rows. A name that the table lacks is refused: it is probably a typo."""
         require_known(self.exclude, table["participant"].unique(), "exclude", "participant")
+        for column, wanted in (("cue", self.cues), ("session", self.sessions)):
+            require_known(wanted or (), table[column].unique(), f"{column}s", column)
+        return self.apply_to_part(table)
+
+    def apply_to_part(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The selected rows of a table that may hold only some of the study's names."""
         keep = ~table["participant"].isin(list(self.exclude))
         for column, wanted in (("cue", self.cues), ("session", self.sessions)):
             if wanted is not None:
-                require_known(wanted, table[column].unique(), f"{column}s", column)
                 keep &= table[column].isin(wanted)
         return table[keep]
 

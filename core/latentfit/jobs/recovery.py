@@ -1,0 +1,175 @@
+"""Recovery: simulate from each model, fit every model, and see what comes back."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from latentfit.analysis.comparison import SERIES, comparable_bics
+from latentfit.analysis.recovery_tables import recovery_tables
+from latentfit.errors import LatentfitError, TableError
+from latentfit.fitting.outcome import Point
+from latentfit.fitting.request import FitRequest, random_stream
+from latentfit.jobs.fits import FitRecord, PlannedFit, estimates_by_key, fit_request, plan_unit
+from latentfit.jobs.fitted import FittedPart, FittedUnit
+from latentfit.jobs.kind import JobKind, Tables
+from latentfit.jobs.spec import ModelSpec
+from latentfit.models.registry import get_model
+from latentfit.parameters import Parameter
+from latentfit.selection import Selection
+from latentfit.simulation.people import draw_within, task_trials
+from latentfit.units import Unit, split
+
+MAX_TASK_SCHEDULES = 100
+
+
+class Recovery(JobKind):
+    derives = True
+
+    def observed(self) -> list[PlannedFit]:
+        return [] if self.spec.generators == "ranges" else super().observed()
+
+    @cached_property
+    def schedules(self) -> list[Unit]:
+        """The outcomes, and the pattern of missing ratings, on which people are simulated."""
+        spec = self.spec
+        if spec.task is None:
+            units = [u for u in self.units if u.participant not in spec.exclude]
+        else:
+            models = [get_model(entry.name) for entry in spec.models]
+            trials = task_trials(spec.task, min(spec.n_simulations, MAX_TASK_SCHEDULES), spec.seed)
+            if self.trials:
+                trials = replace(trials, levels=self.trials.levels)
+            one_cue = spec.task == "reversal" and not any(model.all_cues for model in models)
+            units = split(trials, models, cues=["reversal"] if one_cue else None)
+        if not (rated := [unit for unit in units if unit.series.n_ratings]):
+            raise TableError("No series with ratings is left to simulate on.")
+        return rated
+
+    def derived_outlook(self) -> tuple[list[Unit], float]:
+        simulations = self.spec.n_simulations * len(self.spec.models)
+        return self.schedules, simulations / len(self.schedules)
+
+    def derived(self, observed: Sequence[FitRecord]) -> Iterator[PlannedFit]:
+        spec = self.spec
+        included = [record for record in observed if record.participant not in spec.exclude]
+        order = random_stream(spec.seed, "schedules").permutation(len(self.schedules))
+        for entry in spec.models:
+            fitted = [record for record in included if record.model == entry.title]
+            autocorrelations = self._autocorrelations(entry, fitted)
+            for number in range(spec.n_simulations):
+                rng = random_stream(spec.seed, "recovery", entry.title, number)
+                unit = self.schedules[order[number % len(order)]]
+                person = self._person(entry, unit, fitted, rng)
+                correlation = autocorrelations.get(unit.key)
+                if correlation is None:
+                    correlation = float(rng.choice(list(autocorrelations.values())))
+                yield from plan_unit(
+                    spec,
+                    person.simulate(correlation, rng),
+                    generator=entry.title,
+                    simulation=number,
+                    truth={part.unit.cue: part.parameters for part in person.parts},
+                    single_state=_never_leaves_first_state(person),
+                )
+
+    def summarise(self, observed: Sequence[FitRecord], derived: Sequence[FitRecord]) -> Tables:
+        simulations = defaultdict(list)
+        for record in derived:
+            simulations[record.tag["generator"], record.tag["simulation"]].append(record)
+        fixed = {entry.title: entry.fixed for entry in self.spec.models}
+
+        bics: list[tuple[Any, ...]] = []
+        points: list[tuple[Any, ...]] = []
+        for (generator, number), records in simulations.items():
+            tag = records[0].tag
+            for key, by_model in comparable_bics(records).items():
+                bics += [
+                    (*key, generator, number, tag["single_state"], fitted, bic)
+                    for fitted, bic in by_model.items()
+                ]
+                points += [
+                    (*key, generator, number, name, true, record.estimate.parameters[name])
+                    for record in records
+                    if record.model == generator and record.estimate
+                    for name, true in tag["truth"][record.cue].items()
+                    if name not in fixed[generator]
+                ]
+        return {
+            "recovery_simulations": pd.DataFrame(
+                bics, columns=[*SERIES, "generator", "simulation", "single_state", "fitted", "bic"]
+            ),
+            "recovery_points": pd.DataFrame(
+                points, columns=[*SERIES, "model", "simulation", "parameter", "true", "recovered"]
+            ),
+        }
+
+    @staticmethod
+    def select(stored: Mapping[str, pd.DataFrame], selection: Selection) -> Tables:
+        simulations = selection.apply_to_part(stored["recovery_simulations"])
+        points = selection.apply_to_part(stored["recovery_points"])
+        return {
+            **recovery_tables(simulations, points),
+            "recovery_simulations": simulations,
+            "recovery_points": points,
+        }
+
+    def _autocorrelations(
+        self, entry: ModelSpec, fitted: Sequence[FitRecord]
+    ) -> dict[tuple[str, str, str], float]:
+        if self.spec.noise == "independent" or self.spec.autocorrelation is not None:
+            return {unit.key: self.spec.autocorrelation or 0.0 for unit in self.schedules}
+        estimates = estimates_by_key(fitted)
+        people = (FittedUnit.find(self.spec, entry, unit, estimates) for unit in self.units)
+        return {person.unit.key: person.autocorrelation() for person in people if person}
+
+    def _person(
+        self, entry: ModelSpec, unit: Unit, fitted: Sequence[FitRecord], rng: np.random.Generator
+    ) -> FittedUnit:
+        parts = []
+        for part, positions in unit.parts(get_model(entry.name)):
+            request = fit_request(self.spec, entry, part.series)
+            if self.spec.generators == "ranges":
+                ranges = {**entry.bounds, **self.spec.ranges.get(entry.title, {})}
+                drawn = draw_within(request.free, ranges, rng)
+            else:
+                drawn = self._draw_like(request, _pool(entry, fitted, part.cue), rng)
+            truth = request.point(request.free_values(drawn))
+            parts.append(FittedPart.of(self.spec, entry, part, positions, truth))
+        return FittedUnit(unit, parts)
+
+    def _draw_like(self, request: FitRequest, pool: list[Point], rng: np.random.Generator) -> Point:
+        if self.spec.generators == "resample":
+            return pool[rng.integers(len(pool))]
+        return {
+            p.name: _truncated_normal(p, [point[p.name] for point in pool], rng)
+            for p in request.free
+        }
+
+
+def _pool(entry: ModelSpec, fitted: Sequence[FitRecord], cue: str) -> list[Point]:
+    """The fitted vectors of this cue: people learn a stable cue and a reversing one differently."""
+    found = [(record.cue, record.estimate.parameters) for record in fitted if record.estimate]
+    if not found:
+        raise LatentfitError(f"No fit of {entry.title} is left to draw parameters from.")
+    return [point for its_cue, point in found if its_cue == cue] or [point for _, point in found]
+
+
+def _truncated_normal(parameter: Parameter, values: list[float], rng: np.random.Generator) -> float:
+    if np.ptp(values) == 0:
+        return values[0]
+    mean, sd = np.mean(values), np.std(values, ddof=1)
+    low, high = (np.array(parameter.bounds) - mean) / sd
+    drawn = stats.truncnorm.ppf(rng.random(), low, high, loc=mean, scale=sd)
+    return float(np.clip(drawn, *parameter.bounds))
+
+
+def _never_leaves_first_state(person: FittedUnit) -> bool | None:
+    if not person.parts[0].request.model.creates_states:
+        return None
+    return all(np.all(part.prediction.state == 1) for part in person.parts)

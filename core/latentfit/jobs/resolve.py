@@ -1,0 +1,121 @@
+"""Checks a job's settings against the registry, and settles what they leave open."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from latentfit.errors import Problem, SpecError
+from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.models.registry import get_model
+from latentfit.parameters import Parameter
+from latentfit.responses import RESPONSES
+from latentfit.selection import require_known
+
+
+def resolve(spec: JobSpec, *, has_data: bool = True) -> JobSpec:
+    titles = [entry.title for entry in spec.models]
+    if repeated := [title for title in titles if titles.count(title) > 1]:
+        message = f"{repeated[0]!r} is given twice. Give each variant its own label."
+        raise SpecError(message, field="models")
+    if spec.join_sessions and spec.sessions:
+        raise SpecError("join_sessions already says which sessions to use.", field="sessions")
+    if spec.join_sessions and len(set(spec.join_sessions)) < len(spec.join_sessions):
+        raise SpecError("a session is given twice.", field="join_sessions")
+    if not has_data and spec.task is None:
+        message = "a job needs a table of trials. Only a recovery on a built-in task does not."
+        raise SpecError(message, field="dataset_id")
+
+    settled: dict[str, Any] = {"response": _response(spec)}
+    if spec.kind == "recovery":
+        settled |= _recovery_settings(spec, has_data)
+    if spec.kind == "calibration":
+        settled |= _calibration_settings(spec)
+    spec = spec.model_copy(update=settled)
+
+    require_known(spec.ranges, titles, "ranges", "model")
+    if problems := [p for entry in spec.models for p in _model_problems(spec, entry)]:
+        raise SpecError(problems)
+    return spec
+
+
+def _response(spec: JobSpec) -> str:
+    models = [get_model(entry.name) for entry in spec.models]
+    own = {model.responses[0] for model in models}
+    if spec.response is None and len(own) > 1:
+        raise SpecError(
+            "these models have different responses of their own, whose likelihoods cannot be "
+            "compared. Name one for all (--response gaussian); it changes the beta models' BICs.",
+            field="response",
+        )
+    response = spec.response or own.pop()
+    for model in models:
+        if response not in model.responses:
+            raise SpecError(f"{model.name} has no {response} response.", field="response")
+    return response
+
+
+def _recovery_settings(spec: JobSpec, has_data: bool) -> dict[str, Any]:
+    generators = spec.generators or ("ranges" if spec.ranges or not has_data else "normal")
+    noise = spec.noise or ("independent" if spec.autocorrelation is None else "correlated")
+    if generators != "ranges" and (spec.ranges or not has_data):
+        message = f"{generators!r} draws from fits to a table, and takes no ranges."
+        raise SpecError(message, field="generators")
+    if noise == "independent" and spec.autocorrelation is not None:
+        raise SpecError("independent noise has none.", field="autocorrelation")
+    if noise == "correlated" and spec.autocorrelation is None and generators == "ranges":
+        message = "state it: without fits there are no residuals to take it from."
+        raise SpecError(message, field="autocorrelation")
+    return {"generators": generators, "noise": noise, "simulations": spec.n_simulations}
+
+
+def _calibration_settings(spec: JobSpec) -> dict[str, Any]:
+    entries = {entry.title: entry for entry in spec.models}
+
+    def pick(stated: str | None, field: str, usual: str, taken: str | None) -> str:
+        options = [title for title in entries if title != taken]
+        if not options:
+            raise SpecError("calibration needs two models: a null and a rival.", field="models")
+        require_known([] if stated is None else [stated], options, field, "other model")
+        return stated or (usual if usual in options else options[0])
+
+    usual_rival = "n-state" if "n-state" in entries and spec.null_model is None else None
+    null = pick(spec.null_model, "null_model", "one-state", spec.rival_model or usual_rival)
+    rival = pick(spec.rival_model, "rival_model", "n-state", null)
+    return {
+        "models": [entries[null], entries[rival]],
+        "null_model": null,
+        "rival_model": rival,
+        "simulations": spec.n_simulations,
+    }
+
+
+def _model_problems(spec: JobSpec, entry: ModelSpec) -> Iterator[Problem]:
+    declared = get_model(entry.name).parameters + RESPONSES[str(spec.response)].parameters
+    parameters = {parameter.name: parameter for parameter in declared}
+    stated: dict[str, Mapping[str, tuple[float, ...]]] = {
+        f"models.{entry.title}.fixed": {name: (value,) for name, value in entry.fixed.items()},
+        f"models.{entry.title}.bounds": entry.bounds,
+        f"ranges.{entry.title}": spec.ranges.get(entry.title, {}),
+    }
+    for group, values in stated.items():
+        for name, numbers in values.items():
+            if name not in parameters:
+                fault = f"{entry.name} has no such parameter. It has {', '.join(parameters)}."
+            elif len(numbers) == 2 and name in entry.fixed:
+                fault = "it is also fixed. Give one or the other."
+            else:
+                fault = _fault(parameters[name], numbers, may_be_equal=group.startswith("ranges"))
+            if fault:
+                yield Problem(f"{group}.{name}: {fault}", field=f"{group}.{name}")
+    if not spec.search and spec.restarts_of(entry) == 0 and set(parameters) - set(entry.fixed):
+        message = f"restarts: with no search and no restarts, nothing would fit {entry.title}."
+        yield Problem(message, field="restarts")
+
+
+def _fault(parameter: Parameter, numbers: tuple[float, ...], may_be_equal: bool) -> str:
+    if not all(parameter.allows(number) for number in numbers):
+        return f"{parameter.describe_limits()}."
+    if len(numbers) == 2 and numbers[0] > numbers[1]:
+        return "the lower bound must come first."
+    if len(numbers) == 2 and numbers[0] == numbers[1] and not may_be_equal:
+        return "the bounds are equal. To hold a parameter at one value, fix it."
+    return ""

@@ -1,0 +1,117 @@
+"""Simulated people on a built-in task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentfit.errors import SpecError
+from latentfit.fitting.request import random_stream
+from latentfit.models.base import Model, checked_values
+from latentfit.models.registry import get_model
+from latentfit.parameters import Cube, Parameter
+from latentfit.reading import read_trials
+from latentfit.responses import RESPONSES, Response
+from latentfit.selection import require_known
+from latentfit.simulation.noise import autoregressive_noise
+from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
+from latentfit.trials import Trials
+from latentfit.units import split
+
+TASKS = ("reversal", "conditioning")
+DEFAULT_SIGMA = 0.1
+MAX_PARTICIPANTS = 100_000
+
+
+def simulate(
+    task: str,
+    model: str,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    participants: int = 1,
+    seed: int = 0,
+    response: str | None = None,
+    autocorrelation: float = 0.0,
+    contingency: int = 75,
+    experiment: int = 3,
+) -> pd.DataFrame:
+    """A trial table of simulated people, with their true parameters as `true_*` covariates.
+
+    A parameter that is not given takes the model's preset or, without one, is drawn per person
+    from its typical range. `sigma` is 0.1 unless given, and 0 gives noise-free ratings.
+    `contingency` (60, 75 or 90) and `experiment` (1 to 3) shape the reversal task.
+    """
+    learner = get_model(model)
+    require_known([response] if response else [], learner.responses, "response", "response")
+    scatter = RESPONSES[response or learner.responses[0]]
+    if not 1 <= participants <= MAX_PARTICIPANTS:
+        raise SpecError(f"must lie between 1 and {MAX_PARTICIPANTS:,}.", field="participants")
+    if not -1 < autocorrelation < 1:
+        raise SpecError("must lie between -1 and 1.", field="autocorrelation")
+
+    trials = task_trials(task, participants, seed, contingency, experiment)
+    table = trials.table
+    truths = {
+        person: _person(learner, scatter, parameters or {}, random_stream(seed, "truth", person))
+        for person in table["participant"].unique()
+    }
+    ratings = np.full(len(table), np.nan)
+    for unit in split(trials, [learner]):
+        truth, series = truths[unit.participant], unit.series
+        if truth.get("sigma") == 0:
+            expectancy = learner.predict(truth, series).expectancy
+            ratings[unit.rows] = np.where(series.rated, expectancy, np.nan)
+        else:
+            rng = random_stream(seed, "noise", unit.key)
+            noise = autoregressive_noise(series.rated, autocorrelation, rng)
+            ratings[unit.rows] = learner.simulate(truth, series, scatter, noise).ratings
+
+    layout = ["participant", "phase", "cue", "trial", "state", "outcome"]
+    used = [column for column in layout if (table[column] != "").any()]
+    people = table[used].astype({"participant": str, "cue": str, "trial": int, "outcome": "Int64"})
+    true_values = pd.DataFrame.from_dict(truths, orient="index").add_prefix("true_")
+    return people.assign(rating=ratings).join(true_values, on="participant")
+
+
+def task_trials(
+    task: str, participants: int, seed: int, contingency: int = 75, experiment: int = 3
+) -> Trials:
+    """A schedule per person. The ratings only mark where one is asked for."""
+    require_known([task], TASKS, "task", "task")
+    schedules = []
+    for number in range(1, participants + 1):
+        rng = random_stream(seed, "schedule", number)
+        if task == "reversal":
+            schedule = reversal_schedule(rng, contingency, experiment)
+        else:
+            schedule = conditioning_schedule(rng)
+        rating = np.where(schedule.pop("rated"), 0.5, np.nan)
+        schedules.append(schedule.assign(participant=f"p{number:03}", rating=rating))
+    return read_trials(pd.concat(schedules, ignore_index=True))
+
+
+def draw_within(
+    parameters: tuple[Parameter, ...],
+    ranges: Mapping[str, tuple[float, float]],
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """Uniform on each parameter's scale, in its stated range or else its typical one."""
+    spans = tuple(
+        Parameter(p.name, ranges.get(p.name) or p.typical or p.bounds, scale=p.scale)
+        for p in parameters
+    )
+    values = Cube(spans).to_values(rng.random(len(spans)))
+    return {p.name: value for p, value in zip(spans, values.tolist(), strict=True)}
+
+
+def _person(
+    model: Model, response: Response, given: Mapping[str, Any], rng: np.random.Generator
+) -> dict[str, Any]:
+    defaults = model.preset or draw_within(model.parameters, {}, rng)
+    truth = model.accept({**defaults, **given})
+    known = [*truth, *(p.name for p in model.parameters + response.parameters)]
+    require_known(given, known, "parameters", "parameter")
+    if response.parameters and given.get("sigma") == 0:
+        return {**truth, "sigma": 0.0}
+    return truth | checked_values(response.parameters, {"sigma": DEFAULT_SIGMA, **given})

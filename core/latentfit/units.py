@@ -1,0 +1,124 @@
+"""Cuts a trial table into the series that models are fitted to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from latentfit.arrays import Floats, Ints
+from latentfit.errors import TableError
+from latentfit.models.base import Model
+from latentfit.selection import require_known
+from latentfit.series import Series
+from latentfit.trials import BREAK, Trials
+
+ALL_CUES = "(all)"
+"""The cue of a fit that spans every cue."""
+INSERTED = -1
+"""The row of a break trial that stands between two joined sessions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """A labelled series: one cue of a session, or all its cues in their true order."""
+
+    participant: str
+    session: str
+    cue: str
+    series: Series
+    rows: Ints
+    """Where each row is in the table."""
+    scored_cues: tuple[tuple[int, str], ...] = ()
+    """The codes and names of the cues that a unit of all cues scores."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.participant, self.session, self.cue
+
+    def with_ratings(self, ratings: Floats) -> Self:
+        return replace(self, series=self.series.with_ratings(ratings))
+
+    def parts(self, model: Model) -> list[tuple["Unit", Ints]]:
+        """The series that the model fits here, each with its positions in this unit."""
+        if model.all_cues or not self.scored_cues:
+            return [(self, np.arange(len(self.series)))]
+        return list(self._by_cue())
+
+    def _by_cue(self) -> Iterator[tuple["Unit", Ints]]:
+        whole = self.series
+        for code, cue in self.scored_cues:
+            at = np.flatnonzero(whole.cues == code)
+            series = Series.of_one_cue(whole.outcomes[at], whole.ratings[at], whole.levels)
+            yield Unit(self.participant, self.session, cue, series, self.rows[at]), at
+
+
+def split(
+    trials: Trials,
+    models: Sequence[Model],
+    *,
+    participants: Sequence[str] | None = None,
+    sessions: Sequence[str] | None = None,
+    cues: Sequence[str] | None = None,
+    join_sessions: Sequence[str] | None = None,
+    session_breaks: int = 0,
+) -> list[Unit]:
+    """The smallest units on which all these models can be set against one another."""
+    table = trials.table
+    whole = [model.name for model in models if model.all_cues]
+    if whole and not trials.cue_order_known:
+        raise TableError(
+            f"{whole[0]} learns from all cues in their true order, but `trial` counts within each "
+            "cue, so that order is unknown. If the rows stand in their true order, read the table "
+            "with file_order (--file-order)."
+        )
+    require_known(participants or (), table["participant"].unique(), "participants", "participant")
+    require_known(sessions or (), table["session"].unique(), "sessions", "session")
+    require_known(join_sessions or (), table["session"].unique(), "join_sessions", "session")
+    require_known(cues or (), (cue for cue in table["cue"].unique() if cue != BREAK), "cues", "cue")
+
+    # One more row at the end, so that the index INSERTED reads a break.
+    cue_of = np.append(table["cue"].to_numpy(dtype=object), BREAK)
+    outcomes = np.append(table["outcome"].to_numpy(), 0.0)
+    ratings = np.append(table["rating"].to_numpy(), np.nan)
+
+    units: list[Unit] = []
+    for participant, session, rows in _recordings(table, join_sessions, session_breaks):
+        if participants is not None and participant not in participants:
+            continue
+        if sessions is not None and session not in sessions:
+            continue
+        names = [str(cue) for cue in pd.unique(cue_of[rows]) if cue != BREAK]
+        codes = pd.Index([*names, BREAK]).get_indexer(cue_of[rows]).astype(np.int64)
+        scored = tuple((i, cue) for i, cue in enumerate(names) if cues is None or cue in cues)
+        if not scored:
+            continue
+        kept = np.where(np.isin(codes, [code for code, _ in scored]), ratings[rows], np.nan)
+        series = Series(outcomes[rows], kept, codes, len(names), trials.levels)
+        unit = Unit(participant, session, ALL_CUES, series, rows, scored)
+        units += [unit] if whole else [part for part, _ in unit.parts(models[0])]
+    if not units:
+        raise TableError("No trials are left with these participants, sessions and cues.")
+    return units
+
+
+def _recordings(
+    table: pd.DataFrame, joined: Sequence[str] | None, breaks: int
+) -> Iterator[tuple[str, str, Ints]]:
+    keys = table[["participant", "session"]]
+    starts = np.flatnonzero((keys != keys.shift()).any(axis=1))
+    ends = [*starts[1:], len(table)]
+    people: dict[str, dict[str, Ints]] = {}
+    for (participant, session), start, end in zip(
+        keys.iloc[starts].to_numpy(), starts, ends, strict=True
+    ):
+        people.setdefault(participant, {})[session] = np.arange(start, end)
+
+    pause = np.full(breaks, INSERTED)
+    for participant, sessions in people.items():
+        if joined is None:
+            yield from ((participant, session, rows) for session, rows in sessions.items())
+        elif present := [session for session in joined if session in sessions]:
+            pieces = [piece for session in present for piece in (pause, sessions[session])]
+            yield participant, "+".join(present), np.concatenate(pieces[1:])
