@@ -1,0 +1,137 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+from sqlmodel import Session
+
+from latentfit.errors import LatentfitError, SpecError
+from latentfit_infra.settings import Settings
+
+SQLITE_FILE = "latentfit.sqlite3"
+SQLITE_PATIENCE_SECONDS = 120
+MIGRATION_LOCK = 0x1A7E47F1
+
+OUTAGES = (
+    sa.exc.OperationalError,
+    sa.exc.InterfaceError,
+    sa.exc.InternalError,
+    sa.exc.TimeoutError,
+)
+"""What is raised while the database is away, or after it has ended a stalled transaction."""
+
+
+class Now(FunctionElement[float]):
+    """The database's clock. Workers' own clocks may disagree."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    # Unlike clock_timestamp(), this is constant within a statement, so that indexes serve.
+    return "CAST(EXTRACT(EPOCH FROM statement_timestamp()) AS DOUBLE PRECISION)"
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.engine = _engine(settings)
+        self._writer = self.engine.execution_options(writes=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine, expire_on_commit=False) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction: committed at the end, or rolled back by an exception."""
+        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def migrate(self) -> None:
+        """Bring the schema up to date. Several processes may try at once."""
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        config = Config()
+        folder = Path(__file__).with_name("migrations")
+        config.set_main_option("script_location", str(folder).replace("%", "%%"))
+        try:
+            with self._writer.begin() as connection:
+                if connection.dialect.name == "postgresql":
+                    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+        except CommandError as error:
+            raise LatentfitError(
+                f"This database was written by a newer latentfit ({error}). Upgrade latentfit."
+            ) from error
+        except sa.exc.DatabaseError as error:
+            raise LatentfitError(
+                f"The database {self.engine.url} cannot be opened: {error.orig}"
+            ) from error
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _engine(settings: Settings) -> sa.Engine:
+    if settings.database_url is None:
+        settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return _sqlite(sa.URL.create("sqlite", database=str(settings.home / SQLITE_FILE)))
+    try:
+        url = sa.make_url(settings.database_url)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() == "sqlite":
+        return _sqlite(url)
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        message = "it must start with postgresql:// or sqlite:///."
+        raise SpecError(message, field="LATENTFIT_DATABASE_URL")
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        # A prepared statement's generic plan scans the whole of a table that has grown quickly.
+        connect_args={"connect_timeout": 10, "prepare_threshold": None},
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def limit_stalls(connection: Any, _: Any) -> None:
+        # A worker frozen in mid-transaction would otherwise hold its job's lock for ever.
+        patience = round(1000 * max(settings.lease_seconds, 10))
+        connection.execute(f"SET idle_in_transaction_session_timeout = {patience}")
+        connection.commit()
+
+    return engine
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(url, connect_args={"timeout": SQLITE_PATIENCE_SECONDS})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.isolation_level = None
+        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @sa.event.listens_for(engine, "begin")
+    def begin(connection: sa.Connection) -> None:
+        # A reader that turns into a writer fails at once if another wrote in between.
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine

@@ -1,0 +1,104 @@
+"""What each step's result does to its fit and job. The caller holds the job's lock."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from sqlmodel import Session, col, update
+
+from latentfit.fitting.outcome import Estimate, Restart
+from latentfit.fitting.procedure import Searched, restarts_needed
+from latentfit.fitting.request import FitRequest
+from latentfit.jobs.cost import restart_seconds
+from latentfit_infra.ledger.jobs import (
+    WHOLE_JOB,
+    NewFit,
+    add_fits,
+    add_tasks,
+    advance,
+    end,
+    set_status,
+    task_row,
+)
+from latentfit_infra.records import store_tables, unpack_request
+from latentfit_infra.tables import Fit, FitDetail, Job, Task
+
+# Short enough that a crash loses little, one fit spreads over many workers, and nobody waits.
+TASK_SECONDS = 6
+
+
+def store_search(
+    session: Session, job: Job, task: Task, request: FitRequest, searched: Searched
+) -> None:
+    total = restarts_needed(request)
+    if not total:
+        assert searched.estimate is not None
+        store_score(session, job, task, searched.estimate)
+        return
+    fit, detail = _fit(session, task), _detail(session, task)
+    detail.searched = searched.model_dump()
+    if searched.estimate:
+        fit.estimate = searched.estimate.model_dump()
+        set_status(job, fit, "provisional")
+    each = restart_seconds(request)
+    size = max(1, round(TASK_SECONDS / each))
+    batches = [(first, min(size, total - first)) for first in range(0, total, size)]
+    rows = [
+        task_row(job, fit.number, "restarts", count * each, first_restart=first, restarts=count)
+        for first, count in batches
+    ]
+    add_tasks(session, rows)
+
+
+def store_restarts(session: Session, job: Job, task: Task, restarts: Sequence[Restart]) -> None:
+    fit, detail = _fit(session, task), _detail(session, task)
+    runs = [*detail.restarts, *(restart.model_dump() for restart in restarts)]
+    detail.restarts = sorted(runs, key=lambda run: run["number"])
+    fit.restarts_done = len(runs)
+    if len(runs) == unpack_request(detail.request).restarts:
+        add_tasks(session, [task_row(job, fit.number, "score", cost=0)])
+
+
+def store_score(session: Session, job: Job, task: Task, estimate: Estimate) -> None:
+    fit = _fit(session, task)
+    fit.estimate = estimate.model_dump()
+    set_status(job, fit, "final")
+    advance(session, job)
+
+
+def store_derived(session: Session, job: Job, fits: Sequence[NewFit]) -> None:
+    add_fits(session, job, fits)
+    job.phase, job.fits_to_derive, job.cost_to_derive = "derived", 0, 0
+    advance(session, job)
+
+
+def store_conclusion(session: Session, job: Job, tables: Mapping[str, pd.DataFrame]) -> None:
+    store_tables(session, job.id, tables)
+    end(job, "succeeded")
+
+
+def store_failure(session: Session, job: Job, task: Task, cause: str) -> None:
+    """A fit fails whole rather than lose a batch of restarts: its numbers must not hang on luck.
+
+    An error within one restart never gets here. It is kept as that restart's result.
+    """
+    if task.fit_number == WHOLE_JOB:
+        end(job, "failed", cause)
+        return
+    siblings = update(Task).where(
+        col(Task.job_id) == job.id,
+        col(Task.fit_number) == task.fit_number,
+        col(Task.state) != "done",
+    )
+    session.exec(siblings.values(state="failed"))
+    fit = _fit(session, task)
+    fit.note = cause
+    set_status(job, fit, "failed")
+    advance(session, job)
+
+
+def _fit(session: Session, task: Task) -> Fit:
+    return session.get_one(Fit, (task.job_id, task.fit_number))
+
+
+def _detail(session: Session, task: Task) -> FitDetail:
+    return session.get_one(FitDetail, (task.job_id, task.fit_number))

@@ -1,0 +1,48 @@
+"""Settings, read from LATENTFIT_* environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from latentfit.errors import Problem, SpecError
+
+MEGABYTE = 2**20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LATENTFIT_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default_factory=lambda: user_data_path("latentfit", appauthor=False))
+    database_url: str | None = None
+    broker_url: str | None = None
+
+    require_tokens: bool = False
+    allowed_hosts: Annotated[list[str], NoDecode] = []
+
+    lease_seconds: PositiveFloat = 30
+    max_attempts: PositiveInt = 3
+
+    max_upload_mb: PositiveFloat = 200
+    max_unpacked_mb: PositiveFloat = 1000
+    max_rows: PositiveInt = 5_000_000
+    max_fits: PositiveInt = 250_000
+    max_restarts: PositiveInt = 1000
+    max_requests_per_minute: PositiveInt = 6000
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return value.replace(",", " ").lower().split() if isinstance(value, str) else value
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            raise SpecError(
+                Problem(f"LATENTFIT_{str(detail['loc'][0]).upper()}: {detail['msg']}")
+                for detail in error.errors()
+            ) from None

@@ -1,0 +1,79 @@
+"""Celery delivers task ids. It promises nothing more: the ledger does the rest."""
+
+from typing import Any
+
+from celery import Celery, signals
+
+from latentfit.fitting.request import digest
+from latentfit_infra.database import Database
+from latentfit_infra.ledger.versions import installed_versions
+from latentfit_infra.logs import configure_logs
+from latentfit_infra.settings import Settings
+from latentfit_worker.runner import Runner
+
+RUN_TASK = "latentfit.run"
+
+_runner: Runner | None = None
+
+
+def celery_app(settings: Settings) -> Celery:
+    app = Celery("latentfit", broker=settings.broker_url)
+    app.conf.update(
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        # Together: a worker holds no message that it is not running.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_proc_alive_timeout=120,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_connect_timeout": 5},
+    )
+    app.task(name=RUN_TASK)(_run)
+    return app
+
+
+def own_queue() -> str:
+    """Workers with the same models and versions share a queue, and get only what they can run."""
+    return f"latentfit.{digest(installed_versions())[:12]}"
+
+
+def run_worker(settings: Settings, concurrency: int) -> int:
+    """Serve until SIGTERM, then finish the running tasks. Returns the exit code."""
+    signals.setup_logging.connect(_set_up_logs)
+    worker = celery_app(settings).Worker(
+        concurrency=concurrency,
+        queues=[own_queue()],
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)
+
+
+def _run(task_id: int) -> None:
+    assert _runner is not None
+    _runner.run(task_id)
+
+
+def _set_up_logs(**_: Any) -> None:
+    configure_logs(service=True)
+
+
+def _start_runner(**_: Any) -> None:
+    global _runner
+    _runner = Runner(Database(Settings.load()), own_queue())
+
+
+def _close_runner(**_: Any) -> None:
+    if _runner:
+        _runner.close()
+
+
+signals.worker_process_init.connect(_start_runner)
+signals.worker_process_shutdown.connect(_close_runner)

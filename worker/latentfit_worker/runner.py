@@ -1,0 +1,106 @@
+"""One worker process: claim, run, store. Celery and the embedded pool both use it."""
+
+import os
+import socket
+import threading
+import time
+
+import structlog
+import tenacity
+from threadpoolctl import threadpool_limits
+
+from latentfit.errors import describe_failure
+from latentfit_infra.database import OUTAGES, Database
+from latentfit_infra.ledger import leases
+from latentfit_infra.ledger.leases import LeaseLost
+from latentfit_infra.ledger.versions import installed_versions
+from latentfit_infra.tables import Task, Worker, new_id
+from latentfit_worker.steps import Store, perform
+
+log = structlog.get_logger("latentfit.worker")
+
+# This is how soon a cancelled task stops.
+HEARTBEAT_SECONDS = 2.0
+
+through_outages = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(OUTAGES),
+    wait=tenacity.wait_exponential(multiplier=0.1, max=2),
+    stop=tenacity.stop_after_delay(120),
+    reraise=True,
+)
+
+
+class Runner:
+    def __init__(
+        self,
+        database: Database,
+        pool: str,
+        *,
+        worker_id: str | None = None,
+        only_job_id: str | None = None,
+    ) -> None:
+        self.database = database
+        self.worker = Worker(
+            id=worker_id or new_id(),
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            pool=pool,
+            offers=installed_versions(),
+            only_job_id=only_job_id,
+        )
+        self.stopping = False
+        """Set it to drop the running task at its next checkpoint."""
+        self._task: Task | None = None
+        self._lost: Task | None = None
+        self._closed = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        threadpool_limits(1)
+        self._heart.start()
+
+    def run(self, task_id: int) -> None:
+        task = self._task = through_outages(leases.claim)(self.database, task_id, self.worker)
+        if task is None:
+            return
+        context = log.bind(job=task.job_id, task=task.id, step=task.step, attempt=task.attempt)
+        began = time.perf_counter()
+        try:
+            store = through_outages(perform)(self.database, task, self._checkpoint)
+            seconds = time.perf_counter() - began
+            self._store(task, store, seconds)
+            context.info("task done", seconds=round(seconds, 3))
+        except LeaseLost:
+            context.info("task dropped")
+        except OUTAGES:
+            context.exception("The database stayed away. The task will be run again.")
+        except Exception as error:
+            context.info("task failed", exc_info=True)
+            through_outages(leases.fail)(self.database, task, describe_failure(error))
+        finally:
+            self._task = None
+
+    def close(self) -> None:
+        self._closed.set()
+        self._heart.join()
+        leases.retire(self.database, self.worker.id)
+        self.database.close()
+
+    @through_outages
+    def _store(self, task: Task, store: Store, seconds: float) -> None:
+        with leases.finishing(self.database, task, seconds) as (session, job):
+            store(session, job)
+
+    def _checkpoint(self) -> None:
+        if self.stopping or self._lost is self._task:
+            raise LeaseLost
+
+    def _beat(self) -> None:
+        pause = min(HEARTBEAT_SECONDS, self.database.settings.lease_seconds / 4)
+        while True:
+            task = self._task
+            try:
+                if not leases.renew(self.database, self.worker, task):
+                    self._lost = task
+            except OUTAGES as error:
+                log.warning("The database does not answer.", error=str(error))
+            if self._closed.wait(pause):
+                return
