@@ -118,8 +118,7 @@ class Result:
         if set(chosen.exclude) - set(series["participant"]):
             people = self.trials.table["participant"].unique() if self.trials else ()
             require_known(chosen.exclude, people, "exclude", "participant")
-        exclusions = {**self.selection.exclude, **chosen.exclude}
-        return replace(self, selection=chosen.model_copy(update={"exclude": exclusions}))
+        return replace(self, selection=chosen.also_excluding(self.selection.exclude))
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write every table as CSV, and the report."""

@@ -1,6 +1,6 @@
 """Which part of a study an analysis looks at."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +16,17 @@ class Selection(BaseModel):
     cues: list[str] | None = Field(None, description="The cues to keep. Null keeps all.")
     sessions: list[str] | None = Field(None, description="The sessions to keep. Null keeps all.")
     exclude: dict[str, str] = Field({}, description="Excluded participants, each with a reason.")
+
+    def also_excluding(self, exclusions: Mapping[str, str]) -> "Selection":
+        return self.model_copy(update={"exclude": {**exclusions, **self.exclude}})
+
+    def notes(self) -> list[str]:
+        """What is left out, in words."""
+        kept = (("cues", self.cues), ("sessions", self.sessions))
+        return [
+            *(f"Only these {noun}: {listed(names)}." for noun, names in kept if names is not None),
+            *(f"Excluded {name!r}: {reason}" for name, reason in self.exclude.items()),
+        ]
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """The selected rows. A name that the table lacks is refused: it is probably a typo."""

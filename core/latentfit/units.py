@@ -90,7 +90,7 @@ def split(
         if sessions is not None and session not in sessions:
             continue
         names = [str(cue) for cue in pd.unique(cue_of[rows]) if cue != BREAK]
-        codes = pd.Index([*names, BREAK]).get_indexer(cue_of[rows]).astype(np.int64)
+        codes = pd.Index([*names, BREAK]).get_indexer(pd.Index(cue_of[rows])).astype(np.int64)
         scored = tuple((i, cue) for i, cue in enumerate(names) if cues is None or cue in cues)
         if not scored:
             continue

@@ -1,7 +1,7 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,13 @@ class Database:
             raise LatentfitError(
                 f"The database {self.engine.url} cannot be opened: {error.orig}"
             ) from error
+
+    def back_up(self, file: Path) -> None:
+        if self.engine.dialect.name != "sqlite":
+            raise SpecError("This command copies the embedded store. For PostgreSQL use pg_dump.")
+        file.touch(mode=0o600, exist_ok=False)
+        with closing(self.engine.raw_connection()) as connection:
+            connection.cursor().execute("VACUUM INTO ?", [str(file)])
 
     def close(self) -> None:
         self.engine.dispose()

@@ -1,19 +1,19 @@
 """Errors of the store. The API gives each its own status."""
 
-from latentfit.errors import LatentfitError
+from latentfit.errors import InputError
 
 
-class NotFoundError(LatentfitError):
+class NotFoundError(InputError):
     """It does not exist, or it is another user's: the two look the same."""
 
 
-class ForbiddenError(LatentfitError):
+class ForbiddenError(InputError):
     """The caller may see it, but not change it."""
 
 
-class ConflictError(LatentfitError):
+class ConflictError(InputError):
     """The request does not suit the state that things are in."""
 
 
-class UnauthenticatedError(LatentfitError):
+class UnauthenticatedError(InputError):
     """A valid token is needed."""

@@ -3,6 +3,8 @@
 from typing import Any
 
 from celery import Celery, signals
+from kombu import Connection
+from kombu.exceptions import OperationalError
 
 from latentfit.fitting.request import digest
 from latentfit_infra.database import Database
@@ -12,6 +14,7 @@ from latentfit_infra.settings import Settings
 from latentfit_worker.runner import Runner
 
 RUN_TASK = "latentfit.run"
+TRANSPORT = {"socket_connect_timeout": 5}
 
 _runner: Runner | None = None
 
@@ -30,10 +33,19 @@ def celery_app(settings: Settings) -> Celery:
         worker_redirect_stdouts=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_connect_timeout": 5},
+        broker_transport_options=TRANSPORT,
     )
     app.task(name=RUN_TASK)(_run)
     return app
+
+
+def broker_answers(settings: Settings) -> bool:
+    try:
+        with Connection(settings.broker_url, transport_options=TRANSPORT) as connection:
+            connection.ensure_connection(max_retries=0)
+    except OperationalError:
+        return False
+    return True
 
 
 def own_queue() -> str:

@@ -1,8 +1,15 @@
 """Chooses between Celery and embedded workers."""
 
+from joblib import cpu_count
+
 from latentfit_infra.database import Database
 from latentfit_worker.embedded import EmbeddedPool
 from latentfit_worker.loop import LedgerLoop
+
+
+def core_count() -> int:
+    """The cores that this process may use: in a container or under SLURM, not all there are."""
+    return int(cpu_count())
 
 
 def keep_work_moving(

@@ -87,7 +87,7 @@ def compare(records: Sequence[FitRecord], selection: Selection) -> dict[str, pd.
     for labels, part in groups_of(series):
         lacking = part[part["bic"].isna()].drop_duplicates("participant")
         left_out += [
-            (labels[0], row.participant, f"No {row.model} fit for {_describe(row)}.")
+            (labels[0], str(row.participant), f"No {row.model} fit for {_describe(row)}.")
             for row in lacking.itertuples()
         ]
         complete = part[~part["participant"].isin(lacking["participant"])]

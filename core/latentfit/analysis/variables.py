@@ -69,7 +69,7 @@ def relate_named(
         permutations=settings.permutations,
         seed=settings.seed,
     )
-    notes = [f"Excluded {name!r}: {reason}" for name, reason in selection.exclude.items()]
+    notes = selection.notes()
     if fitted and (fitted.fits["status"] == "provisional").any():
         notes.append("Some fits are still provisional.")
     return Relation(relation.tables, notes + relation.notes)

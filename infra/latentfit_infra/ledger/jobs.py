@@ -71,7 +71,7 @@ def add_fits(session: Session, job: Job, fits: Sequence[NewFit]) -> None:
         for number, fit in enumerate(chunk, first + start):
             key = {"job_id": job.id, "number": number}
             row = {"status": "pending", "estimate": None, "restarts_done": 0, "note": None}
-            restarts = []
+            restarts: list[Any] = []
             if not fit.rated:
                 row |= {"status": "skipped", "note": NO_RATINGS}
             elif fit.identity in known:

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sa
 from sqlmodel import Session, col, select, update
@@ -87,7 +88,7 @@ def live_workers(session: Session) -> list[Worker]:
     return list(session.exec(alive.order_by(col(Worker.started_at))))
 
 
-def _jobs_with_work(session: Session) -> list[tuple[str, str | None, dict[str, int]]]:
+def _jobs_with_work(session: Session) -> list[Any]:
     next_task = (
         select(Task.id)
         .where(Task.job_id == Job.id, Task.state == "waiting")

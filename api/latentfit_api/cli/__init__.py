@@ -1,0 +1,38 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import sys
+from typing import Any
+
+import click
+
+from latentfit_api.cli import analyse, operate
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Run the same command again to carry on.", err=True)
+            sys.exit(INTERRUPTED)
+        except Exception as error:
+            from latentfit.errors import InputError, LatentfitError
+
+            if not isinstance(error, LatentfitError | OSError) or isinstance(
+                error, BrokenPipeError
+            ):
+                raise
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="latentfit")
+def main() -> None:
+    """Fit learning models to trial-by-trial expectancy ratings."""
+
+
+for _command in (*analyse.COMMANDS, *operate.COMMANDS):
+    main.add_command(_command)

@@ -1,0 +1,117 @@
+"""The commands of a researcher."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from latentfit_api.cli import options
+
+TASK = click.Choice(["reversal", "conditioning"])
+
+
+@click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@options.fitting
+@options.selecting
+@options.reading
+@options.relating
+def fit(file: Path, **flags: Any) -> None:
+    """Fit models to each participant and cue in FILE.
+
+    Results are kept in LATENTFIT_HOME. The same command carries on after an interruption, and
+    one with other exclusions or analyses refits nothing.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("fit", file, flags)
+
+
+@click.command()
+@click.argument("file", type=options.TABLE, required=False)
+@options.output_folder
+@click.option("--simulations", type=int, help="Simulated people per model.  [default: 100]")
+@click.option(
+    "--generators",
+    type=click.Choice(["normal", "resample", "ranges"]),
+    help="Where their parameters come from.  [default: normal]",
+)
+@click.option(
+    "--noise", type=click.Choice(["independent", "correlated"]), help="[default: independent]"
+)
+@click.option("--autocorrelation", type=float, help="Of the noise.  [default: each person's]")
+@click.option("--task", type=TASK, help="Simulate on this task. FILE is then optional.")
+@options.fitting
+@options.selecting
+@options.reading
+@options.relating
+def recover(file: Path | None, **flags: Any) -> None:
+    """Fit FILE, simulate people like those in it, and see which models and parameters return."""
+    from latentfit_api.cli.study import run_study
+
+    run_study("recovery", file, flags)
+
+
+@click.command()
+@click.option("--task", type=TASK, required=True)
+@click.option("--model", required=True, metavar="NAME")
+@click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="A parameter's value.")
+@click.option("--participants", type=int, required=True)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--response", type=click.Choice(["beta", "gaussian"]), help="[default: own]")
+@click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
+@click.option("--contingency", type=click.Choice([60, 75, 90]), default=75, show_default=True)
+@click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
+    """Write a table of simulated people.
+
+    A parameter that is not set takes the model's preset, or is drawn for each person.
+    """
+    import latentfit
+    from latentfit.export import to_csv
+    from latentfit_api.text_options import assignments
+
+    people = latentfit.simulate(parameters=assignments(values, "set"), **settings)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(to_csv(people))
+    click.echo(f"Wrote {len(people):,} rows to {out}.", err=True)
+
+
+@click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@options.measuring
+@options.selecting
+@options.reading
+@options.relating
+def measures(file: Path, **flags: Any) -> None:
+    """Compute the behavioural measures of a reversal or conditioning study. Nothing is fitted."""
+    import latentfit
+    from latentfit_api.cli import output, settings
+
+    folder = settings.output_folder(flags)
+    stated = settings.reading(flags).model_dump()
+    trials = latentfit.read_trials(file, covariates=flags["covariates"], **stated)
+    output.show_reading(trials.reading)
+    asked = settings.given(flags, options.MEASURING) | settings.selection(flags)
+    found = latentfit.measures(trials, **asked)
+    output.write_tables(folder, found.tables, found.notes)
+    if relation := settings.relation(flags):
+        output.write_relation(folder, latentfit.relate(trials, **relation, **asked))
+    click.echo(f"The results are in {folder}.", err=True)
+
+
+@click.command()
+def models() -> None:
+    """List the models and their parameters."""
+    from latentfit.models.registry import all_models
+
+    for model in all_models().values():
+        click.echo(f"{model.name}: {model.description}")
+        for p in model.parameters:
+            click.echo(f"  {p.name:<15}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
+
+
+COMMANDS = (fit, recover, simulate, measures, models)

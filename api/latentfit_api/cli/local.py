@@ -1,0 +1,68 @@
+"""The client's part in a command, played against this machine's own store."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from latentfit import library
+from latentfit.analysis.covariates import Relation
+from latentfit.errors import parsed
+from latentfit.reading.options import ReadOptions
+from latentfit_api.bodies import JobRequest
+from latentfit_api.files import as_file
+from latentfit_api.service.datasets import Datasets
+from latentfit_api.service.jobs import Jobs
+from latentfit_api.service.results import Results
+from latentfit_api.views import DatasetView, DryRun, JobView
+from latentfit_infra.accounts import LOCAL
+from latentfit_infra.database import Database
+from latentfit_infra.ledger.versions import installed_versions
+from latentfit_worker.launch import core_count, keep_work_moving
+
+
+class LocalStore:
+    def __init__(self, database: Database, workers: int | None) -> None:
+        self.database, self.workers = database, workers or core_count()
+        self._jobs, self._results = Jobs(database, LOCAL), Results(database, LOCAL)
+        self.job, self.retry = self._jobs.get, self._jobs.retry
+
+    def close(self) -> None:
+        self.database.close()
+
+    def models(self) -> dict[str, int]:
+        return installed_versions()
+
+    def working_on(self, job: JobView) -> AbstractContextManager[object]:
+        return keep_work_moving(self.database, self.workers, job.id)
+
+    def upload(
+        self, table: Path, *, covariates: Path | None, idempotency_key: str, **options: Any
+    ) -> DatasetView:
+        return Datasets(self.database, LOCAL).upload(
+            as_file(table),
+            ReadOptions(**options),
+            covariates=as_file(covariates) if covariates else None,
+            key=idempotency_key,
+        )
+
+    def dry_run(self, **body: Any) -> DryRun:
+        dry = self._jobs.dry_run(parsed(JobRequest, body))
+        if self.database.settings.broker_url is None:
+            dry.workers, dry.seconds = self.workers, dry.cpu_seconds / self.workers
+        return dry
+
+    def submit(self, *, idempotency_key: str, **body: Any) -> JobView:
+        return self._jobs.submit(parsed(JobRequest, body), idempotency_key)
+
+    def table(self, job_id: str, name: str) -> pd.DataFrame:
+        return self._results.result(job_id, follow_up_ids=[]).table(name)
+
+    def save(self, job_id: str, folder: os.PathLike[str], *, follow_ups: Sequence[str]) -> None:
+        self._results.result(job_id, follow_up_ids=follow_ups).save(folder)
+
+    def relate(self, job_id: str, result: str, covariate: str, **settings: Any) -> Relation:
+        return library.relate(self._results.result(job_id), result, covariate, **settings)

@@ -1,0 +1,91 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+TABLE = click.Path(exists=True, path_type=Path)
+READING = ("column", "rating_scale", "missing", "shock", "phase_order", "file_order", "sheet")
+MEASURING = ("meaningful_trials", "cs_plus", "cs_minus", "acquisition", "extinction", "retrieval")
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _list(flag: str, text: str) -> Callable[[Any], Any]:
+    return click.option(flag, multiple=True, metavar="A,B", help=text)
+
+
+output_folder = click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), help="The folder for the results."
+)
+
+reading = _together(
+    click.option(
+        "--column", multiple=True, metavar="ROLE=NAME", help="Such as participant=subject."
+    ),
+    click.option("--rating-scale", metavar="LOW,HIGH", help="Unless it is 0..1 or 0..100."),
+    click.option("--missing", multiple=True, metavar="CODE", help="A code for 'no value'."),
+    click.option("--shock", metavar="CODE", help="The outcome code that means the shock."),
+    _list("--phase-order", "The phases, first to last."),
+    click.option("--file-order", is_flag=True, help="The rows stand in their true order."),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the trials."),
+    click.option("--covariates", type=TABLE, help="A table of scores per participant."),
+)
+
+selecting = _together(
+    _list("--cues", "Only these cues."),
+    _list("--sessions", "Only these sessions."),
+    click.option(
+        "--exclude", multiple=True, metavar="ID=REASON", help="Leave a person out of the analyses."
+    ),
+)
+
+fitting = _together(
+    _list("--models", "The models to fit.  [default: one-state,n-state]"),
+    _list("--participants", "Only these participants."),
+    click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
+    click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
+    click.option("--effort", type=float, help="Multiplies the search's budget.  [default: 1]"),
+    click.option("--seed", type=int, help="[default: 0]"),
+    click.option("--response", type=click.Choice(["beta", "gaussian"]), help="[default: own]"),
+    _list("--join-sessions", "Join these sessions, in this order, into one sequence."),
+    click.option(
+        "--spec",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A job's settings as JSON, such as fixed parameters and bounds. Flags win over it.",
+    ),
+    click.option(
+        "--cross-validate", type=int, metavar="FOLDS", help="Also score held-out ratings."
+    ),
+    click.option("--calibrate", type=int, metavar="N", help="Also calibrate, with N simulations."),
+    click.option("--dry-run", is_flag=True, help="Only tell the number of fits and likely time."),
+    click.option("--workers", type=click.IntRange(1), help="Processes.  [default: one per core]"),
+    click.option("--server", metavar="URL", help="Run there, with the token in LATENTFIT_TOKEN."),
+)
+
+relating = _together(
+    click.option("--result", metavar="NAME", help="Relate this result to the covariate."),
+    click.option("--covariate", metavar="NAME", help="A covariate, a group or another result."),
+    _list("--factors", "Of the mixed model: session, cue, state.  [default: those that vary]"),
+    click.option("--grouping", metavar="NAME", help="A second random intercept, such as study."),
+)
+
+measuring = _together(
+    click.option("--meaningful-trials", type=int, help="At the start of a state.  [default: 10]"),
+    click.option("--cs-plus", metavar="CUE", help="The reinforced cue of a conditioning study."),
+    click.option("--cs-minus", metavar="CUE", help="Its safe cue."),
+    click.option("--acquisition", metavar="PHASE", help="Its acquisition phase."),
+    click.option("--extinction", metavar="PHASE", help="Its extinction phase."),
+    click.option("--retrieval", metavar="PHASE", help="Its retrieval phase."),
+)

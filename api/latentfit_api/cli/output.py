@@ -1,0 +1,64 @@
+"""What commands print and write. Results go to standard output, the rest to standard error."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import click
+import pandas as pd
+from tqdm import tqdm
+
+from latentfit.analysis.covariates import Relation
+from latentfit.export import to_csv
+from latentfit.trials import Reading
+
+ROWS_SHOWN = 60
+FIT_COLUMNS = ["participant", "session", "cue", "model", "status", "nll", "bic", "flags"]
+SUMMARIES = (
+    ("fit", "comparison", ["group", "model", "mean_bic", "wins", "protected_exceedance"]),
+    (
+        "cross-validation",
+        "cross_validation_groups",
+        ["group", "model", "mean_held_out_nll", "wins"],
+    ),
+    (
+        "calibration",
+        "calibration_groups",
+        ["group", "mean_difference", "p_mean_difference", "wins", "simulated_wins", "p_wins"],
+    ),
+    ("recovery", "model_recovery", ["generator", "fitted", "wins", "proportion", "mean_bic"]),
+    ("recovery", "parameter_recovery", ["model", "parameter", "pearson", "bias", "rmse"]),
+)
+"""What is printed after each kind of job: the kind, the table and its columns."""
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        click.echo(line, err=True)
+
+
+def show_reading(reading: Reading) -> None:
+    say(reading.describe(), *(f"Warning: {warning}" for warning in reading.warnings), "")
+
+
+def show_table(title: str, table: pd.DataFrame, columns: Iterable[str] | None = None) -> None:
+    if table.empty:
+        return
+    used = [name for name in columns or table.columns if (table[name] != "").any()]
+    text = table[used].head(ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep="")
+    more = f"\n... and {len(table) - ROWS_SHOWN:,} more rows" if len(table) > ROWS_SHOWN else ""
+    with tqdm.external_write_mode():
+        click.echo(f"\n{title}\n{text}{more}\n")
+
+
+def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterable[str]) -> None:
+    for name, table in tables.items():
+        (folder / f"{name}.csv").write_bytes(to_csv(table))
+    say(*(f"Note: {note}" for note in notes))
+
+
+def write_relation(folder: Path, relation: Relation) -> None:
+    tables = {f"relation_{name}": table for name, table in relation.tables.items()}
+    write_tables(folder, tables, relation.notes)
+    for name, table in relation.tables.items():
+        if name != "points":
+            show_table(name.replace("_", " ").capitalize(), table)

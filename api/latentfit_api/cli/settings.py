@@ -1,0 +1,80 @@
+"""Turns a command's flags into settings."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from latentfit.errors import SpecError
+from latentfit.reading.options import ReadOptions
+from latentfit_api.cli.options import READING
+from latentfit_api.text_options import exclusions, names, read_options
+
+Flags = Mapping[str, Any]
+PLAIN = (
+    "restarts", "effort", "seed", "response",
+    "simulations", "generators", "noise", "autocorrelation", "task",
+)  # fmt: skip
+
+
+def given(flags: Flags, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: flags[key] for key in keys if flags.get(key) is not None}
+
+
+def _lists(flags: Flags, *keys: str) -> dict[str, list[str]]:
+    return {key: found for key in keys if (found := names(flags[key]))}
+
+
+def output_folder(flags: Flags) -> Path:
+    """Made at once, so that a folder that cannot be written is not found out after the work."""
+    folder: Path | None = flags["out"]
+    if folder is None:
+        raise click.UsageError("Missing option '--out'.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def reading(flags: Flags) -> ReadOptions:
+    return read_options(**given(flags, READING))
+
+
+def selection(flags: Flags) -> dict[str, Any]:
+    excluded = {"exclude": exclusions(flags["exclude"])} if flags["exclude"] else {}
+    return {**_lists(flags, "cues", "sessions"), **excluded}
+
+
+def relation(flags: Flags) -> dict[str, Any]:
+    asked = given(flags, ("result", "covariate", "grouping")) | _lists(flags, "factors")
+    if asked and not {"result", "covariate"} <= set(asked):
+        raise click.UsageError("Give --result and --covariate together.")
+    return asked
+
+
+def job(flags: Flags) -> dict[str, Any]:
+    """The settings of --spec, overridden by the flags."""
+    stated = _spec_file(flags["spec"]) if flags["spec"] else {}
+    flagged = given(flags, PLAIN) | selection(flags)
+    flagged |= _lists(flags, "models", "participants", "join_sessions")
+    if flags["no_search"]:
+        flagged["search"] = False
+    if "models" in flagged and isinstance(stated.get("models"), list):
+        # --models chooses among the file's models, and keeps what the file says of each.
+        entries = (entry for entry in stated["models"] if isinstance(entry, dict))
+        detailed = {str(entry.get("label") or entry.get("name")): entry for entry in entries}
+        flagged["models"] = [detailed.get(name, name) for name in flagged["models"]]
+    return stated | flagged
+
+
+def _spec_file(path: Path) -> dict[str, Any]:
+    try:
+        stated = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise SpecError(f"{path} is not valid JSON: {error}", field="spec") from None
+    if isinstance(stated, list):
+        return {"models": stated}
+    if not isinstance(stated, dict):
+        raise SpecError(f"{path} must hold a job's settings, or a list of models.", field="spec")
+    # So that a job's body for the HTTP API serves here as it is.
+    return {key: value for key, value in stated.items() if key != "dataset_id"}

@@ -1,0 +1,112 @@
+"""`fit` and `recover`: upload, run each job, and write the results, here or on a server."""
+
+from contextlib import closing, nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from latentfit.errors import LatentfitError, SpecError, parsed
+from latentfit.export import to_csv
+from latentfit.fitting.request import digest
+from latentfit.jobs.spec import JobSpec, Kind
+from latentfit_api.cli import output, settings
+from latentfit_api.cli.local import LocalStore
+from latentfit_api.cli.operate import open_database
+from latentfit_api.client import Client
+from latentfit_api.files import as_file
+from latentfit_api.progress import duration, follow
+from latentfit_api.views import JobView
+
+Body = dict[str, Any]
+
+
+def run_study(kind: Kind, file: Path | None, flags: settings.Flags) -> None:
+    stated = settings.job(flags)
+    if kind == "recovery" and stated.get("kind") in (None, "fit"):
+        stated["kind"] = kind
+    spec = parsed(JobSpec, stated)
+    follow_ups: list[Body] = []
+    if flags["cross_validate"] is not None:
+        follow_ups.append({"kind": "cross-validation", "folds": flags["cross_validate"]})
+    if flags["calibrate"] is not None:
+        follow_ups.append({"kind": "calibration", "simulations": flags["calibrate"]})
+    relation = settings.relation(flags)
+    if file is None and (spec.task is None or follow_ups or relation):
+        raise SpecError("give a FILE. Only a recovery on a built-in --task needs none.")
+
+    server = flags["server"]
+    place = Client(server) if server else LocalStore(open_database(), flags["workers"])
+    with closing(place):
+        study = Study(place)
+        dataset_id = study.upload(file, flags) if file else None
+        # Every job is checked before the first one starts.
+        for each in (spec, *(spec.follow_up(body["kind"], body) for body in follow_ups)):
+            study.announce(dataset_id, each)
+        if flags["dry_run"]:
+            return
+        folder = settings.output_folder(flags)
+        first = study.run({**spec.model_dump(mode="json"), "dataset_id": dataset_id}, folder)
+        later = [study.run({**body, "fit_job_id": first.id}, folder) for body in follow_ups]
+        place.save(first.id, folder, follow_ups=[job.id for job in later])
+        output.show_table("Fits", place.table(first.id, "fits"), output.FIT_COLUMNS)
+        for job in (first, *later):
+            study.summarise(job, compare=job is first)
+        if relation:
+            output.write_relation(folder, place.relate(first.id, **relation, seed=spec.seed))
+    output.say(f"The results are in {folder}. Open {folder / 'report.html'} to read them.")
+    if failed := sum(job.counts.failed for job in (first, *later)):
+        raise LatentfitError(f"{failed} fits failed. Run the command again to retry them.")
+
+
+class Study:
+    def __init__(self, place: Client | LocalStore) -> None:
+        self.place = place
+        self._software = [version("latentfit"), place.models()]
+
+    def upload(self, file: Path, flags: settings.Flags) -> str:
+        options, covariates = settings.reading(flags).model_dump(), flags["covariates"]
+        key = self._key([as_file(path).sha256 for path in (file, covariates) if path], options)
+        dataset = self.place.upload(file, covariates=covariates, idempotency_key=key, **options)
+        output.show_reading(dataset.reading)
+        return dataset.id
+
+    def announce(self, dataset_id: str | None, spec: JobSpec) -> None:
+        dry = self.place.dry_run(dataset_id=dataset_id, **spec.model_dump(mode="json"))
+        output.say(
+            f"The {spec.kind} job has {dry.fits:,} fits: about {duration(dry.seconds)} "
+            f"on {max(1, dry.workers)} workers, less if some are done already."
+        )
+
+    def run(self, body: Body, folder: Path) -> JobView:
+        job = self.place.submit(idempotency_key=self._key(body), **body)
+        if job.status in ("failed", "cancelled") or job.counts.failed:
+            job = self.place.retry(job.id)
+        shown = False
+
+        def show_provisional(now: JobView) -> None:
+            nonlocal shown
+            if (
+                not shown
+                and now.kind == "fit"
+                and now.counts.provisional
+                and not now.counts.pending
+            ):
+                shown, fits = True, self.place.table(now.id, "fits")
+                (folder / "fits.csv").write_bytes(to_csv(fits))
+                output.show_table("Provisional fits, before the restarts", fits, output.FIT_COLUMNS)
+
+        place = self.place
+        with (
+            place.working_on(job) if isinstance(place, LocalStore) and job.active else nullcontext()
+        ):
+            return follow(lambda: place.job(job.id), each_time=show_provisional)
+
+    def summarise(self, job: JobView, compare: bool) -> None:
+        for kind, name, columns in output.SUMMARIES:
+            if kind == job.kind or (kind == "fit" and compare):
+                title = name.replace("_", " ").capitalize()
+                output.show_table(title, self.place.table(job.id, name), columns)
+
+    def _key(self, *content: Any) -> str:
+        """The same command gives the same key, and so finds what an interrupted run began."""
+        return digest([self._software, *content])

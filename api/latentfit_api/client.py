@@ -1,0 +1,184 @@
+"""A client for a latentfit server."""
+
+import io
+import os
+import uuid
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+import pandas as pd
+import tenacity
+
+from latentfit.analysis.covariates import Relation
+from latentfit.analysis.measures import Measures
+from latentfit.errors import InputError, LatentfitError, Problem, parsed
+from latentfit.reading.options import ReadOptions
+from latentfit_api.files import Source, as_file
+from latentfit_api.progress import follow
+from latentfit_api.text_options import as_fields
+from latentfit_api.views import DatasetView, DryRun, JobView
+
+BUSY = (429, 502, 503, 504)
+
+
+class _UnavailableError(LatentfitError):
+    """The server may answer in a moment."""
+
+
+class Client:
+    """Talks to a server, and rides out its restarts for up to `patience` seconds.
+
+    The token is by default that of the environment variable LATENTFIT_TOKEN. Datasets and jobs
+    are given by their ids. Selections are the keywords `cues`, `sessions` and `exclude`.
+    """
+
+    def __init__(self, url: str, token: str | None = None, *, patience: float = 300) -> None:
+        token = (token or os.environ.get("LATENTFIT_TOKEN", "")).strip()
+        if not url.startswith(("http://", "https://")):
+            raise InputError("it must start with http:// or https://.", field="server")
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("it holds characters that no token has.", field="token")
+        try:
+            self._http = httpx.Client(
+                base_url=f"{url.rstrip('/')}/api/v1",
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=httpx.Timeout(600, connect=10),
+            )
+        except httpx.InvalidURL as error:
+            raise InputError(str(error), field="server") from None
+        self._patience = patience
+        self._has_answered = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def models(self) -> list[dict[str, Any]]:
+        """The server's models, with their parameters and versions."""
+        return list(self._send("GET", "/models").json())
+
+    def upload(
+        self,
+        table: Source,
+        *,
+        covariates: Source | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> DatasetView:
+        """Upload a file, a folder or a DataFrame. The options are those of `read_trials`."""
+        files = {"file": as_file(table)}
+        if covariates is not None:
+            files["covariates"] = as_file(covariates)
+        fields = as_fields(parsed(ReadOptions, options))
+        answer = self._send("POST", "/datasets", idempotency_key, files=files, data=fields)
+        return DatasetView.model_validate(answer.json())
+
+    def dry_run(self, dataset_id: str | None = None, **settings: Any) -> DryRun:
+        body = {"dataset_id": dataset_id, **settings}
+        return DryRun.model_validate(self._send("POST", "/jobs/dry-run", json=body).json())
+
+    def submit(
+        self, dataset_id: str | None = None, *, idempotency_key: str | None = None, **settings: Any
+    ) -> JobView:
+        """Start a job. The settings are those of `POST /jobs`."""
+        body = {"dataset_id": dataset_id, **settings}
+        return _job(self._send("POST", "/jobs", idempotency_key, json=body))
+
+    def job(self, job_id: str) -> JobView:
+        return _job(self._send("GET", f"/jobs/{job_id}"))
+
+    def wait(self, job_id: str, *, progress: bool = True) -> JobView:
+        """Wait until the job has succeeded. If it fails or is cancelled, that is an error."""
+        return follow(lambda: self.job(job_id), show=progress)
+
+    def cancel(self, job_id: str) -> JobView:
+        return _job(self._send("POST", f"/jobs/{job_id}/cancel"))
+
+    def retry(self, job_id: str) -> JobView:
+        return _job(self._send("POST", f"/jobs/{job_id}/retry"))
+
+    def table(self, job_id: str, name: str = "fits", **selection: Any) -> pd.DataFrame:
+        """One of a job's tables, such as fits, comparison, trajectories or model_recovery."""
+        answer = self._send("GET", f"/jobs/{job_id}/tables/{name}", params=_query(selection))
+        return pd.DataFrame(answer.json())
+
+    def save(
+        self,
+        job_id: str,
+        folder: str | os.PathLike[str],
+        *,
+        follow_ups: Sequence[str] | None = None,
+        **selection: Any,
+    ) -> None:
+        """Write every table and the report into a folder."""
+        chosen = None if follow_ups is None else [*follow_ups] or [""]
+        query = _query({**selection, "follow_up": chosen})
+        answer = self._send("GET", f"/jobs/{job_id}/results.zip", params=query)
+        with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
+            archive.extractall(Path(folder))
+
+    def measures(self, dataset_id: str, **settings: Any) -> Measures:
+        """As `latentfit.measures`."""
+        return Measures(*self._analysis(f"/datasets/{dataset_id}/measures", settings))
+
+    def relate(self, job_id: str, result: str, covariate: str, **settings: Any) -> Relation:
+        """As `latentfit.relate`."""
+        asked = {"result": result, "covariate": covariate, **settings}
+        return Relation(*self._analysis(f"/jobs/{job_id}/relation", asked))
+
+    def _analysis(
+        self, path: str, settings: Mapping[str, Any]
+    ) -> tuple[dict[str, pd.DataFrame], list[str]]:
+        answer = self._send("GET", path, params=_query(settings)).json()
+        tables = {name: pd.DataFrame(rows) for name, rows in answer["tables"].items()}
+        return tables, answer["notes"]
+
+    def _send(self, method: str, path: str, key: str | None = None, **parts: Any) -> httpx.Response:
+        # One key for every attempt, so that a submission whose answer was lost is not doubled.
+        headers = {"Idempotency-Key": key or uuid.uuid4().hex}
+        # A server that has never answered is more likely a wrong address than a restart.
+        patience = self._patience if self._has_answered else min(self._patience, 10)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_UnavailableError),
+            wait=tenacity.wait_exponential(multiplier=0.25, max=5),
+            stop=tenacity.stop_after_delay(patience),
+            reraise=True,
+        )
+        return retrying(self._attempt, method, path, headers=headers, **parts)
+
+    def _attempt(self, method: str, path: str, **parts: Any) -> httpx.Response:
+        try:
+            answer = self._http.request(method, path, **parts)
+        except httpx.TransportError as error:
+            raise _UnavailableError(f"{self._http.base_url} does not answer: {error}") from error
+        self._has_answered = True
+        if answer.is_success:
+            return answer
+        ours = answer.headers.get("content-type") == "application/problem+json"
+        problem = answer.json() if ours else {}
+        detail = problem.get("detail", f"{answer.url} answered with status {answer.status_code}.")
+        if answer.status_code in BUSY:
+            raise _UnavailableError(detail)
+        if answer.is_client_error:
+            raise InputError([Problem(**entry) for entry in problem.get("errors", [])] or detail)
+        raise LatentfitError(detail)
+
+
+def _job(answer: httpx.Response) -> JobView:
+    return JobView.model_validate(answer.json())
+
+
+def _query(settings: Mapping[str, Any]) -> dict[str, Any]:
+    query = dict(settings)
+    query["cue"], query["session"] = query.pop("cues", None), query.pop("sessions", None)
+    excluded = query.pop("exclude", None) or {}
+    query["exclude"] = [f"{name}={why.replace('=', ':')}" for name, why in excluded.items()]
+    return {name: value for name, value in query.items() if value is not None}

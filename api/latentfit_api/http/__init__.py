@@ -1,0 +1,1 @@
+"""The web application: its guards, its errors and how it is put together."""

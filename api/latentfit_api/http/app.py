@@ -1,0 +1,50 @@
+"""Puts the web application together."""
+
+from importlib.metadata import version
+
+from fastapi import APIRouter, Depends, FastAPI
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
+
+from latentfit_api.http.guards import API_PREFIX, Guard
+from latentfit_api.http.observe import Observer
+from latentfit_api.http.problems import DOCUMENTED, HANDLED, answer
+from latentfit_api.routes import analyses, datasets, jobs, models, operations, results
+from latentfit_api.service.operations import LedgerMetrics
+from latentfit_infra.database import Database
+
+DESCRIPTION = """
+Fits learning models to trial-by-trial expectancy ratings.
+
+1. `POST /api/v1/datasets` with your table. The answer says how it was read, and gives its `id`.
+2. `POST /api/v1/jobs` with `{"dataset_id": "..."}`. Add `"restarts": 0` for the quick mode.
+3. `GET /api/v1/jobs/{job_id}` until `status` is `succeeded`.
+4. `GET /api/v1/jobs/{job_id}/fits.csv`, `/comparison` or `/report`.
+
+If the server has accounts, press **Authorize** and paste your token.
+"""
+
+
+def create_app(database: Database) -> FastAPI:
+    app = FastAPIOffline(
+        title="latentfit", version=version("latentfit"), description=DESCRIPTION, redoc_url=None
+    )
+    app.state.database = database
+    app.state.metrics = CollectorRegistry()
+    app.state.metrics.register(LedgerMetrics(database))
+
+    # The guard checks the token. This only tells the OpenAPI page about it.
+    bearer = Depends(HTTPBearer(auto_error=False))
+    api = APIRouter(prefix=API_PREFIX, dependencies=[bearer], responses=DOCUMENTED)
+    for module in (datasets, models, jobs, results, analyses):
+        api.include_router(module.router)
+    app.include_router(api)
+    app.include_router(operations.for_admins, dependencies=[bearer], responses=DOCUMENTED)
+    app.include_router(operations.probes)
+
+    for kind in (*HANDLED, Exception):
+        app.add_exception_handler(kind, answer)
+    app.add_middleware(Guard, database=database, answer=answer)
+    app.add_middleware(Observer, metrics=app.state.metrics)
+    return app

@@ -1,0 +1,45 @@
+"""Runs the web application, and beside it whatever keeps the work moving."""
+
+import signal
+import socket
+import sys
+from contextlib import nullcontext
+
+import structlog
+import uvicorn
+
+from latentfit.errors import SpecError
+from latentfit_api.http.app import create_app
+from latentfit_api.http.guards import is_loopback, needs_tokens
+from latentfit_infra.database import Database
+from latentfit_worker.launch import core_count, keep_work_moving
+
+log = structlog.get_logger("latentfit.http")
+
+
+def run_server(
+    database: Database, host: str, port: int, workers: int | None, *, dispatch: bool
+) -> None:
+    if not (is_loopback(host) or needs_tokens(database)):
+        raise SpecError(
+            "without accounts anyone who reaches the server could read all its data, so it "
+            "listens on loopback only. Add a user first: latentfit user add NAME --admin",
+            field="host",
+        )
+    config = uvicorn.Config(
+        create_app(database), log_config=None, access_log=False, timeout_graceful_shutdown=10
+    )
+    size = core_count() if workers is None else workers
+    # Uvicorn raises the signal again once it has stopped. Exiting lets the workers be put away.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with (
+        socket.create_server((host, port), family=family) as listener,
+        keep_work_moving(database, size) if dispatch else nullcontext(),
+    ):
+        # Inherited by each connection. Without it, small answers wait 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        name = f"[{host}]" if ":" in host else host
+        log.info(f"Serving on http://{name}:{listener.getsockname()[1]}")
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,62 @@
+"""Following a job from a terminal or a notebook."""
+
+import sys
+import time
+from collections.abc import Callable
+
+from tqdm import tqdm
+
+from latentfit.errors import LatentfitError
+from latentfit_api.views import JobView
+
+POLL_SECONDS = 0.5
+# A log gets a line now and then, not a bar that redraws itself.
+LOG_SECONDS = 10
+# Workers take a moment to start, which is not worth a message.
+QUIET_WAIT_SECONDS = 15
+
+
+def duration(seconds: float) -> str:
+    """A rough time, in words."""
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def follow(
+    poll: Callable[[], JobView],
+    *,
+    show: bool = True,
+    each_time: Callable[[JobView], None] = lambda job: None,
+) -> JobView:
+    """Poll until the job ends. It is an error unless the job succeeded."""
+    redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+    layout = "{percentage:3.0f}%|{bar:20}| {desc}"
+    last_ran, next_line = time.monotonic(), 0.0
+    with tqdm(total=1, bar_format=layout, disable=not (show and redraws)) as bar:
+        while True:
+            job, now = poll(), time.monotonic()
+            last_ran = last_ran if job.waiting else now
+            text = _describe(job, explain=now - last_ran > QUIET_WAIT_SECONDS)
+            bar.n = job.progress
+            bar.set_description_str(text)
+            if show and not redraws and (now > next_line or not job.active):
+                print(f"{job.progress:4.0%} {text}", file=sys.stderr, flush=True)
+                next_line = now + LOG_SECONDS
+            if not job.active:
+                break
+            each_time(job)
+            time.sleep(POLL_SECONDS)
+    if job.status != "succeeded":
+        raise LatentfitError(job.error or f"The job was {job.status}.")
+    return job
+
+
+def _describe(job: JobView, explain: bool) -> str:
+    counts = job.counts
+    parts = [f"{job.kind}: {counts.done:,} of {counts.total:,} fits done"]
+    if counts.provisional:
+        parts.append(f"{counts.provisional:,} provisional")
+    if job.active and job.seconds_left is not None:
+        parts.append(f"about {duration(job.seconds_left)} left")
+    return ", ".join(parts) + (f". {job.waiting}" if explain and job.waiting else "")

@@ -1,0 +1,107 @@
+"""Routes for analyses. Each takes a selection and exclusions, and refits nothing."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from latentfit.analysis.measure_settings import MeasureSettings
+from latentfit.analysis.variables import RelationSettings, relate_fitted
+from latentfit.result import Result
+from latentfit.selection import require_known
+from latentfit_api.routes.results import Asked
+from latentfit_api.routes.shared import (
+    CsvResponse,
+    DatasetService,
+    ResultService,
+    Selected,
+    SelectionQuery,
+    analysis,
+    csv_download,
+)
+from latentfit_api.views import Analysis
+from latentfit_infra.errors import ConflictError
+
+router = APIRouter(tags=["Analyses"])
+
+
+class MeasureQuery(MeasureSettings, SelectionQuery):
+    pass
+
+
+class RelationQuery(RelationSettings, SelectionQuery):
+    pass
+
+
+@router.get("/jobs/{job_id}/comparison")
+def compare_models(job_id: str, asked: Selected, results: ResultService) -> Analysis:
+    """Which model won: per group, with protected exceedance, and per series."""
+    result = results.result(job_id, asked.selection, follow_up_ids=[])
+    return _tables(result, "comparison", "comparison_series", "left_out")
+
+
+@router.get("/jobs/{job_id}/recovery")
+def get_recovery(job_id: str, asked: Asked, results: ResultService) -> Analysis:
+    """The confusion, inversion and mean BIC matrices, and parameter recovery."""
+    result = asked.result(results, job_id)
+    return _tables(result, "model_recovery", "recovery_rates", "parameter_recovery")
+
+
+@router.get("/jobs/{job_id}/calibration")
+def get_calibration(job_id: str, asked: Asked, results: ResultService) -> Analysis:
+    """A p-value for the BIC difference of each series and group."""
+    return _tables(asked.result(results, job_id), "calibration", "calibration_groups")
+
+
+@router.get("/jobs/{job_id}/cross-validation")
+def get_cross_validation(job_id: str, asked: Asked, results: ResultService) -> Analysis:
+    """Each model's likelihood on held-out ratings, per series and group."""
+    return _tables(asked.result(results, job_id), "cross_validation", "cross_validation_groups")
+
+
+@router.get("/jobs/{job_id}/relation")
+def relate_result(
+    job_id: str, asked: Annotated[RelationQuery, Query()], results: ResultService
+) -> Analysis:
+    """A result against a covariate: correlations, and a mixed model for repeated measures."""
+    relation = relate_fitted(results.result(job_id, asked.selection), asked)
+    return analysis(relation.tables, relation.notes)
+
+
+@router.get("/datasets/{dataset_id}/measures")
+def get_measures(
+    dataset_id: str, asked: Annotated[MeasureQuery, Query()], datasets: DatasetService
+) -> Analysis:
+    """The behavioural measures of a reversal task or a conditioning study."""
+    measures = datasets.measures(dataset_id, asked, asked.selection)
+    return analysis(measures.tables, measures.notes)
+
+
+@router.get("/datasets/{dataset_id}/measures/{name}.csv", response_class=CsvResponse)
+def download_measures(
+    dataset_id: str, name: str, asked: Annotated[MeasureQuery, Query()], datasets: DatasetService
+) -> Response:
+    """One table of measures, such as `switches`, as CSV."""
+    tables = datasets.measures(dataset_id, asked, asked.selection).tables
+    require_known([name], tables, "name", "table")
+    return csv_download(tables[name], name)
+
+
+@router.get("/datasets/{dataset_id}/relation")
+def relate_measure(
+    dataset_id: str, asked: Annotated[RelationQuery, Query()], datasets: DatasetService
+) -> Analysis:
+    """A behavioural measure against a covariate. It needs no fit."""
+    relation = datasets.relate(dataset_id, asked, asked.selection)
+    return analysis(relation.tables, relation.notes)
+
+
+def _tables(result: Result, *names: str) -> Analysis:
+    if names[0] not in result.analyses:
+        raise ConflictError(
+            f"There is no {names[0]} table yet. It comes from a job of that kind, or from one "
+            "that names this job as its fit_job_id, once it has succeeded."
+        )
+    notes = result.selection.notes()
+    if unfinished := sum(r.status in ("pending", "provisional") for r in result.records):
+        notes.append(f"{unfinished} fits are not final yet, so these figures may change.")
+    return analysis({name: result.analyses[name] for name in names}, notes)

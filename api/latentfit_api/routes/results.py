@@ -1,0 +1,124 @@
+"""Routes for a job's fits, tables and report. All answer while the job runs."""
+
+import io
+import zipfile
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import HTMLResponse
+from pydantic import Field
+
+from latentfit.export import to_xlsx
+from latentfit.result import Result
+from latentfit_api.routes.shared import (
+    LARGEST_INTEGER,
+    CsvResponse,
+    Limit,
+    Offset,
+    ResultService,
+    SelectionQuery,
+    csv_download,
+    download,
+    rows,
+)
+from latentfit_api.service.results import Results
+from latentfit_api.views import FitPage, FitWithRestarts, Rows
+
+router = APIRouter(prefix="/jobs/{job_id}", tags=["Results"])
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# They can outgrow a sheet's million rows.
+NOT_IN_WORKBOOK = ("trajectories", "restarts")
+
+
+class ResultQuery(SelectionQuery):
+    follow_up: list[str] | None = Field(
+        None,
+        description="A job that follows this fit up, whose tables to include. By default the "
+        "latest of each kind; an empty value includes none.",
+    )
+
+    def result(self, results: Results, job_id: str) -> Result:
+        ids = None if self.follow_up is None else list(filter(None, self.follow_up))
+        return results.result(job_id, self.selection, ids)
+
+
+Asked = Annotated[ResultQuery, Query()]
+
+
+@router.get("/fits")
+def list_fits(
+    job_id: str,
+    results: ResultService,
+    participant: str | None = None,
+    session: str | None = None,
+    cue: str | None = None,
+    model: str | None = None,
+    status: Literal["pending", "provisional", "final", "skipped", "failed"] | None = None,
+    offset: Offset = 0,
+    limit: Limit = 100,
+) -> FitPage:
+    """A page of fits. A fit is `provisional` after its search and `final` after its restarts."""
+    labels = {"participant": participant, "session": session, "cue": cue, "model": model}
+    return results.fits(job_id, {**labels, "status": status}, offset, limit)
+
+
+@router.get("/fits.csv", response_class=CsvResponse)
+def download_fits(job_id: str, results: ResultService) -> Response:
+    """Every fit, with its parameters at full precision."""
+    return csv_download(results.result(job_id, follow_up_ids=[]).fits, "fits")
+
+
+@router.get("/fits/{number}")
+def get_fit(
+    job_id: str, number: Annotated[int, Path(ge=0, le=LARGEST_INTEGER)], results: ResultService
+) -> FitWithRestarts:
+    """One fit with each of its restarts."""
+    return results.fit(job_id, number)
+
+
+@router.get("/tables")
+def list_tables(job_id: str, asked: Asked, results: ResultService) -> list[str]:
+    """The names of the tables that this job has so far."""
+    return asked.result(results, job_id).table_names
+
+
+@router.get("/tables/{name}.csv", response_class=CsvResponse)
+def download_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
+    """One table as CSV."""
+    return csv_download(asked.result(results, job_id).table(name), name)
+
+
+@router.get("/tables/{name}")
+def get_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Rows:
+    """One table as a list of rows."""
+    return rows(asked.result(results, job_id).table(name))
+
+
+@router.get("/results.xlsx", response_class=Response)
+def download_workbook(job_id: str, asked: Asked, results: ResultService) -> Response:
+    """A sheet per table, but for trajectories and restarts. Ids such as 007 stay text."""
+    result = asked.result(results, job_id)
+    names = (name for name in result.table_names if name not in NOT_IN_WORKBOOK)
+    return download(to_xlsx({name: result.table(name) for name in names}), "results.xlsx", XLSX)
+
+
+@router.get("/results.zip", response_class=Response)
+def download_everything(job_id: str, asked: Asked, results: ResultService) -> Response:
+    """Every table as CSV, and the report: the folder that `latentfit fit` writes."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in asked.result(results, job_id).files():
+            archive.writestr(name, content)
+    return download(buffer.getvalue(), "results.zip", "application/zip")
+
+
+@router.get("/report", response_class=HTMLResponse)
+def get_report(job_id: str, asked: Asked, results: ResultService) -> Response:
+    """The job's report, as one self-contained page."""
+    headers = {
+        "Content-Security-Policy": REPORT_POLICY,
+        "Content-Disposition": 'inline; filename="report.html"',
+    }
+    return HTMLResponse(asked.result(results, job_id).report(), headers=headers)

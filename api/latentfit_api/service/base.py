@@ -1,0 +1,62 @@
+"""What the services share: the caller's rights, and harmless repeats of a submission."""
+
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from sqlmodel import Session, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from latentfit.fitting.request import digest
+from latentfit_infra.accounts import Caller
+from latentfit_infra.database import Database
+from latentfit_infra.errors import ConflictError, ForbiddenError, NotFoundError
+from latentfit_infra.tables import Dataset, Job, Owned
+
+Thing = TypeVar("Thing", bound=Owned)
+
+
+class Service:
+    def __init__(self, database: Database, caller: Caller) -> None:
+        self.database = database
+        self.caller = caller
+
+    def _dataset(self, session: Session, dataset_id: str, *, change: bool = False) -> Dataset:
+        query = select(Dataset).where(Dataset.id == dataset_id, self.caller.sees_datasets())
+        return self._allowed(session, query, "dataset", change)
+
+    def _job(self, session: Session, job_id: str, *, change: bool = False) -> Job:
+        """With `change`, the job is locked as the ledger requires."""
+        query = select(Job).where(Job.id == job_id, self.caller.sees_jobs())
+        return self._allowed(session, query, "job", change)
+
+    def _allowed(
+        self, session: Session, query: SelectOfScalar[Thing], noun: str, change: bool
+    ) -> Thing:
+        found = session.exec(query.with_for_update(key_share=True) if change else query).first()
+        if found is None:
+            raise NotFoundError(f"There is no such {noun}.")
+        if change and not self.caller.owns(found):
+            raise ForbiddenError(f"Only its owner can change this {noun}.")
+        return found
+
+    def _submission(self, key: str | None, content: Any) -> dict[str, Any]:
+        """The columns that mark a new row as the caller's, and as made under this key."""
+        return {
+            "owner_id": self.caller.user_id,
+            "submission_key": digest([self.caller.user_id, key]) if key else None,
+            "submission_digest": digest(content) if key else None,
+        }
+
+    def _submitted_before(self, table: type[Thing], submission: dict[str, Any]) -> Thing | None:
+        if submission["submission_key"] is None:
+            return None
+        with self.database.read() as session:
+            query = select(table).where(table.submission_key == submission["submission_key"])
+            earlier = session.exec(query).first()
+        if earlier and earlier.submission_digest != submission["submission_digest"]:
+            raise ConflictError("This Idempotency-Key was already used for a different request.")
+        return earlier
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,142 @@
+"""Uploading, sharing and deleting tables, and the analyses that need no fit."""
+
+from collections.abc import Mapping
+
+from sqlalchemy.exc import IntegrityError
+from sqlmodel import col, delete, select
+
+from latentfit.analysis.covariates import Relation
+from latentfit.analysis.measure_settings import MeasureSettings
+from latentfit.analysis.measures import Measures, measures
+from latentfit.analysis.variables import RelationSettings, relate_named
+from latentfit.reading import add_covariates, read_upload
+from latentfit.reading.options import ReadLimits, ReadOptions
+from latentfit.selection import Selection, require_known
+from latentfit.trials import Reading, Trials
+from latentfit_api.files import File
+from latentfit_api.service.base import Service, moment
+from latentfit_api.views import DatasetSummary, DatasetView
+from latentfit_infra.records import load_trials
+from latentfit_infra.settings import MEGABYTE
+from latentfit_infra.tables import Dataset, DatasetContent
+
+
+class Datasets(Service):
+    @property
+    def limits(self) -> ReadLimits:
+        settings = self.database.settings
+        return ReadLimits(settings.max_rows, round(settings.max_unpacked_mb * MEGABYTE))
+
+    def upload(
+        self,
+        file: File,
+        options: ReadOptions,
+        *,
+        covariates: File | None = None,
+        shared: bool = False,
+        key: str | None = None,
+    ) -> DatasetView:
+        asked = [file.sha256, options.model_dump(), covariates and covariates.sha256, shared]
+        submission = self._submission(key, asked)
+        if earlier := self._submitted_before(Dataset, submission):
+            return self.get(earlier.id)
+        trials = read_upload(file.content, file.shown_name, options, self.limits)
+        if covariates:
+            trials = add_covariates(trials, covariates.content, covariates.shown_name, self.limits)
+        dataset = Dataset(
+            **submission,
+            shared=shared,
+            name=file.shown_name,
+            sha256=file.sha256,
+            rows=trials.reading.rows,
+            participants=trials.reading.participants,
+        )
+        content = _content(dataset.id, trials)
+        try:
+            with self.database.write() as session:
+                session.add(dataset)
+                session.flush()
+                session.add(content)
+        except IntegrityError:
+            if earlier := self._submitted_before(Dataset, submission):
+                return self.get(earlier.id)
+            raise
+        return self._view(dataset, trials.reading)
+
+    def recent(self, offset: int = 0, limit: int = 100) -> list[DatasetSummary]:
+        query = select(Dataset).where(self.caller.sees_datasets())
+        newest = query.order_by(col(Dataset.created_at).desc()).offset(offset).limit(limit)
+        with self.database.read() as session:
+            return [self._summary(dataset) for dataset in session.exec(newest)]
+
+    def get(self, dataset_id: str) -> DatasetView:
+        reading = select(DatasetContent.reading).where(DatasetContent.dataset_id == dataset_id)
+        with self.database.read() as session:
+            dataset = self._dataset(session, dataset_id)
+            return self._view(dataset, Reading.model_validate(session.exec(reading).one()))
+
+    def open(self, dataset_id: str, *, change: bool = False) -> tuple[Dataset, Trials]:
+        with self.database.read() as session:
+            dataset = self._dataset(session, dataset_id, change=change)
+            trials = load_trials(session, dataset_id)
+        assert trials is not None
+        return dataset, trials
+
+    def share(self, dataset_id: str, shared: bool) -> DatasetView:
+        with self.database.write() as session:
+            self._dataset(session, dataset_id, change=True).shared = shared
+        return self.get(dataset_id)
+
+    def exclude(self, dataset_id: str, exclusions: Mapping[str, str]) -> DatasetView:
+        """Replace the exclusions that every analysis of this dataset carries."""
+        _, trials = self.open(dataset_id, change=True)
+        require_known(exclusions, trials.table["participant"].unique(), "exclusions", "participant")
+        with self.database.write() as session:
+            self._dataset(session, dataset_id, change=True).exclusions = dict(exclusions)
+        return self.get(dataset_id)
+
+    def add_covariates(
+        self, dataset_id: str, file: File, participant_column: str | None = None
+    ) -> DatasetView:
+        # Under the dataset's lock, so that two tables sent at once are both kept.
+        with self.database.write() as session:
+            self._dataset(session, dataset_id, change=True)
+            trials = load_trials(session, dataset_id)
+            assert trials is not None
+            joined = add_covariates(
+                trials, file.content, file.shown_name, self.limits, participant_column
+            )
+            session.merge(_content(dataset_id, joined))
+        return self.get(dataset_id)
+
+    def delete(self, dataset_id: str) -> None:
+        """With every job, fit and table that came from it, whoever made them."""
+        with self.database.write() as session:
+            self._dataset(session, dataset_id, change=True)
+            session.exec(delete(Dataset).where(col(Dataset.id) == dataset_id))
+
+    def measures(
+        self, dataset_id: str, settings: MeasureSettings, selection: Selection
+    ) -> Measures:
+        dataset, trials = self.open(dataset_id)
+        return measures(trials, settings, selection.also_excluding(dataset.exclusions))
+
+    def relate(self, dataset_id: str, settings: RelationSettings, selection: Selection) -> Relation:
+        dataset, trials = self.open(dataset_id)
+        return relate_named(trials, None, settings, selection.also_excluding(dataset.exclusions))
+
+    def _summary(self, dataset: Dataset) -> DatasetSummary:
+        return DatasetSummary(
+            **dataset.model_dump(exclude={"created_at"}),
+            mine=self.caller.owns(dataset),
+            created_at=moment(dataset.created_at),
+        )
+
+    def _view(self, dataset: Dataset, reading: Reading) -> DatasetView:
+        summary = self._summary(dataset).model_dump()
+        return DatasetView(**summary, warnings=reading.warnings, reading=reading)
+
+
+def _content(dataset_id: str, trials: Trials) -> DatasetContent:
+    reading = trials.reading.model_dump(mode="json")
+    return DatasetContent(dataset_id=dataset_id, reading=reading, trials=trials.to_bytes())

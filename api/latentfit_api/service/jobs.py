@@ -1,0 +1,222 @@
+"""Submitting jobs, following them and stopping them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.exc import IntegrityError
+from sqlmodel import Session, col, delete, select
+
+from latentfit.errors import LimitError, SpecError, parsed
+from latentfit.jobs.cost import Workload, workload
+from latentfit.jobs.fits import PlannedFit
+from latentfit.jobs.kinds import job_for
+from latentfit.jobs.spec import JobSpec
+from latentfit_api.bodies import JobRequest
+from latentfit_api.service.base import Service, moment
+from latentfit_api.service.datasets import Datasets
+from latentfit_api.views import Counts, DryRun, JobView
+from latentfit_infra.errors import ConflictError, NotFoundError
+from latentfit_infra.ledger import jobs as ledger
+from latentfit_infra.ledger.turns import live_workers
+from latentfit_infra.ledger.versions import can_run, installed_versions
+from latentfit_infra.tables import ACTIVE, Dataset, Job, Task, Worker
+
+# Until about this much work is done, the cost estimates count for more than the pace so far.
+SETTLING_SECONDS = 20
+
+
+class Plan(NamedTuple):
+    spec: JobSpec
+    dataset_id: str | None
+    observed: list[PlannedFit]
+    workload: Workload
+
+    @property
+    def requires(self) -> dict[str, int]:
+        return installed_versions(entry.name for entry in self.spec.models)
+
+
+class Jobs(Service):
+    def dry_run(self, request: JobRequest) -> DryRun:
+        plan = self._plan(request)
+        with self.database.read() as session:
+            workers = len(_able(live_workers(session), plan.requires))
+        seconds = plan.workload.cpu_seconds / max(1, workers)
+        return DryRun(**plan.workload.model_dump(), workers=workers, seconds=seconds)
+
+    def submit(self, request: JobRequest, key: str | None = None) -> JobView:
+        submission = self._submission(key, request.model_dump(mode="json", exclude_unset=True))
+        if earlier := self._submitted_before(Job, submission):
+            return self.get(earlier.id)
+        plan = self._plan(request)
+        fits = [ledger.prepare(planned) for planned in plan.observed]
+        job = Job(
+            **submission,
+            shared=request.shared,
+            dataset_id=plan.dataset_id,
+            fit_job_id=request.fit_job_id,
+            kind=plan.spec.kind,
+            spec=plan.spec.model_dump(mode="json"),
+            requires=plan.requires,
+            fits_observed=len(fits),
+            fits_to_derive=plan.workload.fits - len(fits),
+            cost_to_derive=max(0, plan.workload.cpu_seconds - sum(fit.cost for fit in fits)),
+        )
+        try:
+            with self.database.write() as session:
+                session.add(job)
+                session.flush()
+                ledger.add_fits(session, job, fits)
+                ledger.advance(session, job)
+        except IntegrityError:
+            if earlier := self._submitted_before(Job, submission):
+                return self.get(earlier.id)
+            raise NotFoundError("The dataset or the fit has just been deleted.") from None
+        return self.get(job.id)
+
+    def get(self, job_id: str) -> JobView:
+        with self.database.read() as session:
+            return self._views(session, [self._job(session, job_id)])[0]
+
+    def recent(
+        self,
+        offset: int = 0,
+        limit: int = 100,
+        *,
+        dataset_id: str | None = None,
+        fit_job_id: str | None = None,
+    ) -> list[JobView]:
+        query = select(Job).where(self.caller.sees_jobs())
+        if dataset_id:
+            query = query.where(Job.dataset_id == dataset_id)
+        if fit_job_id:
+            query = query.where(Job.fit_job_id == fit_job_id)
+        newest = query.order_by(col(Job.created_at).desc()).offset(offset).limit(limit)
+        with self.database.read() as session:
+            return self._views(session, session.exec(newest).all())
+
+    def cancel(self, job_id: str) -> JobView:
+        with self.database.write() as session:
+            ledger.cancel(session, self._job(session, job_id, change=True))
+        return self.get(job_id)
+
+    def retry(self, job_id: str) -> JobView:
+        with self.database.write() as session:
+            ledger.retry(session, self._job(session, job_id, change=True))
+        return self.get(job_id)
+
+    def share(self, job_id: str, shared: bool) -> JobView:
+        with self.database.write() as session:
+            self._job(session, job_id, change=True).shared = shared
+        return self.get(job_id)
+
+    def delete(self, job_id: str) -> None:
+        with self.database.write() as session:
+            self._job(session, job_id, change=True)
+            session.exec(delete(Job).where(col(Job.id) == job_id))
+
+    def _plan(self, request: JobRequest) -> Plan:
+        spec, dataset_id = self._stated(request)
+        settings = self.database.settings
+        if (most := max(map(spec.restarts_of, spec.models))) > settings.max_restarts:
+            message = (
+                f"{most:,} is past this server's limit of {settings.max_restarts:,} "
+                "(LATENTFIT_MAX_RESTARTS)."
+            )
+            raise LimitError(message, field="restarts")
+        trials = None
+        if dataset_id is not None:
+            dataset, trials = Datasets(self.database, self.caller).open(dataset_id)
+            if spec.kind == "recovery":  # Its generators are drawn once, so they must know now.
+                spec = spec.model_copy(update={"exclude": dataset.exclusions | spec.exclude})
+        kind = job_for(spec, trials)
+        observed = kind.observed()
+        load = workload(kind, observed)
+        if load.fits > settings.max_fits:
+            raise LimitError(
+                f"This job has {load.fits:,} fits, past this server's limit of "
+                f"{settings.max_fits:,} fits per job (LATENTFIT_MAX_FITS). Split it by cue, "
+                "session or participants."
+            )
+        return Plan(kind.spec, dataset_id, observed, load)
+
+    def _stated(self, request: JobRequest) -> tuple[JobSpec, str | None]:
+        if request.fit_job_id is None:
+            return parsed(JobSpec, request.stated_settings()), request.dataset_id
+        with self.database.read() as session:
+            fit = self._job(session, request.fit_job_id)
+        if fit.status != "succeeded":
+            raise ConflictError(f"That fit is {fit.status}. Follow it up once it has succeeded.")
+        if request.dataset_id not in (None, fit.dataset_id):
+            raise SpecError("that fit was made on another dataset.", field="dataset_id")
+        spec = JobSpec.model_validate(fit.spec).follow_up(request.kind, request.stated_settings())
+        return spec, fit.dataset_id
+
+    def _views(self, session: Session, jobs: Sequence[Job]) -> list[JobView]:
+        workers: list[Worker] = []
+        running: dict[str, int] = {}
+        if any(job.status in ACTIVE for job in jobs):
+            workers = live_workers(session)
+            per_job = select(Task.job_id, sa.func.count()).where(Task.state == "running")
+            running = dict(session.exec(per_job.group_by(col(Task.job_id))).all())
+        datasets = col(Dataset.id).in_({job.dataset_id for job in jobs})
+        hashes = dict(session.exec(select(Dataset.id, Dataset.sha256).where(datasets)).all())
+        return [
+            JobView(
+                **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
+                **_pace(job, workers, running)._asdict(),
+                counts=_counts(job),
+                data_sha256=hashes.get(job.dataset_id or ""),
+                versions=job.requires,
+                mine=self.caller.owns(job),
+                created_at=moment(job.created_at),
+                started_at=moment(job.started_at) if job.started_at else None,
+                finished_at=moment(job.finished_at) if job.finished_at else None,
+            )
+            for job in jobs
+        ]
+
+
+TRANSLATED = {"counts", "created_at", "started_at", "finished_at"}
+
+
+class Pace(NamedTuple):
+    progress: float
+    seconds_left: float | None
+    waiting: str | None
+
+
+def _able(workers: Sequence[Worker], requires: dict[str, int], job_id: str = "") -> list[Worker]:
+    return [w for w in workers if can_run(w.offers, requires) and w.only_job_id in (None, job_id)]
+
+
+def _counts(job: Job) -> Counts:
+    statuses = ("pending", "provisional", "final", "skipped", "failed")
+    counts = {status: job.counts.get(status, 0) for status in statuses}
+    counts["pending"] += job.fits_to_derive
+    done = counts["final"] + counts["skipped"] + counts["failed"]
+    return Counts(total=sum(counts.values()), done=done, reused=job.fits_reused, **counts)
+
+
+def _pace(job: Job, workers: Sequence[Worker], running: dict[str, int]) -> Pace:
+    if job.status == "succeeded":
+        return Pace(1, 0, None)
+    left = job.cost_left + job.cost_to_derive
+    progress = job.cost_done / (job.cost_done + left) if job.cost_done else 0.0
+    if job.status not in ACTIVE:
+        return Pace(progress, 0, None)
+    if not workers:
+        return Pace(progress, None, "No worker is alive. The job will go on when one starts.")
+    if not (able := _able(workers, job.requires, job.id)):
+        needed = ", ".join(f"{name} {version}" for name, version in job.requires.items())
+        return Pace(progress, None, f"No worker has the versions that this job needs: {needed}.")
+    slowdown = (job.seconds_spent + SETTLING_SECONDS) / (job.cost_done + SETTLING_SECONDS)
+    share = len(able) / len({*running, job.id})
+    if job.id in running:
+        waiting = None
+    elif sum(running.values()) >= len(able):
+        waiting = "Every worker is busy. Users take turns, and this job's will come."
+    else:
+        waiting = "A worker is about to take it."
+    return Pace(progress, left * slowdown / share, waiting)

@@ -1,0 +1,102 @@
+"""Reading what a job has found, also while it runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlmodel import Session, col, select
+
+from latentfit.fitting.outcome import Estimate, Restart
+from latentfit.jobs.fits import FitRecord
+from latentfit.jobs.spec import JobSpec
+from latentfit.result import Result
+from latentfit.selection import Selection
+from latentfit.trials import Trials
+from latentfit_api.service.base import Service
+from latentfit_api.views import FitPage, FitView, FitWithRestarts
+from latentfit_infra.errors import ConflictError, NotFoundError
+from latentfit_infra.records import load_records, load_restarts, load_tables, load_trials
+from latentfit_infra.tables import Dataset, Fit, Job
+
+
+class Results(Service):
+    def result(
+        self,
+        job_id: str,
+        selection: Selection | None = None,
+        follow_up_ids: Sequence[str] | None = None,
+    ) -> Result:
+        """With these follow-ups' tables, or by default the latest of each kind."""
+        with self.database.read() as session:
+            job = self._job(session, job_id)
+            follow_ups = self._follow_ups(session, job, follow_up_ids)
+            dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
+        own = self._result(job)
+        standing = own.selection.also_excluding(dataset.exclusions if dataset else {})
+        result = replace(own, selection=standing, follow_ups=list(map(self._result, follow_ups)))
+        return result.select(**selection.model_dump()) if selection else result
+
+    def fits(
+        self, job_id: str, filters: Mapping[str, str | None], offset: int, limit: int
+    ) -> FitPage:
+        wanted = [getattr(Fit, name) == text for name, text in filters.items() if text is not None]
+        with self.database.read() as session:
+            job = self._job(session, job_id)
+            matching = [Fit.job_id == job.id, Fit.number < job.fits_observed, *wanted]
+            if wanted:
+                count = select(sa.func.count()).select_from(Fit).where(*matching)
+                total = session.exec(count).one()
+                numbers = select(Fit.number).where(*matching).order_by(col(Fit.number))
+                page = list(session.exec(numbers.offset(offset).limit(limit)))
+            else:  # Numbers have no gaps, so a late page costs no more than the first.
+                total = job.fits_observed
+                page = list(range(offset, min(offset + limit, total)))
+            fits = select(Fit).where(Fit.job_id == job.id, col(Fit.number).in_(page))
+            items = [_view(job, fit) for fit in session.exec(fits.order_by(col(Fit.number)))]
+        return FitPage(items=items, total=total, offset=offset, limit=limit)
+
+    def fit(self, job_id: str, number: int) -> FitWithRestarts:
+        with self.database.read() as session:
+            job = self._job(session, job_id)
+            if (fit := session.get(Fit, (job.id, number))) is None:
+                raise NotFoundError("This job has no such fit.")
+            restarts = load_restarts(session, job.id, number)
+        return FitWithRestarts(**_view(job, fit).model_dump(), restarts=restarts)
+
+    def _follow_ups(self, session: Session, job: Job, ids: Sequence[str] | None) -> list[Job]:
+        finished = select(Job).where(
+            Job.fit_job_id == job.id, Job.status == "succeeded", self.caller.sees_jobs()
+        )
+        jobs = session.exec(finished.order_by(col(Job.created_at))).all()
+        if ids is not None:
+            jobs = [other for other in jobs if other.id in ids]
+            if len(jobs) < len(set(ids)):
+                raise ConflictError("Each follow_up must be a finished job that follows this fit.")
+        return list({other.kind: other for other in jobs if other.kind != "fit"}.values())
+
+    def _result(self, job: Job) -> Result:
+        @cache
+        def trials() -> Trials | None:
+            with self.database.read() as session:
+                return load_trials(session, job.dataset_id)
+
+        def restarts(record: FitRecord) -> list[Restart]:
+            with self.database.read() as session:
+                return load_restarts(session, job.id, record.id)
+
+        with self.database.read() as session:
+            stored = load_tables(session, job.id)
+        spec = JobSpec.model_validate(job.spec)
+        records = load_records(self.database, job)
+        return Result(spec, records, stored, trials, restarts, Selection(exclude=spec.exclude))
+
+
+def _view(job: Job, fit: Fit) -> FitView:
+    figures: dict[str, Any] = {"n_ratings": 0} if fit.status == "skipped" else {}
+    if fit.estimate and fit.status != "failed":
+        estimate = Estimate.model_validate(fit.estimate)
+        figures = {**dict(estimate), "bic": estimate.bic, "aic": estimate.aic}
+    labels = fit.model_dump(exclude={"estimate", "tag"})
+    return FitView.model_validate({**labels, "response": job.spec["response"], **figures})
