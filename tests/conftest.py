@@ -1,8 +1,12 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support.lab import Lab
+from tests.support.servers import NotInstalledError, postgres_server, program, redis_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -17,3 +21,44 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"No real data in {folder}. Set LATENTFIT_REAL_DATA to their folder.")
     return folder
+
+
+@contextmanager
+def needing_programs():
+    """A missing server or browser skips a test, except in CI."""
+    try:
+        yield
+    except NotInstalledError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """Finds a program by name."""
+
+    def find(name):
+        with needing_programs():
+            return program(name)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with needing_programs(), postgres_server() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url():
+    with needing_programs(), redis_server() as url:
+        yield url
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """An installation with SQLite and embedded workers. Nothing runs yet."""
+    with Lab(tmp_path) as installation:
+        yield installation

@@ -1,0 +1,87 @@
+"""One installation of latentfit, run as real processes."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from latentfit_api import Client
+from latentfit_infra.database import Database
+from latentfit_infra.settings import Settings
+from tests.support.waiting import free_port, until
+
+COMMAND = [sys.executable, "-m", "latentfit_api"]
+
+
+class Lab(contextlib.ExitStack):
+    """Keyword arguments are settings. Leaving the `with` block ends every process it started."""
+
+    def __init__(self, folder, **settings):
+        super().__init__()
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.settings = {"home": self.folder / "home", **settings}
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("LATENTFIT_")}
+        self.environment |= {f"LATENTFIT_{k.upper()}": str(v) for k, v in self.settings.items()}
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = self.folder / "log.txt"
+
+    def run(self, *arguments, check=True, **environment):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            env=self.environment | environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def start(self, *arguments, **environment):
+        with self.log.open("a") as log:
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, arguments)],
+                env=self.environment | environment,
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.callback(kill, process)
+        return process
+
+    def serve(self, *arguments):
+        process = self.start("serve", "--port", self.port, *arguments)
+
+        def answers():
+            assert process.poll() is None, self.log.read_text()
+            with contextlib.suppress(httpx.TransportError):
+                return httpx.get(f"{self.url}/health").is_success
+
+        until(answers)
+        return process
+
+    def add_user(self, name, *flags):
+        return self.run("user", "add", name, *flags).stdout.strip()
+
+    def client(self, token=None):
+        return self.enter_context(Client(self.url, token))
+
+    def database(self):
+        database = Database(Settings(**self.settings))
+        database.migrate()
+        self.callback(database.close)
+        return database
+
+
+def kill(process):
+    """SIGKILL for a process that `Lab.start` started, and for its children."""
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
