@@ -1,0 +1,103 @@
+"""What is needed to run a result's jobs again, and to tell that the input is the same."""
+
+import hashlib
+import json
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from latentfit.jobs.spec import ANALYSIS_SETTINGS, KIND_SETTINGS
+from latentfit.report.jobs import finished_analyses
+from latentfit.result import Result
+from latentfit.trials import Trials
+
+LABELS = ("participant", "session", "phase", "cue", "state")
+NUMBERS = ("trial", "outcome", "rating")
+
+
+@dataclass(frozen=True)
+class Run:
+    kind: str
+    seed: int
+    file_name: str
+    settings: str
+    """JSON, to be saved under `file_name`."""
+    command: str
+
+
+def runs(result: Result) -> list[Run]:
+    """The job, then the follow-ups whose tables are shown."""
+    later = [job for job in finished_analyses(result).values() if job is not result]
+    return [_run(job, result) for job in (result, *later)]
+
+
+def _run(job: Result, whole: Result) -> Run:
+    spec = job.spec
+    settings = spec.model_dump(mode="json", exclude=ANALYSIS_SETTINGS - KIND_SETTINGS[spec.kind])
+    # In a recovery an exclusion also changes what is simulated, so a later one is not the same.
+    if spec.kind != "recovery":
+        settings["exclude"] = whole.selection.exclude
+    name = spec.kind if job is whole else f"follow-up-{spec.kind}"
+    words = ["latentfit", "recover" if spec.kind == "recovery" else "fit"]
+    if whole.trials:
+        words += ["FILE", *reading_flags(whole.trials)]
+    words += ["--spec", f"{name}.json", "--out", name]
+    lines = (
+        f"  {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}"
+        for key, value in settings.items()
+    )
+    text = "{\n" + ",\n".join(lines) + "\n}"
+    return Run(spec.kind, spec.seed, f"{name}.json", text, shlex.join(words))
+
+
+def reading_flags(trials: Trials) -> list[str]:
+    """The command line's flags for reading the file as it was read."""
+    reading = trials.reading
+    flags = [
+        ("--column", f"{role}={name}") for role, name in reading.columns.items() if role != name
+    ]
+    if reading.scale_stated:
+        flags.append(("--rating-scale", "{:.15g},{:.15g}".format(*reading.rating_scale)))
+    flags += [("--missing", code) for code in reading.missing]
+    shocks = [code for code, outcome in reading.outcome_codes.items() if outcome]
+    if len(shocks) == 1 and set(reading.outcome_codes.items()) - {("0", 0), ("1", 1)}:
+        flags.append(("--shock", shocks[0]))
+    if _phases_keep_one_order(trials):
+        flags += [("--phase-order", phase) for phase in reading.phases]
+    # Joined by a sign, a value such as -99 cannot be taken for a flag.
+    words = [f"{flag}={value}" for flag, value in flags]
+    return words + ["--file-order"] * (reading.order == "file" and "trial" in reading.columns)
+
+
+def _phases_keep_one_order(trials: Trials) -> bool:
+    phases, table = trials.reading.phases, trials.table
+    if len(phases) < 2 or "" in phases:
+        return False
+    ranks = pd.Series(pd.Index(phases).get_indexer(pd.Index(table["phase"])))
+    return not (ranks.groupby([table["participant"], table["session"]]).diff() < 0).any()
+
+
+def table_digest(trials: Trials) -> str:
+    """SHA-256 of the trials as read: the same for any file, in any format, that gives them."""
+    digest = hashlib.sha256(f"{trials.levels}\n".encode())
+    for name in LABELS:
+        codes, labels = pd.factorize(trials.table[name])
+        digest.update(json.dumps(list(labels)).encode() + codes.astype("<i8").tobytes())
+    for name in NUMBERS:
+        # NaN and zero each have several spellings in bytes.
+        values = np.nan_to_num(trials.table[name].to_numpy(float), nan=np.inf) + 0.0
+        digest.update(values.astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def software_used(result: Result) -> dict[str, list[str]]:
+    """The versions that computed the fits to people's ratings. Reused fits may differ in them."""
+    found = defaultdict(set)
+    for job in (result, *result.follow_ups):
+        for record in job.records:
+            for name, version in record.estimate.versions.items() if record.estimate else ():
+                found[f"model {record.model}" if name == "model" else name].add(version)
+    return {name: sorted(found[name]) for name in sorted(found)}
