@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xlsxwriter
 
 from latentfit.errors import LimitError
 from latentfit.reading import read_trials
@@ -58,6 +59,15 @@ def write_json(path: Path) -> None:
     study().to_json(path, orient="records")
 
 
+def write_xlsx(path: Path) -> None:
+    table = study()
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, table.columns)
+        for number, row in enumerate(table.itertuples(index=False), start=1):
+            sheet.write_row(number, 0, row)
+
+
 def write_oversized(path: Path) -> None:
     block = b"p,1,50\n" * 100_000
     with (
@@ -73,6 +83,7 @@ CASES: dict[str, tuple[str, Callable[[Path], None]]] = {
     "CSV, awkward": ("awkward.csv", write_awkward),
     "zip, a file per participant": ("files.zip", write_zip),
     "JSON records": ("records.json", write_json),
+    "xlsx": ("sheet.xlsx", write_xlsx),
     "zip that unpacks to 1.1 GB": ("oversized.zip", write_oversized),
 }
 

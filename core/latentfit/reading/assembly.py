@@ -44,7 +44,7 @@ def assemble(
             "row": cells.rows[order.rows],
         }
     )
-    covariates, varying = constant_columns(cells.take(order.rows), options.missing, findings)
+    covariates, varying = constant_columns(cells, options.missing, findings)
     _note_unused(cells, varying, findings)
     reading = Reading(
         rows=len(table),

@@ -19,7 +19,9 @@ from latentfit.reading.options import ReadLimits
 
 Codes = NDArray[np.int32]
 
-_CELLS_PER_CHUNK = 20_000
+_ROWS_PER_CHUNK = 200
+"""Few enough to be freed before the garbage collector starts to trace them."""
+_FLOATS = (float, np.floating)
 _ROWS_NAMED = 5
 _PROBLEMS_PER_KIND = 6
 _INVISIBLE = "\ufeff\u200b"
@@ -60,7 +62,7 @@ class Column:
     def take(self, rows: Bools | Ints) -> Self:
         """Some rows, with their labels in order of first appearance."""
         codes, used = pd.factorize(self.codes[rows])
-        labels = [self.labels[code] for code in used.tolist()]
+        labels = np.array(self.labels, object)[used].tolist()
         return replace(self, codes=codes.astype(np.int32), labels=labels)
 
 
@@ -129,9 +131,9 @@ class Cells:
 def combined(*keys: NDArray[Any]) -> Ints:
     """A number for each combination of the keys' values, in order of first appearance."""
     groups = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
+    for key in filter(np.any, keys):
         codes, distinct = pd.factorize(key, use_na_sentinel=False)
-        groups = pd.factorize(groups * len(distinct) + codes)[0]
+        groups = pd.factorize(groups * len(distinct) + codes)[0] if groups.any() else codes
     return groups
 
 
@@ -141,8 +143,10 @@ def first_rows(groups: Ints) -> Ints:
 
 def as_text(cell: Any) -> str:
     """A typed cell as one would write it, so that the id 7.0 is `7`. Floats keep every digit."""
-    if isinstance(cell, float | np.floating):
-        return repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, _FLOATS):
+        number = float(cell)
+        # Formatting an int is several times quicker, which tells in a large workbook.
+        return str(int(number)) if number.is_integer() else repr(number)
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
@@ -208,7 +212,7 @@ class CellsBuilder:
             for position, name in other_names(grid.header, positions).items()
         }
         start = self._rows
-        while chunk := list(islice(grid.records, _CELLS_PER_CHUNK // len(grid.header) + 1)):
+        while chunk := list(islice(grid.records, _ROWS_PER_CHUNK)):
             check_size(self._rows + len(chunk), len(self._roles) + len(self._others), self._limits)
             lines, rows = zip(*chunk, strict=True)
             for position, texts in enumerate(zip(*rows, strict=True)):

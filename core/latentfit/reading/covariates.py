@@ -22,7 +22,9 @@ def constant_columns(
     cells: Cells, missing: Sequence[str], findings: Findings
 ) -> tuple[pd.DataFrame, list[str]]:
     """The covariates of each participant's session, and the names of the columns that vary."""
-    groups = cells.groups(*KEYS)
+    # Numbered in the trial table's order, which keeps a participant's sessions together.
+    keys = cells.role("participant").codes.astype(np.int64) * len(cells) + cells.groups(*KEYS)
+    groups = pd.factorize(keys, sort=True)[0]
     table = _keys(cells, first_rows(groups))
     covariates, varying = {}, []
     for column in cells.others:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from latentfit.reading.options import ReadLimits
 _BLANKS = re.compile(r"\s*")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Object:
     """A JSON object that shares its keys and text with others: a million dicts would not fit."""
 
@@ -32,7 +33,7 @@ def read_json(text: str, name: str, limits: ReadLimits) -> Grid:
     records = [item for each in documents for item in _records_in(each, len(documents) == 1)]
     if not records or not all(isinstance(record, _Object) for record in records):
         raise NoTableError(f'{name} is not a list of records such as [{{"rating": 50, ...}}].')
-    keys = list(dict.fromkeys(key for each in _key_sets(records) for key in each))
+    keys = tuple(dict.fromkeys(key for each in _key_sets(records) for key in each))
     return Grid(origin, [key.strip() for key in keys], None, _rows(records, keys, origin))
 
 
@@ -86,14 +87,17 @@ def _key_sets(records: list[_Object]) -> list[tuple[str, ...]]:
     return list(dict.fromkeys(record.keys for record in records))
 
 
-def _rows(records: list[_Object], keys: list[str], origin: Origin) -> Iterator[Record]:
+def _rows(records: list[_Object], keys: tuple[str, ...], origin: Origin) -> Iterator[Record]:
     for number, record in enumerate(records, start=1):
-        fields = dict(zip(record.keys, record.values, strict=True))
-        if len(fields) < len(record.keys):
-            twice = next(key for key in record.keys if record.keys.count(key) > 1)
-            message = f"{origin.at(number)}: {quoted(twice)} is given twice. Keep one."
-            raise TableError([Problem(message, number, twice)])
+        cells: Iterable[Any] = record.values
+        if record.keys != keys:
+            fields = dict(zip(record.keys, record.values, strict=True))
+            if len(fields) < len(record.keys):
+                [(twice, _)] = Counter(record.keys).most_common(1)
+                message = f"{origin.at(number)}: {quoted(twice)} is given twice. Keep one."
+                raise TableError([Problem(message, number, twice)])
+            cells = map(fields.get, keys)
         try:
-            yield number, ["" if cell is None else str(cell) for cell in map(fields.get, keys)]
+            yield number, ["" if cell is None else str(cell) for cell in cells]
         except RecursionError as error:
             raise TableError(f"{origin.at(number)} is nested too deeply.") from error

@@ -83,8 +83,8 @@ def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Fl
     by_label = [to_number(label.removesuffix("%").rstrip()) for label in column.labels]
     values = np.array(by_label)[column.codes]
     missing = missing_codes(options.missing)
-    words = {t for t, n in zip(column.labels, by_label, strict=True) if n != n}
-    absent = column.where(lambda label: label in words and code_of(label) in missing)
+    words = np.flatnonzero(np.isnan(by_label)).tolist()
+    absent = np.isin(column.codes, [at for at in words if code_of(column.labels[at]) in missing])
     absent |= np.isin(values, [code for code in missing if isinstance(code, float)])
     findings.problems += cells.problems(
         np.isnan(values) & ~absent,
@@ -95,7 +95,7 @@ def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Fl
         ),
         "missing",
     )
-    if (declared := absent & column.given()).any():
+    if options.missing and (declared := absent & column.given()).any():
         findings.warn(
             f"{cells.place(declared)}: {counted(declared.sum(), 'rating')} with a declared missing "
             "code, left unrated."
