@@ -1,5 +1,8 @@
 """Puts the web application together."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, FastAPI
@@ -9,11 +12,15 @@ from prometheus_client import CollectorRegistry
 
 from latentfit_api.http.guards import API_PREFIX, Guard
 from latentfit_api.http.observe import Observer
-from latentfit_api.http.problems import DOCUMENTED, HANDLED, answer
-from latentfit_api.routes import analyses, datasets, jobs, models, operations, results
+from latentfit_api.http.problems import DOCUMENTED, HANDLED
+from latentfit_api.pages import add_pages
+from latentfit_api.pages.errors import answer
+from latentfit_api.routes import analyses, datasets, figures, jobs, models, operations, results
+from latentfit_api.service.drafts import purge_drafts
 from latentfit_api.service.operations import LedgerMetrics
-from latentfit_infra.database import Database
+from latentfit_infra.database import OUTAGES, Database
 
+PURGE_SECONDS = 600
 DESCRIPTION = """
 Fits learning models to trial-by-trial expectancy ratings.
 
@@ -28,7 +35,11 @@ If the server has accounts, press **Authorize** and paste your token.
 
 def create_app(database: Database) -> FastAPI:
     app = FastAPIOffline(
-        title="latentfit", version=version("latentfit"), description=DESCRIPTION, redoc_url=None
+        title="latentfit",
+        version=version("latentfit"),
+        description=DESCRIPTION,
+        redoc_url=None,
+        lifespan=_purging_drafts,
     )
     app.state.database = database
     app.state.metrics = CollectorRegistry()
@@ -37,14 +48,34 @@ def create_app(database: Database) -> FastAPI:
     # The guard checks the token. This only tells the OpenAPI page about it.
     bearer = Depends(HTTPBearer(auto_error=False))
     api = APIRouter(prefix=API_PREFIX, dependencies=[bearer], responses=DOCUMENTED)
-    for module in (datasets, models, jobs, results, analyses):
+    for module in (datasets, models, jobs, results, analyses, figures):
         api.include_router(module.router)
     app.include_router(api)
     app.include_router(operations.for_admins, dependencies=[bearer], responses=DOCUMENTED)
     app.include_router(operations.probes)
+    add_pages(app)
 
     for kind in (*HANDLED, Exception):
         app.add_exception_handler(kind, answer)
     app.add_middleware(Guard, database=database, answer=answer)
     app.add_middleware(Observer, metrics=app.state.metrics)
     return app
+
+
+@asynccontextmanager
+async def _purging_drafts(app: FastAPI) -> AsyncIterator[None]:
+    """Old uploads hold participants' data, so they must go also on a server that nobody visits."""
+
+    def purge() -> None:
+        with suppress(*OUTAGES):
+            purge_drafts(app.state.database)
+
+    async def repeat() -> None:
+        while True:
+            await asyncio.sleep(PURGE_SECONDS)
+            await asyncio.to_thread(purge)
+
+    await asyncio.to_thread(purge)
+    purging = asyncio.create_task(repeat())
+    yield
+    purging.cancel()

@@ -13,6 +13,7 @@ from latentfit_api.files import File
 from latentfit_api.http.guards import NEEDS_TOKEN
 from latentfit_api.service.base import Service
 from latentfit_api.service.datasets import Datasets
+from latentfit_api.service.drafts import Drafts
 from latentfit_api.service.jobs import Jobs
 from latentfit_api.service.results import Results
 from latentfit_api.text_options import exclusions
@@ -39,6 +40,7 @@ def _provider(kind: type[AnyService]) -> Callable[[Request], Any]:
 
 
 DatasetService = Annotated[Datasets, Depends(_provider(Datasets))]
+DraftService = Annotated[Drafts, Depends(_provider(Drafts))]
 JobService = Annotated[Jobs, Depends(_provider(Jobs))]
 ResultService = Annotated[Results, Depends(_provider(Results))]
 IdempotencyKey = Annotated[

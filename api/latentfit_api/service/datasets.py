@@ -1,6 +1,6 @@
 """Uploading, sharing and deleting tables, and the analyses that need no fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import col, delete, select
@@ -68,6 +68,12 @@ class Datasets(Service):
         newest = query.order_by(col(Dataset.created_at).desc()).offset(offset).limit(limit)
         with self.database.read() as session:
             return [self._summary(dataset) for dataset in session.exec(newest)]
+
+    def names(self, dataset_ids: Iterable[str]) -> dict[str, str]:
+        """Of those that the caller can see."""
+        query = select(Dataset.id, Dataset.name).where(self.caller.sees_datasets())
+        with self.database.read() as session:
+            return dict(session.exec(query.where(col(Dataset.id).in_(set(dataset_ids)))).all())
 
     def get(self, dataset_id: str) -> DatasetView:
         reading = select(DatasetContent.reading).where(DatasetContent.dataset_id == dataset_id)

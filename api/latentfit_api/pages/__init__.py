@@ -1,0 +1,25 @@
+"""The web pages. They are rendered on the server, and work without JavaScript."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from latentfit_api.pages import analyses, datasets, home, jobs, new_jobs, sign_in, uploads
+
+STATIC = Path(__file__).with_name("static")
+
+
+def add_pages(app: FastAPI) -> None:
+    pages = APIRouter(include_in_schema=False)
+    for module in (home, sign_in, uploads, datasets, analyses, new_jobs, jobs):
+        pages.include_router(module.router)
+    pages.add_api_route("/favicon.ico", _favicon)
+    app.include_router(pages)
+    app.mount("/static", StaticFiles(directory=STATIC))
+
+
+def _favicon() -> Response:
+    """Browsers ask here when they show a figure or the report, which name no icon."""
+    return FileResponse(STATIC / "icon.svg")

@@ -1,0 +1,129 @@
+"""A dataset's page, and what its owner can change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+import pandas as pd
+from fastapi import APIRouter, Depends, Request, Response, UploadFile
+
+from latentfit.errors import InputError, SpecError
+from latentfit.trials import CueCount, Reading
+from latentfit_api.pages.forms import Posted, Typed, chosen_file, own_address
+from latentfit_api.pages.rendering import go_to, page
+from latentfit_api.pages.tables import Table, paged, shown
+from latentfit_api.routes.shared import DatasetService, DraftService, JobService
+from latentfit_infra.errors import ForbiddenError, NotFoundError
+
+router = APIRouter(prefix="/datasets/{dataset_id}")
+
+COUNTED = ("trials", "shocks", "probes", "ratings")
+LONGEST_REASON = 1000
+
+
+@dataclass
+class DatasetPage:
+    request: Request
+    dataset_id: str
+    datasets: DatasetService
+    jobs: JobService
+    drafts: DraftService
+    counts_page: int | None = None
+
+    def show(self, form: Typed, errors: dict[str, InputError]) -> Response:
+        """`errors` are by the section whose form caused them."""
+        dataset = self.datasets.get(self.dataset_id)
+        counts = paged(dataset.reading.counts, self.counts_page or 1)
+        return page(
+            self.request,
+            "dataset",
+            422 if errors else 200,
+            dataset=dataset,
+            summary=count_summary(dataset.reading),
+            counts=counts,
+            counts_table=shown(_frame(list(counts.items))),
+            counts_open=self.counts_page is not None,
+            people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
+            jobs=self.jobs.recent(dataset_id=dataset.id),
+            draft_id=self.drafts.behind(dataset.id),
+            form=form,
+            problems={section: error.problems for section, error in errors.items()},
+        )
+
+    def change(self, section: str, form: Typed, action: Callable[[], object]) -> Response:
+        try:
+            action()
+        except (NotFoundError, ForbiddenError):
+            raise
+        except InputError as error:
+            return self.show(form, {section: error})
+        return go_to(own_address(form.text("next"), f"/datasets/{self.dataset_id}#{section}"))
+
+
+ThisPage = Annotated[DatasetPage, Depends()]
+
+
+@router.get("")
+def show_dataset(this: ThisPage) -> Response:
+    return this.show(Typed(), {})
+
+
+@router.post("/scores")
+def add_scores(this: ThisPage, form: Posted, file: UploadFile | None = None) -> Response:
+    def add() -> None:
+        column = form.text("participant_column") or None
+        this.datasets.add_covariates(this.dataset_id, chosen_file(file), column)
+
+    return this.change("scores", form, add)
+
+
+@router.post("/exclude")
+def exclude(this: ThisPage, form: Posted) -> Response:
+    def add() -> None:
+        standing, reason = this.datasets.get(this.dataset_id).exclusions, form.text("reason")
+        if not (0 < len(reason) <= LONGEST_REASON and reason.isprintable()):
+            raise SpecError("Give a short reason. It is stated wherever the exclusion applies.")
+        this.datasets.exclude(this.dataset_id, standing | {form.get("participant", ""): reason})
+
+    return this.change("exclusions", form, add)
+
+
+@router.post("/include")
+def include(this: ThisPage, form: Posted) -> Response:
+    standing = this.datasets.get(this.dataset_id).exclusions
+    rest = {name: why for name, why in standing.items() if name != form.get("participant")}
+    return this.change("exclusions", form, lambda: this.datasets.exclude(this.dataset_id, rest))
+
+
+@router.post("/share")
+def share_dataset(dataset_id: str, form: Posted, datasets: DatasetService) -> Response:
+    datasets.share(dataset_id, form.text("shared") == "yes")
+    return go_to(f"/datasets/{dataset_id}#sharing")
+
+
+@router.get("/delete")
+def ask_to_delete(request: Request, dataset_id: str, datasets: DatasetService) -> Response:
+    return page(request, "delete", dataset=datasets.get(dataset_id), job=None)
+
+
+@router.post("/delete")
+def delete_dataset(dataset_id: str, datasets: DatasetService) -> Response:
+    datasets.delete(dataset_id)
+    return go_to("/")
+
+
+def count_summary(reading: Reading) -> Table:
+    """Per session and cue: how many people there are, and the least and most that one has."""
+
+    def span(values: pd.Series) -> str:
+        low, high = values.min(), values.max()
+        return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+    counts = _frame(reading.counts)
+    spans = {name: (name, span) for name in COUNTED if name != "probes" or counts[name].any()}
+    groups = counts.groupby(["session", "cue"], sort=False)
+    return shown(groups.agg(participants=("participant", "size"), **spans).reset_index())
+
+
+def _frame(counts: list[CueCount]) -> pd.DataFrame:
+    return pd.DataFrame(map(dict, counts), columns=list(CueCount.model_fields))

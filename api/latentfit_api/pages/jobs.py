@@ -1,0 +1,171 @@
+"""A job's page: its progress, its results and its participants."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from latentfit.figures.catalogue import available
+from latentfit.figures.contents import selected_records
+from latentfit.jobs.spec import JobSpec
+from latentfit.report.findings import findings
+from latentfit.result import Result
+from latentfit.units import ALL_CUES
+from latentfit_api.pages.forms import Posted, Queried, Typed
+from latentfit_api.pages.participants import parameter_table, restart_tables, series_rows
+from latentfit_api.pages.rendering import go_to, page
+from latentfit_api.pages.tables import paged, shown
+from latentfit_api.pages.wording import series_name
+from latentfit_api.routes.shared import DatasetService, JobService, ResultService
+from latentfit_api.service.datasets import Datasets
+from latentfit_api.views import DatasetView, JobView
+from latentfit_infra.errors import NotFoundError
+
+router = APIRouter(prefix="/jobs/{job_id}")
+
+# The tables that the page shows, each with the columns that are left to the download.
+GROUP_TABLES = {
+    "comparison": ["session", "cue", "exceedance"],
+    "calibration_groups": ["session", "cue"],
+    "cross_validation_groups": ["session", "cue"],
+    "model_recovery": [
+        "proportion_low", "proportion_high", "inversion", "inversion_low", "inversion_high",
+    ],
+    "parameter_recovery": [],
+}  # fmt: skip
+
+
+@router.get("")
+def show_job(
+    request: Request,
+    job_id: str,
+    form: Queried,
+    datasets: DatasetService,
+    jobs: JobService,
+    results: ResultService,
+    number: int = 1,
+) -> Response:
+    # The job first: results that are read later are at least as complete as its status says.
+    job = jobs.get(job_id)
+    found = None
+    if job.counts.done or job.counts.provisional or job.status == "succeeded":
+        found = _found(results.result(job_id, form.selection), job, form, number)
+    return page(
+        request,
+        "job",
+        job=job,
+        spec=JobSpec.model_validate(job.spec),
+        dataset=visible_dataset(datasets, job),
+        follow_ups=jobs.recent(fit_job_id=job_id),
+        form=form,
+        found=found,
+    )
+
+
+@router.get("/participant")
+def show_participant(
+    request: Request,
+    job_id: str,
+    id: str,
+    form: Queried,
+    datasets: DatasetService,
+    jobs: JobService,
+    results: ResultService,
+) -> Response:
+    job, result = jobs.get(job_id), results.result(job_id, form.selection, follow_up_ids=[])
+    people = _people(result)
+    if id not in people:
+        raise NotFoundError("This job has no such participant.")
+    at, restarts = people.index(id), restart_tables(result, id)
+    fits = [
+        {
+            "record": record,
+            "series": series_name(record.session, record.cue),
+            "parameters": record.estimate and parameter_table(result, record),
+            "restarts": restarts.get(record.key),
+        }
+        for record in selected_records(result, id)
+    ]
+    return page(
+        request,
+        "participant",
+        job=job,
+        dataset=visible_dataset(datasets, job),
+        form=form,
+        participant=id,
+        excluded=result.selection.exclude.get(id),
+        previous=people[at - 1] if at else None,
+        following=people[at + 1] if at + 1 < len(people) else None,
+        figures=available(result, id),
+        fits=fits,
+    )
+
+
+@router.post("/cancel")
+def cancel_job(job_id: str, jobs: JobService) -> Response:
+    return go_to(f"/jobs/{jobs.cancel(job_id).id}")
+
+
+@router.post("/retry")
+def retry_job(job_id: str, jobs: JobService) -> Response:
+    if not jobs.get(job_id).active:  # A second click finds it running again.
+        jobs.retry(job_id)
+    return go_to(f"/jobs/{job_id}")
+
+
+@router.post("/share")
+def share_job(job_id: str, form: Posted, jobs: JobService) -> Response:
+    jobs.share(job_id, form.text("shared") == "yes")
+    return go_to(f"/jobs/{job_id}#sharing")
+
+
+@router.get("/delete")
+def ask_to_delete(
+    request: Request, job_id: str, datasets: DatasetService, jobs: JobService
+) -> Response:
+    job = jobs.get(job_id)
+    return page(request, "delete", job=job, dataset=visible_dataset(datasets, job))
+
+
+@router.post("/delete")
+def delete_job(job_id: str, jobs: JobService) -> Response:
+    jobs.delete(job_id)
+    return go_to("/")
+
+
+def visible_dataset(datasets: Datasets, job: JobView) -> DatasetView | None:
+    """A job can be shared while its dataset is not."""
+    try:
+        return datasets.get(job.dataset_id) if job.dataset_id else None
+    except NotFoundError:
+        return None
+
+
+def series_choices(result: Result) -> dict[str, list[str]]:
+    """A model of all cues has one likelihood for them all, which leaves no cue to choose."""
+    cues = list(dict.fromkeys(record.cue for record in result.records))
+    sessions = list(dict.fromkeys(record.session for record in result.records))
+    return {"cue": [] if ALL_CUES in cues else cues, "session": sessions}
+
+
+def _people(result: Result) -> list[str]:
+    return list(dict.fromkeys(record.participant for record in result.records))
+
+
+def _found(result: Result, job: JobView, form: Typed, number: int) -> dict[str, Any]:
+    everyone, search = _people(result), form.text("search").casefold()
+    people = paged([person for person in everyone if search in person.casefold()], number)
+    return {
+        "findings": findings(result),
+        "tables": {
+            name: shown(result.analyses[name], without)
+            for name, without in GROUP_TABLES.items()
+            if name in result.analyses and not result.analyses[name].empty
+        },
+        # Drawing them anew at each update would take the time that the fits need.
+        "figures": [] if job.active else available(result),
+        "choices": series_choices(result),
+        "has_people": bool(everyone),
+        "people": people,
+        "rows": series_rows(result, people.items),
+        "table_names": result.table_names,
+    }

@@ -1,0 +1,91 @@
+"""The list of a job's participants, and the tables of one of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from latentfit.analysis.comparison import SERIES
+from latentfit.figures.contents import declared_parameters, model_entries
+from latentfit.jobs.fits import FitRecord
+from latentfit.result import Result
+from latentfit.units import ALL_CUES
+from latentfit_api.pages.tables import Table, cell, shown
+from latentfit_api.pages.wording import label, series_name
+
+# It is about the model, and would stand beside every participant alike.
+GENERAL_FLAG = "weak_parameter"
+
+
+@dataclass
+class SeriesRow:
+    participant: str
+    series: str = ""
+    bics: dict[str, str] = field(default_factory=dict)
+    winner: str | None = None
+    lead: str = ""
+    flags: list[str] = field(default_factory=list)
+    excluded: str | None = None
+
+
+def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
+    """A row per series as the comparison has it, and one for someone whom it excludes."""
+    table = result.analyses["comparison_series"]
+    wanted = set(people)
+    records = defaultdict(list)
+    for record in result.records:
+        if record.participant in wanted:
+            records[record.participant].append(record)
+    scores = defaultdict(list)
+    for score in table[table["participant"].isin(wanted)].to_dict("records"):
+        scores[tuple(score[name] for name in SERIES)].append(score)
+    rows = [
+        SeriesRow(person, excluded=reason)
+        for person, reason in result.selection.exclude.items()
+        if person in wanted
+    ]
+    for (person, session, cue), models in scores.items():
+        own = [r for r in records[person] if r.session == session and cue in (r.cue, ALL_CUES)]
+        rows.append(_series_row(person, series_name(session, cue), models, own))
+    return sorted(rows, key=lambda row: people.index(row.participant))
+
+
+def _series_row(
+    person: str, series: str, models: list[dict[Any, Any]], records: list[FitRecord]
+) -> SeriesRow:
+    flags = [label(record.status) for record in records if record.status != "final"]
+    estimates = [record.estimate for record in records if record.estimate]
+    flags += [label(f.code) for e in estimates for f in e.flags if f.code != GENERAL_FLAG]
+    if any(model["within_monte_carlo_error"] for model in models):
+        flags.append("Within Monte Carlo error")
+    bics = {model["model"]: cell(model["bic"], "bic") for model in models}
+    row = SeriesRow(person, series, bics, flags=list(dict.fromkeys(flags)))
+    behind = [model["bic_difference"] for model in models if not model["winner"]]
+    if 0 < len(behind) < len(models):
+        row.winner = next(model["model"] for model in models if model["winner"])
+        row.lead = cell(min(behind), "bic")
+    return row
+
+
+def parameter_table(result: Result, record: FitRecord) -> Table:
+    assert record.estimate is not None
+    declared = declared_parameters(result, record.model)
+    fixed = model_entries(result)[record.model].fixed
+    rows = [
+        [
+            f"{name} (fixed)" if name in fixed else name,
+            f"{value:.5g}",
+            declared[name].description if name in declared else "",
+        ]
+        for name, value in record.estimate.parameters.items()
+    ]
+    return Table(["Parameter", "Value", "Meaning"], [False, True, False], rows)
+
+
+def restart_tables(result: Result, participant: str) -> dict[tuple[Any, ...], Table]:
+    """By each fit's key, best first."""
+    columns = ["restart", "from_search", "nll", "evaluations", "stopped"]
+    return {
+        key: shown(runs[columns].sort_values("nll", kind="stable"))
+        for key, runs in result.restarts(participant).groupby([*SERIES, "model"])
+    }

@@ -1,0 +1,92 @@
+"""The service's names and messages in the words of the pages."""
+
+import re
+from datetime import UTC, datetime
+
+from latentfit.units import ALL_CUES
+
+KINDS = {
+    "fit": "Fit",
+    "recovery": "Recovery",
+    "calibration": "Calibration",
+    "cross-validation": "Cross-validation",
+}
+STATUSES = {
+    "queued": "Waiting",
+    "running": "Running",
+    "succeeded": "Finished",
+    "failed": "Failed",
+    "cancelled": "Cancelled",
+}
+_FIELDS = {
+    "columns": "Columns",
+    "rating_scale": "Rating scale",
+    "missing": "Missing codes",
+    "shock": "Shock code",
+    "phase_order": "Order of the phases",
+    "file_order": "Order of the rows",
+    "sheet": "Sheet",
+}
+_LABELS = {
+    "aic": "AIC",
+    "bic": "BIC",
+    "bic_difference": "BIC difference",
+    "ci_high": "95% CI, upper",
+    "ci_low": "95% CI, lower",
+    "df": "df",
+    "df_denominator": "df, denominator",
+    "df_numerator": "df, numerator",
+    "eta_squared": "η²",
+    "fitted": "Fitted model",
+    "generator": "Simulated by",
+    "mean_bic": "Mean BIC",
+    "mean_held_out_nll": "Mean held-out NLL",
+    "n": "n",
+    "n_participants": "Participants",
+    "nll": "NLL",
+    "p_holm": "p (Holm)",
+    "p_mean_difference": "p, difference",
+    "p_value": "p",
+    "p_wins": "p, wins",
+    "pearson": "Pearson r",
+    "r": "r",
+    "rmse": "RMSE",
+    "sd": "SD",
+    "se": "SE",
+    "sem": "SEM",
+    "spearman": "Spearman r",
+    "sum_bic": "Summed BIC",
+    "t": "t",
+}
+# Messages name a setting and its flag. A page has a labelled field in their place.
+_REWRITES = [
+    (r"by giving columns an empty name \(--[^)]*\)", "by choosing “None” under “Columns”"),
+    (r"\(--response gaussian\)", "under “Response”"),
+    (r"^models\.(.+?)\.(fixed|bounds)\.(\w+): ", r"\1, \3 (\2): "),
+    *((rf"\b(with|in) {name} \(--[^)]*\)", f"under “{text}”") for name, text in _FIELDS.items()),
+    *((rf"\b{name} \(--[^)]*\)", f"“{text}”") for name, text in _FIELDS.items()),
+    *((rf"^{name}: ", f"{text}: ") for name, text in _FIELDS.items()),
+]
+
+
+def for_pages(message: str) -> str:
+    for pattern, replacement in _REWRITES:
+        message = re.sub(pattern, replacement, message)
+    return message
+
+
+def label(name: str) -> str:
+    """For one of our own names, never a user's."""
+    return _LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def series_name(session: str, cue: str) -> str:
+    cues = "all cues" if cue == ALL_CUES else cue and f"cue {cue}"
+    return ", ".join(filter(None, [session and f"session {session}", cues]))
+
+
+def ago(moment: datetime) -> str:
+    minutes = int((datetime.now(UTC) - moment).total_seconds() // 60)
+    if minutes < 60:
+        return f"{minutes} min ago" if minutes > 0 else "just now"
+    return f"{minutes // 60} h ago" if minutes < 24 * 60 else f"{moment.day} {moment:%b %Y}"

@@ -1,0 +1,85 @@
+"""Routes for figures, as SVG or PDF. Each takes the same selection as its analysis."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from latentfit import figures
+from latentfit.analysis.variables import relate_fitted
+from latentfit.figures.catalogue import MEDIA_TYPES, FigureInfo, available, draw, render
+from latentfit_api.routes.analyses import MeasureQuery, RelationQuery
+from latentfit_api.routes.results import ResultQuery
+from latentfit_api.routes.shared import DatasetService, ResultService
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+router = APIRouter(tags=["Figures"])
+
+Format = Literal["svg", "pdf"]
+# An SVG that is opened by itself is a document of this origin, and holds users' text.
+SVG_POLICY = "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'"
+AS_FIGURE: dict[str, Any] = {
+    "response_class": Response,
+    "responses": {200: {"content": {MEDIA_TYPES["svg"]: {}, MEDIA_TYPES["pdf"]: {}}}},
+}
+
+
+class FigureQuery(ResultQuery):
+    participant: str | None = Field(None, description="For the figures of one person.")
+
+
+Asked = Annotated[FigureQuery, Query()]
+Related = Annotated[RelationQuery, Query()]
+
+
+@router.get("/jobs/{job_id}/figures")
+def list_figures(job_id: str, asked: Asked, results: ResultService) -> list[FigureInfo]:
+    """The figures that have something to show: the study's, or else one participant's."""
+    return available(asked.result(results, job_id), asked.participant)
+
+
+@router.get("/jobs/{job_id}/figures/relation.{format}", **AS_FIGURE)
+def draw_result_relation(
+    job_id: str, format: Format, asked: Related, results: ResultService
+) -> Response:
+    """A result against a covariate."""
+    relation = relate_fitted(results.result(job_id, asked.selection), asked)
+    return _answer(figures.relation(relation, asked.result, asked.covariate), "relation", format)
+
+
+@router.get("/jobs/{job_id}/figures/{name}.{format}", **AS_FIGURE)
+def draw_figure(
+    job_id: str, name: str, format: Format, asked: Asked, results: ResultService
+) -> Response:
+    """One of the job's figures, such as `bic_differences` or `participant`."""
+    return _answer(draw(asked.result(results, job_id), name, asked.participant), name, format)
+
+
+@router.get("/datasets/{dataset_id}/figures/reversal_curves.{format}", **AS_FIGURE)
+def draw_reversal_curves(
+    dataset_id: str,
+    format: Format,
+    asked: Annotated[MeasureQuery, Query()],
+    datasets: DatasetService,
+) -> Response:
+    """The mean rating around reversals."""
+    measures = datasets.measures(dataset_id, asked, asked.selection)
+    return _answer(figures.reversal_curves(measures), "reversal_curves", format)
+
+
+@router.get("/datasets/{dataset_id}/figures/relation.{format}", **AS_FIGURE)
+def draw_measure_relation(
+    dataset_id: str, format: Format, asked: Related, datasets: DatasetService
+) -> Response:
+    """A behavioural measure against a covariate."""
+    relation = datasets.relate(dataset_id, asked, asked.selection)
+    return _answer(figures.relation(relation, asked.result, asked.covariate), "relation", format)
+
+
+def _answer(figure: "Figure", name: str, format: Format) -> Response:
+    headers = {"Content-Disposition": f'inline; filename="{name}.{format}"'}
+    if format == "svg":
+        headers["Content-Security-Policy"] = SVG_POLICY
+    return Response(render(figure, format), media_type=MEDIA_TYPES[format], headers=headers)
