@@ -12,7 +12,7 @@ from latentfit.analysis.measures import Measures
 from latentfit.errors import SpecError
 from latentfit.figures import canvas
 from latentfit.figures.colours import DARK, GREY, INK, PALE, WARM
-from latentfit.figures.contents import series_name
+from latentfit.figures.contents import series_names
 from latentfit.figures.lettering import plain, width_of
 
 DIRECTIONS = {"high": (DARK, "^"), "low": (WARM, "v")}
@@ -45,7 +45,7 @@ def reversal_curves(measures: Measures) -> Figure:
             axes.plot(trial, mean, color=colour, marker=marker, markersize=4)
         axes.set_ylim(-0.02, 1.02)
         canvas.whole_ticks(axes.xaxis)
-        title = canvas.heading(series_name(*map(str, key)), f"n = {curves['n'].max()}", most=70)
+        title = canvas.heading(*series_names(*key), f"n = {curves['n'].max()}", most=60)
         canvas.label(axes, title, "Trial of this cue (1 is the new state's first)", "Mean rating")
     return figure
 
@@ -76,7 +76,7 @@ def relation(relation: Relation, result_name: str, covariate_name: str) -> Figur
             test = _draw_groups(axes, people, groups, relation.tables["group_tests"])
             slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
             canvas.name_ticks(axes.xaxis, names, **slant)
-        title = canvas.heading(series_name(str(session), ""), f"n = {len(people)}", most=70)
+        title = canvas.heading(*series_names(session, ""), f"n = {len(people)}", most=70)
         canvas.label(axes, f"{title}\n{test}", plain(covariate_name), plain(result_name))
     return figure
 
@@ -97,7 +97,8 @@ def _draw_groups(axes: Axes, people: pd.DataFrame, groups: list[str], tests: pd.
         values = people.loc[people["covariate_value"] == group, "result_value"]
         canvas.dots(axes, place + canvas.spread(len(values), 0.15), values, DARK, len(people))
         if len(values) > 1:
-            axes.errorbar(place + 0.28, values.mean(), values.sem(), fmt="_", color=INK, ms=10)
+            sem = values.std() / np.sqrt(len(values))
+            axes.errorbar(place + 0.28, values.mean(), sem, fmt="_", color=INK, markersize=10)
     axes.set_xlim(-0.5, len(groups) - 0.5)
     test = _test_of(people, tests, "means")
     if pd.isna(test["p_value"]):
@@ -107,7 +108,8 @@ def _draw_groups(axes: Axes, people: pd.DataFrame, groups: list[str], tests: pd.
 
 def _test_of(people: pd.DataFrame, tests: pd.DataFrame, method: str) -> pd.Series:
     own = (tests["session"] == people["session"].iloc[0]) & (tests["method"] == method)
-    return tests[own].iloc[0]
+    test: pd.Series = tests[own].iloc[0]
+    return test
 
 
 def _p_value(test: pd.Series, tests: pd.DataFrame) -> str:

@@ -4,7 +4,7 @@ Margins are stated in inches, since matplotlib's layout engines draw every figur
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,8 @@ def panels(
     columns = min(columns, count)
     total = head + math.ceil(count / columns) * (above + height + below) + 0.05
 
-    figure = Figure(figsize=(WIDTH, total), facecolor="white", layout="none")
+    figure = Figure(figsize=(WIDTH, total), facecolor="white")
+    figure.set_layout_engine("none")
     figure.suptitle(title, x=0.1 / WIDTH, y=1 - 0.1 / total, ha="left", color=INK, **literal(LARGE))
     if legend:
         key = figure.legend(
@@ -82,10 +83,14 @@ def panels(
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(GREY)
         axes.tick_params(labelsize=SMALL, color=GREY, labelcolor=INK, length=3)
-        axes.xaxis.set_major_locator(MaxNLocator(max(3, round(width * 1.4)), steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(_round_ticks(max(4, round(width * 1.4))))
+        axes.yaxis.set_major_locator(_round_ticks(4))
         made.append(axes)
     return figure, made
+
+
+def _round_ticks(most: int) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3)
 
 
 def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
@@ -132,6 +137,16 @@ def marker_key(colour: str, marker: str = "o", **style: Any) -> Line2D:
 
 def line_key(colour: str, **style: Any) -> Line2D:
     return Line2D([], [], color=colour, **style)
+
+
+def stacked(*parts: str, most: int) -> str:
+    """Users' names, a line each, for a narrow panel."""
+    return "\n".join(plain(part, most) for part in parts if part)
+
+
+def room_for(titles: Iterable[str]) -> float:
+    """The `above` that these titles need."""
+    return 0.3 + 0.15 * max(title.count("\n") for title in titles)
 
 
 def heading(*parts: str, most: int = 80) -> str:

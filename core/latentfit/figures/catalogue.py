@@ -75,7 +75,8 @@ _OF_A_PERSON: dict[FigureInfo, Callable[..., object]] = {
     FigureInfo(
         "posteriors",
         "Latent causes",
-        "How probably each trial belongs to each hidden cause or context, given the whole series.",
+        "How probably each trial belongs to each hidden cause or context, given the whole series; "
+        "they are numbered as they open, so doubt about an early one spreads over later numbers.",
     ): contents.structured_records,
     FigureInfo(
         "restarts",

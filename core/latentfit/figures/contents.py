@@ -140,10 +140,14 @@ def analysis(result: Result, table: str, name: str) -> pd.DataFrame:
     return result.analyses[table]
 
 
+def series_names(session: object, cue: object) -> tuple[str, str]:
+    """A session and a cue in words. Each is empty in a study that has none."""
+    cues = "all cues" if cue == ALL_CUES else f"cue {cue}" if cue else ""
+    return f"session {session}" if session else "", cues
+
+
 def series_name(session: str, cue: str) -> str:
-    """Empty for a study with neither sessions nor cues."""
-    cues = "all cues" if cue == ALL_CUES else cue and f"cue {cue}"
-    return ", ".join(filter(None, [session and f"session {session}", cues]))
+    return ", ".join(filter(None, series_names(session, cue)))
 
 
 def _comparable(table: pd.DataFrame, score: str) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from latentfit.analysis.comparison import SERIES
 from latentfit.figures import canvas
 from latentfit.figures.colours import GREY, INK, PALE, model_colours
-from latentfit.figures.contents import SIGNIFICANT, compared_series, held_out_series, series_name
+from latentfit.figures.contents import SIGNIFICANT, compared_series, held_out_series, series_names
 from latentfit.figures.lettering import plain, width_of
 from latentfit.result import Result
 
@@ -79,7 +79,7 @@ def _calibrated(result: Result) -> _Contrast | None:
 
 def _figure(result: Result, title: str, score: str, contrasts: list[_Contrast]) -> Figure:
     views = [
-        (contrast, series_name(str(session), str(cue)), people.sort_values("difference"))
+        (contrast, series_names(session, cue), people.sort_values("difference"))
         for contrast in contrasts
         for (session, cue), people in contrast.series.reset_index().groupby(["session", "cue"])
     ]
@@ -88,6 +88,11 @@ def _figure(result: Result, title: str, score: str, contrasts: list[_Contrast]) 
     names = [plain(name, 16) for _, _, people in views if named for name in people["participant"]]
     left = 0.42 + (width_of(names) if named else 0.3)
     columns = 3 if left < 1 and len(views) % 3 == 0 else 2
+    room = int(12 * (canvas.WIDTH / min(columns, len(views)) - left))
+    titles = [
+        canvas.stacked(*series, "calibration's fits" * contrast.calibrated, most=room)
+        for contrast, series, _ in views
+    ]
     colours = model_colours(result)
     figure, panels = canvas.panels(
         title,
@@ -96,19 +101,19 @@ def _figure(result: Result, title: str, score: str, contrasts: list[_Contrast]) 
         height=max(0.7, 0.135 * most) if named else 2.4,
         left=left,
         between=left - 0.1,
+        above=canvas.room_for(titles),
         below=0.62,
         legend=_legend(contrasts, colours),
     )
-    for number, (axes, (contrast, name, people)) in enumerate(zip(panels, views, strict=False)):
+    for number, (axes, (contrast, _, people)) in enumerate(zip(panels, views, strict=False)):
         _draw(axes, contrast, people, colours)
         if named:
             canvas.name_ticks(axes.yaxis, [plain(name, 16) for name in people["participant"]])
         else:
             canvas.whole_ticks(axes.yaxis, 4)
-        room = 80 // min(columns, len(views))
         canvas.label(
             axes,
-            canvas.heading(name, "calibration" * contrast.calibrated, most=room + 8),
+            titles[number],
             f"{score} of {plain(contrast.first, 16)}\nminus that of {plain(contrast.second, 16)}",
             ("Participant" if named else "Participants, in order") * (number % columns == 0),
         )

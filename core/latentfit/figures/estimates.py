@@ -12,7 +12,7 @@ from latentfit.figures.contents import (
     free_estimates,
     model_entries,
     restarted_records,
-    series_name,
+    series_names,
 )
 from latentfit.figures.lettering import plain, width_of
 from latentfit.parameters import LOG, Parameter
@@ -29,7 +29,7 @@ def parameters(result: Result) -> Figure:
     estimates["strip"] = pd.MultiIndex.from_tuples(series).get_indexer(
         pd.MultiIndex.from_frame(estimates[["session", "cue"]])
     )
-    names = [plain(series_name(*key), 28) or "all fits" for key in series]
+    names = [canvas.stacked(*series_names(*key), most=24) or "all fits" for key in series]
     colours, entries = model_colours(result), model_entries(result)
     views = [
         (title, str(name), own)
@@ -43,8 +43,8 @@ def parameters(result: Result) -> Figure:
         "Fitted parameters",
         len(views),
         columns=3,
-        height=0.2 + 0.3 * len(series),
-        left=0.25 + width_of(names),
+        height=0.2 + 0.36 * len(series),
+        left=0.25 + width_of(line for name in names for line in name.splitlines()),
         between=0.35,
         legend=legend,
     )
@@ -84,20 +84,24 @@ def restarts(result: Result, participant: str) -> Figure:
     records = restarted_records(result, participant)
     colours = model_colours(result)
     columns = 3 if len({record.model for record in records}) % 3 == 0 else 2
+    titles = [
+        canvas.stacked(record.model, *series_names(record.session, record.cue), most=70 // columns)
+        for record in records
+    ]
     figure, panels = canvas.panels(
         f"Restarts for participant {plain(participant, 50)}",
         len(records),
         columns=columns,
         height=1.4,
         left=0.8,
-        above=0.45,
+        above=canvas.room_for(titles),
         legend={
             "From a random start": canvas.marker_key(GREY),
             "From a point that the search found": canvas.marker_key(GREY, "D", mfc="white"),
             "The reported fit": canvas.line_key(INK, linestyle="--", linewidth=0.8),
         },
     )
-    for axes, record in zip(panels, records, strict=False):
+    for axes, record, title in zip(panels, records, titles, strict=False):
         assert record.estimate is not None
         runs, colour = result.load_restarts(record), colours[record.model]
         ended = sorted((run.nll, run.from_search) for run in runs if run.nll is not None)
@@ -116,7 +120,5 @@ def restarts(result: Result, participant: str) -> Figure:
         axes.ticklabel_format(axis="y", useOffset=False)
         canvas.whole_ticks(axes.xaxis, 6)
         crashed = f" ({len(runs) - len(ended)} crashed)" if len(ended) < len(runs) else ""
-        names = (record.model, series_name(record.session, record.cue))
-        title = "\n".join(plain(name, 80 // columns) for name in names if name)
         canvas.label(axes, title, f"Restart, best first{crashed}", "Negative log likelihood")
     return figure

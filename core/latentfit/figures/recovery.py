@@ -95,6 +95,7 @@ def parameter_recovery(result: Result) -> Figure:
         ends = [values.min(), values.max()]
         axes.plot(ends, ends, color=GREY, linewidth=0.8)
         canvas.dots(axes, points["true"], points["recovered"], colours[title])
+        axes.locator_params(axis="x", nbins=3, min_n_ticks=2)
         if logarithmic(declared_parameters(result, title).get(name), values):
             axes.set(xscale="log", yscale="log")
             canvas.log_ticks(axes.xaxis)

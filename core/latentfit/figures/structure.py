@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from latentfit.arrays import Floats
 from latentfit.figures import canvas
 from latentfit.figures.colours import GREY, INK, PALE, model_colours
-from latentfit.figures.contents import series_name, structured_records
+from latentfit.figures.contents import series_names, structured_records
 from latentfit.figures.lettering import plain, width_of
 from latentfit.jobs.fitted import FittedPart
 from latentfit.models.base import SampledModel
@@ -61,7 +61,7 @@ def posteriors(result: Result, participant: str) -> Figure:
         canvas.whole_ticks(axes.xaxis)
         if isinstance(view, _Schedule):
             _draw_schedule(axes, view)
-            canvas.label(axes, canvas.heading("The trials", series), "Trial", "Cue")
+            canvas.label(axes, canvas.heading("The trials", *series), "Trial", "Cue")
         else:
             _draw_posterior(axes, view.shares, colours[view.model])
             name = plain(view.variable, 16).capitalize()
@@ -69,14 +69,16 @@ def posteriors(result: Result, participant: str) -> Figure:
     return figure
 
 
-def _views(result: Result, participant: str) -> Iterator[tuple[str, _Schedule | _Posterior]]:
+def _views(
+    result: Result, participant: str
+) -> Iterator[tuple[tuple[str, str], _Schedule | _Posterior]]:
     wanted = {record.key for record in structured_records(result, participant)}
     shown = None
     for record, part in result.fitted_parts(participant):
         model, series = part.request.model, part.unit.series
         if record.key not in wanted or not isinstance(model, InfersStructure):
             continue
-        name, trials = series_name(record.session, record.cue), ~np.isnan(series.outcomes)
+        name, trials = series_names(record.session, record.cue), ~np.isnan(series.outcomes)
         if shown != part.unit.key:
             shown = part.unit.key
             yield name, _schedule(result, part)

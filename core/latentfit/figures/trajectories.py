@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 
 from latentfit.figures import canvas
 from latentfit.figures.colours import GREY, INK, PALE, WASH, model_colours
-from latentfit.figures.contents import predictable_records, series_name
+from latentfit.figures.contents import predictable_records, series_names
 from latentfit.figures.lettering import SMALL, literal, plain
 from latentfit.result import Result
 from latentfit.trials import BREAK
@@ -22,7 +22,7 @@ from latentfit.units import INSERTED
 
 MODELS_PER_PANEL = 4
 # Heights on the ratings' axis.
-SHOCK_ROW, NO_SHOCK_ROW, FIRST_STRIP, STRIP_HEIGHT = 1.08, -0.08, -0.17, 0.11
+SHOCK_ROW, NO_SHOCK_ROW, FIRST_STRIP, STRIP_HEIGHT = 1.13, -0.13, -0.22, 0.12
 
 Curves = dict[str, pd.DataFrame]
 """By model: `prediction`, and any `sd` and `state`, indexed by the rows of the trial table."""
@@ -41,8 +41,8 @@ def participant(result: Result, participant: str) -> Figure:
     figure, panels = canvas.panels(
         f"Participant {plain(participant, 60)}",
         len(views),
-        height=2.4 if len(views) == 1 else 1.75,
-        left=0.85,
+        height=2.6 if len(views) == 1 else 1.9,
+        left=0.92,
         below=0.45,
         legend=_legend([curves for _, curves in views], tables, colours),
     )
@@ -51,7 +51,7 @@ def participant(result: Result, participant: str) -> Figure:
         _draw_models(axes, curves, colours)
         probes = ", probes included" if rows["outcome"].isna().any() else ""
         across = f"Trial of this cue{probes}" if key[1] else f"Trial{probes}"
-        canvas.label(axes, canvas.heading(series_name(*key)), across, "Expectancy")
+        canvas.label(axes, canvas.heading(*series_names(*key)), across, "Expectancy")
         axes.yaxis.set_label_coords(-0.065, 0.55)
     return figure
 
@@ -89,7 +89,7 @@ def _legend(
         if any(title in curves for curves in views):
             keys[plain(title, 24)] = canvas.line_key(colour, linewidth=2)
     if any("sd" in curve for curves in views for curve in curves.values()):
-        keys["Belief ± 1 SD (tinted)"] = Patch(color=next(iter(colours.values())), alpha=0.25, lw=0)
+        keys["Belief ± 1 SD"] = Patch(color=next(iter(colours.values())), alpha=0.25, lw=0)
     if any(_reverses(rows) for rows in tables):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
     return keys
@@ -121,26 +121,27 @@ def _draw_phases(axes: Axes, phases: pd.Series) -> None:
             axes.axvline(start, color=PALE, linewidth=0.8, zorder=1)
         if (room := int(110 * length / len(phases))) >= 4:
             name = plain(phase, room)
-            axes.text(start + length / 2, 1.16, name, ha="center", color=GREY, **literal(SMALL - 1))
-    axes.set_ylim(top=1.28)
+            axes.text(start + length / 2, 1.22, name, ha="center", color=GREY, **literal(SMALL - 1))
+    axes.set_ylim(top=1.34)
 
 
 def _draw_models(axes: Axes, curves: Curves, colours: dict[str, str]) -> None:
-    ticks = {SHOCK_ROW: "shock", 1: "", 0.75: "0.75", 0.5: "0.5", 0.25: "0.25", 0: ""}
-    ticks[NO_SHOCK_ROW] = "no shock"
+    ticks = {SHOCK_ROW: "shock", 1: "1", 0.5: "0.5", 0: "0", NO_SHOCK_ROW: "no shock"}
     floor = FIRST_STRIP
-    for title, curve in curves.items():
+    # Each line is thinner than the last, so that models which agree are all still seen.
+    widths = np.linspace(2.4, 1.2, len(curves))
+    for width, (title, curve) in zip(widths, curves.items(), strict=True):
         trials, mean, colour = np.arange(1, len(curve) + 1), curve["prediction"], colours[title]
-        axes.plot(trials, mean, "-" if len(curve) > 1 else "_", color=colour, lw=1.5, zorder=3)
+        axes.plot(trials, mean, "-" if len(curve) > 1 else "_", color=colour, lw=width, zorder=3)
         if "sd" in curve:
             low, high = (mean - curve["sd"]).clip(0, 1), (mean + curve["sd"]).clip(0, 1)
-            axes.fill_between(trials, low, high, color=colour, alpha=0.16, linewidth=0)
+            axes.fill_between(trials, low, high, color=colour, alpha=0.14, linewidth=0)
         if "state" in curve:
             _draw_states(axes, curve["state"], floor, colour)
             ticks[floor - STRIP_HEIGHT / 2] = "model state"
             floor -= STRIP_HEIGHT + 0.02
     axes.set_yticks(list(ticks), list(ticks.values()))
-    axes.set_ylim(floor, 1.15 if axes.get_autoscaley_on() else None)
+    axes.set_ylim(floor, 1.2 if axes.get_autoscaley_on() else None)
     axes.spines["left"].set_bounds(0, 1)
 
 

@@ -10,6 +10,7 @@ from latentfit.figures.contents import (
     installed_model,
     selected_records,
 )
+from latentfit.jobs.spec import JobSpec
 from latentfit.models.inference import InfersStructure
 from latentfit.report.jobs import finished_analyses, unfinished_kinds
 from latentfit.report.wording import counted, joined
@@ -80,7 +81,7 @@ def _infers(result: Result, title: str) -> bool:
 def _shallow_search(result: Result) -> Iterator[str]:
     spec = result.spec
     searched = {r.model for r in result.records if not r.estimate or r.estimate.n_parameters}
-    titles = [e.title for e in spec.models if e.title in searched or not result.records]
+    titles = [title for title in _titles(result) if title in searched or not result.records]
     quick = [e.title for e in spec.models if e.title in titles and not spec.restarts_of(e)]
     if quick:
         yield (
@@ -88,7 +89,10 @@ def _shallow_search(result: Result) -> Iterator[str]:
             "fits may exist."
         )
     if titles and spec.search and spec.effort < 1:
-        yield f"The search ran at an effort of {spec.effort:g}, where 1 is usual."
+        yield (
+            f"The search ran at an effort of {spec.effort:g}, where 1 is usual. A thin search "
+            "handicaps the models that are hardest to fit, and can change the winner."
+        )
     if titles and not spec.search:
         yield "BADS ran without the global search, and alone it can stop short of the best fit."
 
@@ -132,8 +136,22 @@ def _calibration(result: Result) -> Iterator[str]:
             f"be below {1 / (planned + 1):.3g}. Reaching {SIGNIFICANT} takes at least "
             f"{round(1 / SIGNIFICANT) - 1}."
         )
+    if any(_search_of(job.spec, title) != _search_of(result.spec, title) for title in _titles(job)):
+        yield (
+            "The calibration fitted the real series again, with the search that it used on its "
+            "simulations. Its p-values hold for those BIC differences, not the comparison's."
+        )
     if short := ((series["simulations"] < planned) | series["p_value"].isna()).sum():
         yield f"The calibration lacks some or all fits for {short:,} of {len(series):,} series."
+
+
+def _titles(result: Result) -> list[str]:
+    return [entry.title for entry in result.spec.models]
+
+
+def _search_of(spec: JobSpec, title: str) -> tuple[object, ...]:
+    restarts = [spec.restarts_of(entry) for entry in spec.models if entry.title == title]
+    return spec.search, spec.effort, spec.seed, restarts
 
 
 def _cross_validation(result: Result) -> Iterator[str]:

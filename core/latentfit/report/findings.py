@@ -72,8 +72,9 @@ def _verdicts(comparison: pd.DataFrame) -> Iterator[str]:
     else:
         yield f"{'Overall, the' if verdicts else 'The'} {overall.words}"
     if overall and all(verdict[:2] == overall[:2] for verdict in verdicts.values()):
+        outcome = f"favours {overall.favoured}" if overall.favoured else "is inconclusive"
         if verdicts:
-            yield f"The same holds separately for {joined(verdicts)}."
+            yield f"Taken alone, each of {joined(verdicts)} {outcome} too."
         return
     for group, verdict in list(verdicts.items())[:MOST_PARTS]:
         yield f"For {group}, the {verdict.words}"
@@ -194,8 +195,8 @@ def _recovery(result: Result) -> Iterator[str]:
         return
     if matrix["fitted"].nunique() > 1:
         own = matrix[matrix["generator"] == matrix["fitted"]].to_dict("records")
-        rates = (f"{r['generator']} won {r['wins']:,} of its own {r['simulations']:,}" for r in own)
-        yield f"Model recovery: of the simulated series, {joined(rates)}."
+        rates = (f"{r['generator']} {r['wins']:,} of {r['simulations']:,}" for r in own)
+        yield f"Model recovery, as wins on each model's own simulations: {joined(rates)}."
         for row in result.analyses["recovery_rates"].to_dict("records"):
             if row["single_state"] > 0:
                 rest = row["rate_without_single_state"]

@@ -56,6 +56,8 @@ def _fitting(result: Result) -> Iterator[str]:
         yield from _model(result, entry)
     yield RESPONSES[str(spec.response)]
     yield _optimisation(spec)
+    if short := sum(record.status not in ("final", "skipped") for record in result.records):
+        yield f"This was not completed for {short:,} of {counted(len(result.records), 'fit')}."
 
 
 def _scope(result: Result) -> str:
@@ -145,7 +147,7 @@ def _comparison(result: Result) -> Iterator[str]:
         if names is not None:
             yield f"The analyses covered {counted(len(names), noun)}: {joined(names)}."
     if selection.exclude:
-        yield f"They left out {counted(len(selection.exclude), 'excluded participant')}."
+        yield f"The analyses excluded {counted(len(selection.exclude), 'participant')}."
 
 
 def _calibration(spec: JobSpec) -> Iterator[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentfit.jobs.spec import ANALYSIS_SETTINGS, KIND_SETTINGS
+from latentfit.jobs.spec import ANALYSIS_SETTINGS, KIND_SETTINGS, ModelSpec
 from latentfit.report.jobs import finished_analyses
 from latentfit.result import Result
 from latentfit.trials import Trials
@@ -36,7 +36,11 @@ def runs(result: Result) -> list[Run]:
 
 def _run(job: Result, whole: Result) -> Run:
     spec = job.spec
-    settings = spec.model_dump(mode="json", exclude=ANALYSIS_SETTINGS - KIND_SETTINGS[spec.kind])
+    foreign = ANALYSIS_SETTINGS - KIND_SETTINGS[spec.kind]
+    settings = spec.model_dump(mode="json", exclude=foreign, exclude_none=True)
+    settings["models"] = [entry.model_dump(exclude_defaults=True) for entry in spec.models]
+    # Stated even where it was left open, in case a later version has another default.
+    settings["restarts"] = spec.restarts_of(ModelSpec(name=spec.models[0].name))
     # In a recovery an exclusion also changes what is simulated, so a later one is not the same.
     if spec.kind != "recovery":
         settings["exclude"] = whole.selection.exclude
