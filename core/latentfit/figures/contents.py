@@ -146,10 +146,6 @@ def series_names(session: object, cue: object) -> tuple[str, str]:
     return f"session {session}" if session else "", cues
 
 
-def series_name(session: str, cue: str) -> str:
-    return ", ".join(filter(None, series_names(session, cue)))
-
-
 def _comparable(table: pd.DataFrame, score: str) -> pd.DataFrame:
     if table["model"].nunique() < 2:
         raise SpecError(f"A comparison needs two or more models, each with {score} for a series.")
