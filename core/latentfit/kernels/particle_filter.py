@@ -50,8 +50,11 @@ from latentfit.series import Series
 MEMORY_LIMIT = 2**30
 """Bytes for one run's particles and their lineage."""
 
-# Why the loop returned.
-DONE, MORE_CAUSES, MORE_CONTEXTS, MORE_PARTS, UNDERFLOW = range(5)
+FIRST_ROOM = (16, 16, 16)
+"""Per particle, for causes, contexts and the parts of split children. Each grows on demand."""
+
+# Why the loop returned. The first three index the room.
+MORE_CAUSES, MORE_CONTEXTS, MORE_PARTS, DONE, UNDERFLOW = range(5)
 # Above this, a child that is not negligible has lost no digits to underflow.
 SMALLEST_EVIDENCE = 1e-250
 
@@ -165,7 +168,7 @@ class _Storage:
             self.retention, self.context_prior, context_slots = prior.retention, unused, 0
         self._slots, self._context_slots = slots, context_slots
         self._fields, self._traced_trials = SHOWN + features, traced_trials
-        self._room = {MORE_CAUSES: 16, MORE_CONTEXTS: 16, MORE_PARTS: 16}
+        self._room = list(FIRST_ROOM)
         self._check_size()
 
         self.lineage = np.zeros((traced_trials, 3, slots), dtype=np.int32)
@@ -196,7 +199,7 @@ class _Storage:
         self._allocate()
 
     def _check_size(self) -> None:
-        rows, contexts, parts = self._room.values()
+        rows, contexts, parts = self._room
         per_slot = 8 * rows * (self._fields + 6) + 12 * self._traced_trials
         per_context_slot = 8 * (3 * rows + contexts * (SEATED + rows) + 4 * parts)
         if self._slots * per_slot + self._context_slots * per_context_slot > MEMORY_LIMIT:
@@ -207,7 +210,7 @@ class _Storage:
             )
 
     def _allocate(self) -> None:
-        rows, contexts, parts = self._room.values()
+        rows, contexts, parts = self._room
         slots, context_slots = self._slots, self._context_slots
         causes = _padded(self.particles.causes, (rows, self._fields, slots))
         self.particles = self.particles._replace(causes=causes)
