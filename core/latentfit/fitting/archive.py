@@ -1,58 +1,69 @@
-"""Evolution that keeps the best point of each niche, so that no one basin takes over."""
+"""Evolution that keeps only the best point of each niche, so that no one basin takes over."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from latentfit.arrays import Floats, Ints
-from latentfit.fitting.objective import Objective, Sample, joined
+from latentfit.fitting.mutation import BROOD, children
+from latentfit.fitting.objective import Sample, Sampler, joined
 
-Niches = Callable[[Sample], Ints]
-
-ARCHIVE_SIZE, BROOD = 256, 512
-
-
-def by_piece(column: int) -> Niches:
-    return lambda sample: sample.pieces[:, column]
+FEWEST_GENERATIONS = 25
+FRESH_START = 0.1
+"""A child this far from its parent, or one nat better, inherits 1/e of the parent's tries."""
+_HASH = 1_000_003
 
 
-def by_cell(divisions: int) -> Niches:
-    def cells(sample: Sample) -> Ints:
-        places = np.minimum(sample.units * divisions, divisions - 1).astype(np.int64)
-        return places @ divisions ** np.arange(places.shape[1])
+class Stage(NamedTuple):
+    """How one run of evolution weighs variety against depth."""
 
-    return cells
-
-
-def elites(sample: Sample, niches: Niches, most: int) -> Sample:
-    """The best point of each of the best niches, the best first."""
-    order = np.argsort(sample.nll, kind="stable")
-    _, firsts = np.unique(niches(sample)[order], return_index=True)
-    return sample.take(order[np.sort(firsts)[:most]])
+    divisions: int
+    """The cells along each axis. A cell keeps one point."""
+    spread_in_piece: bool
+    """Whether a piece keeps a point in every cell, which traces its shape, or only one in all."""
+    size: int
+    parents: int
+    neighbours: int
+    jitter: tuple[float, float]
+    patience: tuple[float, float]
+    """At the start and the end: the nats of rank that a point loses as its tries grow e-fold."""
 
 
 def evolve(
-    objective: Objective, start: Sample, niches: Niches, evaluations: int, rng: np.random.Generator
+    sampler: Sampler, start: Sample, stage: Stage, evaluations: float, rng: np.random.Generator
 ) -> Sample:
-    archive = elites(start, niches, ARCHIVE_SIZE)
-    for _ in range(evaluations // BROOD):
-        children = objective.sample(_mutants(archive.units, BROOD, rng))
-        if len(archive.nll) == ARCHIVE_SIZE:
-            children = children.take(np.flatnonzero(children.nll < archive.nll[-1]))
-        archive = elites(joined(archive, children), niches, ARCHIVE_SIZE)
+    """Breed from the points that are good and little tried. Returns the archive, the best first."""
+    archive = start.take(_survivors(start, stage))
+    tries = np.zeros(len(archive.nll))
+    parents = int(np.clip(evaluations / BROOD / FEWEST_GENERATIONS, 1, stage.parents))
+    for patience in np.geomspace(*stage.patience, int(evaluations / BROOD / parents)):
+        rank = archive.nll + patience * np.log(BROOD / 2 + tries)
+        picks = np.resize(np.argsort(rank, kind="stable")[:parents], parents)
+        tries[picks] += BROOD
+        brood = sampler(children(archive.units, picks, stage.neighbours, stage.jitter, rng))
+
+        worst = archive.nll[-1] if len(archive.nll) >= stage.size else np.inf
+        viable = np.flatnonzero(brood.nll < worst)
+        brood, origins = brood.take(viable), picks[viable // BROOD]
+        # Tries are inherited, so a lineage that only makes variants of itself loses its turn.
+        gain = np.maximum(archive.nll[origins] - brood.nll, 0)
+        distance = np.abs(archive.units[origins] - brood.units).max(axis=1)
+        inherited = tries[origins] * np.exp(-gain - distance / FRESH_START)
+
+        everyone = joined(archive, brood)
+        kept = _survivors(everyone, stage)
+        archive, tries = everyone.take(kept), np.concatenate([tries, inherited])[kept]
     return archive
 
 
-def _mutants(ranked: Floats, count: int, rng: np.random.Generator) -> Floats:
-    size = ranked.shape[1]
-    picks = (len(ranked) * rng.random(count) ** 2).astype(np.int64)
-    parents = ranked[np.sort(picks)]
-    scales = 10 ** rng.uniform(-2.7, -0.6, (count, 1))
-    jitter = scales * rng.standard_normal((count, size)) * (rng.random((count, size)) < 0.6)
-    one, other = ranked[rng.integers(len(ranked), size=(2, count))]
-    along = (one - other) * 10 ** rng.uniform(-1.3, 0, (count, 1))
-    kind = rng.random((count, 1))
-    children = parents + np.where(kind < 0.4, along + 0.05 * jitter, jitter)
-    redrawn = np.flatnonzero(kind > 1 - 0.15)
-    children[redrawn, rng.integers(size, size=len(redrawn))] = rng.uniform(-0.1, 1.1, len(redrawn))
-    return children
+def _survivors(sample: Sample, stage: Stage) -> Ints:
+    order, cells = np.argsort(sample.nll, kind="stable"), _cells(sample.units, stage.divisions)
+    niches = [sample.pieces * _HASH + cells] if stage.spread_in_piece else [sample.pieces, cells]
+    for keys in niches:
+        order = order[np.sort(np.unique(keys[order], return_index=True)[1])]
+    return order[: stage.size]
+
+
+def _cells(units: Floats, divisions: int) -> Ints:
+    places = np.minimum(units * divisions, divisions - 1).astype(np.int64)
+    return places @ _HASH ** np.arange(units.shape[1])

@@ -5,7 +5,6 @@ The `cma` package runs one descent at a time, and spends far longer on a candida
 
 import numpy as np
 
-from latentfit.arrays import Floats
 from latentfit.fitting.objective import Objective, Sample
 
 SMALLEST_STEP = 1e-7
@@ -14,7 +13,7 @@ SMALLEST_STEP = 1e-7
 def descend(
     objective: Objective,
     starts: Sample,
-    step: float | Floats,
+    step: float,
     population: int,
     generations: int,
     rng: np.random.Generator,

@@ -7,7 +7,7 @@ from latentfit.fitting.objective import Objective
 
 MARGIN = 1e-8
 """The relative change that a point must survive: enough for 1e-9 in every parameter at once."""
-LARGEST_JUMP, LARGEST_CHANGE = 1e-6, 1e-3
+LARGEST_JUMP = 1e-6
 RADII = np.geomspace(1e-7, 1e-2, 11)
 ACCEPTED_LOSS = 1e-3
 
@@ -44,5 +44,4 @@ def _steady(objective: Objective, points: Floats) -> Bools:
     half, whole = objective.nll(nudged.reshape(-1, size)).reshape(count, 2, -1).swapaxes(0, 1)
     with np.errstate(invalid="ignore"):
         # A slope cancels out of the second difference, and a jump does not.
-        smooth = np.abs(whole - 2 * half + here) < LARGEST_JUMP
-        return np.asarray((smooth & (np.abs(whole - here) < LARGEST_CHANGE)).all(axis=1))
+        return np.asarray((np.abs(whole - 2 * half + here) < LARGEST_JUMP).all(axis=1))

@@ -25,7 +25,9 @@ CHEAP_BADS = {
     "n_train_max": 50,
     "buffer_ntrain": 10,
     "tol_mesh": 1e-4,
+    "max_fun_evals": 250,
 }
+SCREENED_STARTS = 64
 
 
 class ExactMethod(Method):
@@ -44,6 +46,10 @@ class ExactMethod(Method):
         from_search = number < len(found)
         if from_search:
             start = cube.to_unit(request.free_values(found[number]))
+        elif request.search:
+            # The best of a few fresh points owes nothing to the search, and is off the plateaus.
+            drawn = objective.sample(rng.random((SCREENED_STARTS, objective.dimensions)))
+            start = cube.to_unit(objective.cube.to_values(drawn.units[drawn.nll.argmin()]))
         else:
             start = rng.random(len(request.free))
 

@@ -1,5 +1,6 @@
 """A request's likelihood as a function of many points at once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +19,13 @@ class Sample(NamedTuple):
     units: Floats
     nll: Floats
     pieces: Ints
-    """The model's keys. A smooth model has no columns here."""
+    """The model's keys. Where it gives none, points of equal likelihood share a key."""
 
-    def take(self, rows: Ints | slice) -> "Sample":
+    def take(self, rows: Ints) -> "Sample":
         return Sample(self.units[rows], self.nll[rows], self.pieces[rows])
 
-    def ranked(self) -> "Sample":
-        return self.take(np.argsort(self.nll, kind="stable"))
+
+Sampler = Callable[[Floats], Sample]
 
 
 def joined(*samples: Sample) -> Sample:
@@ -48,11 +49,16 @@ class Objective:
     def sample(self, units: Floats) -> Sample:
         """Score points of the cube. One outside it moves onto the nearest face, a bound."""
         inside = np.clip(units, 0.0, 1.0)
-        return Sample(inside, *self._score(self.completed(self.cube.to_values(inside))))
+        nll, pieces = self._score(self.completed(self.cube.to_values(inside)))
+        return Sample(inside, nll, nll.view(np.int64).copy() if pieces is None else pieces)
 
     def nll(self, candidates: Floats) -> Floats:
         """Score rows that hold every parameter's value."""
         return self._score(candidates)[0]
+
+    def is_piecewise(self) -> bool:
+        centre = self.cube.to_values(np.full((1, self.dimensions), 0.5))
+        return self._score(self.completed(centre))[1] is not None
 
     def completed(self, free_values: Floats) -> Floats:
         """Rows of the free parameters' values, with the fixed ones put in their places."""
@@ -61,7 +67,7 @@ class Objective:
         candidates[:, self.is_free] = free_values
         return candidates
 
-    def _score(self, candidates: Floats) -> tuple[Floats, Ints]:
+    def _score(self, candidates: Floats) -> tuple[Floats, Ints | None]:
         request, scores, keys = self.request, [], []
         for first in range(0, len(candidates), self._chunk):
             self._checkpoint()
@@ -69,5 +75,6 @@ class Objective:
             with np.errstate(all="ignore"):
                 nll, pieces = request.model.score_batch(chunk, request.series, request.response)
             scores.append(np.where(np.isfinite(nll), nll, np.inf))
-            keys.append(np.empty((len(chunk), 0), np.int64) if pieces is None else pieces)
-        return np.concatenate(scores), np.concatenate(keys)
+            if pieces is not None:
+                keys.append(pieces)
+        return np.concatenate(scores), np.concatenate(keys) if keys else None

@@ -1,46 +1,110 @@
-"""The global search: scatter, evolve niches, and polish the best."""
+"""The global search: explore apart, merge, follow the best pieces, and polish."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from latentfit.arrays import Floats
-from latentfit.fitting.archive import Niches, by_cell, by_piece, elites, evolve
+from latentfit.fitting.archive import Stage, evolve
 from latentfit.fitting.descent import descend
+from latentfit.fitting.mutation import scattered
 from latentfit.fitting.objective import Objective, Sample, joined
 
-# Evaluations at an effort of 1.
-PIECEWISE_BUDGET, SMOOTH_BUDGET, PLAIN_BUDGET = 200_000, 40_000, 6_000
-OVERHANG = 0.08
-"""How far past the cube's faces points are scattered. Those outside land on a bound."""
+
+class Budget(NamedTuple):
+    """Evaluations at an effort of 1."""
+
+    islands: int
+    per_island: int
+    per_corner: int
+    merging: int
+    tracing: int
+    polishing: int
+
+
+PIECEWISE = Budget(3, 52_000, 18_000, merging=50_000, tracing=60_000, polishing=10_000)
+SMOOTH = Budget(1, 12_000, 3_000, merging=0, tracing=4_000, polishing=16_000)
+PLAIN = Budget(1, 2_000, 500, merging=0, tracing=0, polishing=4_000)
+
+EXPLORE = Stage(8, False, 300, parents=32, neighbours=24, jitter=(3e-3, 0.2), patience=(4, 4))
+MERGE = Stage(20, False, 400, parents=48, neighbours=16, jitter=(3e-3, 0.1), patience=(2, 2))
+TRACE = Stage(40, True, 400, parents=32, neighbours=12, jitter=(5e-4, 0.03), patience=(1.5, 0.5))
+
+SCATTERED_SHARE = 0.12
 POINTS_HANDED_ON = 5
 APART = 0.05
+"""Two points are distinct if they differ by this much on some axis of the cube."""
 
 
 def search(objective: Objective, effort: float, rng: np.random.Generator) -> Floats:
     """A few good and distinct points of the cube, the best first."""
-    first = _scatter(objective, 32, rng)
-    keys = first.pieces.shape[1]
-    budget = PIECEWISE_BUDGET if keys else SMOOTH_BUDGET if objective.batched else PLAIN_BUDGET
-    budget = round(budget * effort)
-    kinds: list[Niches] = [*map(by_piece, range(keys)), by_cell(4)]
-    found = [first]
-    for niches in kinds:
-        share = budget // len(kinds)
-        start = _scatter(objective, share // 8 + 1, rng)
-        found.append(evolve(objective, start, niches, share // 2, rng))
-    merged = evolve(objective, joined(*found), kinds[0], budget // 5 if keys else 0, rng)
-    best = _distinct(merged, POINTS_HANDED_ON)
+    piecewise = objective.is_piecewise()
+    budget = PIECEWISE if piecewise else SMOOTH if objective.batched else PLAIN
+    # Effort goes in equal parts to more runs and to longer ones.
+    runs = max(1, round(math.sqrt(effort)))
+    length = effort / runs
+    whole = np.array([[0.0], [1.0]]).repeat(objective.dimensions, axis=1)
+    regions = [(whole, budget.per_island)] * budget.islands
+    regions += [(corner, budget.per_corner) for corner in _corners(objective)]
+
+    results = []
+    for _ in range(runs):
+        found = joined(*(_explore(objective, box, share * length, rng) for box, share in regions))
+        if budget.merging:
+            found = evolve(objective.sample, found, MERGE, budget.merging * length, rng)
+        traced = evolve(objective.sample, found, TRACE, budget.tracing * length, rng)
+        # Tracing crowds into the best basin, so the others come from the stage before it.
+        results += [traced, found]
+    starts = _distinct(joined(*results), POINTS_HANDED_ON * runs)
+    polished = _polish(objective, starts, piecewise, budget.polishing * length, rng)
+    return _distinct(polished, POINTS_HANDED_ON).units
+
+
+def _corners(objective: Objective) -> Iterator[Floats]:
+    """The model's corners as boxes in the cube: a row of lows and a row of highs."""
+    cube, free = objective.cube, objective.request.free
+    for corner in objective.request.model.corners:
+        ends = np.array([corner.get(p.name, p.bounds) for p in free], dtype=np.float64).T
+        box = cube.to_unit(np.clip(ends, cube.low, cube.high))
+        if (box[1] > box[0]).any():
+            yield box
+
+
+def _explore(
+    objective: Objective, box: Floats, evaluations: float, rng: np.random.Generator
+) -> Sample:
+    """Evolve from scratch within a box, which is stretched to a unit cube of its open axes."""
+    low, high = box
+    stretch = np.diag(high - low)[high > low]
+
+    def sample(units: Floats) -> Sample:
+        inside = np.clip(units, 0.0, 1.0)
+        return objective.sample(low + inside @ stretch)._replace(units=inside)
+
+    start = sample(scattered((max(16, int(SCATTERED_SHARE * evaluations)), len(stretch)), rng))
+    found = evolve(sample, start, EXPLORE, (1 - SCATTERED_SHARE) * evaluations, rng)
+    return found._replace(units=low + found.units @ stretch)
+
+
+def _polish(
+    objective: Objective,
+    starts: Sample,
+    piecewise: bool,
+    evaluations: float,
+    rng: np.random.Generator,
+) -> Sample:
+    """Descend from every start, and then again, with small steps, from the best two."""
     population = 32 if objective.batched else 10
-    generations = max(15, min(150, budget // 3 // population // POINTS_HANDED_ON))
-    best = descend(objective, best, 0.003 if keys else 0.03, population, generations, rng)
-    return _distinct(elites(best, kinds[0], POINTS_HANDED_ON), POINTS_HANDED_ON).units
-
-
-def _scatter(objective: Objective, count: int, rng: np.random.Generator) -> Sample:
-    return objective.sample(rng.uniform(-OVERHANG, 1 + OVERHANG, (count, objective.dimensions)))
+    generations = int(np.clip(evaluations / population / (POINTS_HANDED_ON + 2), 8, 200))
+    step = 0.002 if piecewise else 0.03
+    ends = descend(objective, starts, step, population, generations, rng)
+    again = descend(objective, _distinct(ends, 2), step / 10, population, generations, rng)
+    return joined(again, ends)
 
 
 def _distinct(sample: Sample, most: int) -> Sample:
-    """The best points that differ from every better one by APART on some axis."""
     left = np.argsort(sample.nll, kind="stable")
     kept: list[int] = []
     while len(left) and len(kept) < most:

@@ -32,23 +32,28 @@ from latentfit.kernels.lanes import (
     where,
 )
 from latentfit.kernels.scoring import block_count, take_block
-from latentfit.kernels.special import beta_density, log
+from latentfit.kernels.special import (
+    ROUGH_ERROR,
+    ROUGH_FROM,
+    beta_density,
+    log,
+    rough_log_beta_density,
+)
 from latentfit.models.n_state import DIFFICULTY, MAX_STATES
 
 # Where each quantity's rows begin in the table of states.
 _A, _B, _SURPRISE, _MODE, _EXPECTED = range(0, 5 * MAX_STATES, MAX_STATES)
 # Stands for log(0). It is finite so that 0^0 comes out as 1.
 _LOG_ZERO = -1e300
-_KEYS = 3
 
 
 @kernel
 def score_n_state(
     candidates: Floats, outcomes: Floats, terms: Floats, gaussian: bool
 ) -> tuple[Floats, Floats]:
-    """The NLLs in rows of WIDTH, and a row for each of the keys that `_describe` defines."""
+    """The NLLs and the keys of the switch patterns, both in rows of WIDTH."""
     nll = np.empty((block_count(candidates), WIDTH))
-    keys = np.empty((_KEYS * len(nll), WIDTH))
+    keys = np.empty_like(nll)
     block, states = np.empty((candidates.shape[1], WIDTH)), np.empty((5 * MAX_STATES, WIDTH))
     a, b = np.empty((len(outcomes), WIDTH)), np.empty((len(outcomes), WIDTH))
     active = np.empty((len(outcomes), WIDTH))
@@ -56,11 +61,8 @@ def score_n_state(
         take_block(candidates, number * WIDTH, block)
         _run(block, outcomes, states, a, b, active)
         score_beliefs(a, b, block, terms, gaussian, nll, number)
-        pattern, creations, counts = _describe(active)
-        store(keys, number, pattern)
-        store(keys, len(nll) + number, creations)
-        store(keys, 2 * len(nll) + number, counts)
-    return nll, keys.reshape(_KEYS, nll.size)
+        store(keys, number, _pattern_key(active))
+    return nll, keys
 
 
 @inlined
@@ -155,6 +157,28 @@ def _unexplained(
 
 @inlined
 def _poll(states: Floats, most: int, count: Lanes, polling: Mask) -> Lanes:
+    """The state with the highest density. Rough densities settle all but the close polls."""
+    chosen, highest, closest = spread(0.0), spread(-math.inf), spread(math.inf)
+    for k in range(most):
+        taking_part = polling & (count > k)
+        if not anywhere(taking_part):
+            break
+        a, b, x = load(states, _A + k), load(states, _B + k), load(states, _EXPECTED + k)
+        rough = rough_log_beta_density(a, b, x)
+        in_range = (a > ROUGH_FROM) & (b > ROUGH_FROM) & (x > 0) & (x < 1)
+        # Equal values come from equal states, and the first of those wins either way.
+        gap = where(in_range, where(rough == highest, math.inf, abs(rough - highest)), 0.0)
+        closest = where(taking_part & (gap < closest), gap, closest)
+        higher = taking_part & (rough > highest)
+        chosen, highest = where(higher, k, chosen), where(higher, rough, highest)
+    close = closest < 2 * ROUGH_ERROR
+    if anywhere(close):
+        return where(close, _poll_closely(states, most, count, close), chosen)
+    return chosen
+
+
+@inlined
+def _poll_closely(states: Floats, most: int, count: Lanes, polling: Mask) -> Lanes:
     chosen, highest = spread(0.0), spread(-1.0)
     for k in range(most):
         if not anywhere(polling & (count > k)):
@@ -175,16 +199,10 @@ def _created(mean: Lanes, spread_at_birth: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _describe(active_by_row: Floats) -> tuple[Lanes, Lanes, Lanes]:
-    """Keys from fine to coarse: all switches; the rows of creation; the counts of both."""
-    pattern, creations, switches = spread(0.0), spread(0.0), spread(0.0)
-    before, newest, weight = spread(0.0), spread(0.0), 1
+def _pattern_key(active_by_row: Floats) -> Lanes:
+    key, weight = spread(0.0), 1
     for row in range(len(active_by_row)):
         # Pseudo-random whole numbers, whose sums are exact and seldom coincide.
         weight = weight * 48271 % 2147483647
-        active = load(active_by_row, row)
-        pattern = pattern + active * weight
-        creations = where(active > newest, creations + weight, creations)
-        switches = where(active == before, switches, switches + 1)
-        before, newest = active, where(active > newest, active, newest)
-    return pattern, creations, switches * MAX_STATES + newest
+        key = key + load(active_by_row, row) * weight
+    return key

@@ -46,6 +46,12 @@ _STIRLING = _fitted(lambda w: _stirling_remainder(w**-0.5) * w**-0.5, 0, _SHIFT*
 # In t = (z - 5) / (z + 5), as far as z = 9, past which the tail is under 1e-18.
 _TAIL = _fitted(lambda t: special.erfcx(5 * (1 + t) / (1 - t) / 2**0.5) / 2, -1, 2 / 7, 16)
 
+ROUGH_ERROR = 1e-4
+ROUGH_FROM = 0.8
+"""`rough_log_beta_density` keeps within ROUGH_ERROR for a and b from ROUGH_FROM to 100."""
+_ROUGH_LOG = _fitted(lambda u: np.log1p(u) / u, 0.5**0.5 - 1, 2**0.5 - 1, 6)
+_ROUGH_STIRLING = _fitted(lambda w: _stirling_remainder(w**-0.5) * w**-0.5, 0, ROUGH_FROM**-2, 2)
+
 
 @inlined
 def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
@@ -111,3 +117,25 @@ def beta_density(a: Lanes, b: Lanes, log_x: Lanes, log_rest: Lanes) -> Lanes:
     exponent = multiply_add(a - 1, log_x, multiply_add(b - 1, log_rest, exponent))
     steps = _rising(a) * _rising(b) * (inverse * triple)
     return _exp(exponent) * (steps * sqrt(total * (0.5 / math.pi)))
+
+
+@inlined
+def _rough_log(x: Lanes) -> Lanes:
+    exponent = nearest_exponent(x)
+    u = times_power_of_two(x, -exponent) - 1
+    return multiply_add(u, _polynomial(_ROUGH_LOG, u), exponent * _LOG_2)
+
+
+@inlined
+def rough_log_beta_density(a: Lanes, b: Lanes, x: Lanes) -> Lanes:
+    """By Stirling's formula, for 0 < x < 1, at a third of the cost of `beta_density`."""
+    total, product, rest = a + b, a * b, 1 - x
+    inverse = 1 / (product * total)
+    over_total, over_product = inverse * product, inverse * total
+    over_a, over_b = over_product * b, over_product * a
+    result = over_total * _polynomial(_ROUGH_STIRLING, over_total * over_total)
+    result = multiply_add(-over_a, _polynomial(_ROUGH_STIRLING, over_a * over_a), result)
+    result = multiply_add(-over_b, _polynomial(_ROUGH_STIRLING, over_b * over_b), result)
+    result = multiply_add(a - 0.5, _rough_log(x * total * over_a), result)
+    result = multiply_add(b - 0.5, _rough_log(rest * total * over_b), result)
+    return multiply_add(-0.5, _rough_log(2 * math.pi * x * rest * over_total), result)

@@ -18,10 +18,7 @@ from latentfit.series import Series
 class BatchScores(NamedTuple):
     nll: Floats
     pieces: Ints | None = None
-    """For a piecewise likelihood: keys, one row per candidate, that tell its pieces apart.
-
-    The first column names the piece. Any others group the pieces more coarsely.
-    """
+    """For a piecewise likelihood: per candidate, a key to the piece that it lies in."""
 
 
 class Model(ABC):
@@ -40,6 +37,8 @@ class Model(ABC):
     """Whether it can leave its first state. Recovery counts the simulations that never do."""
     preset: ClassVar[Mapping[str, float]] = {}
     """Values for simulation. Without them, people are drawn from the typical ranges."""
+    corners: ClassVar[tuple[Mapping[str, tuple[float, float]], ...]] = ()
+    """Small parts of the bounds that can hide an optimum. Each gets a search of its own."""
     search_seconds: ClassVar[float] = 2.0
     restart_seconds: ClassVar[float] = 1.0
     """Rough CPU costs on 200 rows. They size tasks and estimates, and never change a result."""

@@ -12,6 +12,14 @@ from latentfit.prediction import Prediction
 FLOOR = 1.01
 CAP = 30.0
 
+# A belief that barely moves, or moves one way only, fits in ways that ordinary learning cannot.
+_SLOW_DECAY = (0.93, 1.0)
+CORNERS = (
+    {"tau_shock": (0.0, 0.18), "tau_noshock": (0.0, 0.18), "decay": _SLOW_DECAY},
+    {"tau_noshock": (0.0, 0.0), "decay": _SLOW_DECAY},
+    {"tau_shock": (0.0, 0.0), "decay": _SLOW_DECAY},
+)
+
 
 class Belief(NamedTuple):
     a: float

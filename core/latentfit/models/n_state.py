@@ -7,7 +7,7 @@ import numpy as np
 
 from latentfit.arrays import Floats
 from latentfit.models.base import BatchScores, Model
-from latentfit.models.belief import Belief, belief_parameters, prediction_from
+from latentfit.models.belief import CORNERS, Belief, belief_parameters, prediction_from
 from latentfit.parameters import LOG, Parameter
 from latentfit.prediction import Prediction
 from latentfit.responses import Response
@@ -35,6 +35,7 @@ class NState(Model):
         ),
     )
     responses = ("beta", "gaussian")
+    corners = CORNERS
     creates_states = True
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
@@ -75,7 +76,7 @@ class NState(Model):
 
         batch, terms = self._checked_batch(candidates, response), rating_terms(series, response)
         nll, keys = score_n_state(batch, series.outcomes, terms, response.name == "gaussian")
-        return BatchScores(nll.ravel()[: len(batch)], keys.T[: len(batch)].astype(np.int64))
+        return BatchScores(nll.ravel()[: len(batch)], keys.ravel()[: len(batch)].astype(np.int64))
 
 
 def _expectation(state: Belief, surprise: float, outcome: float) -> float:

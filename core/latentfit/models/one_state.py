@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from latentfit.arrays import Floats
 from latentfit.models.base import BatchScores, Model
-from latentfit.models.belief import Belief, belief_parameters, prediction_from
+from latentfit.models.belief import CORNERS, Belief, belief_parameters, prediction_from
 from latentfit.prediction import Prediction
 from latentfit.responses import Response
 from latentfit.series import Series
@@ -16,6 +16,7 @@ class OneState(Model):
     description = "A gradual learner: one Beta belief that follows the outcomes and decays."
     parameters = belief_parameters(decay_bounds=(0.001, 0.999))
     responses = ("beta", "gaussian")
+    corners = CORNERS
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         belief = Belief(parameters["alpha0"], parameters["beta0"])
