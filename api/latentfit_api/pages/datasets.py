@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 from fastapi import APIRouter, Depends, Request, Response, UploadFile
@@ -46,6 +46,7 @@ class DatasetPage:
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
             jobs=self.jobs.recent(dataset_id=dataset.id),
             draft_id=self.drafts.behind(dataset.id),
+            as_stated=_as_stated(dataset.reading),
             form=form,
             problems={section: error.problems for section, error in errors.items()},
         )
@@ -123,6 +124,22 @@ def count_summary(reading: Reading) -> Table:
     spans = {name: (name, span) for name in COUNTED if name != "probes" or counts[name].any()}
     groups = counts.groupby(["session", "cue"], sort=False)
     return shown(groups.agg(participants=("participant", "size"), **spans).reset_index())
+
+
+def _as_stated(reading: Reading) -> dict[str, Any]:
+    """The fields of an upload's form that gave this reading."""
+    stated = reading.stated
+    lowest, highest = stated.rating_scale or (None, None)
+    lists = {"missing": stated.missing, "phase_order": stated.phase_order}
+    return {
+        "column": [f"{role}={name}" for role, name in stated.columns.items()],
+        "lowest": lowest,
+        "highest": highest,
+        **{name: ", ".join(values) for name, values in lists.items() if values},
+        "shock": stated.shock,
+        "file_order": "yes" if stated.file_order else None,
+        "sheet": stated.sheet,
+    }
 
 
 def _frame(counts: list[CueCount]) -> pd.DataFrame:

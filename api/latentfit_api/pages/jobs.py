@@ -1,5 +1,6 @@
 """A job's page: its progress, its results and its participants."""
 
+import math
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -13,7 +14,7 @@ from latentfit.units import ALL_CUES
 from latentfit_api.pages.forms import Posted, Queried, Typed
 from latentfit_api.pages.participants import parameter_table, restart_tables, series_rows
 from latentfit_api.pages.rendering import go_to, page
-from latentfit_api.pages.tables import paged, shown
+from latentfit_api.pages.tables import PAGE_SIZE, paged, shown
 from latentfit_api.pages.wording import series_name
 from latentfit_api.routes.shared import DatasetService, JobService, ResultService
 from latentfit_api.service.datasets import Datasets
@@ -153,7 +154,9 @@ def _people(result: Result) -> list[str]:
 
 def _found(result: Result, job: JobView, form: Typed, number: int) -> dict[str, Any]:
     everyone, search = _people(result), form.text("search").casefold()
-    people = paged([person for person in everyone if search in person.casefold()], number)
+    matching = [person for person in everyone if search in person.casefold()]
+    series = {(record.session, record.cue) for record in selected_records(result)}
+    people = paged(matching, number, math.ceil(PAGE_SIZE / max(1, len(series))))
     return {
         "findings": findings(result),
         "tables": {

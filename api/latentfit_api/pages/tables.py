@@ -30,10 +30,10 @@ class Paged(Generic[Item]):
     pages: int
 
 
-def paged(items: Sequence[Item], number: int) -> Paged[Item]:
-    pages = max(1, math.ceil(len(items) / PAGE_SIZE))
+def paged(items: Sequence[Item], number: int, size: int = PAGE_SIZE) -> Paged[Item]:
+    pages = max(1, math.ceil(len(items) / size))
     number = min(max(number, 1), pages)
-    return Paged(items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], number, pages)
+    return Paged(items[(number - 1) * size : number * size], number, pages)
 
 
 def shown(frame: pd.DataFrame, without: Sequence[str] = ()) -> Table:

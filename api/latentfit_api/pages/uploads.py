@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response, UploadFile
 
 from latentfit.errors import InputError, Problem, SpecError
-from latentfit.reading.options import ROLES, ReadOptions
+from latentfit.read_options import ROLES, ReadOptions
 from latentfit_api.pages.datasets import count_summary
 from latentfit_api.pages.forms import Posted, Queried, Typed, chosen_file
 from latentfit_api.pages.rendering import go_to, page

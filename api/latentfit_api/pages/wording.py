@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from latentfit.units import ALL_CUES
+from latentfit.figures.contents import series_names
 
 KINDS = {
     "fit": "Fit",
@@ -81,8 +81,7 @@ def label(name: str) -> str:
 
 
 def series_name(session: str, cue: str) -> str:
-    cues = "all cues" if cue == ALL_CUES else cue and f"cue {cue}"
-    return ", ".join(filter(None, [session and f"session {session}", cues]))
+    return ", ".join(filter(None, series_names(session, cue)))
 
 
 def ago(moment: datetime) -> str:

@@ -1,0 +1,114 @@
+"""A real Chromium against a real server."""
+
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.studies import INPUTS
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+PATIENCE_MS = 120_000
+FIGURES_LOADED = """() => Promise.all([...document.images].map(image => {
+    image.loading = "eager";
+    return image.decode();
+}))"""
+
+
+@pytest.fixture
+def page(installed):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET)
+        opened = browser.new_page(viewport={"width": 390, "height": 800})
+        opened.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
+        yield opened
+        browser.close()
+
+
+def sign_in(page, lab):
+    token = lab.add_user("ada")
+    lab.serve("--workers", 1)
+    page.goto(lab.url)
+    page.get_by_label("Your token").fill(token)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Sign out").wait_for()
+    return token
+
+
+def assert_tidy(page):
+    page.wait_for_load_state()
+    page.evaluate(FIGURES_LOADED)
+    assert page.locator("b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_from_a_file_to_the_report(page, lab):
+    complaints, requests = [], []
+    page.on("console", lambda line: line.type in ("error", "warning") and complaints.append(line))
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    token = sign_in(page, lab)
+
+    page.get_by_label("one row per trial").set_input_files(INPUTS / "formula_ids.csv")
+    page.get_by_role("button", name="Upload", exact=True).click()
+    page.get_by_role("button", name="Yes, use this reading").click()
+    expect(page.locator("#exclusions option")).to_have_text(["Choose…", "=1+1", "<b>x</b>"])
+    assert_tidy(page)
+
+    page.get_by_role("link", name="Fit models").click()
+    page.get_by_role("checkbox", name="n-state").uncheck()
+    expect(page.locator("#estimate")).to_contain_text("2 fits")
+    page.get_by_role("checkbox", name="n-state").check()
+    page.get_by_role("radio", name="Quick").check()
+    expect(page.locator("#estimate")).to_contain_text("4 fits")
+    page.get_by_role("button", name="Start fitting").dblclick()
+
+    settings = page.get_by_text("This job's settings")
+    settings.press("Enter")
+    expect(page.locator("#status")).to_have_text("Finished")
+    expect(settings).to_be_focused()
+    expect(page.get_by_text("Job id")).to_be_visible()
+    assert_tidy(page)
+    job = page.url
+
+    page.get_by_role("link", name="<b>x</b>").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Participant <b>x</b>")
+    expect(page.get_by_alt_text("Ratings and predictions")).to_have_count(1)
+    assert_tidy(page)
+
+    page.goto(job)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the report").click()
+    report = download.value.path().read_text()
+    assert "n-state" in report and "<b>x</b>" not in report
+
+    page.goto(lab.url)
+    expect(page.locator("#jobs li")).to_have_count(1)
+    assert complaints == []
+    assert all(url.startswith(f"{lab.url}/") and token not in url for url in requests)
+
+
+def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):
+    sign_in(page, lab)
+    (folder := tmp_path / "elsewhere").mkdir()
+    form = f'<form method="post" action="{lab.url}/example"><button>Send</button></form>'
+    (folder / "index.html").write_text(form)
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    # Another port is the same site, so the cookie is sent, and only the Origin check is left.
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as elsewhere:
+        threading.Thread(target=elsewhere.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{elsewhere.server_port}")
+        elsewhere.shutdown()
+    with page.expect_response(f"{lab.url}/example") as answer:
+        page.get_by_role("button").click()
+    assert answer.value.status == 403
+    expect(page.get_by_text("another origin are refused")).to_be_visible()

@@ -1,0 +1,289 @@
+"""The pages as a browser without JavaScript uses them."""
+
+import html
+import io
+import re
+import time
+
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from sqlmodel import select, update
+
+from latentfit.export import to_csv
+from latentfit_api.service.drafts import KEPT_SECONDS
+from latentfit_infra import accounts
+from latentfit_infra.tables import Draft
+from tests.support.site import Site
+from tests.support.studies import INPUTS, reversal_study
+
+QUICK_FIT = {"model": ["one-state", "n-state"], "mode": "quick", "effort": "0.02"}
+ODD_IDS = ["=1+1", "<b>x</b>", "a/b?c#d", ".."]
+
+
+class Browser(TestClient):
+    def see(self, path, **query):
+        answer = self.get(path, params=query or None)
+        assert answer.status_code == 200, answer.text
+        return answer.text
+
+    def upload(self, content):
+        return self.post("/uploads", files={"file": ("table.csv", content)}).url.path
+
+    def dataset(self, content=None):
+        return self.post(self.upload(content or (INPUTS / "clean.csv").read_bytes())).url.path
+
+    def start(self, form_path, **fields):
+        answer = self.post(form_path, data={"start": "yes", **fields})
+        assert answer.status_code == 200, answer.text
+        return answer.url.path
+
+    def api(self, path, **query):
+        return self.get(f"/api/v1{path}", params=query).json()
+
+
+def browser(site, name=None, address="http://127.0.0.1"):
+    made = site.enter_context(Browser(site.app, base_url=address))
+    if name:
+        made.post("/sign-in", data={"token": token(site, name)})
+    return made
+
+
+def token(site, name):
+    with site.database.write() as session:
+        return accounts.add_user(session, name)
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def addresses(page, attribute):
+    return [html.unescape(found) for found in re.findall(f'{attribute}="(/[^"]*)"', page)]
+
+
+def drafts(site):
+    with site.database.read() as session:
+        return session.exec(select(Draft.id)).all()
+
+
+@pytest.fixture
+def local(tmp_path):
+    with Site(home=tmp_path) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """A finished fit of people with awkward ids: the site, its owner, the dataset and the job."""
+    table = reversal_study(4).filter(regex="^(?!true_)")
+    people = table["participant"].unique()
+    table["anxiety"] = table["participant"].map(dict(zip(people, [30, 52, 41, 47], strict=True)))
+    table["participant"] = table["participant"].map(dict(zip(people, ODD_IDS, strict=True)))
+    with Site(home=tmp_path_factory.mktemp("home")) as site:
+        ada = browser(site, "ada")
+        dataset = ada.dataset(table.to_csv(index=False).encode())
+        job = ada.start(f"{dataset}/fit", cue=table["cue"].unique().tolist(), **QUICK_FIT)
+        site.work()
+        yield site, ada, dataset, job
+
+
+def test_signing_in_leads_back_to_the_wanted_page_and_out_again(local):
+    secret, visitor = token(local, "ada"), browser(local)
+    assert visitor.get("/?jobs_page=2").url.params["next"] == "/?jobs_page=2"
+    assert "not valid" in visitor.post("/sign-in", data={"token": "lf_wrong"}).text
+    answer = visitor.post("/sign-in", data={"token": f" {secret} ", "next": "/?jobs_page=2"})
+    assert answer.url.params["jobs_page"] == "2"
+    cookie = answer.history[0].headers["set-cookie"].lower()
+    assert "httponly" in cookie and "samesite=lax" in cookie and "; secure" not in cookie
+    visitor.post("/sign-out")
+    assert visitor.get("/").url.path == "/sign-in"
+
+
+@pytest.mark.parametrize("target", ["//localhost", "/\\localhost", "/\t/localhost", "http://x"])
+def test_signing_in_under_https_stays_on_this_site(local, target):
+    fields = {"token": token(local, "ada"), "next": target}
+    visitor = browser(local, address="https://127.0.0.1")
+    answer = visitor.post("/sign-in", data=fields, follow_redirects=False)
+    assert answer.headers["location"] == "/"
+    assert "; Secure" in answer.headers["set-cookie"]
+
+
+def test_without_accounts_the_example_needs_no_sign_in(local):
+    visitor = browser(local)
+    assert "Sign" not in visitor.see("/sign-in")
+    dataset = visitor.post(visitor.post("/example").url.path).url.path
+    reading = visitor.api(dataset)["reading"]
+    assert (reading["participants"], reading["warnings"]) == (12, [])
+    assert reading["covariates"] == ["simulated_by"]
+
+
+def test_errors_are_pages_for_people_and_documents_for_programs(local):
+    visitor = browser(local)
+    for answer in (visitor.get("/nowhere"), visitor.get("/", headers={"Host": "lab.test"})):
+        assert answer.is_client_error and answer.headers["content-type"].startswith("text/html")
+        assert "default-src 'none'" in answer.headers["content-security-policy"]
+    assert visitor.get("/api/v1/nowhere").headers["content-type"] == "application/problem+json"
+    documented = visitor.get("/openapi.json").json()["paths"]
+    assert {p for p in documented if "/api/v1" not in p} == {"/health", "/ready", "/metrics"}
+
+
+def test_an_ambiguous_file_is_settled_without_sending_it_again(site):
+    ada = browser(site, "ada")
+    draft = ada.upload((INPUTS / "likert.csv").read_bytes().replace(b"rating", b"answer"))
+    assert "name the rating column under “Columns”" in words(ada.see(draft))
+    half = ada.see(draft, column="rating=answer", lowest="1")
+    assert "give both" in half and 'value="rating=answer" selected' in half
+    stated = {"column": "rating=answer", "lowest": "1", "highest": "9"}
+    preview = ada.see(draft, **stated)
+    assert "From 1 to 9 (as stated)" in words(preview)
+    carried = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', preview))
+    dataset, again = (ada.post(draft, data=carried).url.path for _ in range(2))
+    assert dataset == again
+    assert ada.api(dataset)["reading"]["rating_scale"] == [1, 9]
+    reread = next(link for link in addresses(ada.see(dataset), "href") if draft in link)
+    assert "From 1 to 9 (as stated)" in words(ada.see(reread))
+    assert "table.csv" in ada.see("/")
+    ada.post(f"{dataset}/delete")
+    assert drafts(site) == []
+
+
+def test_a_draft_is_purged_after_a_day(local):
+    visitor = browser(local)
+    old = visitor.upload(b"a,b")
+    with local.database.write() as session:
+        session.exec(update(Draft).values(created_at=time.time() - KEPT_SECONDS - 1))
+    new = visitor.upload(b"a,b")
+    assert visitor.get(old).status_code == 404
+    browser(local)  # Starts the application again.
+    assert drafts(local) == [new.rpartition("/")[2]]
+
+
+def test_the_fit_form_gives_its_settings_to_one_job(local):
+    visitor = browser(local)
+    form = f"{visitor.dataset()}/fit"
+    assert "4 fits, about" in words(visitor.see(form))
+    fields = {**QUICK_FIT, "key": "k", "n-state.eta.fixed": "3", "one-state.decay.low": "0.5"}
+    refused = visitor.post(form, data={**fields, "start": "yes", "n-state.decay.high": "0,9"})
+    assert refused.status_code == 422 and 'value="0,9"' in refused.text
+    visitor.post(form, data=fields)
+    assert visitor.api("/jobs") == []
+    job = visitor.start(form, **fields)
+    assert visitor.start(form, **fields) == job
+    spec = visitor.api(job)["spec"]
+    assert (spec["restarts"], spec["effort"]) == (0, 0.02)
+    assert [(model["fixed"], model["bounds"]) for model in spec["models"]] == [
+        ({}, {"decay": [0.5, 0.999]}),
+        ({"eta": 3}, {}),
+    ]
+    assert visitor.start(form, **fields, seed="1") != job
+
+
+def test_a_job_says_what_to_do_in_each_state(local):
+    visitor = browser(local)
+    job = visitor.start(f"{visitor.dataset()}/fit", **QUICK_FIT)
+    assert "No worker is alive" in visitor.see(job)
+    local.work(1)
+    assert "Provisional finding" in visitor.see(job)
+    assert "has not run yet" in visitor.see(addresses(visitor.see(job), 'row"><a href')[-1])
+    assert "cancelled with 1 of 4 fits done" in visitor.post(f"{job}/cancel").text
+    assert [visitor.post(f"{job}/retry").status_code for _ in range(2)] == [200, 200]
+    local.work()
+    assert "data-live" not in visitor.see(job) and "Finished" in visitor.see(job)
+
+
+def test_a_failed_fit_shows_its_cause(local, plugins):
+    visitor = browser(local)
+    job = visitor.start(f"{visitor.dataset()}/fit", model="broken", mode="quick")
+    (plugins / "raise").touch()
+    local.work()
+    assert "Try again" in visitor.see(job)
+    assert "on purpose" in visitor.see(addresses(visitor.see(job), 'row"><a href')[0])
+
+
+def test_the_list_shows_each_series_own_bics(fitted):
+    _, ada, _, job = fitted
+    fits = pd.read_csv(io.BytesIO(ada.get(f"/api/v1{job}/fits.csv").content))
+    listing = words(ada.see(job, search="A/B").partition('id="people"')[2].partition("</table>")[0])
+    for cue, own in fits[fits["participant"] == "a/b?c#d"].groupby("cue"):
+        (first, second), winner = own["bic"], own.loc[own["bic"].idxmin(), "model"]
+        assert f"cue {cue} {first:,.2f} {second:,.2f} {winner} {abs(first - second):.2f}" in listing
+    assert "=1+1" not in listing
+
+
+def test_any_id_has_its_page_and_shows_as_text(fitted):
+    _, ada, dataset, job = fitted
+    for link, name in zip(addresses(ada.see(job), 'row"><a href'), ODD_IDS, strict=True):
+        assert f"Participant {name} " in words(ada.see(link))
+    for path in (dataset, f"{dataset}/measures", job, f"{job}/participant?id=<b>x</b>"):
+        page = ada.see(path)
+        assert "<b>" not in page and "<b>x</b>" in words(page)
+
+
+def test_exclusions_and_scores_reach_a_finished_job(fitted):
+    _, ada, dataset, job = fitted
+    refused = ada.post(f"{dataset}/exclude", data={"participant": "..", "reason": " "})
+    assert refused.status_code == 422 and 'value=".." selected' in refused.text
+    ada.post(f"{dataset}/exclude", data={"participant": "..", "reason": "fell asleep"})
+    assert "Excluded: fell asleep" in ada.see(job) and "of 3 participants" in ada.see(job)
+    ada.post(f"{dataset}/include", data={"participant": ".."})
+    scores = pd.DataFrame({"who": ODD_IDS, "worry": [3, 1, 4, 2]}).to_csv(index=False)
+    sent = {"files": {"file": ("scores.csv", scores)}}
+    assert ada.post(f"{dataset}/scores", **sent).status_code == 422
+    ada.post(f"{dataset}/scores", data={"participant_column": "who"}, **sent)
+    asked = {"result": "bic_difference", "covariate": "worry"}
+    pearson = ada.api(f"{job}/relation", **asked)["tables"]["correlations"][0]
+    assert f"pearson 4 {pearson['r']:.3f}" in words(ada.see(f"{job}/relation", **asked))
+
+
+def test_every_figure_of_a_page_loads(fitted):
+    _, ada, dataset, job = fitted
+    pages = [
+        ada.see(job, cue="reversal"),
+        ada.see(f"{job}/participant", id="a/b?c#d", cue="reversal"),
+        ada.see(f"{job}/relation", result="bic_difference", covariate="anxiety", cue="reversal"),
+        ada.see(f"{dataset}/measures"),
+        ada.see(f"{dataset}/relation", result="steepness", covariate="anxiety"),
+    ]
+    for page in pages:
+        figure = next(a for a in addresses(page, "img src") if a.startswith("/api"))
+        assert b"<svg" in ada.get(figure).content
+    assert ada.get(figure.replace(".svg", ".pdf")).content.startswith(b"%PDF")
+    for name in ("participant.svg", "recovery_matrices.svg", "other.svg", "parameters.gif"):
+        assert ada.get(f"/api/v1{job}/figures/{name}").status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting", "heading"),
+    [
+        ("recovery", "simulations", "Model recovery"),
+        ("calibration", "simulations", "Calibration"),
+        ("cross-validation", "folds", "Cross-validation"),
+    ],
+)
+def test_a_follow_up_joins_the_results_of_its_fit(local, kind, setting, heading):
+    visitor = browser(local)
+    job = visitor.start(f"{visitor.dataset()}/fit", **QUICK_FIT)
+    local.work()
+    assert "fits, about" in words(visitor.see(f"{job}/follow-up/{kind}"))
+    follow_up = visitor.start(f"{job}/follow-up/{kind}", **{setting: "2"})
+    assert visitor.api(follow_up)["spec"][setting] == 2
+    local.work()
+    assert all(f"<h2>{heading}</h2>" in visitor.see(path) for path in (job, follow_up))
+
+
+def test_another_users_pages_are_not_found_until_shared(fitted):
+    site, ada, dataset, job = fitted
+    draft, ben = ada.upload(to_csv(reversal_study(4))), browser(site, "ben")
+    person = f"{job}/participant?id=.."
+    reads = [draft, person, f"{job}/follow-up/recovery", f"/api/v1{job}/figures/parameters.svg"]
+    reads += [f"{dataset}{part}" for part in ("", "/fit", "/measures", "/relation", "/delete")]
+    reads += [f"{job}{part}" for part in ("", "/relation", "/delete")]
+    writes = [f"{dataset}/{part}" for part in ("fit", "exclude", "include", "share", "delete")]
+    writes += [f"{job}/{part}" for part in ("cancel", "retry", "share", "delete")]
+    assert {ben.get(path).status_code for path in reads} == {404}
+    assert {ben.post(path).status_code for path in [draft, f"{draft}/discard", *writes]} == {404}
+
+    ada.post(f"{job}/share", data={"shared": "yes"})
+    assert all("table.csv" not in ben.see(path) for path in ("/", job, person))
+    assert ben.post(f"{job}/delete").status_code == 403
