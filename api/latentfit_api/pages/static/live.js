@@ -4,6 +4,7 @@
 const SHORTEST_PAUSE_MS = 1500;
 // A page that is slow to make is asked for less often, which leaves the CPU to the fits.
 const PAUSE_PER_ANSWER = 8;
+const TYPING_PAUSE_MS = 300;
 
 async function load(address, options) {
   const response = await fetch(address, options);
@@ -63,12 +64,17 @@ function estimateOnChange(form) {
   let latest = 0;
   async function update() {
     const mine = ++latest;
-    estimate.setAttribute("aria-busy", "true");
     const body = new URLSearchParams(new FormData(form));
     const page = await load(form.action, { method: "POST", body }).catch(() => null);
     if (page && mine === latest) patch(estimate, page.getElementById("estimate"));
   }
-  form.addEventListener("change", update);
+  let typing;
+  form.addEventListener("input", () => {
+    latest++;
+    estimate.setAttribute("aria-busy", "true");
+    clearTimeout(typing);
+    typing = setTimeout(update, TYPING_PAUSE_MS);
+  });
   // Going back restores the fields, but not the estimate that went with them.
   addEventListener("pageshow", () => {
     if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") setTimeout(update);
