@@ -5,8 +5,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from latentfit.models.registry import all_models
+from tests.support import odd_models
 from tests.support.lab import Lab
+from tests.support.plugins import EXAMPLE, declare, example_entry_points
 from tests.support.servers import NotInstalledError, postgres_server, program, redis_server
+from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -51,7 +55,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def redis_url():
     with needing_programs(), redis_server() as url:
         yield url
@@ -62,3 +66,30 @@ def lab(tmp_path):
     """An installation with SQLite and embedded workers. Nothing runs yet."""
     with Lab(tmp_path) as installation:
         yield installation
+
+
+@pytest.fixture(scope="module")
+def plugins(tmp_path_factory):
+    """Installs the example model and the odd ones, here and in child processes.
+
+    Yields the folder of the odd models' switches.
+    """
+    folder = tmp_path_factory.mktemp("plugins")
+    declare(folder, example_entry_points() | odd_models.ENTRY_POINTS)
+    paths = [str(folder), str(EXAMPLE), str(ROOT)]
+    with pytest.MonkeyPatch.context() as patch:
+        for path in paths:
+            patch.syspath_prepend(path)
+        patch.setenv("PYTHONPATH", os.pathsep.join(paths))
+        patch.setenv("TEST_SWITCHES", str(folder))
+        all_models.cache_clear()
+        yield folder
+    all_models.cache_clear()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def site(request, tmp_path):
+    """The application in this process, on each kind of database."""
+    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
+    with Site(home=tmp_path, database_url=url) as made:
+        yield made

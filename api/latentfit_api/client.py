@@ -15,7 +15,7 @@ import tenacity
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
 from latentfit.errors import InputError, LatentfitError, Problem, parsed
-from latentfit.reading.options import ReadOptions
+from latentfit.read_options import ReadOptions
 from latentfit_api.files import Source, as_file
 from latentfit_api.progress import follow
 from latentfit_api.text_options import as_fields
@@ -70,6 +70,7 @@ class Client:
         table: Source,
         *,
         covariates: Source | None = None,
+        covariates_participant: str | None = None,
         idempotency_key: str | None = None,
         **options: Any,
     ) -> DatasetView:
@@ -78,6 +79,8 @@ class Client:
         if covariates is not None:
             files["covariates"] = as_file(covariates)
         fields = as_fields(parsed(ReadOptions, options))
+        if covariates_participant:
+            fields["covariates_participant"] = covariates_participant
         answer = self._send("POST", "/datasets", idempotency_key, files=files, data=fields)
         return DatasetView.model_validate(answer.json())
 
@@ -104,6 +107,10 @@ class Client:
 
     def retry(self, job_id: str) -> JobView:
         return _job(self._send("POST", f"/jobs/{job_id}/retry"))
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        """Delete a dataset with every job and result that came from it."""
+        self._send("DELETE", f"/datasets/{dataset_id}")
 
     def table(self, job_id: str, name: str = "fits", **selection: Any) -> pd.DataFrame:
         """One of a job's tables, such as fits, comparison, trajectories or model_recovery."""

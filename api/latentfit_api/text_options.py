@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from latentfit.errors import SpecError, parsed
-from latentfit.reading.options import ReadOptions
+from latentfit.read_options import ReadOptions
 
 NO_REASON = "no reason given"
 

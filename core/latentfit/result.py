@@ -229,7 +229,7 @@ def _fit_row(record: FitRecord, response: str) -> dict[str, Any]:
         "warnings": record.note or "",
     }
     estimate = record.estimate
-    if estimate is None or record.status == "failed":
+    if estimate is None:
         return row | dict.fromkeys(["nll", "bic", "aic", "nll_se"], np.nan)
     return row | {
         "n_ratings": estimate.n_ratings,

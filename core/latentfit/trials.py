@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from latentfit.errors import TableError
+from latentfit.read_options import ReadOptions
 from latentfit.selection import listed
 from latentfit.series import SLIDER_LEVELS
 
@@ -55,7 +56,7 @@ class Reading(BaseModel):
     )
     scale_stated: bool = Field(False, description="Whether the user stated the rating scale.")
     levels: int = Field(SLIDER_LEVELS, description="How many answers the rating scale allows.")
-    missing: list[str] = Field([], description="The missing codes that the user declared.")
+    stated: ReadOptions = Field(ReadOptions(), description="What the user said about the file.")
     outcome_codes: dict[str, int] = Field(
         {}, description="Each outcome code in the file: 1 for the shock, 0 for none."
     )

@@ -41,6 +41,13 @@ def load_records(database: Database, job: Job, *, derived: bool = False) -> list
     return [to_record(row) for row in rows]
 
 
+def estimate_of(fit: Fit) -> Estimate | None:
+    """A failed fit keeps its provisional estimate for a retry, but that is no result."""
+    return (
+        Estimate.model_validate(fit.estimate) if fit.estimate and fit.status != "failed" else None
+    )
+
+
 def to_record(fit: Fit) -> FitRecord:
     return FitRecord(
         id=fit.number,
@@ -50,7 +57,7 @@ def to_record(fit: Fit) -> FitRecord:
         model=fit.model,
         tag=fit.tag,
         status=fit.status,
-        estimate=Estimate.model_validate(fit.estimate) if fit.estimate else None,
+        estimate=estimate_of(fit),
         restarts_done=fit.restarts_done,
         note=fit.note,
     )

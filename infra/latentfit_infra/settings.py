@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from latentfit.errors import Problem, SpecError
+from latentfit.read_options import ReadLimits
 
 MEGABYTE = 2**20
 
@@ -26,8 +27,9 @@ class Settings(BaseSettings):
     max_attempts: PositiveInt = 3
 
     max_upload_mb: PositiveFloat = 200
-    max_unpacked_mb: PositiveFloat = 1000
-    max_rows: PositiveInt = 5_000_000
+    max_unpacked_bytes: PositiveInt = ReadLimits.max_unpacked_bytes
+    max_rows: PositiveInt = ReadLimits.max_rows
+    max_cells: PositiveInt = ReadLimits.max_cells
     max_fits: PositiveInt = 250_000
     max_restarts: PositiveInt = 1000
     max_requests_per_minute: PositiveInt = 6000

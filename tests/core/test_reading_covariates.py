@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from latentfit.errors import TableError
+from latentfit.read_options import ReadLimits
 from latentfit.reading import add_covariates, read_trials
-from latentfit.reading.options import ReadLimits
 
 NAN = np.nan
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentfit.errors import InputError, LimitError, TableError
+from latentfit.read_options import ReadLimits, ReadOptions
 from latentfit.reading import header_of, pack_folder, read_trials, read_upload
-from latentfit.reading.options import ReadLimits, ReadOptions
 from latentfit.trials import Trials
 
 INPUTS = Path(__file__).parent.parent / "inputs"

@@ -63,11 +63,13 @@ def test_the_account_of_a_file():
 def test_the_conditioning_study(real_data):
     path = real_data / "conditioning" / "ratings.csv"
     stated = {"columns": {"cue": "threat"}, "rating_scale": (1, 5)}
-    with pytest.raises(TableError, match="--missing 0") as caught:
-        read_trials(path, **stated)
-    source = pd.read_csv(path)
-    assert [p.line - 2 for p in caught.value.problems] == list(source.index[source["rating"] == 0])
+    untouched, source = read_trials(path, **stated), pd.read_csv(path)
+    (warning,) = (text for text in untouched.reading.warnings if "--missing 0" in text)
+    assert [str(row + 2) in warning for row in source.index[source["rating"] == 0]] == [True] * 2
+    with pytest.raises(TableError, match=r"outside 1\.\.4"):
+        read_trials(path, **stated | {"rating_scale": (1, 4)})
     trials = read_trials(path, **stated, missing=[0])
+    assert trials.table.equals(untouched.table)
     assert (trials.levels, trials.reading.participants, trials.cue_order_known) == (5, 90, True)
     source = source.iloc[trials.table["row"]]
     np.testing.assert_array_equal(trials.table["outcome"], source["shock"])
@@ -301,5 +303,5 @@ def test_malformed_options_are_named(option):
 
 
 def test_the_options_load_without_pandas():
-    code = "import sys, latentfit.reading.options; sys.exit('pandas' in sys.modules)"
+    code = "import sys, latentfit.read_options; sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

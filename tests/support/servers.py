@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import uuid
 from contextlib import contextmanager
@@ -22,7 +23,9 @@ class NotInstalledError(Exception):
 
 def program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    folders = os.pathsep.join(map(str, [TOOLS, *debian, os.environ["PATH"]]))
+    folders = os.pathsep.join(
+        map(str, [TOOLS, Path(sys.executable).parent, *debian, os.environ["PATH"]])
+    )
     if found := shutil.which(name, path=folders):
         return found
     raise NotInstalledError(f"{name} is not installed. scripts/test installs it.")

@@ -66,8 +66,15 @@ class EmbeddedPool(LedgerLoop):
             workers = live_workers(session)
         for worker in workers:
             here = worker.pool == EMBEDDED and worker.host == socket.gethostname()
-            if here and not psutil.pid_exists(worker.pid):
+            if here and not _is_running(worker.pid):
                 leases.retire(self.database, worker.id)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _work(settings: Settings, worker_id: str, only_job_id: str | None, parent: Connection) -> None:

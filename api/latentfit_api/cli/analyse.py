@@ -92,7 +92,7 @@ def measures(file: Path, **flags: Any) -> None:
     from latentfit_api.cli import output, settings
 
     folder = settings.output_folder(flags)
-    stated = settings.reading(flags).model_dump()
+    stated = settings.reading(flags)
     trials = latentfit.read_trials(file, covariates=flags["covariates"], **stated)
     output.show_reading(trials.reading)
     asked = settings.given(flags, options.MEASURING) | settings.selection(flags)

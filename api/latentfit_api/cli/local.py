@@ -11,7 +11,7 @@ import pandas as pd
 from latentfit import library
 from latentfit.analysis.covariates import Relation
 from latentfit.errors import parsed
-from latentfit.reading.options import ReadOptions
+from latentfit.read_options import ReadOptions
 from latentfit_api.bodies import JobRequest
 from latentfit_api.files import as_file
 from latentfit_api.service.datasets import Datasets
@@ -40,12 +40,19 @@ class LocalStore:
         return keep_work_moving(self.database, self.workers, job.id)
 
     def upload(
-        self, table: Path, *, covariates: Path | None, idempotency_key: str, **options: Any
+        self,
+        table: Path,
+        *,
+        covariates: Path | None,
+        covariates_participant: str | None,
+        idempotency_key: str,
+        **options: Any,
     ) -> DatasetView:
         return Datasets(self.database, LOCAL).upload(
             as_file(table),
             ReadOptions(**options),
             covariates=as_file(covariates) if covariates else None,
+            covariates_participant=covariates_participant,
             key=idempotency_key,
         )
 

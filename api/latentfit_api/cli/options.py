@@ -41,6 +41,7 @@ reading = _together(
     click.option("--file-order", is_flag=True, help="The rows stand in their true order."),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the trials."),
     click.option("--covariates", type=TABLE, help="A table of scores per participant."),
+    click.option("--covariates-participant", metavar="NAME", help="That table's column of ids."),
 )
 
 selecting = _together(

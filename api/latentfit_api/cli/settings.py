@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from latentfit.errors import SpecError
-from latentfit.reading.options import ReadOptions
 from latentfit_api.cli.options import READING
 from latentfit_api.text_options import exclusions, names, read_options
 
@@ -36,8 +35,10 @@ def output_folder(flags: Flags) -> Path:
     return folder
 
 
-def reading(flags: Flags) -> ReadOptions:
-    return read_options(**given(flags, READING))
+def reading(flags: Flags) -> dict[str, Any]:
+    """As `read_trials` and `Client.upload` take them, but for the table of covariates itself."""
+    options = read_options(**given(flags, READING)).model_dump()
+    return options | {"covariates_participant": flags["covariates_participant"]}
 
 
 def selection(flags: Flags) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Study:
         self._software = [version("latentfit"), place.models()]
 
     def upload(self, file: Path, flags: settings.Flags) -> str:
-        options, covariates = settings.reading(flags).model_dump(), flags["covariates"]
+        options, covariates = settings.reading(flags), flags["covariates"]
         key = self._key([as_file(path).sha256 for path in (file, covariates) if path], options)
         dataset = self.place.upload(file, covariates=covariates, idempotency_key=key, **options)
         output.show_reading(dataset.reading)

@@ -13,12 +13,15 @@ from latentfit_api.views import DatasetSummary, DatasetView
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
+NOT_ABOUT_READING = {"file", "covariates", "covariates_participant", "shared"}
+
 
 class Upload(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     file: UploadFile = Field(description="CSV, TSV, xlsx, JSON records, or a zip of such files.")
     covariates: UploadFile | None = Field(None, description="A table of scores per participant.")
+    covariates_participant: Text | None = Field(None, description="That table's column of ids.")
     column: list[Text] = Field([], description="A role's column, such as participant=subject.")
     rating_scale: Text | None = Field(None, description="The lowest and highest rating, as 1,5.")
     missing: list[Text] = Field([], description="A code that means 'no value', such as -99.")
@@ -38,8 +41,9 @@ def upload_dataset(
     """Upload a table with one row per trial. Only `file` is needed, unless it is ambiguous."""
     return datasets.upload(
         uploaded(upload.file),
-        read_options(**upload.model_dump(exclude={"file", "covariates", "shared"})),
+        read_options(**upload.model_dump(exclude=NOT_ABOUT_READING)),
         covariates=uploaded(upload.covariates) if upload.covariates else None,
+        covariates_participant=upload.covariates_participant,
         shared=upload.shared,
         key=idempotency_key,
     )
@@ -86,7 +90,7 @@ def add_covariates(
     dataset_id: str,
     file: UploadFile,
     datasets: DatasetService,
-    participant_column: Annotated[Text | None, Form()] = None,
+    covariates_participant: Annotated[Text | None, Form()] = None,
 ) -> DatasetView:
     """Join a table of scores by participant. The warnings name the ids that found no match."""
-    return datasets.add_covariates(dataset_id, uploaded(file), participant_column)
+    return datasets.add_covariates(dataset_id, uploaded(file), covariates_participant)

@@ -9,15 +9,14 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures, measures
 from latentfit.analysis.variables import RelationSettings, relate_named
+from latentfit.read_options import ReadLimits, ReadOptions
 from latentfit.reading import add_covariates, read_upload
-from latentfit.reading.options import ReadLimits, ReadOptions
 from latentfit.selection import Selection, require_known
 from latentfit.trials import Reading, Trials
 from latentfit_api.files import File
 from latentfit_api.service.base import Service, moment
 from latentfit_api.views import DatasetSummary, DatasetView
 from latentfit_infra.records import load_trials
-from latentfit_infra.settings import MEGABYTE
 from latentfit_infra.tables import Dataset, DatasetContent
 
 
@@ -25,7 +24,7 @@ class Datasets(Service):
     @property
     def limits(self) -> ReadLimits:
         settings = self.database.settings
-        return ReadLimits(settings.max_rows, round(settings.max_unpacked_mb * MEGABYTE))
+        return ReadLimits(settings.max_rows, settings.max_unpacked_bytes, settings.max_cells)
 
     def upload(
         self,
@@ -33,16 +32,24 @@ class Datasets(Service):
         options: ReadOptions,
         *,
         covariates: File | None = None,
+        covariates_participant: str | None = None,
         shared: bool = False,
         key: str | None = None,
     ) -> DatasetView:
-        asked = [file.sha256, options.model_dump(), covariates and covariates.sha256, shared]
+        scores = [covariates.sha256, covariates_participant] if covariates else None
+        asked = [file.sha256, options.model_dump(), scores, shared]
         submission = self._submission(key, asked)
         if earlier := self._submitted_before(Dataset, submission):
             return self.get(earlier.id)
         trials = read_upload(file.content, file.shown_name, options, self.limits)
         if covariates:
-            trials = add_covariates(trials, covariates.content, covariates.shown_name, self.limits)
+            trials = add_covariates(
+                trials,
+                covariates.content,
+                covariates.shown_name,
+                self.limits,
+                covariates_participant,
+            )
         dataset = Dataset(
             **submission,
             shared=shared,

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from sqlmodel import col, delete, select, update
 
 from latentfit.errors import InputError
+from latentfit.read_options import ReadOptions
 from latentfit.reading import header_of, read_upload
-from latentfit.reading.options import ReadOptions
 from latentfit.trials import Reading
 from latentfit_api.files import File
 from latentfit_api.service.base import Service

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session, col, select
 
-from latentfit.fitting.outcome import Estimate, Restart
+from latentfit.fitting.outcome import Restart
 from latentfit.jobs.fits import FitRecord
 from latentfit.jobs.spec import JobSpec
 from latentfit.result import Result
@@ -17,7 +17,13 @@ from latentfit.trials import Trials
 from latentfit_api.service.base import Service
 from latentfit_api.views import FitPage, FitView, FitWithRestarts
 from latentfit_infra.errors import ConflictError, NotFoundError
-from latentfit_infra.records import load_records, load_restarts, load_tables, load_trials
+from latentfit_infra.records import (
+    estimate_of,
+    load_records,
+    load_restarts,
+    load_tables,
+    load_trials,
+)
 from latentfit_infra.tables import Dataset, Fit, Job
 
 
@@ -95,8 +101,7 @@ class Results(Service):
 
 def _view(job: Job, fit: Fit) -> FitView:
     figures: dict[str, Any] = {"n_ratings": 0} if fit.status == "skipped" else {}
-    if fit.estimate and fit.status != "failed":
-        estimate = Estimate.model_validate(fit.estimate)
+    if estimate := estimate_of(fit):
         figures = {**dict(estimate), "bic": estimate.bic, "aic": estimate.aic}
     labels = fit.model_dump(exclude={"estimate", "tag"})
     return FitView.model_validate({**labels, "response": job.spec["response"], **figures})

@@ -67,7 +67,7 @@ def comparable_bics(records: Sequence[FitRecord]) -> dict[SeriesKey, dict[str, f
 
 def _added(parts: Sequence[FitRecord]) -> Score | None:
     rated = [part for part in parts if part.status != "skipped"]
-    estimates = [part.estimate for part in rated if part.estimate and part.status != "failed"]
+    estimates = [part.estimate for part in rated if part.estimate]
     if not rated or len(estimates) < len(rated):
         return None
     return Score(

@@ -60,7 +60,7 @@ def estimated_records(result: Result, participant: str | None = None) -> list[Fi
         people = (record.participant for record in result.records)
         require_known([participant], people, "participant", "participant")
     records = selected_records(result, participant)
-    return [record for record in records if record.estimate and record.status != "failed"]
+    return [record for record in records if record.estimate]
 
 
 def predictable_records(result: Result, participant: str) -> list[FitRecord]:

@@ -10,7 +10,6 @@ from latentfit.models.base import SampledModel
 
 REFERENCE_ROWS = 200
 SCORING_SECONDS = 0.02
-PLAIN_PROTOCOL_FACTOR = 3.5
 
 
 class Workload(BaseModel):
@@ -26,11 +25,11 @@ def search_seconds(request: FitRequest) -> float:
 
 
 def restart_seconds(request: FitRequest) -> float:
-    seconds = request.model.restart_seconds * (1 if request.search else PLAIN_PROTOCOL_FACTOR)
-    length = len(request.series) / REFERENCE_ROWS
     # BADS's own surrogate dominates, unless the likelihood is a particle filter.
-    share = 0.5 if isinstance(request.model, SampledModel) else 0.05
-    return seconds * (1 - share + share * length)
+    noisy = isinstance(request.model, SampledModel)
+    likelihood_share, with_default_options = (0.5, 12) if noisy else (0.05, 3.5)
+    seconds = request.model.restart_seconds * (1 if request.search else with_default_options)
+    return seconds * (1 + likelihood_share * (len(request.series) / REFERENCE_ROWS - 1))
 
 
 def fit_seconds(request: FitRequest) -> float:

@@ -35,6 +35,8 @@ class NState(Model):
         ),
     )
     responses = ("beta", "gaussian")
+    search_seconds = 1.8
+    restart_seconds = 0.85
     corners = CORNERS
     creates_states = True
 

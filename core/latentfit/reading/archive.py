@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from latentfit.errors import InputError, LimitError, TableError
+from latentfit.read_options import ReadLimits
 from latentfit.reading.findings import Findings, named
 from latentfit.reading.grid import check_bytes, check_lines
-from latentfit.reading.options import ReadLimits
 
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")

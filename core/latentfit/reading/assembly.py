@@ -5,6 +5,7 @@ import pandas as pd
 
 from latentfit.arrays import Bools, Floats
 from latentfit.errors import TableError
+from latentfit.read_options import ROLES, ReadOptions
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.covariates import KEYS, constant_columns
 from latentfit.reading.findings import Findings, counted, name_column, named
@@ -14,7 +15,6 @@ from latentfit.reading.jspsych import (
     without_other_responses,
 )
 from latentfit.reading.labels import LABEL_ROLES, check_labels, tidied, trial_rows, with_states
-from latentfit.reading.options import ROLES, ReadOptions
 from latentfit.reading.order import find_order
 from latentfit.reading.outcomes import read_outcomes
 from latentfit.reading.ratings import read_ratings
@@ -56,7 +56,7 @@ def assemble(
         rating_scale=ratings.scale,
         scale_stated=options.rating_scale is not None,
         levels=ratings.levels,
-        missing=options.missing,
+        stated=options,
         outcome_codes=outcome_codes,
         order=order.kind,
         cue_order_known=order.cue_order_known,

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from latentfit.arrays import Bools, Ints
 from latentfit.errors import Problem
+from latentfit.read_options import ReadLimits
 from latentfit.reading.findings import counted, quoted
 from latentfit.reading.grid import Grid, Origin, check_size
 from latentfit.reading.numbers import USUAL_MISSING
-from latentfit.reading.options import ReadLimits
 
 Codes = NDArray[np.int32]
 

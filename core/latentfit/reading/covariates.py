@@ -112,7 +112,7 @@ def join_scores(trials: Trials, cells: Cells, findings: Findings) -> Trials:
         raise TableError(f"{name} needs participants, and a column of scores beside them.")
     by_session = any(cells.role("session").labels) and any(known["session"])
     keys = KEYS if by_session else ["participant"]
-    scores = _scores(cells, keys, trials.reading.missing, findings)
+    scores = _scores(cells, keys, trials.reading.stated.missing, findings)
 
     ours, theirs = _ids(known[keys]), _ids(scores[keys])
     if not ours.keys() & theirs.keys():

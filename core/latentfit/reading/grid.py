@@ -6,10 +6,10 @@ from itertools import chain, islice
 from statistics import median_low
 
 from latentfit.errors import LimitError, Problem, TableError
+from latentfit.read_options import ReadLimits
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import PROBLEMS_SHOWN, Findings, counted, quoted
 from latentfit.reading.numbers import NUMBER
-from latentfit.reading.options import ReadLimits
 
 Record = tuple[int, list[str]]
 """A row's number in its file, and its cells."""

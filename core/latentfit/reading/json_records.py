@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from latentfit.errors import Problem, TableError
+from latentfit.read_options import ReadLimits
 from latentfit.reading.findings import quoted
 from latentfit.reading.grid import Grid, NoTableError, Origin, Record, check_size
-from latentfit.reading.options import ReadLimits
 
 _BLANKS = re.compile(r"\s*")
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from latentfit.arrays import Bools
 from latentfit.errors import Problem
+from latentfit.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, trimmed
 from latentfit.reading.findings import Findings, ignore_column, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING
-from latentfit.reading.options import ReadOptions
 from latentfit.trials import BREAK
 
 LABEL_ROLES = ("participant", "session", "phase", "cue")

@@ -7,10 +7,10 @@ import pandas as pd
 
 from latentfit.arrays import Bools, Floats, Ints
 from latentfit.errors import Problem
+from latentfit.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Codes, combined, first_rows
 from latentfit.reading.findings import Findings, ignore_column, name_column, named, quoted
 from latentfit.reading.numbers import maybe_thousands, missing_codes, to_number
-from latentfit.reading.options import ReadOptions
 from latentfit.trials import BREAK, TrialOrder
 
 _STATE_PHASES = "state the order with phase_order (--phase-order A,B)"

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 
 from latentfit.arrays import Bools, Floats
+from latentfit.read_options import ReadOptions
 from latentfit.reading.cells import Cells
 from latentfit.reading.findings import Findings, counted, declare_missing, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING, code_of
-from latentfit.reading.options import ReadOptions
 
 _TRUTH = {"true": 1.0, "t": 1.0, "wahr": 1.0, "false": 0.0, "f": 0.0, "falsch": 0.0}
 _SHOCK_WORDS = {"yes", "y", "ja", "shock", "shocked", "us", "reinforced", "scream"}

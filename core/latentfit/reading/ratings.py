@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.arrays import Bools, Floats
+from latentfit.read_options import ReadOptions
 from latentfit.reading.cells import Cells
 from latentfit.reading.findings import (
     STATE_SCALE,
@@ -21,7 +22,6 @@ from latentfit.reading.numbers import (
     missing_codes,
     to_number,
 )
-from latentfit.reading.options import ReadOptions
 from latentfit.series import SLIDER_LEVELS
 
 Scale = tuple[float, float]
@@ -33,6 +33,8 @@ _MANY = 20
 """So many ratings on 0..100 would not all lie in its lowest quarter."""
 _LIKERT_MISSING = (77, 88, 97, 98, 99)
 _STEPS = 1e12
+_STRAY_SHARE = 0.002
+"""More ratings than this outside a stated scale suggest that the scale is the wrong one."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,15 @@ def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Rati
     with np.errstate(over="ignore"):
         normal = _rounded(np.where(percent, values / 100, (values - low) / (high - low)))
     column = cells.role("rating")
+    outside = (normal < 0) | (normal > 1)
+    if options.rating_scale and 0 < outside.sum() <= _STRAY_SHARE * np.isfinite(values).sum():
+        first = column.text(int(outside.argmax()))
+        findings.warn(
+            f"{cells.place(outside)}: {counted(outside.sum(), 'stray rating')} outside "
+            f"{low:g}..{high:g}, such as {quoted(first)}, left unrated. Correct the file, or "
+            f"{declare_missing(first)}."
+        )
+        normal[outside] = values[outside] = np.nan
     findings.problems += cells.problems(
         (normal < 0) | (normal > 1),
         column,

@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from latentfit.errors import SpecError, TableError, parsed
+from latentfit.read_options import ROLES, ReadLimits, ReadOptions
 from latentfit.reading.archive import pack_folder
 from latentfit.reading.assembly import assemble
 from latentfit.reading.cells import Cells
 from latentfit.reading.covariates import KEYS, join_scores
 from latentfit.reading.grid import check_bytes
 from latentfit.reading.labels import tidied
-from latentfit.reading.options import ROLES, ReadLimits, ReadOptions
 from latentfit.reading.sources import Loader
 from latentfit.trials import Trials
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.errors import Problem, TableError
+from latentfit.read_options import ReadLimits, ReadOptions
 from latentfit.reading.archive import (
     ZIP_SIGNATURES,
     is_json_name,
@@ -23,7 +24,6 @@ from latentfit.reading.delimited import read_delimited
 from latentfit.reading.findings import Findings, named, quoted
 from latentfit.reading.grid import Grid, NoTableError, Origin, check_bytes, check_lines
 from latentfit.reading.json_records import read_json
-from latentfit.reading.options import ReadLimits, ReadOptions
 from latentfit.reading.workbook import check_workbook, is_workbook, read_workbook
 
 _OTHER_FORMATS = {

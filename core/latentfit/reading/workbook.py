@@ -10,6 +10,7 @@ from itertools import islice
 from python_calamine import CalamineSheet, CalamineWorkbook
 
 from latentfit.errors import InputError, LimitError, Problem, TableError
+from latentfit.read_options import ReadLimits, ReadOptions
 from latentfit.reading.archive import blocks_of
 from latentfit.reading.cells import as_text
 from latentfit.reading.columns import roles_among
@@ -25,7 +26,6 @@ from latentfit.reading.grid import (
     find_header,
     grid_of,
 )
-from latentfit.reading.options import ReadLimits, ReadOptions
 
 _COLUMN_LETTERS = re.compile(rb"""r=["']([A-Za-z]{1,7})[0-9]""")
 _ROW_NUMBER = re.compile(rb"""r=["'][A-Za-z]{1,7}([0-9]{1,12})""")

@@ -59,29 +59,16 @@ def _run(job: Result, whole: Result) -> Run:
 
 def reading_flags(trials: Trials) -> list[str]:
     """The command line's flags for reading the file as it was read."""
-    reading = trials.reading
-    flags = [
-        ("--column", f"{role}={name}") for role, name in reading.columns.items() if role != name
-    ]
-    if reading.scale_stated:
-        flags.append(("--rating-scale", "{:.15g},{:.15g}".format(*reading.rating_scale)))
-    flags += [("--missing", code) for code in reading.missing]
-    shocks = [code for code, outcome in reading.outcome_codes.items() if outcome]
-    if len(shocks) == 1 and set(reading.outcome_codes.items()) - {("0", 0), ("1", 1)}:
-        flags.append(("--shock", shocks[0]))
-    if _phases_keep_one_order(trials):
-        flags += [("--phase-order", phase) for phase in reading.phases]
+    stated = trials.reading.stated
+    flags = [("--column", f"{role}={name}") for role, name in stated.columns.items()]
+    if stated.rating_scale:
+        flags.append(("--rating-scale", "{:.15g},{:.15g}".format(*stated.rating_scale)))
+    flags += [("--missing", code) for code in stated.missing]
+    flags += [("--phase-order", phase) for phase in stated.phase_order or ()]
+    single = (("--shock", stated.shock), ("--sheet", stated.sheet))
+    flags += [(flag, value) for flag, value in single if value is not None]
     # Joined by a sign, a value such as -99 cannot be taken for a flag.
-    words = [f"{flag}={value}" for flag, value in flags]
-    return words + ["--file-order"] * (reading.order == "file" and "trial" in reading.columns)
-
-
-def _phases_keep_one_order(trials: Trials) -> bool:
-    phases, table = trials.reading.phases, trials.table
-    if len(phases) < 2 or "" in phases:
-        return False
-    ranks = pd.Series(pd.Index(phases).get_indexer(pd.Index(table["phase"])))
-    return not (ranks.groupby([table["participant"], table["session"]]).diff() < 0).any()
+    return [f"{flag}={value}" for flag, value in flags] + ["--file-order"] * stated.file_order
 
 
 def table_digest(trials: Trials) -> str:

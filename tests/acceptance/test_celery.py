@@ -1,0 +1,126 @@
+"""The lab's set-up as real processes: the API, two Celery workers, Redis and PostgreSQL."""
+
+import io
+import json
+import subprocess
+
+import httpx
+import pandas as pd
+import pytest
+
+from tests.support.lab import Lab
+from tests.support.studies import INPUTS, QUICK, read_fits, reversal_study
+from tests.support.waiting import free_port, until
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, postgres, redis_url):
+    settings = {"database_url": postgres.new_database(), "broker_url": redis_url}
+    with Lab(tmp_path_factory.mktemp("service"), **settings) as lab:
+        for _ in range(2):
+            lab.start("worker", "--concurrency", 1)
+        lab.token = lab.add_user("ann")
+        lab.serve()
+        yield lab
+
+
+def copy_of(service, postgres):
+    """Back up and restore by the commands of docs/operations.md. Returns the copy's URL."""
+    source, empty = service.settings["database_url"], postgres.new_database()
+    dump = postgres.run_tool("pg_dump", "--format=custom", source.rpartition("/")[2])
+    postgres.run_tool("pg_restore", "--no-owner", "-d", empty.rpartition("/")[2], input=dump)
+    return empty
+
+
+def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_data, installed):
+    def curl(path, *arguments):
+        signed = ["-H", f"Authorization: Bearer {service.token}", "-sS", "--fail-with-body"]
+        url = f"{service.url}/api/v1{path}"
+        return subprocess.check_output([installed("curl"), *signed, *arguments, url])
+
+    dataset = json.loads(curl("/datasets", "-F", f"file=@{real_data / 'reversal/trials.csv'}"))
+    assert (dataset["participants"], dataset["rows"]) == (20, 6018)
+    body = {
+        "dataset_id": dataset["id"],
+        "participants": ["f04", "m14", "m29"],
+        "models": [{"name": "one-state", "restarts": 2}, {"name": "n-state", "restarts": 0}],
+    }
+    posted = curl("/jobs", "-H", "Content-Type: application/json", "-d", json.dumps(body))
+    job = f"/jobs/{json.loads(posted)['id']}"
+    until(lambda: json.loads(curl(job))["status"] == "succeeded", seconds=300, pause=0.5)
+
+    fits = read_fits(io.BytesIO(curl(f"{job}/fits.csv")))
+    assert fits["status"].tolist() == ["final"] * 18
+    published = pd.read_csv(real_data / "reversal/published_fits.csv")
+    both = fits.query("cue == 'reversal' and model == 'one-state'").merge(
+        published, on=["participant", "model"], suffixes=("", "_published")
+    )
+    assert (both["bic"] <= both["bic_published"] + 0.01).tolist() == [True] * 3
+
+
+def test_recovery_on_celery_gives_the_matrices_of_the_command_line(service, lab):
+    reversal_study(2).to_csv(lab.folder / "study.csv", index=False)
+    flags = ["study.csv", "--cues=reversal", "--restarts=0", "--effort=0.02", "--simulations=3"]
+    lab.run("recover", *flags, "--workers=1", "--out=here")
+    lab.run(
+        "recover", *flags, "--server", service.url, "--out=there", LATENTFIT_TOKEN=service.token
+    )
+    for name in ("model_recovery.csv", "parameter_recovery.csv", "fits.csv"):
+        assert (lab.folder / "there" / name).read_text() == (lab.folder / "here" / name).read_text()
+    assert pd.read_csv(lab.folder / "there" / "model_recovery.csv")["wins"].sum() == 6
+
+
+def test_a_backup_restored_into_an_empty_database_serves_the_same(service, postgres, tmp_path):
+    client = service.client(service.token)
+    job = client.submit(client.upload(INPUTS / "clean.csv").id, kind="cross-validation", **QUICK)
+    client.wait(job.id, progress=False)
+
+    with Lab(tmp_path, database_url=copy_of(service, postgres)) as restored:
+        restored.serve("--workers", 0)
+        for name in ("fits", "cross_validation", "trajectories"):
+            assert (
+                restored.client(service.token)
+                .table(job.id, name)
+                .equals(client.table(job.id, name))
+            )
+
+
+def test_readiness_needs_the_broker(service, tmp_path):
+    assert httpx.get(f"{service.url}/ready").status_code == 200
+    with Lab(tmp_path, broker_url=f"redis://127.0.0.1:{free_port()}") as lab:
+        lab.serve()
+        assert httpx.get(f"{lab.url}/ready").status_code == 503
+
+
+def test_logs_are_json_lines_without_secrets(service):
+    service.client(service.token).models()
+    text = until(lambda: "/models" in (log := service.log.read_text()) and log)
+    entries = [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+    assert {"route": "/models", "user": "ann", "status": 200}.items() <= entries[-1].items()
+    assert service.token not in text
+
+
+def test_schemathesis_finds_no_server_error(service, postgres, tmp_path, installed):
+    token = service.add_user("fuzzer", "--admin")
+    client = service.client(token)
+    dataset = client.upload(reversal_study(4))
+    job = client.wait(client.submit(dataset.id, cues=["reversal"], **QUICK).id, progress=False)
+    # On a copy without workers, so that the jobs that it submits cost nothing.
+    with Lab(tmp_path, database_url=copy_of(service, postgres), max_fits=100) as lab:
+        lab.serve("--workers", 0)
+        (tmp_path / "schemathesis.toml").write_text(
+            f'[parameters]\n"path.job_id" = "{job.id}"\n"path.dataset_id" = "{dataset.id}"\n'
+        )
+        common = [
+            "--checks=not_a_server_error", "--seed=1", "--max-examples=10", "--phases=fuzzing",
+            "--header", f"Authorization: Bearer {token}", "--generation-database=none",
+        ]  # fmt: skip
+        for methods in ("--exclude-method=DELETE", "--include-method=DELETE"):
+            run = subprocess.run(
+                [installed("schemathesis"), "run", f"{lab.url}/openapi.json", *common, methods],
+                cwd=tmp_path,
+                capture_output=True,
+                text=True,
+            )
+            assert run.returncode == 0, run.stdout[-6000:]
+        assert '"status": 5' not in lab.log.read_text()

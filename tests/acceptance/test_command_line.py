@@ -1,0 +1,146 @@
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sqlmodel import select
+
+import latentfit
+from latentfit_api.cli import main
+from latentfit_infra.database import SQLITE_FILE
+from latentfit_infra.tables import Fit, Task
+from tests.support.lab import Lab, kill
+from tests.support.studies import INPUTS, QUICK, assert_same, read_fits
+from tests.support.waiting import until
+
+CLEAN = INPUTS / "clean.csv"
+ROOT = Path(__file__).parents[2]
+BRIEF = ["--restarts=0", "--effort=0.02", "--workers=1"]
+
+
+def test_fit_writes_every_file_and_a_second_run_refits_nothing(lab):
+    (lab.folder / "spec.json").write_text(
+        '{"models": ["one-state", {"name": "n-state", "fixed": {"eta": 3}}]}'
+    )
+    flags = [CLEAN, "--spec=spec.json", "--restarts=1", "--effort=0.02", "--workers=1", "--out=out"]
+    done = lab.run("fit", *flags, "--calibrate=2")
+    assert done.stdout.index("Provisional fits") < done.stdout.index("protected_exceedance")
+    assert " left" in done.stderr
+    out = lab.folder / "out"
+    written = {path.name for path in out.iterdir()}
+    assert {"trajectories.csv", "comparison.csv", "calibration.csv", "report.html"} <= written
+    models = json.loads((lab.folder / "spec.json").read_text())["models"]
+    expected = latentfit.fit(CLEAN, models, restarts=1, effort=0.02)
+    assert_same(read_fits(out / "fits.csv"), expected.fits)
+
+    def count_tasks():
+        with lab.database().read() as session:
+            return len(session.exec(select(Task)).all())
+
+    before = count_tasks()
+    lab.run("fit", *flags, "--exclude", "7=fell asleep")
+    assert count_tasks() == before
+    assert pd.read_csv(out / "comparison.csv")["n_participants"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_fit_carries_on_to_the_same_result(plugins, lab, how):
+    models = ["rescorla-wagner", "held"]
+    command = ["fit", CLEAN, "--models", ",".join(models), *BRIEF, "--out=out"]
+    database = lab.database()
+
+    def first_fit_is_final():
+        with database.read() as session:
+            return session.exec(select(Fit).where(Fit.status == "final")).first()
+
+    (plugins / "hold").touch()
+    process = lab.start(*command)
+    until(first_fit_is_final)
+    os.killpg(process.pid, how)
+    assert process.wait(60) == (130 if how == signal.SIGINT else -how)
+    kill(process)
+    (plugins / "hold").unlink()
+    assert "Traceback" not in lab.log.read_text()
+
+    lab.run(*command)
+    expected = latentfit.fit(CLEAN, models, **QUICK).fits
+    assert_same(read_fits(lab.folder / "out" / "fits.csv"), expected)
+    with database.read() as session:
+        assert session.get(Task, 1).attempt == 1
+
+
+@pytest.fixture
+def invoke(tmp_path, monkeypatch):
+    """Runs a command that starts no worker, in this process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("latentfit_infra.logs.configure_logs", lambda service: None)
+    runner = CliRunner(env={"LATENTFIT_HOME": str(tmp_path / "home")}, catch_exceptions=False)
+    return lambda *arguments: runner.invoke(main, list(map(str, arguments)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ([INPUTS / "likert.csv"], "--rating-scale"),
+        ([INPUTS / "missing_code.csv"], "line 17"),
+        ([INPUTS / "outcome_one_two.csv"], "--shock"),
+        ([INPUTS / "repeated_trial.csv"], "'007'"),
+        (["absent.csv"], "absent.csv"),
+        ([CLEAN, "--models=two-state"], "two-state"),
+        ([CLEAN, "--column=participant"], "NAME=VALUE"),
+        ([CLEAN, "--rating-scale=5"], "rating_scale"),
+        ([CLEAN, "--restarts=-1"], "restarts"),
+        ([CLEAN, "--cross-validate=1"], "folds"),
+        ([CLEAN, "--models=one-state", "--calibrate=9"], "two models"),
+        ([CLEAN, "--result=bic_difference"], "--covariate"),
+        ([CLEAN, "--spec", CLEAN], "not valid JSON"),
+        ([CLEAN, "--server=example"], "http://"),
+    ],
+)
+def test_bad_input_exits_with_2_and_names_the_cause(invoke, arguments, named):
+    done = invoke("fit", *arguments, "--out=out")
+    assert (done.exit_code, named in done.stderr) == (2, True), done.stderr
+
+
+def test_a_dry_run_fits_nothing(invoke):
+    done = invoke("recover", CLEAN, "--simulations=10", "--dry-run")
+    assert (done.exit_code, "44 fits" in done.stderr) == (0, True)
+
+
+def test_simulate_and_measure(invoke):
+    simulate = ["--task=reversal", "--model=n-state", "--set=eta=2", "--participants=6"]
+    assert invoke("simulate", *simulate, "--out=people.csv").exit_code == 0
+    relate = ["--result=steepness", "--covariate=true_decay"]
+    assert invoke("measures", "people.csv", *relate, "--out=out").exit_code == 0
+    assert list(pd.read_csv("out/switches.csv"))[:7] == [
+        "participant", "session", "cue", "first_trial", "new_state", "switch_point", "steepness",
+    ]  # fmt: skip
+    assert pd.read_csv("out/relation_correlations.csv")["n"].tolist() == [6, 6]
+
+
+def test_accounts_and_listening_beyond_loopback(invoke):
+    refused = invoke("serve", "--host=0.0.0.0")
+    assert (refused.exit_code, "latentfit user add" in refused.stderr) == (2, True)
+    assert invoke("user", "add", "ann").stdout.count("\n") == 1
+    assert invoke("user", "add", "ann").exit_code == 2
+    invoke("user", "token", "ann")
+    invoke("user", "role", "ann", "admin")
+    assert invoke("user", "list").stdout == "ann\tadmin\t2\n"
+    invoke("user", "revoke", "ann")
+    assert invoke("user", "list").stdout == "ann\tadmin\t0\n"
+
+
+def test_a_backup_of_the_running_embedded_store_serves_the_same(lab, tmp_path):
+    lab.serve("--workers=1")
+    client = lab.client()
+    job = client.wait(client.submit(client.upload(CLEAN).id, **QUICK).id, progress=False)
+    lab.run("backup", "backup.sqlite3")
+    with Lab(tmp_path / "restored") as restored:
+        restored.settings["home"].mkdir()
+        shutil.copy(lab.folder / "backup.sqlite3", restored.settings["home"] / SQLITE_FILE)
+        restored.serve("--workers=0")
+        assert restored.client().table(job.id).equals(client.table(job.id))

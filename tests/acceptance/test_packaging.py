@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import NotInstalledError, program
+
+ROOT = Path(__file__).parents[2]
+SECRETS = {"POSTGRES_PASSWORD": "one", "REDIS_PASSWORD": "two"}
+
+
+@pytest.fixture
+def compose(installed):
+    try:
+        command = [program("docker-compose")]
+    except NotInstalledError:
+        command = [installed("docker"), "compose"]
+
+    def config(*files, **variables):
+        named = [part for file in ("docker-compose.yml", *files) for part in ("--file", file)]
+        return subprocess.run(
+            [*command, *named, "--env-file", os.devnull, "config", "--format=json"],
+            cwd=ROOT,
+            env={"PATH": os.environ["PATH"], "HOME": os.environ.get("HOME", ""), **variables},
+            capture_output=True,
+            text=True,
+        )
+
+    return config
+
+
+def published(answer):
+    assert answer.returncode == 0, answer.stderr
+    services = json.loads(answer.stdout)["services"]
+    assert all("healthcheck" in service for service in services.values())
+    return {name: s["ports"][0]["host_ip"] for name, s in services.items() if "ports" in s}
+
+
+def test_the_compose_file_has_no_default_secret_and_publishes_only_the_api(compose):
+    for secret in SECRETS:
+        answer = compose(**{**SECRETS, secret: ""})
+        assert (answer.returncode != 0, secret in answer.stderr) == (True, True)
+    assert published(compose(**SECRETS)) == {"api": "127.0.0.1"}
+    remote = compose("infra/compose.remote-workers.yml", **SECRETS, PRIVATE_ADDRESS="127.0.0.2")
+    assert published(remote) == {"api": "127.0.0.1", "redis": "127.0.0.2", "postgres": "127.0.0.2"}
+
+
+def test_the_wheel_holds_every_file_of_the_four_packages(installed, tmp_path):
+    subprocess.run(
+        [installed("uv"), "build", "-q", "--wheel", "-o", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packed = set(wheel.namelist())
+    sources = {
+        path.relative_to(ROOT / layer).as_posix()
+        for layer in ("core", "infra", "worker", "api")
+        for path in (ROOT / layer).glob("latentfit*/**/*.*")
+        if "__pycache__" not in path.parts
+    }
+    assert len(sources) > 100
+    assert sources <= packed
+
+
+def test_the_lock_files_name_no_host():
+    for lock in ("requirements.lock", "requirements-dev.lock"):
+        assert "://" not in (ROOT / lock).read_text()
