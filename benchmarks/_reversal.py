@@ -19,6 +19,7 @@ from latentfit.simulation.people import draw_within
 MODELS = ("one-state", "n-state")
 SEEDS = (1, 2, 3)
 ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("LATENTFIT_REAL_DATA", ROOT.parent / "shared" / "data"))
 
 Result = TypeVar("Result")
 
@@ -32,12 +33,11 @@ class Person(NamedTuple):
 
 def people() -> list[Person]:
     """The real reversal cues. Without them, simulated ones, measured from a far deeper search."""
-    data = Path(os.environ.get("LATENTFIT_REAL_DATA", ROOT.parent / "shared" / "data"))
-    if not data.is_dir():
+    if not DATA.is_dir():
         print("No real data. Simulated series stand in, and their true parameters for the paper's.")
         return [_simulated(number) for number in range(6)]
-    trials = pd.read_csv(data / "reversal" / "trials.csv").query("cue == 'reversal'")
-    known = pd.read_csv(data / "reversal" / "best_known.csv").set_index(["participant", "model"])
+    trials = pd.read_csv(DATA / "reversal" / "trials.csv").query("cue == 'reversal'")
+    known = pd.read_csv(DATA / "reversal" / "best_known.csv").set_index(["participant", "model"])
     return [
         Person(
             str(name),

@@ -24,7 +24,7 @@ class Budget(NamedTuple):
     polishing: int
 
 
-PIECEWISE = Budget(3, 52_000, 18_000, merging=50_000, tracing=60_000, polishing=10_000)
+PIECEWISE = Budget(3, 42_000, 26_000, merging=50_000, tracing=60_000, polishing=10_000)
 SMOOTH = Budget(1, 12_000, 3_000, merging=0, tracing=4_000, polishing=16_000)
 PLAIN = Budget(1, 2_000, 500, merging=0, tracing=0, polishing=4_000)
 

@@ -35,9 +35,10 @@ class NState(Model):
         ),
     )
     responses = ("beta", "gaussian")
-    search_seconds = 1.8
+    search_seconds = 1.9
     restart_seconds = 0.85
-    corners = CORNERS
+    # A firm prior makes for firm new states, which are created early and switched between often.
+    corners = (*CORNERS, {"alpha0": (6.0, 10.0), "beta0": (6.0, 10.0)})
     creates_states = True
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:

@@ -16,7 +16,7 @@ class OneState(Model):
     description = "A gradual learner: one Beta belief that follows the outcomes and decays."
     parameters = belief_parameters(decay_bounds=(0.001, 0.999))
     responses = ("beta", "gaussian")
-    search_seconds = 0.2
+    search_seconds = 0.15
     restart_seconds = 0.75
     corners = CORNERS
 

@@ -22,6 +22,8 @@ class PearceHall(Model):
         INITIAL,
         Parameter("associability0", (0, 1), "The associability before the first trial"),
     )
+    search_seconds = 0.15
+    restart_seconds = 0.5
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         kappa, gamma = parameters["kappa"], parameters["gamma"]

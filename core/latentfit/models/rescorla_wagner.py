@@ -26,6 +26,8 @@ class RescorlaWagner(Model):
         rate("rate_noshock", "The learning rate after an omitted outcome"),
         INITIAL,
     )
+    search_seconds = 0.15
+    restart_seconds = 0.5
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         p = parameters["initial"]
