@@ -51,6 +51,8 @@ class Lab(contextlib.ExitStack):
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                # A shell's background job ignores Ctrl-C, and its children would inherit that.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self.callback(kill, process)
         return process

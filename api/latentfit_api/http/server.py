@@ -1,5 +1,6 @@
 """Runs the web application, and beside it whatever keeps the work moving."""
 
+import gc
 import signal
 import socket
 import sys
@@ -29,6 +30,7 @@ def run_server(
     config = uvicorn.Config(
         create_app(database), log_config=None, access_log=False, timeout_graceful_shutdown=10
     )
+    gc.freeze()  # Or loading a large job makes the collector walk every imported library.
     size = core_count() if workers is None else workers
     # Uvicorn raises the signal again once it has stopped. Exiting lets the workers be put away.
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -54,7 +54,10 @@ def restart_flags(
     search_arrived = search_at_best or any(restart.from_search for restart in at_best)
     arrivals = search_arrived + sum(not restart.from_search for restart in at_best)
     if restarts and arrivals < 2:
-        message = "The best likelihood was reached only once, so a better one may exist."
+        message = (
+            "The best likelihood was reached only once, so a better one may exist. "
+            "Restarts that began at the search's points do not count again."
+        )
         yield Flag(code="best_reached_once", message=message)
     if crashed := sum(restart.end is None for restart in restarts):
         yield Flag(code="crashed_restarts", message=f"{crashed} restarts crashed.")

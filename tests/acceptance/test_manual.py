@@ -1,0 +1,69 @@
+"""Runs the manual's examples, as they stand, against a real server."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.lab import Lab
+from tests.support.studies import read_fits, reversal_study
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def run_page(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("manual")) as lab:
+        reversal_study(2).to_csv(lab.folder / "study.csv", index=False)
+        signed_in = {"LATENTFIT_URL": lab.url, "LATENTFIT_TOKEN": lab.add_user("ann")}
+        lab.serve("--workers", 1)
+
+        def run(page, language, *interpreter):
+            text = (ROOT / "docs" / page).read_text()
+            blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+            (lab.folder / "example").write_text("\n".join(blocks))
+            done = subprocess.run(
+                [*interpreter, "example"],
+                cwd=lab.folder,
+                env=lab.environment | signed_in,
+                capture_output=True,
+                text=True,
+            )
+            assert done.returncode == 0, done.stderr
+            return lab.folder, done.stdout
+
+        yield run
+
+
+def test_the_curl_examples(run_page, installed):
+    installed("curl"), installed("jq")
+    folder, printed = run_page("http.md", "bash", "bash", "-euo", "pipefail")
+    assert '"n_participants": 1' in printed
+    assert read_fits(folder / "fits.csv")["status"].tolist() == ["final"] * 4
+    assert "held-out" in (folder / "report.html").read_text().lower()
+
+
+def test_the_python_and_r_examples(run_page, installed):
+    folder, printed = run_page("python.md", "python", sys.executable)
+    assert "mean_held_out_nll" in printed
+    assert (folder / "p002.pdf").read_bytes().startswith(b"%PDF")
+
+    means = read_fits(folder / "results" / "fits.csv").groupby("model")["bic"].mean()
+    _, printed = run_page("r.md", "r", installed("Rscript"))
+    found = dict(re.findall(r"^\d +(\S+-state) +(\S+)$", printed, re.MULTILINE))
+    assert {model: float(bic) for model, bic in found.items()} == pytest.approx(
+        means.to_dict(), abs=1e-3
+    )
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, (page.name, target, anchor)
