@@ -41,6 +41,13 @@ class Response(ABC):
     ) -> Floats:
         """The rating at each row's quantile. Uniform quantiles simulate a person."""
 
+    def draw(
+        self, prediction: Prediction, series: Series, parameters: Mapping[str, float], noise: Floats
+    ) -> Floats:
+        """Map standard normal noise to ratings, on the rows that the series rates."""
+        ratings = self.quantile(prediction, series, parameters, special.ndtr(noise))
+        return np.where(series.rated, ratings, np.nan)
+
     def nll(self, prediction: Prediction, series: Series, parameters: Mapping[str, float]) -> float:
         # Not nansum: a NaN prediction must spoil the total, not drop out of it.
         return -float(self.log_likelihood(prediction, series, parameters)[series.rated].sum())

@@ -12,7 +12,7 @@ from latentfit.errors import SpecError
 from latentfit.models.registry import get_model
 from latentfit.series import Series
 
-ORDERS = 200
+ORDERS = 400
 PLUS, MINUS, BREAK = 0, 1, 2
 
 
@@ -49,7 +49,7 @@ def own_group_rate(name, people):
     )
 
 
-# A variant's own-group rate (99%, 25%, 100%) is given three standard errors of 200 orders.
+# Counting all trials has no tolerance of its own: its 25% gets three standard errors.
 @pytest.mark.parametrize(
     ("name", "changes", "expected", "own_group"),
     [
@@ -60,13 +60,13 @@ def own_group_rate(name, people):
             "forgetting",
             {"retention": 0.4274},
             [[0.5, 0.087], [0.031, 0.082], [0.5, 0.5]],
-            (0.969, 1),
+            (0.98, 1),
         ),
         (
             "remembering",
             {"context_counts": "all_trials"},
             [[0.5, 0.005], [0.14, 0.001], [0.261, 0.007]],
-            (0.158, 0.342),
+            (0.185, 0.315),
         ),
         ("remembering", {"eta": 0.95}, [[0.51, 0.006], [0.028, 0.002], [0.297, 0.03]], (0.98, 1)),
     ],

@@ -142,7 +142,7 @@ def test_the_stated_flags_read_the_same_trials():
     )
     command = click.command()(options.reading(lambda **flags: settings.reading(flags)))
     stated = command.main(reading_flags(trials), standalone_mode=False)
-    assert table_digest(latentfit.read_trials(odd, **stated.model_dump())) == table_digest(trials)
+    assert table_digest(latentfit.read_trials(odd, **stated)) == table_digest(trials)
 
 
 def test_the_digest_follows_the_trials_and_nothing_else(table):

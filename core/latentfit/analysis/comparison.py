@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from latentfit.analysis.group_selection import random_effects
+from latentfit.fitting.outcome import Penalised
 from latentfit.jobs.fits import FitRecord
 from latentfit.selection import Selection
 from latentfit.units import ALL_CUES
@@ -26,21 +28,14 @@ OVERALL = "overall"
 SeriesKey = tuple[str, str, str]
 
 
-class Score(NamedTuple):
+@dataclass
+class Score(Penalised):
     """A model on one unit. A per-cue model's cues are added up to face a model of all cues."""
 
     n_ratings: int
     n_parameters: int
     nll: float
     nll_variance: float
-
-    @property
-    def bic(self) -> float:
-        return 2 * self.nll + self.n_parameters * math.log(self.n_ratings)
-
-    @property
-    def aic(self) -> float:
-        return 2 * self.nll + 2 * self.n_parameters
 
 
 def unit_scores(records: Sequence[FitRecord]) -> dict[SeriesKey, dict[str, Score | None]]:

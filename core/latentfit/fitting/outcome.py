@@ -1,7 +1,7 @@
 """What the stages of a fit produce. These are stored, so a new field needs a default."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -36,7 +36,24 @@ class Flag(BaseModel):
     message: str
 
 
-class Estimate(BaseModel):
+class Penalised:
+    """The information criteria of whatever has a likelihood and these two counts."""
+
+    if TYPE_CHECKING:
+        nll: float
+        n_ratings: int
+        n_parameters: int
+
+    @property
+    def bic(self) -> float:
+        return 2 * self.nll + self.n_parameters * math.log(self.n_ratings)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.nll + 2 * self.n_parameters
+
+
+class Estimate(BaseModel, Penalised):
     """A fit's result."""
 
     parameters: Point
@@ -47,11 +64,3 @@ class Estimate(BaseModel):
     restarts_at_best: int
     flags: list[Flag]
     versions: dict[str, str] = Field(description="The software that computed it.")
-
-    @property
-    def bic(self) -> float:
-        return 2 * self.nll + self.n_parameters * math.log(self.n_ratings)
-
-    @property
-    def aic(self) -> float:
-        return 2 * self.nll + 2 * self.n_parameters

@@ -15,7 +15,7 @@ from latentfit.jobs.fits import FitKey, fit_request
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.registry import get_model
 from latentfit.prediction import Prediction
-from latentfit.simulation.noise import autoregressive_noise, draw_ratings, lag_one_correlation
+from latentfit.simulation.noise import autoregressive_noise, lag_one_correlation
 from latentfit.units import Unit
 
 # Keeps one wild rating from having an infinite normal score.
@@ -79,8 +79,7 @@ class FittedUnit:
         noise = autoregressive_noise(self.unit.series.rated, autocorrelation, rng)
         ratings = np.full(len(noise), np.nan)
         for part in self.parts:
-            ratings[part.positions] = draw_ratings(
-                part.request.response,
+            ratings[part.positions] = part.request.response.draw(
                 part.prediction,
                 part.unit.series,
                 part.parameters,

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from latentfit.arrays import Floats, Ints
 from latentfit.errors import LatentfitError, Problem, SpecError
@@ -99,10 +98,8 @@ class Model(ABC):
         self, parameters: Mapping[str, float], series: Series, response: Response, noise: Floats
     ) -> Series:
         """Replace the series' ratings, given standard normal noise for each row."""
-        ratings = response.quantile(
-            self.predict(parameters, series), series, parameters, ndtr(noise)
-        )
-        return series.with_ratings(np.where(series.rated, ratings, np.nan))
+        prediction = self.predict(parameters, series)
+        return series.with_ratings(response.draw(prediction, series, parameters, noise))
 
     def accept(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Check a user's values and keep those that `predict` needs."""

@@ -1,15 +1,10 @@
 """Rating noise that may carry over from one rating to the next."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import ndtr
 
 from latentfit.arrays import Bools, Floats
-from latentfit.prediction import Prediction
-from latentfit.responses import Response
-from latentfit.series import Series
 
 MAX_CORRELATION = 0.99
 
@@ -31,15 +26,3 @@ def lag_one_correlation(scores: Floats) -> float:
     if len(earlier) < 3 or min(np.ptp(earlier), np.ptp(later)) < 1e-9:
         return 0.0
     return float(np.clip(np.corrcoef(earlier, later)[0, 1], -MAX_CORRELATION, MAX_CORRELATION))
-
-
-def draw_ratings(
-    response: Response,
-    prediction: Prediction,
-    series: Series,
-    parameters: Mapping[str, float],
-    noise: Floats,
-) -> Floats:
-    """Map standard normal noise to ratings, on the rows that the series rates."""
-    ratings = response.quantile(prediction, series, parameters, ndtr(noise))
-    return np.where(series.rated, ratings, np.nan)
