@@ -3,7 +3,7 @@
 import latentfit
 
 AUTOCORRELATION, SIMULATIONS, ALPHA = 0.55, 19, 0.05
-PEOPLE = {"one-state": 60, "n-state": 30}
+PEOPLE = {"one-state": 60, "n-state": 16}
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import io
 import os
 import uuid
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,7 +32,8 @@ class Client:
     """Talks to a server, and rides out its restarts for up to `patience` seconds.
 
     The token is by default that of the environment variable LATENTFIT_TOKEN. Datasets and jobs
-    are given by their ids. Selections are the keywords `cues`, `sessions` and `exclude`.
+    are given by their ids. Selections are the keywords `cues`, `sessions` and `exclude`;
+    `follow_ups` lists the jobs whose tables go with a fit's, in place of the latest ones.
     """
 
     def __init__(self, url: str, token: str | None = None, *, patience: float = 300) -> None:
@@ -121,14 +122,10 @@ class Client:
         self,
         job_id: str,
         folder: str | os.PathLike[str],
-        *,
-        follow_ups: Sequence[str] | None = None,
         **selection: Any,
     ) -> None:
         """Write every table and the report into a folder."""
-        chosen = None if follow_ups is None else [*follow_ups] or [""]
-        query = _query({**selection, "follow_up": chosen})
-        answer = self._send("GET", f"/jobs/{job_id}/results.zip", params=query)
+        answer = self._send("GET", f"/jobs/{job_id}/results.zip", params=_query(selection))
         with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
             archive.extractall(Path(folder))
 
@@ -186,6 +183,8 @@ def _job(answer: httpx.Response) -> JobView:
 def _query(settings: Mapping[str, Any]) -> dict[str, Any]:
     query = dict(settings)
     query["cue"], query["session"] = query.pop("cues", None), query.pop("sessions", None)
+    if (follow_ups := query.pop("follow_ups", None)) is not None:
+        query["follow_up"] = [*follow_ups] or [""]
     excluded = query.pop("exclude", None) or {}
     query["exclude"] = [f"{name}={why.replace('=', ':')}" for name, why in excluded.items()]
     return {name: value for name, value in query.items() if value is not None}

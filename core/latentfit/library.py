@@ -162,7 +162,10 @@ def _run(
     runner = _Runner(settings.pop("workers", 1), settings.pop("progress", False))
     settings = _with_models(models, settings)
     if isinstance(source, Result):
-        spec = source.spec.follow_up(kind, {"exclude": source.selection.exclude, **settings})
+        if kind == "fit":
+            raise SpecError("fit takes a table. To fit a result's table again, pass its `trials`.")
+        selected = source.spec.model_copy(update=source.selection.model_dump(exclude_none=True))
+        spec = selected.follow_up(kind, settings)
         job = job_for(spec, source.trials)
         runner.remember(source)
     else:

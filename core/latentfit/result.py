@@ -144,7 +144,8 @@ class Result:
         for result in (*self.follow_ups, self):
             if not result.stored:
                 continue
-            if self.selection == Selection():
+            # People simulated on a built-in task are none of the study's, whatever their ids.
+            if self.selection == Selection() or result.spec.task:
                 tables |= result.stored
             else:
                 tables |= KINDS[result.spec.kind].select(result.stored, self.selection)

@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -10,7 +9,8 @@ from click.testing import CliRunner
 from sqlmodel import select
 
 import latentfit
-from latentfit_api.cli import main
+from latentfit.jobs.spec import JobSpec
+from latentfit_api.cli import main, settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Task
 from tests.support.lab import Lab, kill
@@ -18,7 +18,6 @@ from tests.support.studies import INPUTS, QUICK, assert_same, read_fits
 from tests.support.waiting import until
 
 CLEAN = INPUTS / "clean.csv"
-ROOT = Path(__file__).parents[2]
 BRIEF = ["--restarts=0", "--effort=0.02", "--workers=1"]
 
 
@@ -144,3 +143,12 @@ def test_a_backup_of_the_running_embedded_store_serves_the_same(lab, tmp_path):
         shutil.copy(lab.folder / "backup.sqlite3", restored.settings["home"] / SQLITE_FILE)
         restored.serve("--workers=0")
         assert restored.client().table(job.id).equals(client.table(job.id))
+
+
+def test_flags_win_over_a_spec_file_but_exclusions_add_up(tmp_path):
+    spec = tmp_path / "spec.json"
+    stated = {"models": [{"name": "n-state", "restarts": 9}], "exclude": {"7": "late"}, "seed": 3}
+    spec.write_text(json.dumps(stated))
+    arguments = [str(CLEAN), f"--spec={spec}", "--restarts=0", "--exclude=007=asleep"]
+    job = JobSpec(**settings.job(main.commands["fit"].make_context("fit", arguments).params))
+    assert (job.restarts_of(job.models[0]), job.seed, [*job.exclude]) == (0, 3, ["7", "007"])

@@ -105,3 +105,24 @@ def test_a_result_is_joined_to_a_covariate_another_result_or_a_measure(fitted, c
 def test_an_unknown_result_lists_the_known_ones(fitted):
     with pytest.raises(latentfit.InputError, match=r"no 'bic'.*steepness.*n-state\.eta"):
         latentfit.relate(fitted, "bic", "true_alpha0")
+
+
+def test_a_measure_is_related_within_what_the_job_fitted():
+    people = ["p001", "p002", "p003", "p004", "p005"]
+    settings = {"participants": people, "cues": ["reversal"], "exclude": {"p006": "asleep"}}
+    result = latentfit.fit(reversal_study(6), "one-state", **settings, **QUICK)
+    points = latentfit.relate(result, "stable_rating", "true_alpha0").tables["points"]
+    expected = latentfit.relate(
+        reversal_study(6), "stable_rating", "true_alpha0", cues=["reversal"]
+    )
+    assert points.equals(expected.tables["points"].head(5))
+
+
+def test_a_follow_up_inherits_the_selection_and_adds_to_the_exclusions(fitted):
+    part = fitted.select(cues=["reversal"], exclude={"p001": "asleep"})
+    result = latentfit.recover(part, simulations=4, exclude={"p002": "late"})
+    simulated = result.table("recovery_simulations")
+    assert len(simulated) == 4 * 2 * 2
+    assert set(simulated["participant"]) == {"p003", "p004", "p005", "p006"}
+    on_a_task = latentfit.recover(part, simulations=1, task="reversal")
+    assert on_a_task.table("model_recovery")["wins"].sum() == 2

@@ -166,5 +166,5 @@ def test_simulated_people_repeat_and_carry_their_parameters():
 
 @pytest.mark.parametrize("model", ["updating", "forgetting"])
 def test_a_noise_free_preset_lands_in_its_own_group(model):
-    people = latentfit.simulate("conditioning", model, {"sigma": 0}, participants=3)
+    people = latentfit.simulate("conditioning", model, {"sigma": "0"}, participants=3)
     assert latentfit.measures(people).tables["conditioning"]["group"].tolist() == [model] * 3

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from latentfit_infra import accounts
 from latentfit_infra.tables import Job
 from tests.support.site import Site
+from tests.support.studies import reversal_study
 
 ROOT = "http://127.0.0.1"
 PUBLIC = {"/health", "/ready"}
@@ -128,3 +129,26 @@ def test_without_accounts_host_and_origin_are_checked(tmp_path, headers, status)
 def test_tokens_can_be_required_before_there_is_a_user(tmp_path):
     with Site(home=tmp_path, require_tokens=True) as site:
         assert site.visitor().get("/datasets").status_code == 401
+
+
+def test_a_shared_job_does_not_share_its_datasets_covariates(site):
+    ann, bob = site.user("ann"), site.user("bob")
+    job = ann.submit(ann.upload(reversal_study(2)), cues=["reversal"], shared=True)
+    site.work()
+    asked = {"result": "bic_difference", "covariate": "true_alpha0"}
+    assert ann.get(f"{job}/relation", params=asked).status_code == 200
+    assert "no 'true_alpha0'" in bob.get(f"{job}/relation", params=asked).json()["detail"]
+
+
+def test_a_fit_shows_only_follow_ups_that_speak_for_it(site):
+    ann, bob = site.user("ann"), site.user("bob")
+    fit = ann.submit(ann.upload(shared=True), shared=True)
+    site.work()
+    body = {"kind": "cross-validation", "folds": 2, "fit_job_id": fit.removeprefix("/jobs/")}
+    bob.submit(None, **body, shared=True)
+    narrower = ann.submit(None, **body, participants=["7"]).removeprefix("/jobs/")
+    ann.submit(None, **body, exclude={"7": "late"})
+    site.work()
+    assert ann.get(f"{fit}/cross-validation").status_code == 409
+    assert len(bob.read(f"{fit}/tables/cross_validation")) == 4
+    assert len(ann.read(f"{fit}/tables/cross_validation", follow_up=narrower)) == 2

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 from sqlmodel import select, update
 
@@ -142,3 +144,17 @@ def test_a_worker_of_another_version_takes_nothing_and_the_job_says_so(site):
     next_task(site, able)
     assert me.read(job)["waiting"] is None
     assert "Every worker is busy" in me.read(me.submit(me.upload(), seed=1))["waiting"]
+
+
+def test_a_dataset_can_be_deleted_while_a_worker_stores_a_result(site):
+    me = site.visitor()
+    me.submit(dataset_id := me.upload())
+    task = next_task(site, worker())
+    store = perform(site.database, task, lambda: None)
+    with ThreadPoolExecutor() as elsewhere:
+        with leases.finishing(site.database, task, 1) as (session, job):
+            session.flush()
+            deletion = elsewhere.submit(me.delete, f"/datasets/{dataset_id}")
+            assert not wait([deletion], timeout=0.5).done
+            store(session, job)
+        assert deletion.result().status_code == 204

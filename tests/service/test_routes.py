@@ -48,6 +48,8 @@ def test_fits_are_paged_and_filtered(site):
     assert page(offset=9) == (4, [])
     assert page(model="n-state", offset=1) == (2, [3])
     assert page(participant="7", status="pending") == (2, [2, 3])
+    assert me.get(f"{job}/fits", params={"participants": "7"}).status_code == 422
+    assert me.get(f"{job}/fits.csv", params={"participant": "7"}).text.count("\n") == 3
     assert page(participant="' OR 1=1 --") == (0, [])
 
 

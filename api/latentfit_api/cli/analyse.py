@@ -17,6 +17,7 @@ TASK = click.Choice(["reversal", "conditioning"])
 @options.selecting
 @options.reading
 @options.relating
+@options.measuring
 def fit(file: Path, **flags: Any) -> None:
     """Fit models to each participant and cue in FILE.
 
@@ -46,6 +47,7 @@ def fit(file: Path, **flags: Any) -> None:
 @options.selecting
 @options.reading
 @options.relating
+@options.measuring
 def recover(file: Path | None, **flags: Any) -> None:
     """Fit FILE, simulate people like those in it, and see which models and parameters return."""
     from latentfit_api.cli.study import run_study
@@ -82,10 +84,10 @@ def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
 @click.command()
 @click.argument("file", type=options.TABLE)
 @options.output_folder
-@options.measuring
 @options.selecting
 @options.reading
 @options.relating
+@options.measuring
 def measures(file: Path, **flags: Any) -> None:
     """Compute the behavioural measures of a reversal or conditioning study. Nothing is fitted."""
     import latentfit

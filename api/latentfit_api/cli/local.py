@@ -71,5 +71,5 @@ class LocalStore:
     def save(self, job_id: str, folder: os.PathLike[str], *, follow_ups: Sequence[str]) -> None:
         self._results.result(job_id, follow_up_ids=follow_ups).save(folder)
 
-    def relate(self, job_id: str, result: str, covariate: str, **settings: Any) -> Relation:
-        return library.relate(self._results.result(job_id), result, covariate, **settings)
+    def relate(self, job_id: str, *, follow_ups: Sequence[str], **settings: Any) -> Relation:
+        return library.relate(self._results.result(job_id, follow_up_ids=follow_ups), **settings)

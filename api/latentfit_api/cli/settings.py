@@ -65,7 +65,12 @@ def job(flags: Flags) -> dict[str, Any]:
         entries = (entry for entry in stated["models"] if isinstance(entry, dict))
         detailed = {str(entry.get("label") or entry.get("name")): entry for entry in entries}
         flagged["models"] = [detailed.get(name, name) for name in flagged["models"]]
-    return stated | flagged
+    if "exclude" in flagged and isinstance(stated.get("exclude"), dict):
+        flagged["exclude"] = stated["exclude"] | flagged["exclude"]
+    merged = stated | flagged
+    if "restarts" in flagged and isinstance(models := merged.get("models"), list):
+        merged["models"] = [m | {"restarts": None} if isinstance(m, dict) else m for m in models]
+    return merged
 
 
 def _spec_file(path: Path) -> dict[str, Any]:

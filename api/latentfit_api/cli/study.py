@@ -12,6 +12,7 @@ from latentfit.jobs.spec import JobSpec, Kind
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore
 from latentfit_api.cli.operate import open_database
+from latentfit_api.cli.options import MEASURING
 from latentfit_api.client import Client
 from latentfit_api.files import as_file
 from latentfit_api.progress import duration, follow
@@ -47,12 +48,14 @@ def run_study(kind: Kind, file: Path | None, flags: settings.Flags) -> None:
         folder = settings.output_folder(flags)
         first = study.run({**spec.model_dump(mode="json"), "dataset_id": dataset_id}, folder)
         later = [study.run({**body, "fit_job_id": first.id}, folder) for body in follow_ups]
-        place.save(first.id, folder, follow_ups=[job.id for job in later])
+        later_ids = [job.id for job in later]
+        place.save(first.id, folder, follow_ups=later_ids)
         output.show_table("Fits", place.table(first.id, "fits"), output.FIT_COLUMNS)
         for job in (first, *later):
             study.summarise(job, compare=job is first)
         if relation:
-            output.write_relation(folder, place.relate(first.id, **relation, seed=spec.seed))
+            asked = {**relation, **settings.given(flags, MEASURING), "seed": spec.seed}
+            output.write_relation(folder, place.relate(first.id, follow_ups=later_ids, **asked))
     output.say(f"The results are in {folder}. Open {folder / 'report.html'} to read them.")
     if failed := sum(job.counts.failed for job in (first, *later)):
         raise LatentfitError(f"{failed} fits failed. Run the command again to retry them.")

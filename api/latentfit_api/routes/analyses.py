@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import RelationSettings, relate_fitted
 from latentfit.result import Result
 from latentfit.selection import require_known
-from latentfit_api.routes.results import Asked
+from latentfit_api.routes.results import Asked, ResultQuery
 from latentfit_api.routes.shared import (
     CsvResponse,
     DatasetService,
@@ -18,6 +19,7 @@ from latentfit_api.routes.shared import (
     analysis,
     csv_download,
 )
+from latentfit_api.service.results import Results
 from latentfit_api.views import Analysis
 from latentfit_infra.errors import ConflictError
 
@@ -32,6 +34,11 @@ class RelationQuery(RelationSettings, SelectionQuery):
     pass
 
 
+class JobRelationQuery(RelationSettings, ResultQuery):
+    def relation(self, results: Results, job_id: str) -> Relation:
+        return relate_fitted(self.load(results, job_id), self)
+
+
 @router.get("/jobs/{job_id}/comparison")
 def compare_models(job_id: str, asked: Selected, results: ResultService) -> Analysis:
     """Which model won: per group, with protected exceedance, and per series."""
@@ -42,28 +49,28 @@ def compare_models(job_id: str, asked: Selected, results: ResultService) -> Anal
 @router.get("/jobs/{job_id}/recovery")
 def get_recovery(job_id: str, asked: Asked, results: ResultService) -> Analysis:
     """The confusion, inversion and mean BIC matrices, and parameter recovery."""
-    result = asked.result(results, job_id)
+    result = asked.load(results, job_id)
     return _tables(result, "model_recovery", "recovery_rates", "parameter_recovery")
 
 
 @router.get("/jobs/{job_id}/calibration")
 def get_calibration(job_id: str, asked: Asked, results: ResultService) -> Analysis:
     """A p-value for the BIC difference of each series and group."""
-    return _tables(asked.result(results, job_id), "calibration", "calibration_groups")
+    return _tables(asked.load(results, job_id), "calibration", "calibration_groups")
 
 
 @router.get("/jobs/{job_id}/cross-validation")
 def get_cross_validation(job_id: str, asked: Asked, results: ResultService) -> Analysis:
     """Each model's likelihood on held-out ratings, per series and group."""
-    return _tables(asked.result(results, job_id), "cross_validation", "cross_validation_groups")
+    return _tables(asked.load(results, job_id), "cross_validation", "cross_validation_groups")
 
 
 @router.get("/jobs/{job_id}/relation")
 def relate_result(
-    job_id: str, asked: Annotated[RelationQuery, Query()], results: ResultService
+    job_id: str, asked: Annotated[JobRelationQuery, Query()], results: ResultService
 ) -> Analysis:
     """A result against a covariate: correlations, and a mixed model for repeated measures."""
-    relation = relate_fitted(results.result(job_id, asked.selection), asked)
+    relation = asked.relation(results, job_id)
     return analysis(relation.tables, relation.notes)
 
 

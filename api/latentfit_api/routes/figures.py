@@ -6,9 +6,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from latentfit import figures
-from latentfit.analysis.variables import relate_fitted
 from latentfit.figures.catalogue import MEDIA_TYPES, FigureInfo, available, draw, render
-from latentfit_api.routes.analyses import MeasureQuery, RelationQuery
+from latentfit_api.routes.analyses import JobRelationQuery, MeasureQuery, RelationQuery
 from latentfit_api.routes.results import ResultQuery
 from latentfit_api.routes.shared import DatasetService, ResultService
 
@@ -37,15 +36,15 @@ Related = Annotated[RelationQuery, Query()]
 @router.get("/jobs/{job_id}/figures")
 def list_figures(job_id: str, asked: Asked, results: ResultService) -> list[FigureInfo]:
     """The figures that have something to show: the study's, or else one participant's."""
-    return available(asked.result(results, job_id), asked.participant)
+    return available(asked.load(results, job_id), asked.participant)
 
 
 @router.get("/jobs/{job_id}/figures/relation.{format}", **AS_FIGURE)
 def draw_result_relation(
-    job_id: str, format: Format, asked: Related, results: ResultService
+    job_id: str, format: Format, asked: Annotated[JobRelationQuery, Query()], results: ResultService
 ) -> Response:
     """A result against a covariate."""
-    relation = relate_fitted(results.result(job_id, asked.selection), asked)
+    relation = asked.relation(results, job_id)
     return _answer(figures.relation(relation, asked.result, asked.covariate), "relation", format)
 
 
@@ -54,7 +53,7 @@ def draw_figure(
     job_id: str, name: str, format: Format, asked: Asked, results: ResultService
 ) -> Response:
     """One of the job's figures, such as `bic_differences` or `participant`."""
-    return _answer(draw(asked.result(results, job_id), name, asked.participant), name, format)
+    return _answer(draw(asked.load(results, job_id), name, asked.participant), name, format)
 
 
 @router.get("/datasets/{dataset_id}/figures/reversal_curves.{format}", **AS_FIGURE)

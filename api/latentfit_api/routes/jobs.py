@@ -57,7 +57,7 @@ def retry_job(job_id: str, jobs: JobService) -> JobView:
 
 @router.patch("/{job_id}")
 def share_job(job_id: str, sharing: Sharing, jobs: JobService) -> JobView:
-    """Share a job with the lab, or withdraw it. Its results show the ratings that it fitted."""
+    """Share a job with the lab, or withdraw it. It shows its dataset's ratings, not covariates."""
     return jobs.share(job_id, sharing.shared)
 
 

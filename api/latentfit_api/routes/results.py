@@ -6,15 +6,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from latentfit.export import to_xlsx
 from latentfit.result import Result
 from latentfit_api.routes.shared import (
     LARGEST_INTEGER,
     CsvResponse,
-    Limit,
-    Offset,
     ResultService,
     SelectionQuery,
     csv_download,
@@ -39,7 +37,7 @@ class ResultQuery(SelectionQuery):
         "latest of each kind; an empty value includes none.",
     )
 
-    def result(self, results: Results, job_id: str) -> Result:
+    def load(self, results: Results, job_id: str) -> Result:
         ids = None if self.follow_up is None else list(filter(None, self.follow_up))
         return results.result(job_id, self.selection, ids)
 
@@ -47,27 +45,39 @@ class ResultQuery(SelectionQuery):
 Asked = Annotated[ResultQuery, Query()]
 
 
+class FitFilter(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    participant: str | None = None
+    session: str | None = None
+    cue: str | None = None
+    model: str | None = None
+    status: Literal["pending", "provisional", "final", "skipped", "failed"] | None = None
+
+
+class FitPageQuery(FitFilter):
+    offset: int = Field(0, ge=0, le=LARGEST_INTEGER)
+    limit: int = Field(100, ge=1, le=1000)
+
+
 @router.get("/fits")
 def list_fits(
-    job_id: str,
-    results: ResultService,
-    participant: str | None = None,
-    session: str | None = None,
-    cue: str | None = None,
-    model: str | None = None,
-    status: Literal["pending", "provisional", "final", "skipped", "failed"] | None = None,
-    offset: Offset = 0,
-    limit: Limit = 100,
+    job_id: str, asked: Annotated[FitPageQuery, Query()], results: ResultService
 ) -> FitPage:
     """A page of fits. A fit is `provisional` after its search and `final` after its restarts."""
-    labels = {"participant": participant, "session": session, "cue": cue, "model": model}
-    return results.fits(job_id, {**labels, "status": status}, offset, limit)
+    filters = asked.model_dump(include=set(FitFilter.model_fields))
+    return results.fits(job_id, filters, asked.offset, asked.limit)
 
 
 @router.get("/fits.csv", response_class=CsvResponse)
-def download_fits(job_id: str, results: ResultService) -> Response:
+def download_fits(
+    job_id: str, asked: Annotated[FitFilter, Query()], results: ResultService
+) -> Response:
     """Every fit, with its parameters at full precision."""
-    return csv_download(results.result(job_id, follow_up_ids=[]).fits, "fits")
+    fits = results.result(job_id, follow_up_ids=[]).fits
+    for column, wanted in asked.model_dump(exclude_none=True).items():
+        fits = fits[fits[column] == wanted]
+    return csv_download(fits, "fits")
 
 
 @router.get("/fits/{number}")
@@ -81,25 +91,25 @@ def get_fit(
 @router.get("/tables")
 def list_tables(job_id: str, asked: Asked, results: ResultService) -> list[str]:
     """The names of the tables that this job has so far."""
-    return asked.result(results, job_id).table_names
+    return asked.load(results, job_id).table_names
 
 
 @router.get("/tables/{name}.csv", response_class=CsvResponse)
 def download_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """One table as CSV."""
-    return csv_download(asked.result(results, job_id).table(name), name)
+    return csv_download(asked.load(results, job_id).table(name), name)
 
 
 @router.get("/tables/{name}")
 def get_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Rows:
     """One table as a list of rows."""
-    return rows(asked.result(results, job_id).table(name))
+    return rows(asked.load(results, job_id).table(name))
 
 
 @router.get("/results.xlsx", response_class=Response)
 def download_workbook(job_id: str, asked: Asked, results: ResultService) -> Response:
     """A sheet per table, but for trajectories and restarts. Ids such as 007 stay text."""
-    result = asked.result(results, job_id)
+    result = asked.load(results, job_id)
     names = (name for name in result.table_names if name not in NOT_IN_WORKBOOK)
     return download(to_xlsx({name: result.table(name) for name in names}), "results.xlsx", XLSX)
 
@@ -109,7 +119,7 @@ def download_everything(job_id: str, asked: Asked, results: ResultService) -> Re
     """Every table as CSV, and the report: the folder that `latentfit fit` writes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in asked.result(results, job_id).files():
+        for name, content in asked.load(results, job_id).files():
             archive.writestr(name, content)
     return download(buffer.getvalue(), "results.zip", "application/zip")
 
@@ -121,4 +131,4 @@ def get_report(job_id: str, asked: Asked, results: ResultService) -> Response:
         "Content-Security-Policy": REPORT_POLICY,
         "Content-Disposition": 'inline; filename="report.html"',
     }
-    return HTMLResponse(asked.result(results, job_id).report(), headers=headers)
+    return HTMLResponse(asked.load(results, job_id).report(), headers=headers)

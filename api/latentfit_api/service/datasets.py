@@ -17,7 +17,7 @@ from latentfit_api.files import File
 from latentfit_api.service.base import Service, moment
 from latentfit_api.views import DatasetSummary, DatasetView
 from latentfit_infra.records import load_trials
-from latentfit_infra.tables import Dataset, DatasetContent
+from latentfit_infra.tables import Dataset, DatasetContent, Job
 
 
 class Datasets(Service):
@@ -126,6 +126,9 @@ class Datasets(Service):
         """With every job, fit and table that came from it, whoever made them."""
         with self.database.write() as session:
             self._dataset(session, dataset_id, change=True)
+            # Jobs first: a worker that holds one would deadlock with the dataset's deletion.
+            jobs = select(Job.id).where(Job.dataset_id == dataset_id).order_by(col(Job.id))
+            session.exec(jobs.with_for_update()).all()
             session.exec(delete(Dataset).where(col(Dataset.id) == dataset_id))
 
     def measures(

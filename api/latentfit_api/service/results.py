@@ -37,11 +37,13 @@ class Results(Service):
         """With these follow-ups' tables, or by default the latest of each kind."""
         with self.database.read() as session:
             job = self._job(session, job_id)
-            follow_ups = self._follow_ups(session, job, follow_up_ids)
             dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
-        own = self._result(job)
-        standing = own.selection.also_excluding(dataset.exclusions if dataset else {})
-        result = replace(own, selection=standing, follow_ups=list(map(self._result, follow_ups)))
+            spec = JobSpec.model_validate(job.spec)
+            standing = Selection(exclude=(dataset.exclusions if dataset else {}) | spec.exclude)
+            follow_ups = self._follow_ups(session, job, standing, follow_up_ids)
+        result = replace(
+            self._result(job), selection=standing, follow_ups=list(map(self._result, follow_ups))
+        )
         return result.select(**selection.model_dump()) if selection else result
 
     def fits(
@@ -71,12 +73,22 @@ class Results(Service):
             restarts = load_restarts(session, job.id, number)
         return FitWithRestarts(**_view(job, fit).model_dump(), restarts=restarts)
 
-    def _follow_ups(self, session: Session, job: Job, ids: Sequence[str] | None) -> list[Job]:
+    def _follow_ups(
+        self, session: Session, job: Job, standing: Selection, ids: Sequence[str] | None
+    ) -> list[Job]:
         finished = select(Job).where(
             Job.fit_job_id == job.id, Job.status == "succeeded", self.caller.sees_jobs()
         )
         jobs = session.exec(finished.order_by(col(Job.created_at))).all()
-        if ids is not None:
+        if ids is None:
+            own = JobSpec.model_validate(job.spec).model_copy(update={"exclude": standing.exclude})
+            jobs = [
+                other
+                for other in jobs
+                if other.owner_id in (job.owner_id, self.caller.user_id)
+                and JobSpec.model_validate(other.spec).speaks_for(own)
+            ]
+        else:
             jobs = [other for other in jobs if other.id in ids]
             if len(jobs) < len(set(ids)):
                 raise ConflictError("Each follow_up must be a finished job that follows this fit.")
@@ -86,7 +98,15 @@ class Results(Service):
         @cache
         def trials() -> Trials | None:
             with self.database.read() as session:
-                return load_trials(session, job.dataset_id)
+                loaded = load_trials(session, job.dataset_id)
+                visible = select(Dataset.id).where(self.caller.sees_datasets())
+                if (
+                    loaded is None
+                    or session.exec(visible.where(Dataset.id == job.dataset_id)).first()
+                ):
+                    return loaded
+            # Sharing a job shows its ratings, but not the questionnaires of its private dataset.
+            return replace(loaded, covariates=loaded.covariates[["participant", "session"]])
 
         def restarts(record: FitRecord) -> list[Restart]:
             with self.database.read() as session:

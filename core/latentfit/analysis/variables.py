@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -37,7 +38,14 @@ class RelationSettings(MeasureSettings):
 def relate_fitted(fitted: Result, settings: RelationSettings) -> Relation:
     if fitted.trials is None:
         raise SpecError("this job has no table of trials, and so no covariates.", field="covariate")
-    return relate_named(fitted.trials, fitted, settings, fitted.selection)
+    # Measures come from the trials, and must not reach past what the job was asked to fit.
+    spec, table = fitted.spec, fitted.trials.table
+    scope = Selection(cues=spec.cues, sessions=spec.sessions or spec.join_sessions)
+    part = scope.apply_to_part(table)
+    if spec.participants:
+        part = part[part["participant"].isin(spec.participants)]
+    trials = replace(fitted.trials, table=part.reset_index(drop=True))
+    return relate_named(trials, fitted, settings, fitted.selection)
 
 
 def relate_named(
@@ -82,8 +90,12 @@ def covariate_variables(trials: Trials) -> Iterator[tuple[str, Variable]]:
 def measure_variables(
     trials: Trials, settings: MeasureSettings, selection: Selection
 ) -> Iterator[tuple[str, Variable]]:
+    present = set(trials.table["participant"].unique())
+    excluded = {name: why for name, why in selection.exclude.items() if name in present}
     with contextlib.suppress(TableError):  # A table to which no measure applies offers none.
-        tables = measures(trials, settings, selection).tables
+        tables = measures(
+            trials, settings, selection.model_copy(update={"exclude": excluded})
+        ).tables
         for name in ("measures", "conditioning"):
             if name in tables:
                 yield from _columns(tables[name])

@@ -12,6 +12,14 @@ from latentfit.arrays import Floats
 
 # One NaN, inf or huge value from the objective would end the run.
 PENALTY = 1e7
+# Nearly all of PyBADS's time goes to its surrogate. These options make that smaller and lazier.
+LIGHT_SURROGATE = {
+    "n_search": 128,
+    "min_refit_time": 60,
+    "gp_train_n_init": 16,
+    "n_train_max": 50,
+    "buffer_ntrain": 10,
+}
 
 
 class BadsRun(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from latentfit.arrays import Floats
 from latentfit.errors import LatentfitError
-from latentfit.fitting.bads import run_bads
+from latentfit.fitting.bads import LIGHT_SURROGATE, run_bads
 from latentfit.fitting.edges import backed_off
 from latentfit.fitting.method import Method
 from latentfit.fitting.objective import Objective
@@ -17,16 +17,7 @@ from latentfit.fitting.search import search
 from latentfit.parameters import Cube
 from latentfit.prediction import Prediction
 
-# Nearly all of PyBADS's time goes to its surrogate. These options make that smaller and lazier.
-CHEAP_BADS = {
-    "n_search": 128,
-    "min_refit_time": 60,
-    "gp_train_n_init": 16,
-    "n_train_max": 50,
-    "buffer_ntrain": 10,
-    "tol_mesh": 1e-4,
-    "max_fun_evals": 250,
-}
+CHEAP_BADS = {**LIGHT_SURROGATE, "tol_mesh": 1e-4, "max_fun_evals": 250}
 SCREENED_STARTS = 64
 
 

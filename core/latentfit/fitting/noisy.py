@@ -13,7 +13,7 @@ import numpy as np
 
 from latentfit.arrays import Floats
 from latentfit.errors import LatentfitError
-from latentfit.fitting.bads import PENALTY, BadsRun, run_bads
+from latentfit.fitting.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
 from latentfit.fitting.method import Method
 from latentfit.fitting.outcome import Point, Restart, Winner
 from latentfit.fitting.request import Checkpoint, FitRequest
@@ -37,16 +37,7 @@ OPTIMISER_SLACK = 0.5
 
 SIGMA_GRID = np.linspace(0, 1, 13)
 
-CHEAP_BADS = {
-    "max_fun_evals": 150,
-    "n_search": 128,
-    "min_refit_time": 60,
-    "gp_train_n_init": 16,
-    "n_train_max": 50,
-    "buffer_ntrain": 10,
-    "tol_mesh": 1e-3,
-    "noise_final_samples": 0,
-}
+CHEAP_BADS = {**LIGHT_SURROGATE, "tol_mesh": 1e-3, "max_fun_evals": 150, "noise_final_samples": 0}
 
 
 class Scored(NamedTuple):

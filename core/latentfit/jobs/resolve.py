@@ -23,6 +23,9 @@ def resolve(spec: JobSpec, *, has_data: bool = True) -> JobSpec:
     if not has_data and spec.task is None:
         message = "a job needs a table of trials. Only a recovery on a built-in task does not."
         raise SpecError(message, field="dataset_id")
+    for name in ("participants", "sessions", "cues", "join_sessions"):
+        if not has_data and getattr(spec, name):
+            raise SpecError("this chooses among a table's trials, and there is none.", field=name)
 
     settled: dict[str, Any] = {"response": _response(spec)}
     if spec.kind == "recovery":

@@ -30,6 +30,7 @@ KIND_SETTINGS = {
     "cross-validation": {"folds", "block_ratings"},
 }
 ANALYSIS_SETTINGS = set[str]().union(*KIND_SETTINGS.values())
+SCOPE = {"response", "participants", "sessions", "cues", "join_sessions", "session_breaks"}
 
 
 class ModelSpec(BaseModel):
@@ -141,9 +142,22 @@ class JobSpec(BaseModel):
         return self.simulations or DEFAULT_SIMULATIONS[self.kind]
 
     def follow_up(self, kind: Kind, settings: dict[str, Any]) -> "JobSpec":
-        """Another kind of job on the same fits. `settings` win over the inherited ones."""
+        """Another kind of job on the same fits. `settings` win, but exclusions add up."""
         inherited = self.model_dump(exclude=ANALYSIS_SETTINGS)
         if "restarts" in settings or (kind == "calibration" and self.search):
             inherited["restarts"] = None
             inherited["models"] = [{**entry, "restarts": None} for entry in inherited["models"]]
-        return parsed(JobSpec, {**inherited, **settings, "kind": kind})
+        spec = parsed(JobSpec, {**inherited, **settings, "kind": kind})
+        return spec.model_copy(update={"exclude": self.exclude | spec.exclude})
+
+    def speaks_for(self, fit: "JobSpec") -> bool:
+        """Whether this follow-up is about that fit's models and series, and so belongs with it."""
+
+        def models(spec: JobSpec) -> list[dict[str, Any]]:
+            return [entry.model_dump(exclude={"restarts"}) for entry in spec.models]
+
+        return (
+            self.model_dump(include=SCOPE) == fit.model_dump(include=SCOPE)
+            and all(model in models(fit) for model in models(self))
+            and self.exclude.keys() <= fit.exclude.keys()
+        )

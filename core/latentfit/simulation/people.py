@@ -1,6 +1,7 @@
 """Simulated people on a built-in task."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,6 @@ def _person(
     truth = model.accept({**defaults, **given})
     known = [*truth, *(p.name for p in model.parameters + response.parameters)]
     require_known(given, known, "parameters", "parameter")
-    if response.parameters and given.get("sigma") == 0:
-        return {**truth, "sigma": 0.0}
-    return truth | checked_values(response.parameters, {"sigma": DEFAULT_SIGMA, **given})
+    # Unlike a likelihood, a simulation can do without noise.
+    scatter = tuple(replace(p, limits=(0, p.allowed[1])) for p in response.parameters)
+    return truth | checked_values(scatter, {"sigma": DEFAULT_SIGMA, **given})
