@@ -32,7 +32,7 @@ def follow(
     """Poll until the job ends. It is an error unless the job succeeded."""
     redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
     layout = "{percentage:3.0f}%|{bar:20}| {desc}"
-    last_ran, next_line = time.monotonic(), 0.0
+    last_ran, next_line, estimated = time.monotonic(), 0.0, False
     with tqdm(total=1, bar_format=layout, disable=not (show and redraws)) as bar:
         while True:
             job, now = poll(), time.monotonic()
@@ -40,6 +40,8 @@ def follow(
             text = _describe(job, explain=now - last_ran > QUIET_WAIT_SECONDS)
             bar.n = job.progress
             bar.set_description_str(text)
+            if job.seconds_left is not None and not estimated:
+                next_line, estimated = 0.0, True
             if show and not redraws and (now > next_line or not job.active):
                 print(f"{job.progress:4.0%} {text}", file=sys.stderr, flush=True)
                 next_line = now + LOG_SECONDS

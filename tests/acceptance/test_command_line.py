@@ -1,8 +1,12 @@
 import json
 import os
+import re
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import httpx
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -12,7 +16,7 @@ import latentfit
 from latentfit.jobs.spec import JobSpec
 from latentfit_api.cli import main, settings
 from latentfit_infra.database import SQLITE_FILE
-from latentfit_infra.tables import Fit, Task
+from latentfit_infra.tables import Fit, Job, Task
 from tests.support.lab import Lab, kill
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits
 from tests.support.waiting import until
@@ -143,6 +147,24 @@ def test_a_backup_of_the_running_embedded_store_serves_the_same(lab, tmp_path):
         shutil.copy(lab.folder / "backup.sqlite3", restored.settings["home"] / SQLITE_FILE)
         restored.serve("--workers=0")
         assert restored.client().table(job.id).equals(client.table(job.id))
+
+
+def test_a_fresh_server_draws_several_figures_at_once(lab):
+    lab.run("fit", CLEAN, *BRIEF, "--out=out")
+    # Python then logs each import, and none of ours may be left to the requests' threads.
+    lab.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    lab.serve("--workers=0")
+    with lab.database().read() as session:
+        job = f"{lab.url}/api/v1/jobs/{session.exec(select(Job.id)).one()}"
+    figures = ["parameters.svg", "bic_differences.pdf", "participant.svg?participant=7"]
+    addresses = [f"{job}/report", *(f"{job}/figures/{name}" for name in figures)]
+    with ThreadPoolExecutor() as pool:
+        answers = list(pool.map(partial(httpx.get, timeout=120), addresses))
+    assert [answer.status_code for answer in answers] == [200] * 4
+    before, after = lab.log.read_text().split("Serving on")
+    ours = re.compile(r"^import time:.* (latentfit\S*|matplotlib|numba)$", re.MULTILINE)
+    assert {"matplotlib", "numba"} <= set(ours.findall(before))
+    assert ours.findall(after) == []
 
 
 def test_flags_win_over_a_spec_file_but_exclusions_add_up(tmp_path):

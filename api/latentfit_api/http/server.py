@@ -1,14 +1,17 @@
 """Runs the web application, and beside it whatever keeps the work moving."""
 
 import gc
+import pkgutil
 import signal
 import socket
 import sys
 from contextlib import nullcontext
+from importlib import import_module
 
 import structlog
 import uvicorn
 
+import latentfit
 from latentfit.errors import SpecError
 from latentfit_api.http.app import create_app
 from latentfit_api.http.guards import is_loopback, needs_tokens
@@ -30,6 +33,7 @@ def run_server(
     config = uvicorn.Config(
         create_app(database), log_config=None, access_log=False, timeout_graceful_shutdown=10
     )
+    _load_ahead()
     gc.freeze()  # Or loading a large job makes the collector walk every imported library.
     size = core_count() if workers is None else workers
     # Uvicorn raises the signal again once it has stopped. Exiting lets the workers be put away.
@@ -45,3 +49,10 @@ def run_server(
         name = f"[{host}]" if ":" in host else host
         log.info(f"Serving on http://{name}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
+
+
+def _load_ahead() -> None:
+    """Two requests that first import a package at once can leave it broken for good."""
+    own = [module.name for module in pkgutil.walk_packages(latentfit.__path__, "latentfit.")]
+    for name in (*own, "mixedlm", "latentfit_worker.celery_app"):
+        import_module(name)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from latentfit.figures.structure import posteriors as posteriors
     from latentfit.figures.trajectories import participant as participant
 
-# Loaded on first use, so that a page can list the figures without loading matplotlib.
+# Loaded on first use, so that the figures can be listed without loading matplotlib.
 _HOMES = {
     "bic_differences": "differences",
     "cross_validation": "differences",
