@@ -1,9 +1,10 @@
 """How quickly input past each default limit is refused, by a server whose memory is capped."""
 
 import io
+import json
 import resource
+import subprocess
 import tempfile
-import time
 import zipfile
 
 import httpx
@@ -31,22 +32,27 @@ def main() -> None:
             "max_cells": ("a.csv", header[:-1] + wide + (b"p,1,50" + wide) * 10_001),
             "max_unpacked_bytes": ("a.zip", _zip_of(limits.max_unpacked_bytes + MEGABYTE)),
         }
-        with httpx.Client(base_url=f"{lab.url}/api/v1", timeout=120) as http:
+        api = f"{lab.url}/api/v1"
+        for limit, (name, content) in files.items():
+            (lab.folder / name).write_bytes(content)
+            _refuse(limit, f"{api}/datasets", "--form", f"file=@{lab.folder / name}")
+        jobs = {
+            "max_restarts": {**job, "restarts": limits.max_restarts + 1},
+            "max_fits": {**job, "kind": "recovery", "simulations": 100_000},
+        }
+        for limit, body in jobs.items():
+            _refuse(limit, f"{api}/jobs", "--json", json.dumps(body))
+        for _ in range(50):
+            httpx.get(f"{api}/models")
+        _refuse("max_requests_per_minute", f"{api}/jobs", "--json", json.dumps(job))
 
-            def refuse(limit: str, path: str, **parts: object) -> None:
-                began = time.perf_counter()
-                answer = http.post(path, **parts)
-                seconds, detail = time.perf_counter() - began, answer.json()["detail"]
-                assert limit in detail.lower(), detail
-                print(f"| `{limit}` | {answer.status_code} | {seconds:.2f} s |")
 
-            for limit, file in files.items():
-                refuse(limit, "/datasets", files={"file": file})
-            refuse("max_restarts", "/jobs", json={**job, "restarts": limits.max_restarts + 1})
-            refuse("max_fits", "/jobs", json={**job, "kind": "recovery", "simulations": 100_000})
-            for _ in range(50):
-                http.get("/models")
-            refuse("max_requests_per_minute", "/jobs", json=job)
+def _refuse(limit: str, *request: str) -> None:
+    """By curl, which asks before it sends a large body."""
+    command = ["curl", "--silent", "--write-out", r"\n%{http_code}\n%{time_total}", *request]
+    answer, status, seconds = subprocess.check_output(command, text=True).splitlines()
+    assert limit in json.loads(answer)["detail"].lower(), answer
+    print(f"| `{limit}` | {status} | {float(seconds):.2f} s |")
 
 
 def _zip_of(size: int) -> bytes:

@@ -286,6 +286,18 @@ def test_limits_are_named(content):
             read(content, limits=ReadLimits(**limit))
 
 
+def test_too_many_cells_are_refused_before_the_rows_are_parsed():
+    broken_at_the_end = "participant,outcome,rating\n" + "p,1,50\n" * 5000 + '"p"x,1,50\n'
+    with pytest.raises(LimitError, match="max_cells"):
+        read(broken_at_the_end, limits=ReadLimits(max_cells=15_000))
+
+
+@pytest.mark.parametrize("note", ["a,b,c,d,e,f", "a\nb\nc"])
+def test_what_quoted_cells_hold_does_not_count_as_cells(note):
+    text = "A title\nparticipant,outcome,rating,note\n" + f'p,1,50,"{note}"\n' * 10
+    assert len(read(text, limits=ReadLimits(max_cells=40)).table) == 10
+
+
 def test_workbooks_in_an_archive_count_towards_its_limit():
     book = workbook({"Data": SHEET})
     with pytest.raises(LimitError, match="max_unpacked_bytes"):

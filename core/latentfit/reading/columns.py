@@ -45,7 +45,7 @@ def _plain(name: str) -> str:
 
 def roles_among(cells: Sequence[str], stated: Mapping[str, str]) -> set[str]:
     """The roles that these cells could fill if they were a header."""
-    names = set(map(plain, cells)) - {""}
+    names = set(map(plain, set(cells))) - {""}
     recognised = {KNOWN_NAMES[name][0] for name in names if name in KNOWN_NAMES}
     return recognised | {role for role, name in stated.items() if plain(name) in names}
 

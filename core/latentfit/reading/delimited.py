@@ -7,16 +7,29 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from latentfit.errors import LimitError, Problem, TableError
+from latentfit.read_options import ReadLimits
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import Findings
-from latentfit.reading.grid import HEAD_ROWS, Grid, Origin, Record, filled, find_header, grid_of
+from latentfit.reading.grid import (
+    HEAD_ROWS,
+    Grid,
+    Origin,
+    Record,
+    check_cells,
+    count_lines,
+    filled,
+    find_header,
+    grid_of,
+)
 
 _SEPARATORS = ",;\t| "
 _DECLARATION = re.compile(rb'"?sep=([,;\t| ])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _LINE_CHARACTERS = 10_000_000
 
 
-def read_delimited(utf8: bytes, name: str, stated: Mapping[str, str], findings: Findings) -> Grid:
+def read_delimited(
+    utf8: bytes, name: str, stated: Mapping[str, str], limits: ReadLimits, findings: Findings
+) -> Grid:
     # jsPsych saves whole pages of HTML in a cell, which the default limit would refuse.
     csv.field_size_limit(max(csv.field_size_limit(), _LINE_CHARACTERS))
     origin = Origin(name)
@@ -26,7 +39,12 @@ def read_delimited(utf8: bytes, name: str, stated: Mapping[str, str], findings: 
         separator = max(_SEPARATORS, key=lambda each: _fitness(utf8, each, origin, stated))
     records = _records(utf8, separator, origin, strict=True)
     # With commas, an extra cell in every row is more likely a decimal comma than a row name.
-    return grid_of(records, origin, stated, findings, may_have_row_names=separator != ",")
+    grid = grid_of(records, origin, stated, findings, may_have_row_names=separator != ",")
+    if (width := len(grid.header)) > 1:
+        # Quoted cells may hold many line ends or many separators, so the lower count is taken.
+        rows = min(count_lines(utf8), utf8.count(separator.encode()) // (width - 1))
+        check_cells((rows - (grid.header_line or 0)) * width, limits)
+    return grid
 
 
 def _fitness(

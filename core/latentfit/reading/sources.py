@@ -22,7 +22,7 @@ from latentfit.reading.cells import Cells, CellsBuilder, Column, as_text, other_
 from latentfit.reading.columns import assign_roles, roles_among
 from latentfit.reading.delimited import read_delimited
 from latentfit.reading.findings import Findings, named, quoted
-from latentfit.reading.grid import Grid, NoTableError, Origin, check_bytes, check_lines
+from latentfit.reading.grid import Grid, NoTableError, Origin, check_bytes, check_lines, count_lines
 from latentfit.reading.json_records import read_json
 from latentfit.reading.workbook import check_workbook, is_workbook, read_workbook
 
@@ -140,12 +140,12 @@ class Loader:
             if content.startswith(signature):
                 raise TableError(f"{name} is {kind}. {_SAVE_AGAIN}")
         if not is_json_name(name):
-            check_lines(max(content.count(b"\n"), content.count(b"\r")), self.limits)
+            check_lines(count_lines(content), self.limits)
         text = self._decode(content, name)
         if is_json_name(name) or _JSON_START.match(text):
             return read_json(text, name, self.limits)
         utf8 = text.removesuffix("\x1a").encode()
-        return read_delimited(utf8, name, self.options.columns, self.findings)
+        return read_delimited(utf8, name, self.options.columns, self.limits, self.findings)
 
     def _decode(self, content: bytes, name: str) -> str:
         try:
