@@ -112,15 +112,16 @@ def _engine(settings: Settings) -> sa.Engine:
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
         pool_pre_ping=True,
-        # A prepared statement's generic plan scans the whole of a table that has grown quickly.
         connect_args={"connect_timeout": 10, "prepare_threshold": None},
     )
 
     @sa.event.listens_for(engine, "connect")
-    def limit_stalls(connection: Any, _: Any) -> None:
+    def configure(connection: Any, _: Any) -> None:
         # A worker frozen in mid-transaction would otherwise hold its job's lock for ever.
         patience = round(1000 * max(settings.lease_seconds, 10))
         connection.execute(f"SET idle_in_transaction_session_timeout = {patience}")
+        # A cached plan, a foreign key's too, scans the whole of a table that has grown quickly.
+        connection.execute("SET plan_cache_mode = force_custom_plan")
         connection.commit()
 
     return engine

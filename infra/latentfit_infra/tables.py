@@ -125,9 +125,11 @@ class Job(Owned, table=True):
 
 class Fit(SQLModel, table=True):
     __table_args__ = (
-        Index(None, "job_id", "participant"),
-        Index(None, "job_id", "status", "number"),
-        Index(None, "job_id", "model", "number"),
+        # Only the key starts with the job. PostgreSQL takes a new job for one row, so it would
+        # find a fit through any index that does, and read the whole job each time.
+        Index(None, "participant", "job_id"),
+        Index(None, "status", "job_id", "number"),
+        Index(None, "model", "job_id", "number"),
     )
 
     job_id: str = _part_of("job.id", primary_key=True)
@@ -178,7 +180,7 @@ class ResultTable(SQLModel, table=True):
 class Task(SQLModel, table=True):
     __table_args__ = (
         Unique("job_id", "fit_number", "step", "first_restart"),
-        Index(None, "job_id", "state", "rank", "id"),
+        Index(None, "state", "job_id", "rank", "id"),
         Index(None, "state", "lease_until"),
         # A reused id would let a late worker store its result under another task.
         {"sqlite_autoincrement": True},

@@ -149,13 +149,13 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_fit_identity"), "fit", ["identity"], unique=False)
     op.create_index(
-        op.f("ix_fit_job_id_model_number"), "fit", ["job_id", "model", "number"], unique=False
+        op.f("ix_fit_model_job_id_number"), "fit", ["model", "job_id", "number"], unique=False
     )
     op.create_index(
-        op.f("ix_fit_job_id_participant"), "fit", ["job_id", "participant"], unique=False
+        op.f("ix_fit_participant_job_id"), "fit", ["participant", "job_id"], unique=False
     )
     op.create_index(
-        op.f("ix_fit_job_id_status_number"), "fit", ["job_id", "status", "number"], unique=False
+        op.f("ix_fit_status_job_id_number"), "fit", ["status", "job_id", "number"], unique=False
     )
     op.create_table(
         "result_table",
@@ -198,9 +198,9 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
-        op.f("ix_task_job_id_state_rank_id"),
+        op.f("ix_task_state_job_id_rank_id"),
         "task",
-        ["job_id", "state", "rank", "id"],
+        ["state", "job_id", "rank", "id"],
         unique=False,
     )
     op.create_index(
