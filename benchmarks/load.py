@@ -1,6 +1,7 @@
 """The service under load: many stored fits, many waiting tasks, and another user's small job."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Callable
 
@@ -24,7 +25,8 @@ from latentfit_infra.tables import Fit, Worker
 from tests.support.lab import Lab
 from tests.support.waiting import until
 
-STORED, WAITING, MOVED, REQUESTS = 100_000, 50_000, 2_000, 200
+STORED, MOVED, REQUESTS = 100_000, 2_000, 200
+BATCHES = {"one at a time, as embedded workers do": 1, "20 at a time, as for many workers": 20}
 
 
 def main() -> None:
@@ -32,12 +34,14 @@ def main() -> None:
         tokens = [lab.add_user(name) for name in ("ann", "bob")]
         lab.serve()
         ann, bob = map(lab.client, tokens)
-        stored = ann.submit(ann.upload(_tiny_study(STORED // 2)).id, restarts=0).id
+        dataset, began = ann.upload(_tiny_study(STORED // 2)), time.perf_counter()
+        # At this effort a search of 8 trials is as long as an ordinary task.
+        huge = ann.submit(dataset.id, restarts=0, effort=10).id
+        print(f"A job of {STORED:,} fits is accepted in {time.perf_counter() - began:.0f} s")
         _ledger_speed(lab)
         _finish_all(lab.database())
-        _latencies(lab.url, tokens[0], stored)
-        ann.cancel(stored)
-        _fair_share_and_cancel(lab, ann, bob)
+        _latencies(lab.url, tokens[0], huge)
+        _fair_share_and_cancel(lab, huge, ann, bob)
 
 
 def _tiny_study(people: int) -> pd.DataFrame:
@@ -51,23 +55,27 @@ def _estimate():
     return procedure.search(FitRequest(series, "n-state", "beta", effort=0.01)).estimate
 
 
-def _move_empty_tasks(settings: Settings, estimate, count: int) -> tuple[float, float]:
+def _move_empty_tasks(settings: Settings, estimate, count: int, batch: int) -> tuple[float, float]:
     """Hand out, claim and store, as a dispatcher and a worker would between them."""
-    database = Database(settings)
-    turns, worker = Turns(database), Worker(host="", pid=0, pool="", offers=installed_versions())
+    database, pool = Database(settings), str(os.getpid())
+    turns, worker = Turns(database), Worker(host="", pid=0, pool=pool, offers=installed_versions())
     began = time.time()
-    for _ in range(count):
-        task = leases.claim(database, *turns.hand_out("", worker.offers), worker)
-        with leases.finishing(database, task, 0) as (session, job):
-            outcomes.store_score(session, job, task, estimate)
+    for _ in range(count // batch):
+        task_ids = turns.hand_out(pool, worker.offers, capacity=batch)
+        assert len(task_ids) == batch
+        for task_id in task_ids:
+            task = leases.claim(database, task_id, worker)
+            with leases.finishing(database, task, 0) as (session, job):
+                outcomes.store_score(session, job, task, estimate)
     return began, time.time()
 
 
 def _ledger_speed(lab: Lab) -> None:
-    arguments = [(Settings(**lab.settings), _estimate(), MOVED // 2)] * 2
     with multiprocessing.get_context("spawn").Pool(2) as pool:
-        spans = np.array(pool.starmap(_move_empty_tasks, arguments))
-    print(f"The ledger moves {MOVED / np.ptp(spans):.0f} empty tasks a second, from 2 processes")
+        for name, batch in BATCHES.items():
+            arguments = [(Settings(**lab.settings), _estimate(), MOVED // 2, batch)] * 2
+            spans = np.array(pool.starmap(_move_empty_tasks, arguments))
+            print(f"Handed out {name}: {MOVED / np.ptp(spans):.0f} empty tasks a second")
 
 
 def _finish_all(database: Database) -> None:
@@ -94,14 +102,10 @@ def _latencies(url: str, token: str, job_id: str) -> None:
             print(f"{name}: {1000 * np.percentile(seconds, 95):.0f} ms at the 95th percentile")
 
 
-def _fair_share_and_cancel(lab: Lab, ann: Client, bob: Client) -> None:
+def _fair_share_and_cancel(lab: Lab, huge: str, ann: Client, bob: Client) -> None:
     workers = add_workers(lab, 2)
-    # At this effort a search is as long as the longest of ordinary tasks.
-    simulations = {"kind": "recovery", "simulations": WAITING, "generators": "ranges"}
-    huge = ann.submit(
-        ann.upload(reversal_cue()).id, models=["n-state"], effort=10, restarts=0, **simulations
-    )
-    until(lambda: ann.job(huge.id).counts.done > 2, seconds=900, pause=1)
+    until(lambda: not _idle(workers))
+    time.sleep(30)  # Until the backlog is full, and the workers are out of step.
 
     small = bob.submit(bob.upload(reversal_cue(1)).id, restarts=0)
     small = bob.wait(small.id, progress=False)
@@ -109,11 +113,11 @@ def _fair_share_and_cancel(lab: Lab, ann: Client, bob: Client) -> None:
         (moment - small.created_at).total_seconds()
         for moment in (small.started_at, small.finished_at)
     )
-    total = ann.job(huge.id).counts.pending
+    total = ann.job(huge).counts.pending
     print(f"Behind {total:,} tasks, a small job starts in {started:.1f} s, ends in {ended:.1f} s")
 
     began = time.perf_counter()
-    ann.cancel(huge.id)
+    ann.cancel(huge)
     until(lambda: _idle(workers), pause=0)
     print(f"A cancelled job stops using CPU within {time.perf_counter() - began:.1f} s")
 

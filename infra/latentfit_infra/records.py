@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from sqlmodel import Session, col, delete, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from latentfit.fitting.outcome import Estimate, Restart
 from latentfit.fitting.request import FitRequest
@@ -36,9 +37,14 @@ def load_records(database: Database, job: Job, *, derived: bool = False) -> list
     part = number >= job.fits_observed if derived else number < job.fits_observed
     query = select(Fit).where(Fit.job_id == job.id, part).order_by(number)
     with database.read() as session:
-        # Plain rows have the same attributes, and load several times faster than mapped objects.
-        rows: Sequence[Any] = session.connection().execute(query).all()
+        rows = plain_fits(session, query)
     return [to_record(row) for row in rows]
+
+
+def plain_fits(session: Session, query: SelectOfScalar[Fit]) -> Sequence[Fit]:
+    """Read-only rows with a fit's attributes, which load several times faster than objects."""
+    rows: Sequence[Any] = session.connection().execute(query).all()
+    return rows
 
 
 def estimate_of(fit: Fit) -> Estimate | None:

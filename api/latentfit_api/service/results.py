@@ -23,8 +23,11 @@ from latentfit_infra.records import (
     load_restarts,
     load_tables,
     load_trials,
+    plain_fits,
 )
 from latentfit_infra.tables import Dataset, Fit, Job
+
+LABELS = Fit.model_fields.keys() & FitView.model_fields.keys()
 
 
 class Results(Service):
@@ -54,15 +57,13 @@ class Results(Service):
             job = self._job(session, job_id)
             matching = [Fit.job_id == job.id, Fit.number < job.fits_observed, *wanted]
             if wanted:
-                count = select(sa.func.count()).select_from(Fit).where(*matching)
-                total = session.exec(count).one()
-                numbers = select(Fit.number).where(*matching).order_by(col(Fit.number))
-                page = list(session.exec(numbers.offset(offset).limit(limit)))
+                page, total = _page_and_total(session, matching, offset, limit)
             else:  # Numbers have no gaps, so a late page costs no more than the first.
                 total = job.fits_observed
                 page = list(range(offset, min(offset + limit, total)))
             fits = select(Fit).where(Fit.job_id == job.id, col(Fit.number).in_(page))
-            items = [_view(job, fit) for fit in session.exec(fits.order_by(col(Fit.number)))]
+            rows = plain_fits(session, fits.order_by(col(Fit.number)))
+        items = [_view(job, fit) for fit in rows]
         return FitPage(items=items, total=total, offset=offset, limit=limit)
 
     def fit(self, job_id: str, number: int) -> FitWithRestarts:
@@ -119,9 +120,21 @@ class Results(Service):
         return Result(spec, records, stored, trials, restarts, Selection(exclude=spec.exclude))
 
 
+def _page_and_total(
+    session: Session, matching: Sequence[Any], offset: int, limit: int
+) -> tuple[list[int], int]:
+    """The numbers of a page's fits, and how many match in all, in one pass over an index."""
+    numbers = select(Fit.number).where(*matching).order_by(col(Fit.number))
+    page = list(session.exec(numbers.offset(offset).limit(limit)))
+    count = select(sa.func.count()).select_from(Fit).where(*matching)
+    if not page:
+        return page, session.exec(count).one()
+    return page, offset + len(page) + session.exec(count.where(Fit.number > page[-1])).one()
+
+
 def _view(job: Job, fit: Fit) -> FitView:
     figures: dict[str, Any] = {"n_ratings": 0} if fit.status == "skipped" else {}
     if estimate := estimate_of(fit):
         figures = {**dict(estimate), "bic": estimate.bic, "aic": estimate.aic}
-    labels = fit.model_dump(exclude={"estimate", "tag"})
+    labels = {name: getattr(fit, name) for name in LABELS}
     return FitView.model_validate({**labels, "response": job.spec["response"], **figures})

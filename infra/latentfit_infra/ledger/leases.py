@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, Double, bindparam
 from sqlmodel import Session, col, delete, select, update
 
 from latentfit_infra.database import Database, Now
@@ -12,6 +12,21 @@ from latentfit_infra.ledger import outcomes
 from latentfit_infra.ledger.jobs import lock_job
 from latentfit_infra.ledger.versions import can_run
 from latentfit_infra.tables import Job, Task, Worker
+
+# Every task runs these, and building a statement costs more than running it.
+_JOB_OF_TASK = (
+    select(Job.id, Job.status, Job.requires).join(Task).where(Task.id == bindparam("task"))
+)
+_TAKE = (
+    update(Task)
+    .where(col(Task.id) == bindparam("task"), col(Task.state).in_(("waiting", "sent")))
+    .values(
+        state="running",
+        attempt=Task.attempt + 1,
+        lease_until=Now() + bindparam("lease", type_=Double),
+    )
+    .returning(Task)
+)
 
 
 class LeaseLost(BaseException):
@@ -24,24 +39,16 @@ class LeaseLost(BaseException):
 def claim(database: Database, task_id: int, worker: Worker) -> Task | None:
     """None if another worker has the task or had it, or if this one cannot run it."""
     with database.write() as session:
-        query = select(Job.id, Job.status, Job.requires).join(Task).where(Task.id == task_id)
-        if not (found := session.exec(query).first()) or not can_run(worker.offers, found[2]):
+        found = session.connection().execute(_JOB_OF_TASK, {"task": task_id}).first()
+        if not found or not can_run(worker.offers, found.requires):
             return None
-        if found[1] == "queued" and (job := lock_job(session, found[0])) and job.status == "queued":
+        job = lock_job(session, found.id) if found.status == "queued" else None
+        if job and job.status == "queued":
             job.status, job.started_at = "running", time.time()
-        taken = (
-            update(Task)
-            .where(col(Task.id) == task_id, col(Task.state).in_(("waiting", "sent")))
-            .values(
-                state="running",
-                attempt=Task.attempt + 1,
-                worker_id=worker.id,
-                pool=worker.pool,
-                lease_until=Now() + database.settings.lease_seconds,
-            )
-        )
-        task: Task | None = session.exec(taken.returning(Task)).scalar()
-        return task
+        holder = {"worker_id": worker.id, "pool": worker.pool}
+        terms = {"task": task_id, "lease": database.settings.lease_seconds, **holder}
+        taken = session.connection().execute(_TAKE, terms).mappings().first()
+        return Task(**taken) if taken else None
 
 
 def renew(database: Database, worker: Worker, task: Task | None) -> bool:
@@ -62,11 +69,12 @@ def finishing(database: Database, task: Task, seconds: float) -> Iterator[tuple[
         job = lock_job(session, task.job_id)
         if job is None or not _change(session, task, state="done"):
             raise LeaseLost
+        yield session, job
+        # Last, so that the job's row is written once.
         job.cost_left = max(0.0, job.cost_left - task.cost)
         if task.cost:
             job.cost_done += task.cost
             job.seconds_spent += seconds
-        yield session, job
 
 
 def fail(database: Database, task: Task, cause: str) -> None:
