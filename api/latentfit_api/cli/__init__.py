@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
@@ -32,6 +34,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="latentfit")
 def main() -> None:
     """Fit learning models to trial-by-trial expectancy ratings."""
+    # At Python's defaults, a quarter of a short command goes to walking the imported libraries.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 for _command in (*analyse.COMMANDS, *operate.COMMANDS):
