@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
@@ -117,9 +118,11 @@ def _fair_share_and_cancel(lab: Lab, huge: str, ann: Client, bob: Client) -> Non
     print(f"Behind {total:,} tasks, a small job starts in {started:.1f} s, ends in {ended:.1f} s")
 
     began = time.perf_counter()
-    ann.cancel(huge)
-    until(lambda: _idle(workers), pause=0)
-    print(f"A cancelled job stops using CPU within {time.perf_counter() - began:.1f} s")
+    with ThreadPoolExecutor() as pool:
+        answered = pool.submit(lambda: ann.cancel(huge) and time.perf_counter() - began)
+        until(lambda: _idle(workers), pause=0)
+        print(f"A cancelled job's workers are idle within {time.perf_counter() - began:.1f} s")
+        print(f"The request to cancel it is answered in {answered.result():.1f} s")
 
 
 def _idle(workers: list[psutil.Process]) -> bool:

@@ -97,8 +97,9 @@ class Jobs(Service):
             return self._views(session, session.exec(newest).all())
 
     def cancel(self, job_id: str) -> JobView:
-        with self.database.write() as session:
-            ledger.cancel(session, self._job(session, job_id, change=True))
+        for step in (ledger.cancel, ledger.drop_backlog):
+            with self.database.write() as session:
+                step(session, self._job(session, job_id, change=True))
         return self.get(job_id)
 
     def retry(self, job_id: str) -> JobView:

@@ -132,9 +132,19 @@ def end(job: Job, status: str, error: str | None = None) -> None:
 def cancel(session: Session, job: Job) -> None:
     """Running tasks notice at their next heartbeat. What is finished stays readable."""
     if job.status in ACTIVE:
-        unfinished = update(Task).where(col(Task.job_id) == job.id, col(Task.state).in_(OPEN))
-        session.exec(unfinished.values(state="cancelled"))
+        _cancel_tasks(session, job, ("sent", "running"))
         end(job, "cancelled")
+
+
+def drop_backlog(session: Session, job: Job) -> None:
+    """Follows `cancel` in its own transaction: it can take seconds, and workers should not wait."""
+    if job.status == "cancelled":
+        _cancel_tasks(session, job, OPEN)
+
+
+def _cancel_tasks(session: Session, job: Job, states: Sequence[str]) -> None:
+    tasks = update(Task).where(col(Task.job_id) == job.id, col(Task.state).in_(states))
+    session.connection().execute(tasks.values(state="cancelled"))
 
 
 def retry(session: Session, job: Job) -> None:
