@@ -3,6 +3,7 @@
 import latentfit
 
 AUTOCORRELATION, SIMULATIONS, ALPHA = 0.55, 19, 0.05
+EFFORT = 0.2  # Real and simulated series get the same search, so p is valid at any effort.
 PEOPLE = {"one-state": 60, "n-state": 16}
 
 
@@ -13,7 +14,9 @@ def main() -> None:
         people = latentfit.simulate(
             "reversal", model, participants=count, autocorrelation=AUTOCORRELATION
         )
-        result = latentfit.calibrate(people, cues=["reversal"], simulations=SIMULATIONS, workers=2)
+        result = latentfit.calibrate(
+            people, cues=["reversal"], simulations=SIMULATIONS, effort=EFFORT, workers=2
+        )
         table = result.table("calibration").set_index("participant")
         groups = {model: table}
         if model == "n-state":
