@@ -13,7 +13,7 @@ POLL_SECONDS = 0.5
 # A log gets a line now and then, not a bar that redraws itself.
 LOG_SECONDS = 10
 # Workers take a moment to start, which is not worth a message.
-QUIET_WAIT_SECONDS = 15
+QUIET_WAIT_SECONDS = 30
 
 
 def duration(seconds: float) -> str:

@@ -10,6 +10,7 @@ from latentfit.jobs.cross_validation import CrossValidation
 from latentfit.jobs.fits import FitRecord
 from latentfit.jobs.resolve import resolve
 from latentfit.jobs.spec import JobSpec
+from latentfit.models.registry import get_model
 from latentfit.report.findings import findings
 from latentfit.result import Result
 from latentfit.selection import Selection
@@ -175,3 +176,12 @@ def test_failures_exclusions_and_flags_are_counted_within_the_selection():
 def test_leads_within_monte_carlo_error_are_counted():
     result = study({"": [-1, -30, -40]}, models=("updating", "forgetting"), nll_se=0.5)
     assert "In 1 of 3 series the winner's lead is within Monte Carlo error" in caveats(result)
+
+
+def test_parameters_that_recover_poorly_are_named():
+    result = study({"": [-5]}, models=("updating", "remembering"))
+    weak = [p.name for p in get_model("remembering").parameters if p.weak]
+    flags = [Flag(code="weak_parameter", message="")]
+    flagged = result.records[1].estimate.model_copy(update={"flags": flags})
+    caveats = " ".join(findings(changed(result, 1, estimate=flagged)).caveats)
+    assert weak and all(f"{name} of remembering" in caveats for name in weak)

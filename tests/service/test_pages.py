@@ -270,6 +270,11 @@ def test_a_follow_up_joins_the_results_of_its_fit(local, kind, setting, heading)
     assert visitor.api(follow_up)["spec"][setting] == 2
     local.work()
     assert all(f"<h2>{heading}</h2>" in visitor.see(path) for path in (job, follow_up))
+    if kind == "calibration":
+        table = pd.read_csv(io.BytesIO(visitor.get(f"/api/v1{job}/tables/calibration.csv").content))
+        listing = words(visitor.see(job).partition('id="people"')[2].partition("</table>")[0])
+        assert "Calibrated p" in listing
+        assert all(f" {p:.3g} " in f"{listing} " for p in table["p_value"])
 
 
 def test_another_users_pages_are_not_found_until_shared(fitted):

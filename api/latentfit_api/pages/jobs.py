@@ -169,6 +169,7 @@ def _found(result: Result, job: JobView, form: Typed, number: int) -> dict[str, 
         "choices": series_choices(result),
         "has_people": bool(everyone),
         "people": people,
+        "is_calibrated": "calibration" in result.analyses,
         "rows": series_rows(result, people.items),
         "table_names": result.table_names,
     }

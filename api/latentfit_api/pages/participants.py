@@ -24,6 +24,7 @@ class SeriesRow:
     bics: dict[str, str] = field(default_factory=dict)
     winner: str | None = None
     lead: str = ""
+    calibrated_p: str = ""
     flags: list[str] = field(default_factory=list)
     excluded: str | None = None
 
@@ -44,9 +45,12 @@ def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
         for person, reason in result.selection.exclude.items()
         if person in wanted
     ]
+    calibrated = result.analyses.get("calibration")
+    p_values = {} if calibrated is None else calibrated.set_index(SERIES)["p_value"].to_dict()
     for (person, session, cue), models in scores.items():
         own = [r for r in records[person] if r.session == session and cue in (r.cue, ALL_CUES)]
         rows.append(_series_row(person, series_name(session, cue), models, own))
+        rows[-1].calibrated_p = cell(p_values.get((person, session, cue)), "p_value")
     return sorted(rows, key=lambda row: people.index(row.participant))
 
 
@@ -54,8 +58,14 @@ def _series_row(
     person: str, series: str, models: list[dict[Any, Any]], records: list[FitRecord]
 ) -> SeriesRow:
     flags = [label(record.status) for record in records if record.status != "final"]
-    estimates = [record.estimate for record in records if record.estimate]
-    flags += [label(f.code) for e in estimates for f in e.flags if f.code != GENERAL_FLAG]
+    flagged = defaultdict(list)
+    for record in records:
+        for flag in record.estimate.flags if record.estimate else ():
+            if flag.code != GENERAL_FLAG:
+                flagged[label(flag.code)].append(record.model)
+    for text, titles in flagged.items():
+        named = dict.fromkeys(titles)
+        flags.append(f"{text}: {', '.join(named)}" if len(named) < len(models) else text)
     if any(model["within_monte_carlo_error"] for model in models):
         flags.append("Within Monte Carlo error")
     bics = {model["model"]: cell(model["bic"], "bic") for model in models}

@@ -63,4 +63,4 @@ def cell(value: Any, column: str) -> str:
         return f"{value:.6g}" if round(value, 4) == 0.05 else f"{value:.3g}"
     if column.endswith(("bic", "aic", "nll", "difference")) or abs(value) >= 100:
         return f"{value:,.2f}"
-    return f"{value:.3f}" if abs(value) >= 0.01 or value == 0 else f"{value:.2g}"
+    return f"{value:.3f}" if abs(value) >= 0.0095 or value == 0 else f"{value:.2g}"

@@ -37,6 +37,8 @@ _LABELS = {
     "df_denominator": "df, denominator",
     "df_numerator": "df, numerator",
     "eta_squared": "η²",
+    "extinction_minus": "Extinction, CS-",
+    "extinction_plus": "Extinction, CS+",
     "fitted": "Fitted model",
     "generator": "Simulated by",
     "mean_bic": "Mean BIC",
@@ -50,6 +52,8 @@ _LABELS = {
     "p_wins": "p, wins",
     "pearson": "Pearson r",
     "r": "r",
+    "recovery_minus": "Recovery, CS-",
+    "recovery_plus": "Recovery, CS+",
     "rmse": "RMSE",
     "sd": "SD",
     "se": "SE",
@@ -61,7 +65,8 @@ _LABELS = {
 # Messages name a setting and its flag. A page has a labelled field in their place.
 _REWRITES = [
     (r"by giving columns an empty name \(--[^)]*\)", "by choosing “None” under “Columns”"),
-    (r"\(--response gaussian\)", "under “Response”"),
+    (r"Name one for all \(--response gaussian\)", "Choose gaussian under “Response”"),
+    (r"^response: these", "These"),
     (r"^models\.(.+?)\.(fixed|bounds)\.(\w+): ", r"\1, \3 (\2): "),
     *((rf"\b(with|in) {name} \(--[^)]*\)", f"under “{text}”") for name, text in _FIELDS.items()),
     *((rf"\b{name} \(--[^)]*\)", f"“{text}”") for name, text in _FIELDS.items()),

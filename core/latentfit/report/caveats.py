@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from latentfit.analysis.comparison import OVERALL
 from latentfit.figures.contents import (
     SIGNIFICANT,
+    declared_parameters,
     estimated_records,
     installed_model,
     selected_records,
@@ -191,4 +192,15 @@ def _flags(result: Result) -> Iterator[str]:
     for code in [*FLAG_MEANINGS, *sorted(set(counts) - set(FLAG_MEANINGS))]:
         if counts[code]:
             meaning = FLAG_MEANINGS.get(code, f"The flag {code} is raised")
-            yield f"{meaning} in {counts[code]:,} of {counted(len(estimates), 'fit')}."
+            said = f"{meaning} in {counts[code]:,} of {counted(len(estimates), 'fit')}"
+            yield f"{said}{_weak_parameters(result) if code == 'weak_parameter' else ''}."
+
+
+def _weak_parameters(result: Result) -> str:
+    weak = [
+        f"{name} of {entry.title}"
+        for entry in result.spec.models
+        for name, parameter in declared_parameters(result, entry.title).items()
+        if parameter.weak and name not in entry.fixed
+    ]
+    return f": {joined(weak)}" if weak else ""

@@ -153,7 +153,7 @@ def _against_the_null(group: dict[Any, Any], null: str, rival: str) -> str:
         f"{group['mean_difference']:.1f}, against {group['simulated_mean_difference']:.1f} in "
         f"simulation ({p_value(group['p_mean_difference'])}), and {rival} wins for "
         f"{group['wins']:,} of {counted(group['n_participants'], 'participant')}, against "
-        f"{group['simulated_wins']:.1f} ({p_value(group['p_wins'])})."
+        f"{group['simulated_wins']:.1f} in simulation ({p_value(group['p_wins'])})."
     )
 
 
