@@ -112,6 +112,7 @@ def _engine(settings: Settings) -> sa.Engine:
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
         pool_pre_ping=True,
+        # Each statement is planned anew (see below), so preparing it would save little.
         connect_args={"connect_timeout": 10, "prepare_threshold": None},
     )
 

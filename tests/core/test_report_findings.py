@@ -183,5 +183,5 @@ def test_parameters_that_recover_poorly_are_named():
     weak = [p.name for p in get_model("remembering").parameters if p.weak]
     flags = [Flag(code="weak_parameter", message="")]
     flagged = result.records[1].estimate.model_copy(update={"flags": flags})
-    caveats = " ".join(findings(changed(result, 1, estimate=flagged)).caveats)
-    assert weak and all(f"{name} of remembering" in caveats for name in weak)
+    said = caveats(changed(result, 1, estimate=flagged))
+    assert weak and all(f"{name} of remembering" in said for name in weak)

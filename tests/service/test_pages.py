@@ -201,10 +201,14 @@ def test_a_failed_fit_shows_its_cause(local, plugins):
     assert "on purpose" in visitor.see(addresses(visitor.see(job), 'row"><a href')[0])
 
 
+def participant_list(page):
+    return words(page.partition('id="people"')[2].partition("</table>")[0])
+
+
 def test_the_list_shows_each_series_own_bics(fitted):
     _, ada, _, job = fitted
     fits = pd.read_csv(io.BytesIO(ada.get(f"/api/v1{job}/fits.csv").content))
-    listing = words(ada.see(job, search="A/B").partition('id="people"')[2].partition("</table>")[0])
+    listing = participant_list(ada.see(job, search="A/B"))
     for cue, own in fits[fits["participant"] == "a/b?c#d"].groupby("cue"):
         (first, second), winner = own["bic"], own.loc[own["bic"].idxmin(), "model"]
         assert f"cue {cue} {first:,.2f} {second:,.2f} {winner} {abs(first - second):.2f}" in listing
@@ -272,7 +276,7 @@ def test_a_follow_up_joins_the_results_of_its_fit(local, kind, setting, heading)
     assert all(f"<h2>{heading}</h2>" in visitor.see(path) for path in (job, follow_up))
     if kind == "calibration":
         table = pd.read_csv(io.BytesIO(visitor.get(f"/api/v1{job}/tables/calibration.csv").content))
-        listing = words(visitor.see(job).partition('id="people"')[2].partition("</table>")[0])
+        listing = participant_list(visitor.see(job))
         assert "Calibrated p" in listing
         assert all(f" {p:.3g} " in f"{listing} " for p in table["p_value"])
 

@@ -34,7 +34,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="latentfit")
 def main() -> None:
     """Fit learning models to trial-by-trial expectancy ratings."""
-    # At Python's defaults, a quarter of a short command goes to walking the imported libraries.
+    # At Python's defaults, much of a short command goes to walking the imported libraries.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
 

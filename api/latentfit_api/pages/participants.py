@@ -49,8 +49,9 @@ def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
     p_values = {} if calibrated is None else calibrated.set_index(SERIES)["p_value"].to_dict()
     for (person, session, cue), models in scores.items():
         own = [r for r in records[person] if r.session == session and cue in (r.cue, ALL_CUES)]
-        rows.append(_series_row(person, series_name(session, cue), models, own))
-        rows[-1].calibrated_p = cell(p_values.get((person, session, cue)), "p_value")
+        row = _series_row(person, series_name(session, cue), models, own)
+        row.calibrated_p = cell(p_values.get((person, session, cue)), "p_value")
+        rows.append(row)
     return sorted(rows, key=lambda row: people.index(row.participant))
 
 
