@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from latentfit.series import Series
+from latentfit.data.series import Series
+from latentfit.data.trials import BREAK
 from latentfit.simulation.tasks import CS_MINUS, CS_PLUS, conditioning_schedule
-from latentfit.trials import BREAK
 
 
 def conditioning_series(rng: np.random.Generator) -> Series:

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from latentfit.fitting import procedure
-from latentfit.fitting.request import FitRequest
+from latentfit.data.series import Series
+from latentfit.inference import procedure
+from latentfit.inference.request import FitRequest
 from latentfit.models.registry import get_model
 from latentfit.responses import RESPONSES
-from latentfit.series import Series
 from latentfit.simulation.people import draw_within
 
 MODELS = ("one-state", "n-state")

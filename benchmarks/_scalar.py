@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
 from latentfit.models.belief import CAP, FLOOR
 from latentfit.models.n_state import DIFFICULTY, MAX_STATES

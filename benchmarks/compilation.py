@@ -9,9 +9,9 @@ import time
 import numpy as np
 
 from benchmarks._reversal import MODELS, ROOT
+from latentfit.data.series import Series
 from latentfit.models.registry import get_model
 from latentfit.responses import RESPONSES
-from latentfit.series import Series
 
 
 def measure() -> None:

@@ -13,8 +13,8 @@ from benchmarks._reversal import (
     searched_nll,
     warm_up,
 )
-from latentfit.fitting.objective import Objective
-from latentfit.fitting.request import FitRequest, carry_on
+from latentfit.inference.objective import Objective
+from latentfit.inference.request import FitRequest, carry_on
 
 
 def by_differential_evolution(request: FitRequest) -> float:

@@ -9,8 +9,8 @@ from llvmlite import binding
 
 from benchmarks._reversal import MODELS, ROOT, simulated_series, timed
 from benchmarks._scalar import score_each
+from latentfit.data.parameters import Cube
 from latentfit.models.registry import get_model
-from latentfit.parameters import Cube
 from latentfit.responses import RESPONSES
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from benchmarks._conditioning import conditioning_series
-from latentfit.fitting.procedure import fit_whole
-from latentfit.fitting.request import FitRequest, random_stream
+from latentfit.data.parameters import Cube
+from latentfit.inference.procedure import fit_whole
+from latentfit.inference.request import FitRequest, random_stream
 from latentfit.models.registry import get_model
-from latentfit.parameters import Cube
 from latentfit.responses import RESPONSES
 
 MODELS = ("updating", "forgetting", "remembering")

@@ -13,9 +13,9 @@ import psutil
 
 from benchmarks._cluster import add_workers, cluster
 from benchmarks._study import reversal_cue
-from latentfit.fitting import procedure
-from latentfit.fitting.request import FitRequest
-from latentfit.series import Series
+from latentfit.data.series import Series
+from latentfit.inference import procedure
+from latentfit.inference.request import FitRequest
 from latentfit_api import Client
 from latentfit_infra.database import Database
 from latentfit_infra.ledger import leases, outcomes

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks._conditioning import conditioning_series
 from benchmarks._listing_filter import listing_filter
+from latentfit.data.series import Series
 from latentfit.models.registry import get_model
-from latentfit.series import Series
 
 PARTICLES = 200
 ORDERS, SEEDS = 8, 40

@@ -1,8 +1,8 @@
 """The search and the default fit against the paper's protocol of 45 plain PyBADS runs."""
 
 from benchmarks._reversal import MODELS, people, timed, warm_up
-from latentfit.fitting.procedure import fit_whole
-from latentfit.fitting.request import FitRequest
+from latentfit.inference.procedure import fit_whole
+from latentfit.inference.request import FitRequest
 
 PROTOCOLS = {"search": (True, 0), "default fit": (True, 45), "plain protocol": (False, 45)}
 

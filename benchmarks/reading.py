@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
-from latentfit.errors import LimitError
+from latentfit.data.errors import LimitError
 from latentfit.reading import read_trials
 
 PARTICIPANTS = 5000

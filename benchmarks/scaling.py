@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 
 from benchmarks._reversal import MODELS, searched_nll, simulated_series, timed, warm_up
-from latentfit.fitting.request import FitRequest
+from latentfit.inference.request import FitRequest
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ import tenacity
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
-from latentfit.errors import InputError, LatentfitError, Problem, parsed
-from latentfit.read_options import ReadOptions
+from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
+from latentfit.data.read_options import ReadOptions
 from latentfit_api.files import Source, as_file
 from latentfit_api.progress import follow
 from latentfit_api.text_options import as_fields

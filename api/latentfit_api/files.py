@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from latentfit.errors import TableError
+from latentfit.data.errors import TableError
 from latentfit.reading import pack_folder
 
 Source = pd.DataFrame | str | PathLike[str]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tqdm import tqdm
 
-from latentfit.errors import LatentfitError
+from latentfit.data.errors import LatentfitError
 from latentfit_api.views import JobView
 
 POLL_SECONDS = 0.5

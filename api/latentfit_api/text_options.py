@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from latentfit.errors import SpecError, parsed
-from latentfit.read_options import ReadOptions
+from latentfit.data.errors import SpecError, parsed
+from latentfit.data.read_options import ReadOptions
 
 NO_REASON = "no reason given"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from latentfit.fitting.outcome import Flag, Restart
-from latentfit.trials import Reading
+from latentfit.data.trials import Reading
+from latentfit.inference.outcome import Flag, Restart
 
 Rows = list[dict[str, Any]]
 

@@ -7,8 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from latentfit.errors import InputError as InputError
-    from latentfit.errors import LatentfitError as LatentfitError
+    from latentfit.data.errors import InputError as InputError
+    from latentfit.data.errors import LatentfitError as LatentfitError
+    from latentfit.data.parameters import LOG as LOG
+    from latentfit.data.parameters import LOGIT as LOGIT
+    from latentfit.data.parameters import Parameter as Parameter
+    from latentfit.data.prediction import Prediction as Prediction
+    from latentfit.data.series import Series as Series
+    from latentfit.data.trials import Trials as Trials
     from latentfit.library import calibrate as calibrate
     from latentfit.library import cross_validate as cross_validate
     from latentfit.library import dry_run as dry_run
@@ -18,20 +24,14 @@ if TYPE_CHECKING:
     from latentfit.library import recover as recover
     from latentfit.library import relate as relate
     from latentfit.models.base import Model as Model
-    from latentfit.parameters import LOG as LOG
-    from latentfit.parameters import LOGIT as LOGIT
-    from latentfit.parameters import Parameter as Parameter
-    from latentfit.prediction import Prediction as Prediction
     from latentfit.reading import read_trials as read_trials
     from latentfit.result import Result as Result
-    from latentfit.series import Series as Series
     from latentfit.simulation.people import simulate as simulate
-    from latentfit.trials import Trials as Trials
 
 # Loaded on first use, so that a worker or `latentfit --help` pays only for what it needs.
 _HOMES = {
-    "InputError": "errors",
-    "LatentfitError": "errors",
+    "InputError": "data.errors",
+    "LatentfitError": "data.errors",
     "calibrate": "library",
     "cross_validate": "library",
     "dry_run": "library",
@@ -41,15 +41,15 @@ _HOMES = {
     "recover": "library",
     "relate": "library",
     "Model": "models.base",
-    "LOG": "parameters",
-    "LOGIT": "parameters",
-    "Parameter": "parameters",
-    "Prediction": "prediction",
+    "LOG": "data.parameters",
+    "LOGIT": "data.parameters",
+    "Parameter": "data.parameters",
+    "Prediction": "data.prediction",
     "read_trials": "reading",
     "Result": "result",
-    "Series": "series",
+    "Series": "data.series",
     "simulate": "simulation.people",
-    "Trials": "trials",
+    "Trials": "data.trials",
 }
 __all__ = sorted(_HOMES)
 

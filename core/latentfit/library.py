@@ -15,9 +15,12 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures
 from latentfit.analysis.measures import measures as behaviour
 from latentfit.analysis.variables import RelationSettings, relate_fitted, relate_named
-from latentfit.errors import SpecError, describe_failure, parsed
-from latentfit.fitting.outcome import Restart
-from latentfit.fitting.procedure import fit_whole
+from latentfit.data.errors import SpecError, describe_failure, parsed
+from latentfit.data.selection import Selection, require_known
+from latentfit.data.trials import Trials
+from latentfit.data.units import INSERTED, split
+from latentfit.inference.outcome import Restart
+from latentfit.inference.procedure import fit_whole
 from latentfit.jobs.cost import Workload, workload
 from latentfit.jobs.fits import NO_RATINGS, FitRecord, PlannedFit
 from latentfit.jobs.kinds import job_for
@@ -27,9 +30,6 @@ from latentfit.models.registry import get_model
 from latentfit.reading import read_for_prediction, read_trials
 from latentfit.responses import RESPONSES
 from latentfit.result import Result
-from latentfit.selection import Selection, require_known
-from latentfit.trials import Trials
-from latentfit.units import INSERTED, split
 
 Table = Trials | pd.DataFrame | str | PathLike[str]
 Models = Sequence[str | Mapping[str, Any]] | str

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from scipy import special
 
-from latentfit.arrays import Floats
-from latentfit.parameters import LOG, Parameter
-from latentfit.prediction import Prediction
-from latentfit.series import Series
+from latentfit.data.arrays import Floats
+from latentfit.data.parameters import LOG, Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 
 ResponseName = Literal["beta", "gaussian"]
 

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, compare
-from latentfit.errors import SpecError, parsed
-from latentfit.export import to_csv
-from latentfit.fitting.outcome import Restart
+from latentfit.data.errors import SpecError, parsed
+from latentfit.data.export import to_csv
+from latentfit.data.selection import Selection, require_known
+from latentfit.data.trials import Trials
+from latentfit.data.units import ALL_CUES, INSERTED
+from latentfit.inference.outcome import Restart
 from latentfit.jobs.fits import FitRecord, job_units
 from latentfit.jobs.fitted import FittedPart
 from latentfit.jobs.kind import Tables
 from latentfit.jobs.kinds import KINDS
 from latentfit.jobs.spec import JobSpec
 from latentfit.models.registry import all_models
-from latentfit.selection import Selection, require_known
-from latentfit.trials import Trials
-from latentfit.units import ALL_CUES, INSERTED
 
 FIT_COLUMNS = [
     *SERIES, "model", "response", "status", "n_ratings", "n_parameters", "nll", "bic", "aic",

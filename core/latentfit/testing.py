@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentfit.fitting.procedure import fit_whole, method_for
-from latentfit.fitting.request import FitRequest
+from latentfit.data.series import Series
+from latentfit.inference.procedure import fit_whole, method_for
+from latentfit.inference.request import FitRequest
 from latentfit.models.base import Model, SampledModel
 from latentfit.models.registry import get_model
 from latentfit.responses import RESPONSES, Response
 from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS
-from latentfit.series import Series
 from latentfit.simulation.people import draw_within
 
 __all__ = ["check_model"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlmodel import Session, col, delete, select
 
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 from latentfit_infra.errors import ConflictError, NotFoundError
 from latentfit_infra.tables import Dataset, Job, Owned, Token, User
 

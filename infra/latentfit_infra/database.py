@@ -10,7 +10,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 from sqlmodel import Session
 
-from latentfit.errors import LatentfitError, SpecError
+from latentfit.data.errors import LatentfitError, SpecError
 from latentfit_infra.settings import Settings
 
 SQLITE_FILE = "latentfit.sqlite3"

@@ -1,6 +1,6 @@
 """Errors of the store. The API gives each its own status."""
 
-from latentfit.errors import InputError
+from latentfit.data.errors import InputError
 
 
 class NotFoundError(InputError):

@@ -9,11 +9,11 @@ import pandas as pd
 from sqlmodel import Session, col, delete, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from latentfit.fitting.outcome import Estimate, Restart
-from latentfit.fitting.request import FitRequest
+from latentfit.data.trials import Trials
+from latentfit.inference.outcome import Estimate, Restart
+from latentfit.inference.request import FitRequest
 from latentfit.jobs.fits import FitRecord
 from latentfit.jobs.kind import Tables
-from latentfit.trials import Trials
 from latentfit_infra.database import Database
 from latentfit_infra.tables import DatasetContent, Fit, FitDetail, Job, ResultTable
 

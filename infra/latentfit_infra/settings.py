@@ -7,8 +7,8 @@ from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from latentfit.errors import Problem, SpecError
-from latentfit.read_options import ReadLimits
+from latentfit.data.errors import Problem, SpecError
+from latentfit.data.read_options import ReadLimits
 
 MEGABYTE = 2**20
 

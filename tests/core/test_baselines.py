@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from latentfit.data.series import Series
 from latentfit.models.registry import get_model
-from latentfit.series import Series
 
 SERIES = Series.of_one_cue([1, np.nan, 0, 1], [0.5, 0.5, np.nan, 0.5])
 

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from latentfit.data.series import Series
 from latentfit.models.belief import Belief
 from latentfit.models.registry import get_model
 from latentfit.responses import RESPONSES
-from latentfit.series import Series
 
 BETA = RESPONSES["beta"]
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "beta_cases.json").read_text())
@@ -87,7 +87,7 @@ def test_a_probe_teaches_nothing_and_an_unrated_row_still_teaches(name):
 def test_predicting_does_not_load_numba():
     script = (
         "import sys; from latentfit.models.registry import get_model;"
-        "from latentfit.series import Series;"
+        "from latentfit.data.series import Series;"
         f"get_model('n-state').predict({POINT}, Series.of_one_cue([1], [1]));"
         "sys.exit('numba' in sys.modules)"
     )

@@ -4,10 +4,10 @@ import pytest
 
 import latentfit
 from latentfit.analysis.comparison import compare
-from latentfit.fitting.outcome import Estimate
+from latentfit.data.selection import Selection
+from latentfit.data.units import ALL_CUES
+from latentfit.inference.outcome import Estimate
 from latentfit.jobs.fits import FitRecord
-from latentfit.selection import Selection
-from latentfit.units import ALL_CUES
 from tests.support.studies import QUICK, reversal_study
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from latentfit.analysis.conditioning import learner_group
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
-from latentfit.errors import SpecError, TableError
+from latentfit.data.errors import SpecError, TableError
+from latentfit.data.selection import Selection
 from latentfit.reading import read_trials
-from latentfit.selection import Selection
 from latentfit.simulation.tasks import conditioning_schedule
 
 PROBES = {

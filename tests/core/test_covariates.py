@@ -9,7 +9,7 @@ from scipy import stats
 
 from latentfit.analysis.covariates import relate
 from latentfit.analysis.permutation_tests import holm
-from latentfit.errors import SpecError, TableError
+from latentfit.data.errors import SpecError, TableError
 
 
 def people(x, y, **columns):

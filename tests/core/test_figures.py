@@ -13,12 +13,12 @@ from matplotlib.text import Text
 
 import latentfit
 from latentfit import figures
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 from latentfit.figures import canvas
 from latentfit.figures.catalogue import available, draw, render
 from latentfit.figures.colours import model_colours
 from latentfit.figures.lettering import plain
-from latentfit.fitting.outcome import Restart
+from latentfit.inference.outcome import Restart
 from latentfit.jobs.spec import JobSpec
 
 INPUTS = Path(__file__).parent.parent / "inputs"

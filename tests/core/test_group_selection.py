@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from latentfit.analysis.group_selection import random_effects
-from latentfit.errors import InputError
+from latentfit.data.errors import InputError
 
 
 def decisive(*wins):

@@ -4,7 +4,7 @@ import pytest
 
 import latentfit
 from latentfit.analysis.recovery_tables import recovery_tables
-from latentfit.fitting.procedure import fit_whole
+from latentfit.inference.procedure import fit_whole
 from latentfit.jobs.calibration import calibrated_score, p_value
 from latentfit.jobs.kinds import job_for
 from latentfit.jobs.spec import JobSpec

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from latentfit.errors import LatentfitError
-from latentfit.fitting.mutation import scattered
+from latentfit.data.errors import LatentfitError
+from latentfit.data.parameters import Cube
+from latentfit.data.series import Series
+from latentfit.inference.mutation import scattered
 from latentfit.kernels import compile as compiling
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.lanes import WIDTH, load, store
@@ -19,9 +21,7 @@ from latentfit.kernels.special import ROUGH_ERROR, ROUGH_FROM, rough_log_beta_de
 from latentfit.models import n_state
 from latentfit.models.registry import get_model
 from latentfit.models.rescorla_wagner import RescorlaWagner
-from latentfit.parameters import Cube
 from latentfit.responses import RESPONSES
-from latentfit.series import Series
 
 every_kernel = pytest.mark.parametrize(
     ("name", "response"),

@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import betaln
 
 from benchmarks._listing_filter import listing_filter
-from latentfit.errors import LatentfitError, LimitError, SpecError
+from latentfit.data.errors import LatentfitError, LimitError, SpecError
+from latentfit.data.series import Series
 from latentfit.kernels import particle_filter
 from latentfit.models.inference import InfersStructure
 from latentfit.models.registry import get_model
-from latentfit.series import Series
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/latent_cause_cases.json").read_text())
 CODES = {"CS+": 0, "CS-": 1, "break": 2}

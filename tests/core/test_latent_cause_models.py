@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 from benchmarks._conditioning import conditioning_series
 from latentfit.analysis.conditioning import learner_group
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
+from latentfit.data.series import Series
 from latentfit.models.registry import get_model
-from latentfit.series import Series
 
 ORDERS = 400
 PLUS, MINUS, BREAK = 0, 1, 2

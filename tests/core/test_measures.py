@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
-from latentfit.errors import TableError
+from latentfit.data.errors import TableError
+from latentfit.data.selection import Selection
 from latentfit.reading import read_trials
-from latentfit.selection import Selection
 from latentfit.simulation.tasks import reversal_schedule
 
 EVERYTHING = Selection()

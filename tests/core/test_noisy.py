@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks._conditioning import conditioning_series
-from latentfit.fitting import noisy, procedure
-from latentfit.fitting.bads import BadsRun
-from latentfit.fitting.request import FitRequest
+from latentfit.data.series import Series
+from latentfit.inference import noisy, procedure
+from latentfit.inference.bads import BadsRun
+from latentfit.inference.request import FitRequest
 from latentfit.models.forgetting import Forgetting
 from latentfit.models.registry import get_model
 from latentfit.responses import RESPONSES
-from latentfit.series import Series
 
 GAUSSIAN = RESPONSES["gaussian"]
 TRUTH = {"nu": 0.5, "s": 0.05, "m": 0.7, "retention": 0.8, "sigma": 0.05}

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentfit.errors import TableError
-from latentfit.read_options import ReadLimits
+from latentfit.data.errors import TableError
+from latentfit.data.read_options import ReadLimits
 from latentfit.reading import add_covariates, read_trials
 
 NAN = np.nan

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentfit.errors import InputError, LimitError, TableError
-from latentfit.read_options import ReadLimits, ReadOptions
+from latentfit.data.errors import InputError, LimitError, TableError
+from latentfit.data.read_options import ReadLimits, ReadOptions
+from latentfit.data.trials import Trials
 from latentfit.reading import header_of, pack_folder, read_trials, read_upload
-from latentfit.trials import Trials
 
 INPUTS = Path(__file__).parent.parent / "inputs"
 CLEAN = (INPUTS / "clean.csv").read_text()

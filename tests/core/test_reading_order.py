@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentfit.errors import TableError
+from latentfit.data.errors import TableError
 from latentfit.reading import read_trials
 
 

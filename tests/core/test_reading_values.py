@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentfit.errors import SpecError, TableError
+from latentfit.data.errors import SpecError, TableError
 from latentfit.reading import read_for_prediction, read_trials
 
 INPUTS = Path(__file__).parent.parent / "inputs"
@@ -303,5 +303,5 @@ def test_malformed_options_are_named(option):
 
 
 def test_the_options_load_without_pandas():
-    code = "import sys, latentfit.read_options; sys.exit('pandas' in sys.modules)"
+    code = "import sys, latentfit.data.read_options; sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from latentfit.analysis.comparison import SERIES
-from latentfit.fitting.outcome import Estimate, Flag
+from latentfit.data.selection import Selection
+from latentfit.inference.outcome import Estimate, Flag
 from latentfit.jobs.calibration import Calibration
 from latentfit.jobs.cross_validation import CrossValidation
 from latentfit.jobs.fits import FitRecord
@@ -13,7 +14,6 @@ from latentfit.jobs.spec import JobSpec
 from latentfit.models.registry import get_model
 from latentfit.report.findings import findings
 from latentfit.result import Result
-from latentfit.selection import Selection
 
 PAIR = ("one-state", "n-state")
 

@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentfit.errors import LatentfitError
-from latentfit.fitting import exact, procedure
-from latentfit.fitting.bads import BadsRun
-from latentfit.fitting.exact import ExactMethod
-from latentfit.fitting.request import FitRequest, carry_on
+from latentfit.data.errors import LatentfitError
+from latentfit.data.parameters import Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
+from latentfit.inference import exact, procedure
+from latentfit.inference.bads import BadsRun
+from latentfit.inference.exact import ExactMethod
+from latentfit.inference.request import FitRequest, carry_on
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
 from latentfit.models.rescorla_wagner import RescorlaWagner
-from latentfit.parameters import Parameter
-from latentfit.prediction import Prediction
 from latentfit.responses import RESPONSES
-from latentfit.series import Series
 
 TRUTH = {
     **{"tau_shock": 1.2, "tau_noshock": 0.8, "alpha0": 3, "beta0": 5, "decay": 0.93, "eta": 2.5},
@@ -47,7 +47,7 @@ def assert_steady(request, point):
 
 
 def with_model(request, model, monkeypatch):
-    monkeypatch.setattr("latentfit.fitting.request.get_model", lambda name: model)
+    monkeypatch.setattr("latentfit.inference.request.get_model", lambda name: model)
     return replace(request)
 
 

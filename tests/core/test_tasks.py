@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentfit.errors import TableError
+from latentfit.data.errors import TableError
+from latentfit.data.trials import Trials
 from latentfit.reading import read_trials
-from latentfit.trials import Trials
 
 # Databases hold this form, so every release must open it.
 STORED_IN_FORM_1 = base64.b64decode(

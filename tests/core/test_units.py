@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import latentfit
+from latentfit.data.units import split
 from latentfit.models.registry import get_model
-from latentfit.units import split
 from tests.support.studies import INPUTS, QUICK
 
 UPDATING, GRADUAL = get_model("updating"), get_model("rescorla-wagner")

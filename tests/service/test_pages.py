@@ -10,7 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlmodel import select, update
 
-from latentfit.export import to_csv
+from latentfit.data.export import to_csv
 from latentfit_api.service.drafts import KEPT_SECONDS
 from latentfit_infra import accounts
 from latentfit_infra.tables import Draft

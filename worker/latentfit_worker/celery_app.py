@@ -6,7 +6,7 @@ from celery import Celery, signals
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
-from latentfit.fitting.request import digest
+from latentfit.inference.request import digest
 from latentfit_infra.database import Database
 from latentfit_infra.ledger.versions import installed_versions
 from latentfit_infra.logs import configure_logs

@@ -9,7 +9,7 @@ import structlog
 import tenacity
 from threadpoolctl import threadpool_limits
 
-from latentfit.errors import describe_failure
+from latentfit.data.errors import describe_failure
 from latentfit_infra.database import OUTAGES, Database
 from latentfit_infra.ledger import leases
 from latentfit_infra.ledger.leases import LeaseLost

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from sqlmodel import Session
 
-from latentfit.fitting import procedure
-from latentfit.fitting.outcome import Restart
-from latentfit.fitting.request import Checkpoint
+from latentfit.inference import procedure
+from latentfit.inference.outcome import Restart
+from latentfit.inference.request import Checkpoint
 from latentfit.jobs.kinds import KINDS
 from latentfit.jobs.spec import JobSpec
 from latentfit_infra.database import Database

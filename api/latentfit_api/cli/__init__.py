@@ -20,7 +20,7 @@ class _Commands(click.Group):
             click.echo("\nInterrupted. Run the same command again to carry on.", err=True)
             sys.exit(INTERRUPTED)
         except Exception as error:
-            from latentfit.errors import InputError, LatentfitError
+            from latentfit.data.errors import InputError, LatentfitError
 
             if not isinstance(error, LatentfitError | OSError) or isinstance(
                 error, BrokenPipeError

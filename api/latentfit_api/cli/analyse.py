@@ -72,7 +72,7 @@ def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
     A parameter that is not set takes the model's preset, or is drawn for each person.
     """
     import latentfit
-    from latentfit.export import to_csv
+    from latentfit.data.export import to_csv
     from latentfit_api.text_options import assignments
 
     people = latentfit.simulate(parameters=assignments(values, "set"), **settings)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from latentfit import library
 from latentfit.analysis.covariates import Relation
-from latentfit.errors import parsed
-from latentfit.read_options import ReadOptions
+from latentfit.data.errors import parsed
+from latentfit.data.read_options import ReadOptions
 from latentfit_api.bodies import JobRequest
 from latentfit_api.files import as_file
 from latentfit_api.service.datasets import Datasets

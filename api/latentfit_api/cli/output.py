@@ -8,8 +8,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from latentfit.analysis.covariates import Relation
-from latentfit.export import to_csv
-from latentfit.trials import Reading
+from latentfit.data.export import to_csv
+from latentfit.data.trials import Reading
 
 ROWS_SHOWN = 60
 FIT_COLUMNS = ["participant", "session", "cue", "model", "status", "nll", "bic", "flags"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 from latentfit_api.cli.options import READING
 from latentfit_api.text_options import exclusions, names, read_options
 

@@ -5,9 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from latentfit.errors import LatentfitError, SpecError, parsed
-from latentfit.export import to_csv
-from latentfit.fitting.request import digest
+from latentfit.data.errors import LatentfitError, SpecError, parsed
+from latentfit.data.export import to_csv
+from latentfit.inference.request import digest
 from latentfit.jobs.spec import JobSpec, Kind
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore

@@ -9,7 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from latentfit.errors import InputError, LatentfitError, LimitError, Problem, validation_problems
+from latentfit.data.errors import (
+    InputError,
+    LatentfitError,
+    LimitError,
+    Problem,
+    validation_problems,
+)
 from latentfit_infra.database import OUTAGES
 from latentfit_infra.errors import (
     ConflictError,

@@ -12,7 +12,7 @@ import structlog
 import uvicorn
 
 import latentfit
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 from latentfit_api.http.app import create_app
 from latentfit_api.http.guards import is_loopback, needs_tokens
 from latentfit_infra.database import Database

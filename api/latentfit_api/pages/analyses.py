@@ -15,9 +15,9 @@ from latentfit.analysis.variables import (
     measure_variables,
     relate_fitted,
 )
-from latentfit.errors import SpecError, TableError, parsed
+from latentfit.data.errors import SpecError, TableError, parsed
+from latentfit.data.trials import Trials
 from latentfit.result import Result
-from latentfit.trials import Trials
 from latentfit_api.pages.forms import Queried, Typed
 from latentfit_api.pages.jobs import series_choices, visible_dataset
 from latentfit_api.pages.rendering import page

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import pandas as pd
 from fastapi import APIRouter, Depends, Request, Response, UploadFile
 
-from latentfit.errors import InputError, SpecError
-from latentfit.trials import CueCount, Reading
+from latentfit.data.errors import InputError, SpecError
+from latentfit.data.trials import CueCount, Reading
 from latentfit_api.pages.forms import Posted, Typed, chosen_file, own_address
 from latentfit_api.pages.rendering import go_to, page
 from latentfit_api.pages.tables import Table, paged, shown

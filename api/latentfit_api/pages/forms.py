@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import Depends, Request, UploadFile
 from starlette.datastructures import ImmutableMultiDict
 
-from latentfit.errors import SpecError
-from latentfit.selection import Selection
+from latentfit.data.errors import SpecError
+from latentfit.data.selection import Selection
 from latentfit_api.files import File
 from latentfit_api.routes.shared import uploaded
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import pandas as pd
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from latentfit.export import to_csv
+from latentfit.data.export import to_csv
 from latentfit.jobs.spec import JobSpec
 from latentfit.simulation.people import simulate
 from latentfit_api.files import File

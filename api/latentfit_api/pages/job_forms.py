@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from latentfit.errors import SpecError, parsed
+from latentfit.data.errors import SpecError, parsed
+from latentfit.data.parameters import Parameter
+from latentfit.data.trials import BREAK, Reading
 from latentfit.jobs.spec import KIND_SETTINGS, JobSpec, Kind
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
-from latentfit.parameters import Parameter
 from latentfit.responses import RESPONSES
-from latentfit.trials import BREAK, Reading
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Typed
 from latentfit_api.text_options import names

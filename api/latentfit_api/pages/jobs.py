@@ -5,12 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from latentfit.data.units import ALL_CUES
 from latentfit.figures.catalogue import available
 from latentfit.figures.contents import selected_records
 from latentfit.jobs.spec import JobSpec
 from latentfit.report.findings import findings
 from latentfit.result import Result
-from latentfit.units import ALL_CUES
 from latentfit_api.pages.forms import Posted, Queried, Typed
 from latentfit_api.pages.participants import parameter_table, restart_tables, series_rows
 from latentfit_api.pages.rendering import go_to, page

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
-from latentfit.errors import LimitError, SpecError, TableError
+from latentfit.data.errors import LimitError, SpecError, TableError
 from latentfit.jobs.resolve import resolve
 from latentfit.jobs.spec import DEFAULT_RESTARTS, DEFAULT_SIMULATIONS, JobSpec
 from latentfit.models.registry import all_models

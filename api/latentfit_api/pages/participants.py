@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from latentfit.analysis.comparison import SERIES
+from latentfit.data.units import ALL_CUES
 from latentfit.figures.contents import declared_parameters, model_entries
 from latentfit.jobs.fits import FitRecord
 from latentfit.result import Result
-from latentfit.units import ALL_CUES
 from latentfit_api.pages.tables import Table, cell, shown
 from latentfit_api.pages.wording import label, series_name
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response, UploadFile
 
-from latentfit.errors import InputError, Problem, SpecError
-from latentfit.read_options import ROLES, ReadOptions
+from latentfit.data.errors import InputError, Problem, SpecError
+from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit_api.pages.datasets import count_summary
 from latentfit_api.pages.forms import Posted, Queried, Typed, chosen_file
 from latentfit_api.pages.rendering import go_to, page

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Response
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import RelationSettings, relate_fitted
+from latentfit.data.selection import require_known
 from latentfit.result import Result
-from latentfit.selection import require_known
 from latentfit_api.routes.results import Asked, ResultQuery
 from latentfit_api.routes.shared import (
     CsvResponse,

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from latentfit.export import to_xlsx
+from latentfit.data.export import to_xlsx
 from latentfit.result import Result
 from latentfit_api.routes.shared import (
     LARGEST_INTEGER,

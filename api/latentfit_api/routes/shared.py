@@ -7,8 +7,8 @@ import pandas as pd
 from fastapi import Depends, Header, Query, Request, Response, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from latentfit.export import to_csv
-from latentfit.selection import Selection
+from latentfit.data.export import to_csv
+from latentfit.data.selection import Selection
 from latentfit_api.files import File
 from latentfit_api.http.guards import NEEDS_TOKEN
 from latentfit_api.service.base import Service

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sqlmodel import Session, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from latentfit.fitting.request import digest
+from latentfit.inference.request import digest
 from latentfit_infra.accounts import Caller
 from latentfit_infra.database import Database
 from latentfit_infra.errors import ConflictError, ForbiddenError, NotFoundError

@@ -5,10 +5,10 @@ import time
 import sqlalchemy as sa
 from sqlmodel import col, delete, select, update
 
-from latentfit.errors import InputError
-from latentfit.read_options import ReadOptions
+from latentfit.data.errors import InputError
+from latentfit.data.read_options import ReadOptions
+from latentfit.data.trials import Reading
 from latentfit.reading import header_of, read_upload
-from latentfit.trials import Reading
 from latentfit_api.files import File
 from latentfit_api.service.base import Service
 from latentfit_api.service.datasets import Datasets

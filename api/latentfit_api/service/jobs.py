@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, delete, select
 
-from latentfit.errors import LimitError, SpecError, parsed
+from latentfit.data.errors import LimitError, SpecError, parsed
 from latentfit.jobs.cost import Workload, workload
 from latentfit.jobs.fits import PlannedFit
 from latentfit.jobs.kinds import job_for

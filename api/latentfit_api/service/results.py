@@ -8,12 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Session, col, select
 
-from latentfit.fitting.outcome import Restart
+from latentfit.data.selection import Selection
+from latentfit.data.trials import Trials
+from latentfit.inference.outcome import Restart
 from latentfit.jobs.fits import FitRecord
 from latentfit.jobs.spec import JobSpec
 from latentfit.result import Result
-from latentfit.selection import Selection
-from latentfit.trials import Trials
 from latentfit_api.service.base import Service
 from latentfit_api.views import FitPage, FitView, FitWithRestarts
 from latentfit_infra.errors import ConflictError, NotFoundError

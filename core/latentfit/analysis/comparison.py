@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from latentfit.analysis.group_selection import random_effects
-from latentfit.fitting.outcome import Penalised
+from latentfit.data.selection import Selection
+from latentfit.data.units import ALL_CUES
+from latentfit.inference.outcome import Penalised
 from latentfit.jobs.fits import FitRecord
-from latentfit.selection import Selection
-from latentfit.units import ALL_CUES
 
 SERIES = ["participant", "session", "cue"]
 SERIES_COLUMNS = [

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from latentfit.analysis.measure_settings import MeasureSettings
-from latentfit.errors import SpecError
-from latentfit.selection import listed, require_known
+from latentfit.data.errors import SpecError
+from latentfit.data.selection import listed, require_known
 from latentfit.simulation.tasks import ACQUISITION, CS_MINUS, CS_PLUS, EXTINCTION, RETRIEVAL
 
 LEAST_DISCRIMINATION = 0.10

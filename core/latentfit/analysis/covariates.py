@@ -8,8 +8,8 @@ import pandas as pd
 
 from latentfit.analysis.mixed_model import mixed_model
 from latentfit.analysis.permutation_tests import correlations, group_differences
-from latentfit.errors import SpecError, TableError
-from latentfit.selection import listed, require_known
+from latentfit.data.errors import SpecError, TableError
+from latentfit.data.selection import listed, require_known
 
 FACTORS = ("session", "cue", "state")
 PERSON = ["participant", "session"]

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from latentfit.selection import listed
+from latentfit.data.selection import listed
+from latentfit.data.trials import BREAK
 from latentfit.simulation.tasks import HIGH, LOW
-from latentfit.trials import BREAK
 
 SERIES = ["participant", "session", "cue"]
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from latentfit.arrays import Floats
-from latentfit.errors import InputError, LatentfitError
+from latentfit.data.arrays import Floats
+from latentfit.data.errors import InputError, LatentfitError
 
 MOST_ITERATIONS = 1000
 TOLERANCE = 1e-9

@@ -9,9 +9,9 @@ from latentfit.analysis.cue_trials import SERIES, cue_trials
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.state_measures import state_measures
 from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes, switch_table
-from latentfit.errors import TableError
-from latentfit.selection import Selection, listed
-from latentfit.trials import Trials
+from latentfit.data.errors import TableError
+from latentfit.data.selection import Selection, listed
+from latentfit.data.trials import Trials
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

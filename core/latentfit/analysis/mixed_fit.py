@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import linalg, stats
 
 from latentfit.analysis.permutation_tests import CONFIDENCE
-from latentfit.arrays import Floats, Ints
+from latentfit.data.arrays import Floats, Ints
 
 SINGULAR = 1e-4
 """A random intercept's SD, relative to the residual's, below which it counts as 0."""

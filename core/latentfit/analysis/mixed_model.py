@@ -10,8 +10,8 @@ from latentfit.analysis import mixed_design
 from latentfit.analysis.mixed_design import Variable
 from latentfit.analysis.mixed_fit import MixedFit
 from latentfit.analysis.permutation_tests import holm, is_constant
-from latentfit.arrays import Floats, Ints
-from latentfit.selection import listed
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.selection import listed
 
 MOST_COEFFICIENTS = 200
 FEW_LEVELS = 5

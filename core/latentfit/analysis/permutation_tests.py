@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 
 FEWEST_PEOPLE = 4
 FEWEST_PER_GROUP = 2

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import elementwise
 
-from latentfit.arrays import Floats, Ints
+from latentfit.data.arrays import Floats, Ints
 
 STEEPEST = 12.0
 """A perfect step has no finite optimum. Ratings in whole percent give no finite one above 11."""

@@ -5,7 +5,7 @@ import pandas as pd
 
 from latentfit.analysis.cue_trials import SERIES
 from latentfit.analysis.steepness import STEEPEST, Sigmoids, fit_sigmoids
-from latentfit.arrays import Bools, Floats, Ints
+from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.simulation.tasks import HIGH
 
 SWITCH_TRIALS = np.arange(-4, 11)

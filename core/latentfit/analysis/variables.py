@@ -13,10 +13,10 @@ from latentfit.analysis.comparison import SERIES
 from latentfit.analysis.covariates import LABELS, Relation, relate
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
-from latentfit.errors import SpecError, TableError
+from latentfit.data.errors import SpecError, TableError
+from latentfit.data.selection import Selection, listed
+from latentfit.data.trials import Trials
 from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS, Result
-from latentfit.selection import Selection, listed
-from latentfit.trials import Trials
 
 Variable = Callable[[], pd.DataFrame]
 """Gives a table of labels (`participant` at least) and one more column, `value`."""

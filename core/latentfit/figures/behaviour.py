@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 from latentfit.figures import canvas
 from latentfit.figures.colours import DARK, GREY, INK, PALE, WARM
 from latentfit.figures.contents import series_names

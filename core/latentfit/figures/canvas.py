@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.figures.colours import GREY, INK
 from latentfit.figures.lettering import LARGE, NORMAL, SMALL, literal, plain, width_of
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from latentfit import figures
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
+from latentfit.data.selection import require_known
 from latentfit.figures import contents
 from latentfit.result import Result
-from latentfit.selection import require_known
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -2,17 +2,17 @@
 
 import pandas as pd
 
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
+from latentfit.data.parameters import Parameter
+from latentfit.data.selection import require_known
+from latentfit.data.units import ALL_CUES
 from latentfit.jobs.fits import FitRecord
 from latentfit.jobs.spec import ModelSpec
 from latentfit.models.base import Model
 from latentfit.models.inference import InfersStructure
 from latentfit.models.registry import all_models
-from latentfit.parameters import Parameter
 from latentfit.responses import RESPONSES
 from latentfit.result import Result
-from latentfit.selection import require_known
-from latentfit.units import ALL_CUES
 
 SIGNIFICANT = 0.05
 

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from latentfit.data.parameters import LOG, Parameter
 from latentfit.figures import canvas
 from latentfit.figures.colours import GREY, INK, model_colours
 from latentfit.figures.contents import (
@@ -15,7 +16,6 @@ from latentfit.figures.contents import (
     series_names,
 )
 from latentfit.figures.lettering import plain, width_of
-from latentfit.parameters import LOG, Parameter
 from latentfit.result import Result
 
 FEWEST_FOR_QUARTILES = 5

@@ -10,7 +10,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.trials import BREAK
+from latentfit.data.units import INSERTED
 from latentfit.figures import canvas
 from latentfit.figures.colours import GREY, INK, PALE, model_colours
 from latentfit.figures.contents import series_names, structured_records
@@ -19,8 +21,6 @@ from latentfit.jobs.fitted import FittedPart
 from latentfit.models.base import SampledModel
 from latentfit.models.inference import InfersStructure
 from latentfit.result import Result
-from latentfit.trials import BREAK
-from latentfit.units import INSERTED
 
 MOST_ROWS = 9
 # A value that is never this probable gets no row of its own.

@@ -12,13 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from latentfit.data.trials import BREAK
+from latentfit.data.units import INSERTED
 from latentfit.figures import canvas
 from latentfit.figures.colours import GREY, INK, PALE, WASH, model_colours
 from latentfit.figures.contents import predictable_records, series_names
 from latentfit.figures.lettering import SMALL, literal, plain
 from latentfit.result import Result
-from latentfit.trials import BREAK
-from latentfit.units import INSERTED
 
 MODELS_PER_PANEL = 4
 # Heights on the ratings' axis.

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from latentfit.analysis.comparison import SERIES, comparable_bics, groups_of
-from latentfit.arrays import Floats
-from latentfit.fitting.request import random_stream
+from latentfit.data.arrays import Floats
+from latentfit.data.selection import Selection
+from latentfit.data.units import Unit
+from latentfit.inference.request import random_stream
 from latentfit.jobs.fits import FitRecord, PlannedFit, estimates_by_key, plan_unit
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.kind import JobKind, Tables
-from latentfit.selection import Selection
-from latentfit.units import Unit
 
 COLUMNS = [
     *SERIES, "bic_difference", "autocorrelation", "p_value", "calibrated_score", "simulations",

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from latentfit.fitting.procedure import restarts_needed
-from latentfit.fitting.request import FitRequest
+from latentfit.inference.procedure import restarts_needed
+from latentfit.inference.request import FitRequest
 from latentfit.jobs.fits import PlannedFit, plan_unit
 from latentfit.jobs.kind import JobKind
 from latentfit.models.base import SampledModel

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, groups_of
-from latentfit.arrays import Ints
+from latentfit.data.arrays import Ints
+from latentfit.data.selection import Selection
+from latentfit.data.units import Unit
 from latentfit.jobs.fits import FitRecord, PlannedFit, estimates_by_key, plan_unit
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.kind import JobKind, Tables
-from latentfit.selection import Selection
-from latentfit.units import Unit
 
 UNRATED = -1
 COLUMNS = [*SERIES, "model", "n_held_out", "held_out_nll", "nll_difference", "winner"]

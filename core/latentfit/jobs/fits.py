@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from latentfit.fitting.outcome import Estimate
-from latentfit.fitting.request import FitRequest
+from latentfit.data.series import Series
+from latentfit.data.trials import Trials
+from latentfit.data.units import Unit, split
+from latentfit.inference.outcome import Estimate
+from latentfit.inference.request import FitRequest
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.registry import get_model
-from latentfit.series import Series
-from latentfit.trials import Trials
-from latentfit.units import Unit, split
 
 FitKey = tuple[str, str, str, str]
 NO_RATINGS = "The series has no rating."

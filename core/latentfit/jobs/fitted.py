@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from latentfit.arrays import Floats, Ints
-from latentfit.fitting.outcome import Estimate, Point
-from latentfit.fitting.procedure import method_for
-from latentfit.fitting.request import FitRequest
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.prediction import Prediction
+from latentfit.data.units import Unit
+from latentfit.inference.outcome import Estimate, Point
+from latentfit.inference.procedure import method_for
+from latentfit.inference.request import FitRequest
 from latentfit.jobs.fits import FitKey, fit_request
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.registry import get_model
-from latentfit.prediction import Prediction
 from latentfit.simulation.noise import autoregressive_noise, lag_one_correlation
-from latentfit.units import Unit
 
 # Keeps one wild rating from having an infinite normal score.
 QUANTILE_CLIP = 1e-6

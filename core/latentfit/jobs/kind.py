@@ -5,11 +5,11 @@ from functools import cached_property
 
 import pandas as pd
 
+from latentfit.data.selection import Selection
+from latentfit.data.trials import Trials
+from latentfit.data.units import Unit
 from latentfit.jobs.fits import FitRecord, PlannedFit, job_units, plan_unit
 from latentfit.jobs.spec import JobSpec
-from latentfit.selection import Selection
-from latentfit.trials import Trials
-from latentfit.units import Unit
 
 Tables = dict[str, pd.DataFrame]
 

@@ -1,13 +1,13 @@
 """The job kinds by name."""
 
+from latentfit.data.selection import require_known
+from latentfit.data.trials import Trials
 from latentfit.jobs.calibration import Calibration
 from latentfit.jobs.cross_validation import CrossValidation
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.recovery import Recovery
 from latentfit.jobs.resolve import resolve
 from latentfit.jobs.spec import JobSpec
-from latentfit.selection import require_known
-from latentfit.trials import Trials
 
 KINDS: dict[str, type[JobKind]] = {
     "fit": JobKind,

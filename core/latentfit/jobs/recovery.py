@@ -12,18 +12,18 @@ from scipy import stats
 
 from latentfit.analysis.comparison import SERIES, comparable_bics
 from latentfit.analysis.recovery_tables import recovery_tables
-from latentfit.errors import LatentfitError, TableError
-from latentfit.fitting.outcome import Point
-from latentfit.fitting.request import FitRequest, random_stream
+from latentfit.data.errors import LatentfitError, TableError
+from latentfit.data.parameters import Parameter
+from latentfit.data.selection import Selection
+from latentfit.data.units import Unit, split
+from latentfit.inference.outcome import Point
+from latentfit.inference.request import FitRequest, random_stream
 from latentfit.jobs.fits import FitRecord, PlannedFit, estimates_by_key, fit_request, plan_unit
 from latentfit.jobs.fitted import FittedPart, FittedUnit
 from latentfit.jobs.kind import JobKind, Tables
 from latentfit.jobs.spec import ModelSpec
 from latentfit.models.registry import get_model
-from latentfit.parameters import Parameter
-from latentfit.selection import Selection
 from latentfit.simulation.people import draw_within, task_trials
-from latentfit.units import Unit, split
 
 MAX_TASK_SCHEDULES = 100
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from latentfit.errors import Problem, SpecError
+from latentfit.data.errors import Problem, SpecError
+from latentfit.data.parameters import Parameter
+from latentfit.data.selection import require_known
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.registry import get_model
-from latentfit.parameters import Parameter
 from latentfit.responses import RESPONSES
-from latentfit.selection import require_known
 
 
 def resolve(spec: JobSpec, *, has_data: bool = True) -> JobSpec:

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from latentfit.errors import parsed
+from latentfit.data.errors import parsed
 
 Kind = Literal["fit", "recovery", "calibration", "cross-validation"]
 Task = Literal["reversal", "conditioning"]

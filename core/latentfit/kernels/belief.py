@@ -1,6 +1,6 @@
 """The Beta belief of `models.belief` in lanes, operation for operation."""
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.lanes import Lanes, anywhere, inlined, load, sqrt, store, where
 from latentfit.kernels.scoring import beta_nll, gaussian_nll

@@ -7,7 +7,7 @@ particle would open next: its counts stay at zero.
 
 from typing import NamedTuple
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.resampling import Children, Indices, step
 

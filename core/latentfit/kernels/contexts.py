@@ -7,7 +7,7 @@ path: to stay in the context, at an old table.
 
 from typing import NamedTuple
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.kernels.causes import NEW, PRIOR
 from latentfit.kernels.resampling import POOLED, Children, Indices, step
 

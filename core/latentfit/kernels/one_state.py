@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.kernels.belief import (
     ALPHA0,
     BETA0,

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from latentfit.arrays import Floats, Ints
-from latentfit.errors import LatentfitError, LimitError, SpecError
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.errors import LatentfitError, LimitError, SpecError
+from latentfit.data.series import Series
 from latentfit.kernels.causes import (
     COMMON,
     NEW,
@@ -45,7 +46,6 @@ from latentfit.kernels.resampling import (
     step,
     unpool,
 )
-from latentfit.series import Series
 
 MEMORY_LIMIT = 2**30
 """Bytes for one run's particles and their lineage."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
 
 Indices = NDArray[np.uint32]

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.series import Series
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.lanes import WIDTH, Lanes, inlined, load, spread, store, where
 from latentfit.kernels.special import beta_density, log, normal_cdf
 from latentfit.responses import DENSITY_FLOOR, LAPSE, RATING_CLIP, Response, rating_levels
-from latentfit.series import Series
 
 # Likelihoods are multiplied, and a logarithm is taken only this often. None is far under 1e-12.
 _ROWS_PER_LOG = 16

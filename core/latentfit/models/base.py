@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from latentfit.arrays import Floats, Ints
-from latentfit.errors import LatentfitError, Problem, SpecError
-from latentfit.parameters import Parameter
-from latentfit.prediction import Prediction
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.errors import LatentfitError, Problem, SpecError
+from latentfit.data.parameters import Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 from latentfit.responses import Response, ResponseName
-from latentfit.series import Series
 
 
 class BatchScores(NamedTuple):

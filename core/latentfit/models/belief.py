@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentfit.parameters import LOG, NEAR_ONE, SQUARE_ROOT, Parameter
-from latentfit.prediction import Prediction
+from latentfit.data.parameters import LOG, NEAR_ONE, SQUARE_ROOT, Parameter
+from latentfit.data.prediction import Prediction
 
 FLOOR = 1.01
 CAP = 30.0

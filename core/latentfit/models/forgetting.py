@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from latentfit.data.parameters import LOGIT, OPEN_UNIT, Parameter
 from latentfit.models.latent_cause import MEAN, NU, STRENGTH, History, LatentCauseModel, Move
-from latentfit.parameters import LOGIT, OPEN_UNIT, Parameter
 
 if TYPE_CHECKING:
     from latentfit.kernels.particle_filter import RecencyPrior

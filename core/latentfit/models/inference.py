@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
-from latentfit.arrays import Floats
-from latentfit.series import Series
+from latentfit.data.arrays import Floats
+from latentfit.data.series import Series
 
 
 @runtime_checkable

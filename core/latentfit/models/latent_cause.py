@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from latentfit.arrays import Floats
-from latentfit.errors import LimitError, SpecError
+from latentfit.data.arrays import Floats
+from latentfit.data.errors import LimitError, SpecError
+from latentfit.data.parameters import LOG, LOGIT, OPEN_UNIT, POSITIVE, Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 from latentfit.models.base import SampledModel, checked_values
-from latentfit.parameters import LOG, LOGIT, OPEN_UNIT, POSITIVE, Parameter
-from latentfit.prediction import Prediction
-from latentfit.series import Series
 
 if TYPE_CHECKING:
     from latentfit.kernels.contexts import ContextPrior

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.parameters import LOG, Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 from latentfit.models.base import BatchScores, Model
 from latentfit.models.belief import CORNERS, Belief, belief_parameters, prediction_from
-from latentfit.parameters import LOG, Parameter
-from latentfit.prediction import Prediction
 from latentfit.responses import Response
-from latentfit.series import Series
 
 # How hard it is to create a state when 1, 2, ... exist.
 DIFFICULTY = (

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 from latentfit.models.base import BatchScores, Model
 from latentfit.models.belief import CORNERS, Belief, belief_parameters, prediction_from
-from latentfit.prediction import Prediction
 from latentfit.responses import Response
-from latentfit.series import Series
 
 
 class OneState(Model):

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.parameters import Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 from latentfit.models.base import Model
 from latentfit.models.rescorla_wagner import INITIAL, rate
-from latentfit.parameters import Parameter
-from latentfit.prediction import Prediction
-from latentfit.series import Series
 
 
 class PearceHall(Model):

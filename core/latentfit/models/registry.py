@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
 
-from latentfit.errors import LatentfitError, SpecError
+from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.models.base import Model
 from latentfit.models.forgetting import Forgetting
 from latentfit.models.n_state import NState

@@ -7,10 +7,10 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
+from latentfit.data.parameters import LOG, LOGIT, OPEN_UNIT, POSITIVE, Parameter
 from latentfit.models.base import checked_values
 from latentfit.models.latent_cause import MEAN, NU, STRENGTH, History, LatentCauseModel, Move
-from latentfit.parameters import LOG, LOGIT, OPEN_UNIT, POSITIVE, Parameter
 
 if TYPE_CHECKING:
     from latentfit.kernels.contexts import ContextPrior

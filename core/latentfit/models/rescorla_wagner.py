@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.parameters import SQUARE_ROOT, Parameter
+from latentfit.data.prediction import Prediction
+from latentfit.data.series import Series
 from latentfit.models.base import Model
-from latentfit.parameters import SQUARE_ROOT, Parameter
-from latentfit.prediction import Prediction
-from latentfit.series import Series
 
 INITIAL = Parameter("initial", (0, 1), "The prediction before the first trial", typical=(0.2, 0.8))
 

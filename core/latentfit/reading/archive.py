@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from latentfit.errors import InputError, LimitError, TableError
-from latentfit.read_options import ReadLimits
+from latentfit.data.errors import InputError, LimitError, TableError
+from latentfit.data.read_options import ReadLimits
 from latentfit.reading.findings import Findings, named
 from latentfit.reading.grid import check_bytes, check_lines
 

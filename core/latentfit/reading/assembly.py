@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from latentfit.arrays import Bools, Floats
-from latentfit.errors import TableError
-from latentfit.read_options import ROLES, ReadOptions
+from latentfit.data.arrays import Bools, Floats
+from latentfit.data.errors import TableError
+from latentfit.data.read_options import ROLES, ReadOptions
+from latentfit.data.trials import BREAK, CueCount, Reading, Trials
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.covariates import KEYS, constant_columns
 from latentfit.reading.findings import Findings, counted, name_column, named
@@ -18,7 +19,6 @@ from latentfit.reading.labels import LABEL_ROLES, check_labels, tidied, trial_ro
 from latentfit.reading.order import find_order
 from latentfit.reading.outcomes import read_outcomes
 from latentfit.reading.ratings import read_ratings
-from latentfit.trials import BREAK, CueCount, Reading, Trials
 
 
 def assemble(

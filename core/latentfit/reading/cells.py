@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from latentfit.arrays import Bools, Ints
-from latentfit.errors import Problem
-from latentfit.read_options import ReadLimits
+from latentfit.data.arrays import Bools, Ints
+from latentfit.data.errors import Problem
+from latentfit.data.read_options import ReadLimits
 from latentfit.reading.findings import counted, quoted
 from latentfit.reading.grid import Grid, Origin, check_size
 from latentfit.reading.numbers import USUAL_MISSING

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from latentfit.errors import Problem, TableError
+from latentfit.data.errors import Problem, TableError
 from latentfit.reading.findings import name_column, named, quoted
 
 # For each role, after its own name: the usual names, then those too general to beat a usual one.

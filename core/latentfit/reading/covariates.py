@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentfit.arrays import Ints
-from latentfit.errors import TableError
+from latentfit.data.arrays import Ints
+from latentfit.data.errors import TableError
+from latentfit.data.trials import Trials
 from latentfit.reading.cells import Cells, Column, first_rows
 from latentfit.reading.findings import Findings, declare_missing, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING, code_of, maybe_thousands, missing_codes
-from latentfit.trials import Trials
 
 KEYS = ["participant", "session"]
 _LIKELY_CODES = (-9999, -999, -99, -88, -77, 999, 9999)

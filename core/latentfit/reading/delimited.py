@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from latentfit.errors import LimitError, Problem, TableError
-from latentfit.read_options import ReadLimits
+from latentfit.data.errors import LimitError, Problem, TableError
+from latentfit.data.read_options import ReadLimits
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import Findings
 from latentfit.reading.grid import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from latentfit.errors import Problem, TableError
+from latentfit.data.errors import Problem, TableError
 
 PROBLEMS_SHOWN = 30
 _WARNINGS_PER_KIND = 3

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from statistics import median_low
 
-from latentfit.errors import LimitError, Problem, TableError
-from latentfit.read_options import ReadLimits
+from latentfit.data.errors import LimitError, Problem, TableError
+from latentfit.data.read_options import ReadLimits
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import PROBLEMS_SHOWN, Findings, counted, quoted
 from latentfit.reading.numbers import NUMBER

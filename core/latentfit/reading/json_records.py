@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from latentfit.errors import Problem, TableError
-from latentfit.read_options import ReadLimits
+from latentfit.data.errors import Problem, TableError
+from latentfit.data.read_options import ReadLimits
 from latentfit.reading.findings import quoted
 from latentfit.reading.grid import Grid, NoTableError, Origin, Record, check_size
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentfit.arrays import Bools
-from latentfit.errors import Problem
-from latentfit.read_options import ReadOptions
+from latentfit.data.arrays import Bools
+from latentfit.data.errors import Problem
+from latentfit.data.read_options import ReadOptions
+from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column, trimmed
 from latentfit.reading.findings import Findings, ignore_column, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING
-from latentfit.trials import BREAK
 
 LABEL_ROLES = ("participant", "session", "phase", "cue")
 _STATES = ("high", "low")

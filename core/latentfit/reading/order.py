@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentfit.arrays import Bools, Floats, Ints
-from latentfit.errors import Problem
-from latentfit.read_options import ReadOptions
+from latentfit.data.arrays import Bools, Floats, Ints
+from latentfit.data.errors import Problem
+from latentfit.data.read_options import ReadOptions
+from latentfit.data.trials import BREAK, TrialOrder
 from latentfit.reading.cells import Cells, Codes, combined, first_rows
 from latentfit.reading.findings import Findings, ignore_column, name_column, named, quoted
 from latentfit.reading.numbers import maybe_thousands, missing_codes, to_number
-from latentfit.trials import BREAK, TrialOrder
 
 _STATE_PHASES = "state the order with phase_order (--phase-order A,B)"
 _TRUST_FILE = "say that the rows are in their true order with file_order (--file-order)"

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from latentfit.arrays import Bools, Floats
-from latentfit.read_options import ReadOptions
+from latentfit.data.arrays import Bools, Floats
+from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells
 from latentfit.reading.findings import Findings, counted, declare_missing, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING, code_of

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentfit.arrays import Bools, Floats
-from latentfit.read_options import ReadOptions
+from latentfit.data.arrays import Bools, Floats
+from latentfit.data.read_options import ReadOptions
+from latentfit.data.series import SLIDER_LEVELS
 from latentfit.reading.cells import Cells
 from latentfit.reading.findings import (
     STATE_SCALE,
@@ -22,7 +23,6 @@ from latentfit.reading.numbers import (
     missing_codes,
     to_number,
 )
-from latentfit.series import SLIDER_LEVELS
 
 Scale = tuple[float, float]
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from latentfit.errors import SpecError, TableError, parsed
-from latentfit.read_options import ROLES, ReadLimits, ReadOptions
+from latentfit.data.errors import SpecError, TableError, parsed
+from latentfit.data.read_options import ROLES, ReadLimits, ReadOptions
+from latentfit.data.trials import Trials
 from latentfit.reading.archive import pack_folder
 from latentfit.reading.assembly import assemble
 from latentfit.reading.cells import Cells
@@ -15,7 +16,6 @@ from latentfit.reading.covariates import KEYS, join_scores
 from latentfit.reading.grid import check_bytes
 from latentfit.reading.labels import tidied
 from latentfit.reading.sources import Loader
-from latentfit.trials import Trials
 
 Source = str | os.PathLike[str] | pd.DataFrame
 

@@ -9,8 +9,8 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from latentfit.errors import Problem, TableError
-from latentfit.read_options import ReadLimits, ReadOptions
+from latentfit.data.errors import Problem, TableError
+from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.archive import (
     ZIP_SIGNATURES,
     is_json_name,

@@ -9,8 +9,8 @@ from itertools import islice
 
 from python_calamine import CalamineSheet, CalamineWorkbook
 
-from latentfit.errors import InputError, LimitError, Problem, TableError
-from latentfit.read_options import ReadLimits, ReadOptions
+from latentfit.data.errors import InputError, LimitError, Problem, TableError
+from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.archive import blocks_of
 from latentfit.reading.cells import as_text
 from latentfit.reading.columns import roles_among

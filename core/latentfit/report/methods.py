@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from latentfit.data.units import ALL_CUES
 from latentfit.figures.contents import declared_parameters, installed_model
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.base import SampledModel
@@ -11,7 +12,6 @@ from latentfit.report.repeat import software_used
 from latentfit.report.wording import counted, joined
 from latentfit.responses import LAPSE, RATING_CLIP
 from latentfit.result import Result
-from latentfit.units import ALL_CUES
 
 RESPONSES = {
     "beta": "Each rating, on 0..1 and clipped to {}..{}, was scored as a draw from the model's "

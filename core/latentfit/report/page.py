@@ -13,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from latentfit import figures
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
-from latentfit.errors import InputError
+from latentfit.data.errors import InputError
+from latentfit.data.selection import Selection
 from latentfit.figures.catalogue import FigureInfo, available, draw, render
 from latentfit.figures.contents import estimated_records
 from latentfit.report.findings import findings
@@ -22,7 +23,6 @@ from latentfit.report.repeat import runs, software_used, table_digest
 from latentfit.report.tables import report_tables
 from latentfit.report.wording import counted
 from latentfit.result import Result
-from latentfit.selection import Selection
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

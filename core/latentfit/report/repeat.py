@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latentfit.data.trials import Trials
 from latentfit.jobs.spec import ANALYSIS_SETTINGS, KIND_SETTINGS, ModelSpec
 from latentfit.report.jobs import finished_analyses
 from latentfit.result import Result
-from latentfit.trials import Trials
 
 LABELS = ("participant", "session", "phase", "cue", "state")
 NUMBERS = ("trial", "outcome", "rating")

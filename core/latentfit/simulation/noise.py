@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latentfit.arrays import Bools, Floats
+from latentfit.data.arrays import Bools, Floats
 
 MAX_CORRELATION = 0.99
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.errors import SpecError
-from latentfit.fitting.request import random_stream
+from latentfit.data.errors import SpecError
+from latentfit.data.parameters import Cube, Parameter
+from latentfit.data.selection import require_known
+from latentfit.data.trials import Trials
+from latentfit.data.units import split
+from latentfit.inference.request import random_stream
 from latentfit.models.base import Model, checked_values
 from latentfit.models.registry import get_model
-from latentfit.parameters import Cube, Parameter
 from latentfit.reading import read_trials
 from latentfit.responses import RESPONSES, Response
-from latentfit.selection import require_known
 from latentfit.simulation.noise import autoregressive_noise
 from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
-from latentfit.trials import Trials
-from latentfit.units import split
 
 TASKS = ("reversal", "conditioning")
 DEFAULT_SIGMA = 0.1

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentfit.errors import SpecError
-from latentfit.trials import BREAK
+from latentfit.data.errors import SpecError
+from latentfit.data.trials import BREAK
 
 CS_PLUS, CS_MINUS = "CS+", "CS-"
 ACQUISITION, EXTINCTION, RETRIEVAL = "acquisition", "extinction", "retrieval"

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from sqlmodel import Session, col, update
 
-from latentfit.fitting.outcome import Estimate, Restart
-from latentfit.fitting.procedure import Searched, restarts_needed
-from latentfit.fitting.request import FitRequest
+from latentfit.inference.outcome import Estimate, Restart
+from latentfit.inference.procedure import Searched, restarts_needed
+from latentfit.inference.request import FitRequest
 from latentfit.jobs.cost import restart_seconds
 from latentfit_infra.ledger.jobs import (
     WHOLE_JOB,

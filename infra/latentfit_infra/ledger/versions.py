@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from latentfit.fitting.request import PROCEDURE_VERSION
+from latentfit.inference.request import PROCEDURE_VERSION
 from latentfit.models.registry import all_models
 
 

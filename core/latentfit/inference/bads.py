@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 
 # One NaN, inf or huge value from the objective would end the run.
 PENALTY = 1e7

@@ -8,13 +8,13 @@ from importlib.metadata import version
 import numpy as np
 from pydantic import BaseModel
 
-from latentfit.errors import LatentfitError
-from latentfit.fitting.exact import ExactMethod
-from latentfit.fitting.flags import parameter_flags, restart_flags, series_flags
-from latentfit.fitting.method import Method
-from latentfit.fitting.noisy import NoisyMethod
-from latentfit.fitting.outcome import Estimate, Point, Restart, Winner
-from latentfit.fitting.request import PROCEDURE_VERSION, Checkpoint, FitRequest, carry_on
+from latentfit.data.errors import LatentfitError
+from latentfit.inference.exact import ExactMethod
+from latentfit.inference.flags import parameter_flags, restart_flags, series_flags
+from latentfit.inference.method import Method
+from latentfit.inference.noisy import NoisyMethod
+from latentfit.inference.outcome import Estimate, Point, Restart, Winner
+from latentfit.inference.request import PROCEDURE_VERSION, Checkpoint, FitRequest, carry_on
 from latentfit.models.base import SampledModel
 
 

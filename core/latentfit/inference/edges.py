@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latentfit.arrays import Bools, Floats
-from latentfit.fitting.objective import Objective
+from latentfit.data.arrays import Bools, Floats
+from latentfit.inference.objective import Objective
 
 MARGIN = 1e-8
 """The relative change that a point must survive: enough for 1e-9 in every parameter at once."""

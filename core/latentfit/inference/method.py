@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from latentfit.fitting.outcome import Point, Restart, Winner
-from latentfit.fitting.request import Checkpoint, FitRequest
-from latentfit.prediction import Prediction
+from latentfit.data.prediction import Prediction
+from latentfit.inference.outcome import Point, Restart, Winner
+from latentfit.inference.request import Checkpoint, FitRequest
 
 
 class Method(ABC):

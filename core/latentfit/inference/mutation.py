@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latentfit.arrays import Floats, Ints
+from latentfit.data.arrays import Floats, Ints
 
 BROOD = 16
 """Children per parent. Siblings mostly take the same branches, which suits a SIMD kernel."""

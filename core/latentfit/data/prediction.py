@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from latentfit.arrays import Floats, Ints
+from latentfit.data.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

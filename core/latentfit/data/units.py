@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from latentfit.arrays import Floats, Ints
-from latentfit.errors import TableError
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.errors import TableError
+from latentfit.data.selection import require_known
+from latentfit.data.series import Series
+from latentfit.data.trials import BREAK, Trials
 from latentfit.models.base import Model
-from latentfit.selection import require_known
-from latentfit.series import Series
-from latentfit.trials import BREAK, Trials
 
 ALL_CUES = "(all)"
 """The cue of a fit that spans every cue."""

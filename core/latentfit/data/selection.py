@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from latentfit.errors import SpecError
+from latentfit.data.errors import SpecError
 
 NAMES_SHOWN = 12
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentfit.arrays import Floats
-from latentfit.fitting.archive import Stage, evolve
-from latentfit.fitting.descent import descend
-from latentfit.fitting.mutation import scattered
-from latentfit.fitting.objective import Objective, Sample, joined
+from latentfit.data.arrays import Floats
+from latentfit.inference.archive import Stage, evolve
+from latentfit.inference.descent import descend
+from latentfit.inference.mutation import scattered
+from latentfit.inference.objective import Objective, Sample, joined
 
 
 class Budget(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xlsxwriter
 
-from latentfit.errors import LimitError
+from latentfit.data.errors import LimitError
 
 _SHEET_ROWS = 1_048_576
 _SHEET_COLUMNS = 16_384

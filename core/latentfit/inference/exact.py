@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from latentfit.arrays import Floats
-from latentfit.errors import LatentfitError
-from latentfit.fitting.bads import LIGHT_SURROGATE, run_bads
-from latentfit.fitting.edges import backed_off
-from latentfit.fitting.method import Method
-from latentfit.fitting.objective import Objective
-from latentfit.fitting.outcome import Point, Restart, Winner
-from latentfit.fitting.request import Checkpoint, FitRequest
-from latentfit.fitting.search import search
-from latentfit.parameters import Cube
-from latentfit.prediction import Prediction
+from latentfit.data.arrays import Floats
+from latentfit.data.errors import LatentfitError
+from latentfit.data.parameters import Cube
+from latentfit.data.prediction import Prediction
+from latentfit.inference.bads import LIGHT_SURROGATE, run_bads
+from latentfit.inference.edges import backed_off
+from latentfit.inference.method import Method
+from latentfit.inference.objective import Objective
+from latentfit.inference.outcome import Point, Restart, Winner
+from latentfit.inference.request import Checkpoint, FitRequest
+from latentfit.inference.search import search
 
 CHEAP_BADS = {**LIGHT_SURROGATE, "tol_mesh": 1e-4, "max_fun_evals": 250}
 SCREENED_STARTS = 64

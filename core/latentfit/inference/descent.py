@@ -5,7 +5,7 @@ The `cma` package runs one descent at a time, and spends far longer on a candida
 
 import numpy as np
 
-from latentfit.fitting.objective import Objective, Sample
+from latentfit.inference.objective import Objective, Sample
 
 SMALLEST_STEP = 1e-7
 

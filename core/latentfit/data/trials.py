@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from latentfit.errors import TableError
-from latentfit.read_options import ReadOptions
-from latentfit.selection import listed
-from latentfit.series import SLIDER_LEVELS
+from latentfit.data.errors import TableError
+from latentfit.data.read_options import ReadOptions
+from latentfit.data.selection import listed
+from latentfit.data.series import SLIDER_LEVELS
 
 BREAK = "break"
 """The cue of a filler trial."""

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentfit.arrays import Bools, Floats, Ints
+from latentfit.data.arrays import Bools, Floats, Ints
 
 SLIDER_LEVELS = 101
 

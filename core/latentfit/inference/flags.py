@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from latentfit.fitting.outcome import Flag, Restart, Winner
-from latentfit.fitting.request import FitRequest
-from latentfit.parameters import Cube
+from latentfit.data.parameters import Cube
+from latentfit.inference.outcome import Flag, Restart, Winner
+from latentfit.inference.request import FitRequest
 
 RATINGS_PER_PARAMETER = 5
 COARSE_SCALE = 20

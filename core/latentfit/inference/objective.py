@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentfit.arrays import Floats, Ints
-from latentfit.fitting.request import Checkpoint, FitRequest
-from latentfit.parameters import Cube
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.parameters import Cube
+from latentfit.inference.request import Checkpoint, FitRequest
 
 # The work between two checkpoints, as candidates times rows. It also bounds the memory.
 BATCHED_ROWS, PLAIN_ROWS = 500_000, 1_000

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentfit.arrays import Floats, Ints
-from latentfit.fitting.mutation import BROOD, children
-from latentfit.fitting.objective import Sample, Sampler, joined
+from latentfit.data.arrays import Floats, Ints
+from latentfit.inference.mutation import BROOD, children
+from latentfit.inference.objective import Sample, Sampler, joined
 
 FEWEST_GENERATIONS = 25
 FRESH_START = 0.1

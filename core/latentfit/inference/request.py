@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentfit.arrays import Floats
+from latentfit.data.arrays import Floats
+from latentfit.data.parameters import Parameter
+from latentfit.data.series import Series
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
-from latentfit.parameters import Parameter
 from latentfit.responses import RESPONSES, Response
-from latentfit.series import Series
 
 PROCEDURE_VERSION = 1
 """Raise it with any change to the search, restarts or scoring that changes a result."""

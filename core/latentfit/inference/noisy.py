@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentfit.arrays import Floats
-from latentfit.errors import LatentfitError
-from latentfit.fitting.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
-from latentfit.fitting.method import Method
-from latentfit.fitting.outcome import Point, Restart, Winner
-from latentfit.fitting.request import Checkpoint, FitRequest
+from latentfit.data.arrays import Floats
+from latentfit.data.errors import LatentfitError
+from latentfit.data.parameters import Cube
+from latentfit.data.prediction import Prediction
+from latentfit.inference.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
+from latentfit.inference.method import Method
+from latentfit.inference.outcome import Point, Restart, Winner
+from latentfit.inference.request import Checkpoint, FitRequest
 from latentfit.models.base import SampledModel
-from latentfit.parameters import Cube
-from latentfit.prediction import Prediction
 
 # The search at an effort of 1.
 SCATTERED_POINTS, DESCENTS, GENERATIONS = 64, 3, 20
