@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from latentfit.data.advice import Note
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.selection import listed
@@ -38,6 +39,16 @@ class CueCount(BaseModel):
     shocks: int = Field(description="Rows whose outcome is the shock.")
     probes: int = Field(description="Rows without an outcome.")
     ratings: int = Field(description="Rows with a rating.")
+
+
+class ScoresFile(BaseModel):
+    """A table of scores that was joined to the trials."""
+
+    id: int
+    name: str
+    columns: list[str]
+    notes: list[Note] = Field(description="Doubts about its values.")
+    join_notes: list[Note] = Field([], description="Who has no match, and what it replaced.")
 
 
 class Reading(BaseModel):
@@ -72,6 +83,18 @@ class Reading(BaseModel):
     )
     covariates: list[str] = Field([], description="The columns kept as covariates.")
     counts: list[CueCount] = Field([], description="Counts per participant, session and cue.")
+    notes: list[Note] = Field(
+        [], description="The warnings about the trials' file, with the options that settle them."
+    )
+    scores: list[ScoresFile] = Field([], description="The tables of scores, oldest first.")
+
+    def own_notes(self) -> list[Note]:
+        """About the trials' file. Tables that 0.1.0 stored have only the warnings' words."""
+        return self.notes if self.notes or self.scores else [Note(text) for text in self.warnings]
+
+    def all_notes(self) -> list[Note]:
+        of_scores = (note for file in self.scores for note in (*file.notes, *file.join_notes))
+        return [*self.own_notes(), *of_scores]
 
     def describe(self) -> str:
         """A few lines for a terminal. The warnings are not among them."""
@@ -113,6 +136,8 @@ class Trials:
     cue_order_known: bool
     """Whether the table shows how different cues were interleaved."""
     reading: Reading
+    covariate_sources: tuple[pd.DataFrame, ...] = ()
+    """Once scores are joined: the table's own covariates, then each of `reading.scores`."""
 
     def to_bytes(self) -> bytes:
         """The stored form: a signature, then a deflated line of JSON and the columns' bytes."""
@@ -120,6 +145,10 @@ class Trials:
         contents = {
             "table": [_pack(self.table[name], buffers) for name in self.table],
             "covariates": [_pack(self.covariates[name], buffers) for name in self.covariates],
+            "covariate_sources": [
+                [_pack(source[name], buffers) for name in source]
+                for source in self.covariate_sources
+            ],
             "levels": int(self.levels),
             "cue_order_known": bool(self.cue_order_known),
             "reading": self.reading.model_dump(mode="json"),
@@ -137,12 +166,14 @@ class Trials:
         except zlib.error as error:
             raise TableError("The stored trials are damaged. Upload the file again.") from error
         contents = json.loads(line)
-        table, covariates = (
-            pd.DataFrame({column["name"]: _unpack(column, data) for column in contents[part]})
-            for part in ("table", "covariates")
+        parts = contents["table"], contents["covariates"], *contents.get("covariate_sources", ())
+        table, covariates, *sources = (
+            pd.DataFrame({column["name"]: _unpack(column, data) for column in part})
+            for part in parts
         )
         reading = Reading.model_validate(contents["reading"])
-        return cls(table, covariates, contents["levels"], contents["cue_order_known"], reading)
+        levels, cue_order_known = contents["levels"], contents["cue_order_known"]
+        return cls(table, covariates, levels, cue_order_known, reading, tuple(sources))
 
 
 def _pack(column: pd.Series, buffers: list[bytes]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.errors import TableError
 from latentfit.data.selection import require_known
@@ -68,11 +69,12 @@ def split(
     table = trials.table
     whole = [model.name for model in models if model.all_cues]
     if whole and not trials.cue_order_known:
-        raise TableError(
+        fault = (
             f"{whole[0]} learns from all cues in their true order, but `trial` counts within each "
-            "cue, so that order is unknown. If the rows stand in their true order, read the table "
-            "with file_order (--file-order)."
+            "cue, so that order is unknown."
         )
+        remedy = Remedy("If the rows stand in their true order, read the table", "file_order", True)
+        raise TableError([Note(fault, remedies=(remedy,)).as_problem()])
     require_known(participants or (), table["participant"].unique(), "participants", "participant")
     require_known(sessions or (), table["session"].unique(), "sessions", "session")
     require_known(join_sessions or (), table["session"].unique(), "join_sessions", "session")

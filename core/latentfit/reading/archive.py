@@ -2,23 +2,27 @@
 
 import io
 import os
-import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from latentfit.data.errors import InputError, LimitError, TableError
 from latentfit.data.read_options import ReadLimits
-from latentfit.reading.findings import Findings, named
-from latentfit.reading.grid import check_bytes, check_lines
+from latentfit.reading.bids import PEOPLE
+from latentfit.reading.formats import SAVE_AGAIN, format_named, is_json_name
+from latentfit.reading.limits import check_bytes, check_lines
+from latentfit.reading.numbers import natural
 
-ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
+_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+_ODS = b"application/vnd.oasis.opendocument.spreadsheet"
 _SYSTEM_FILES = ("__macosx", "thumbs.db", "desktop.ini")
 _MAX_FILES = 100_000
 _BLOCK_BYTES = 1 << 20
+_SPARE_BYTES = 100_000_000
+"""Beyond this, a folder's files of the second choice are more likely recordings than tables."""
 
 
 @contextmanager
@@ -39,69 +43,86 @@ def _refusing_damage(name: str) -> Iterator[None]:
         raise TableError(f"{name} is damaged or locked by a password. Save it again.") from error
 
 
-def open_zip(content: bytes, name: str, limits: ReadLimits) -> zipfile.ZipFile:
-    with _refusing_damage(name):
-        archive = zipfile.ZipFile(io.BytesIO(content))
-    if len(archive.infolist()) > _MAX_FILES:
-        raise LimitError(f"{name} is past the limit of {_MAX_FILES:,} files. Split it up.")
-    check_bytes(unpacked_size(archive), name, limits)
-    return archive
+class Archive:
+    def __init__(self, content: bytes, name: str, limits: ReadLimits) -> None:
+        self._limits = limits
+        with _refusing_damage(name):
+            self._zip = zipfile.ZipFile(io.BytesIO(content))
+        members = self._zip.infolist()
+        if len(members) > _MAX_FILES:
+            raise LimitError(f"{name} is past the limit of {_MAX_FILES:,} files. Split it up.")
+        self._members = [(member.filename.replace("\\", "/"), member) for member in members]
+        self._members.sort(key=lambda pair: natural(pair[0]))
+        self.paths = [path for path, _ in self._members if _is_users_file(path)]
+        """With 2 before 10."""
+        self.is_workbook = bool({"xl/workbook.xml", "xl/workbook.bin"} & set(self.paths))
+        if "mimetype" in self.paths:
+            self.is_workbook = _ODS in next(self._blocks(self._zip.getinfo("mimetype"), name), b"")
+        if not self.is_workbook and {"mimetype", "[Content_Types].xml"} & set(self.paths):
+            raise TableError(f"{name} is an office document, but not a workbook. {SAVE_AGAIN}")
+
+    def unpacked_size(self, paths: Sequence[str] | None = None) -> int:
+        """The declared size, which binds: zipfile reads no further than that."""
+        wanted = set(paths or ())
+        return sum(m.file_size for path, m in self._members if paths is None or path in wanted)
+
+    def files(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        wanted = set(paths)
+        for path, member in self._members:
+            if path in wanted:
+                kind = format_named(path)
+                has_lines = not (kind and kind.binary) and not is_json_name(path)
+                content, lines = io.BytesIO(), 0
+                for block in self._blocks(member, path):
+                    content.write(block)
+                    lines += block.count(b"\n") if has_lines else 0
+                    check_lines(lines, self._limits)
+                yield path, content.getvalue()
+
+    def _blocks(self, member: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
+        # The other methods unpack a block to any size before zipfile can cut it short.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise TableError(f"{name} uses an unusual compression. Zip it again with Deflate.")
+        with _refusing_damage(name), self._zip.open(member) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                yield block
 
 
-def unpacked_size(archive: zipfile.ZipFile) -> int:
-    """The declared size, which binds: zipfile reads no further than that."""
-    return sum(member.file_size for member in archive.infolist())
+def open_zip(content: bytes, name: str, limits: ReadLimits) -> Archive | None:
+    return Archive(content, name, limits) if content[:4] in _ZIP_SIGNATURES else None
 
 
-def blocks_of(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
-    # The other methods unpack a block to any size before zipfile can cut it short.
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise TableError(f"{name} uses an unusual compression. Zip it again with Deflate.")
-    with _refusing_damage(name), archive.open(member) as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            yield block
+def matches(path: str, globs: Sequence[str]) -> bool:
+    """A glob may leave out the folders above, since a zip often has one more than its source."""
+    path = f"/{path.lower()}"
+    tails = (glob.lower().replace("\\", "/").replace("**/", "*").lstrip("./") for glob in globs)
+    return any(path.endswith(f"/{tail}") or fnmatchcase(path, f"*/{tail}") for tail in tails)
 
 
-def tables_in(
-    archive: zipfile.ZipFile, limits: ReadLimits, findings: Findings
-) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each file that may hold a table, with 2 before 10."""
-    members = [(member.filename.replace("\\", "/"), member) for member in archive.infolist()]
-    members = [(name, member) for name, member in members if _is_users_file(name)]
-    members.sort(key=lambda pair: _natural(pair[0]))
-    if others := [name for name, _ in members if not _may_be_table(name)]:
-        findings.warn(f"Left out files that are not CSV, TSV, xlsx or JSON: {named(others)}.")
-    for name, member in members:
-        if _may_be_table(name):
-            content, lines = io.BytesIO(), 0
-            for block in blocks_of(archive, member, name):
-                content.write(block)
-                lines += block.count(b"\n")
-                if not is_json_name(name):
-                    check_lines(lines, limits)
-            yield name, content.getvalue()
+def is_first_choice(path: str) -> bool:
+    return bool((kind := format_named(path)) and kind.first_choice)
 
 
-def is_json_name(name: str) -> bool:
-    return name.lower().endswith((".json", ".jsonl", ".ndjson"))
-
-
-def pack_folder(path: str | os.PathLike[str]) -> bytes:
-    """A folder as a zip. Files that cannot hold a table go in empty, to be named as left out."""
+def pack_folder(path: str | os.PathLike[str], files: Sequence[str] = ()) -> bytes:
+    """A folder as a zip. Files that will not be read go in empty, to be named as left out."""
     folder = Path(path)
     buffer = io.BytesIO()
     try:
         names = sorted(
             (Path(parent) / file).relative_to(folder).as_posix()
-            for parent, _, files in os.walk(folder, onerror=_raise)
-            for file in files
+            for parent, _, found in os.walk(folder, onerror=_raise)
+            for file in found
         )
         names = list(filter(_is_users_file, names))
-        size = sum((folder / name).stat().st_size for name in names if _may_be_table(name))
-        check_bytes(size, str(folder), ReadLimits())
+        wanted = [n for n in names if (matches(n, [*files, PEOPLE]) if files else format_named(n))]
+        sizes = {name: (folder / name).stat().st_size for name in wanted}
+        first = {name: size for name, size in sizes.items() if is_first_choice(name)}
+        if first and not files and sum(sizes.values()) - sum(first.values()) > _SPARE_BYTES:
+            sizes = first
+        check_bytes(sum(sizes.values()), str(folder), ReadLimits())
         with zipfile.ZipFile(buffer, "w") as archive:
             for name in names:
-                content = (folder / name).read_bytes() if _may_be_table(name) else b""
+                content = (folder / name).read_bytes() if name in sizes else b""
                 member = zipfile.ZipInfo(name.encode(errors="replace").decode())
                 archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
     except OSError as error:
@@ -117,11 +138,3 @@ def _is_users_file(name: str) -> bool:
     parts = [part.lower() for part in PurePosixPath(name).parts if part != ".."]
     hidden = any(part.startswith((".", "~$")) or part in _SYSTEM_FILES for part in parts)
     return not hidden and not name.endswith("/")
-
-
-def _may_be_table(name: str) -> bool:
-    return name.lower().endswith(_TABLE_SUFFIXES)
-
-
-def _natural(name: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)

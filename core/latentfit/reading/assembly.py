@@ -1,40 +1,55 @@
 """From cells to validated trials, with the account of how they were read."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from latentfit.data.arrays import Bools, Floats
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit.data.trials import BREAK, CueCount, Reading, Trials
+from latentfit.reading import plausibility
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.covariates import KEYS, constant_columns
-from latentfit.reading.findings import Findings, counted, name_column, named
-from latentfit.reading.jspsych import (
-    check_one_outcome_per_trial,
-    plugin_column,
-    without_other_responses,
+from latentfit.reading.edits import recoded, with_phases
+from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, name_column, named
+from latentfit.reading.jspsych import plugin_column, with_answers, without_other_responses
+from latentfit.reading.labels import (
+    LABEL_ROLES,
+    check_labels,
+    refuse_second_headers,
+    tidied,
+    trial_rows,
+    with_breaks,
+    with_states,
+    without_aborted_rows,
 )
-from latentfit.reading.labels import LABEL_ROLES, check_labels, tidied, trial_rows, with_states
+from latentfit.reading.later_outcomes import with_later_outcomes
 from latentfit.reading.order import find_order
 from latentfit.reading.outcomes import read_outcomes
 from latentfit.reading.ratings import read_ratings
+from latentfit.reading.screens import one_row_per_trial
 
 
 def assemble(
     cells: Cells, options: ReadOptions, findings: Findings, *, keep_every_row: bool = False
 ) -> Trials:
-    cells = _trial_cells(tidied(cells, findings), keep_every_row, findings)
+    cells = tidied(cells, findings)
+    if plugins := plugin_column(cells):
+        cells = without_other_responses(cells, plugins, options, findings)
+    cells = with_breaks(recoded(with_answers(cells, options), options, findings))
+    cells = cells.take(cells.rows) if keep_every_row else _trial_cells(cells, options, findings)
     check_labels(cells, findings)
-    cells = with_states(cells, options, findings)
+    cells = with_phases(with_states(cells, options, findings), options, findings)
     breaks = cells.role("cue").where(BREAK.__eq__)
     outcomes, outcome_codes = read_outcomes(cells, breaks, options, findings)
     ratings = read_ratings(cells, options, findings)
     order = find_order(cells, np.isnan(outcomes), options, findings)
+    if not keep_every_row:
+        plausibility.check_rare_labels(cells, options, findings)
+        plausibility.check_copied_files(cells, outcomes, ratings.values, findings)
     findings.raise_problems()
 
-    if not keep_every_row:
-        _note_absences(cells, outcomes, ratings.values, breaks, findings)
     table = pd.DataFrame(
         {role: _categorical(cells.role(role).take(order.rows)) for role in (*LABEL_ROLES, "state")}
         | {
@@ -44,8 +59,13 @@ def assemble(
             "row": cells.rows[order.rows],
         }
     )
-    covariates, varying = constant_columns(cells, options.missing, findings)
+    if not keep_every_row:
+        plausibility.note_empty_columns(cells, findings)
+        plausibility.note_absences(cells, outcomes, ratings.values, options, findings)
+        plausibility.note_direction(table, ratings.scale, findings)
+    covariates, varying = constant_columns(cells, options, findings)
     _note_unused(cells, varying, findings)
+    notes = findings.notes
     reading = Reading(
         rows=len(table),
         participants=len(table["participant"].cat.categories),
@@ -62,68 +82,57 @@ def assemble(
         cue_order_known=order.cue_order_known,
         covariates=list(covariates.columns[len(KEYS) :]),
         counts=_counts(table),
-        warnings=findings.warnings,
+        warnings=[note.worded() for note in notes],
+        notes=notes,
     )
     return Trials(table, covariates, ratings.levels, order.cue_order_known, reading)
 
 
-def _trial_cells(cells: Cells, keep_every_row: bool, findings: Findings) -> Cells:
-    if plugins := plugin_column(cells):
-        cells = without_other_responses(cells, plugins, findings)
-        check_one_outcome_per_trial(cells, plugins, findings)
-    if keep_every_row:
-        return cells.take(cells.rows)
+def _trial_cells(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    """One row for each trial, and no others."""
+    refuse_second_headers(cells)
+    if options.outcome_row == "next":
+        cells = with_later_outcomes(cells, plugin_column(cells), findings)
+        findings.raise_problems()
     outcome, cue = cells.role("outcome"), cells.role("cue")
     informative = outcome.given() | cells.role("rating").given() | cue.where(BREAK.__eq__)
     # Beside a named cue, the outcome "none" may mean that there was no shock.
     informative |= outcome.where(lambda label: label.casefold() == "none") & cue.given()
     if not informative.any():
         raise TableError(f"{cells.origins[0].name}: no row has an outcome or a rating.")
-    trials = trial_rows(cells, informative, plugins)
+    trials = trial_rows(cells, informative, plugin_column(cells))
     if not trials.all():
         findings.warn(
-            f"{cells.place(~trials)}: left out {counted((~trials).sum(), 'row')} with neither an "
-            "outcome nor a rating, and without the labels of a trial."
+            f"left out {counted((~trials).sum(), 'row')} with neither an outcome nor a rating, "
+            "and without the labels of a trial.",
+            place=cells.place(~trials),
         )
-    return cells.take(trials)
-
-
-def _note_absences(
-    cells: Cells, outcomes: Floats, ratings: Floats, breaks: Bools, findings: Findings
-) -> None:
-    probes, unrated = np.isnan(outcomes), np.isnan(ratings)
-    if (blank := probes & unrated).any():
+    cells = without_aborted_rows(cells.take(trials), options, findings)
+    cells = one_row_per_trial(cells, options, findings)
+    plausibility.check_rows_meet(cells, options, findings)
+    unrated = ~cells.role("outcome").given() & ~cells.role("rating").given()
+    unrated &= ~cells.role("cue").where(BREAK.__eq__)
+    if options.empty_outcome == "no-shock" and unrated.any():
         findings.warn(
-            f"{cells.place(blank)}: {counted(blank.sum(), 'trial')} with neither an outcome nor a "
-            "rating, kept as unrated probes. They teach nothing."
+            f"{counted(unrated.sum(), 'row')} with neither an outcome nor a rating, read as "
+            "unrated trials without a shock.",
+            KEEP_TRIALS,
+            place=cells.place(unrated),
         )
-    sessions = cells.groups(*KEYS)
-
-    def lacking(rows: Bools) -> Bools:
-        return ~np.isin(sessions, sessions[rows])
-
-    for rows, warning in (
-        (lacking(~unrated), "A session has no rating, and cannot be fitted, for {}."),
-        (lacking(~probes & ~breaks), "A session has no outcome to learn from for {}."),
-        (
-            probes & ~lacking(outcomes == 1) & lacking((outcomes == 0) & ~breaks),
-            "Every outcome is a shock or empty for {}. An empty outcome is a probe, which teaches "
-            "nothing: if it means no shock, write 0.",
-        ),
-    ):
-        if rows.any():
-            findings.warn(warning.format(named(cells.role("participant").take(rows).labels)))
+    return cells
 
 
 def _note_unused(cells: Cells, varying: list[str], findings: Findings) -> None:
     if not varying:
         return
-    warning = f"Not used, since they vary within a session: the columns {named(varying, 30)}."
-    if "cue" not in cells.roles:
-        warning += f" All rows were taken as one cue; if there are several, {name_column('cue')}."
-    if "trial" not in cells.roles:
-        warning += f" The rows' order was kept; if it is not the true one, {name_column('trial')}."
-    findings.warn(warning)
+    unless = {
+        "cue": "All rows were taken as one cue; if there are several, name their column",
+        "trial": "The rows' order was kept; if it is not the true one, name the trial column",
+    }
+    findings.warn(
+        f"Not used, since they vary within a session: the columns {named(varying, 30)}.",
+        *(replace(name_column(r), action=unless[r]) for r in unless if r not in cells.roles),
+    )
 
 
 def _categorical(column: Column) -> pd.Categorical:

@@ -2,29 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import count, islice
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.errors import Problem
-from latentfit.data.read_options import ReadLimits
-from latentfit.reading.findings import counted, quoted
-from latentfit.reading.grid import Grid, Origin, check_size
+from latentfit.reading.findings import counted, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING
 
 Codes = NDArray[np.int32]
 
-_ROWS_PER_CHUNK = 200
-"""Few enough to be freed before the garbage collector starts to trace them."""
 _FLOATS = (float, np.floating)
 _ROWS_NAMED = 5
-_PROBLEMS_PER_KIND = 6
 _INVISIBLE = "\ufeff\u200b"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows come from, in the words that a message needs."""
+
+    name: str
+    unit: str = "line"
+
+    def at(self, *numbers: int) -> str:
+        unit = self.unit if len(numbers) == 1 else f"{self.unit}s"
+        return f"{self.name}, {unit} {', '.join(map(str, numbers))}"
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Column:
     codes: Codes
     """Each row's position in `labels`."""
     labels: list[str]
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """The value labels that a statistics program stored for some of `labels`."""
 
     @classmethod
     def constant(cls, name: str, label: str, rows: int) -> Self:
@@ -41,8 +51,13 @@ class Column:
     @classmethod
     def merged(cls, name: str, codes: Codes, labels: list[str]) -> Self:
         """From labels that may repeat."""
-        positions = _numbering()
-        return cls(name, _encode(labels, positions)[codes], list(positions))
+        positions = numbering()
+        return cls(name, encode(labels, positions)[codes], list(positions))
+
+    @classmethod
+    def of_texts(cls, name: str, texts: Iterable[str]) -> Self:
+        positions = numbering()
+        return cls(name, encode(texts, positions), list(positions))
 
     def text(self, row: int) -> str:
         return self.labels[int(self.codes[row])]
@@ -53,16 +68,25 @@ class Column:
 
     def given(self) -> Bools:
         """The rows that are not empty, NA or the like."""
-        return self.where(lambda label: label.casefold() not in USUAL_MISSING)
+        absent = map(USUAL_MISSING.__contains__, map(str.casefold, self.labels))
+        return ~np.fromiter(absent, bool, len(self.labels))[self.codes]
 
     def relabelled(self, labels: list[str]) -> Self:
         """With a new text for each label."""
         return self if labels == self.labels else self.merged(self.name, self.codes, labels)
 
+    def with_text(self, rows: Bools, text: str) -> Self:
+        codes = np.where(rows, len(self.labels), self.codes).astype(np.int32)
+        return self.merged(self.name, codes, [*self.labels, text])
+
+    def like(self, rows: Bools | Ints) -> Bools:
+        """The rows whose text is that of any of these rows."""
+        return np.isin(self.codes, self.codes[rows])
+
     def take(self, rows: Bools | Ints) -> Self:
         """Some rows, with their labels in order of first appearance."""
         codes, used = pd.factorize(self.codes[rows])
-        labels = np.array(self.labels, object)[used].tolist()
+        labels = list(map(self.labels.__getitem__, used.tolist()))
         return replace(self, codes=codes.astype(np.int32), labels=labels)
 
 
@@ -87,6 +111,13 @@ class Cells:
     def with_role(self, role: str, column: Column) -> Self:
         return replace(self, roles=self.roles | {role: column})
 
+    def filled_from(self, role: str, sources: Ints) -> Self:
+        """With each row's text for the role taken from its source row."""
+        if role not in self.roles:
+            return self
+        column = self.roles[role]
+        return self.with_role(role, replace(column, codes=column.codes[sources]))
+
     def take(self, rows: Bools | Ints) -> Self:
         return replace(
             self,
@@ -96,6 +127,10 @@ class Cells:
             lines=self.lines[rows],
             rows=self.rows[rows],
         )
+
+    def counts_screens(self) -> bool:
+        """Whether the trial column is an index that also counted rows which were no trials."""
+        return bool(self.rows[-1] >= len(self) and "index" in self.role("trial").name.casefold())
 
     def groups(self, *roles: str) -> Ints:
         """A number for each combination of the roles' labels, in order of first appearance."""
@@ -108,24 +143,27 @@ class Cells:
         for row in positions[:_ROWS_NAMED]:
             lines[self.origins[self.files[row]]].append(int(self.lines[row]))
         more = " and others" if len(positions) > _ROWS_NAMED else ""
-        return "; ".join(origin.at(*numbers) for origin, numbers in lines.items()) + more
+        # A wide table has many trials on one line.
+        return "; ".join(origin.at(*dict.fromkeys(at)) for origin, at in lines.items()) + more
 
-    def problem(self, row: int, column: Column, fault: str, field: str | None = None) -> Problem:
-        message = f"{self.place([row])}, column {quoted(column.name)}: {fault}"
-        return Problem(message, int(self.lines[row]), column.name, field)
+    def problem(self, row: int, column: Column, fault: str, *remedies: Remedy) -> Problem:
+        note = Note(fault, f"{self.place([row])}, column {quoted(column.name)}", remedies)
+        return note.as_problem(int(self.lines[row]), column.name)
 
     def problems(
-        self, faulty: Bools, column: Column, fault: Callable[[int], str], field: str | None = None
+        self, faulty: Bools, column: Column, fault: Callable[[int], str], *remedies: Remedy
     ) -> list[Problem]:
-        """A problem for each of the first faulty rows, favouring those that differ."""
+        """One problem for all the faulty rows, if there are any, in the words of the first."""
         rows = np.flatnonzero(faulty)
-        repeats = pd.Series(column.codes[rows]).duplicated().to_numpy()
-        shown = sorted(rows[np.argsort(repeats, kind="stable")[:_PROBLEMS_PER_KIND]].tolist())
-        problems = [self.problem(row, column, fault(row), field) for row in shown]
-        if hidden := len(rows) - len(shown):
-            message = f"Column {quoted(column.name)} has {counted(hidden, 'more row')} like these."
-            problems.append(Problem(message, column=column.name, field=field))
-        return problems
+        if not len(rows):
+            return []
+        words = fault(int(rows[0]))
+        if len(rows) > 1:
+            texts = column.take(rows).labels
+            differing = f", with {named(texts, 6)}" if len(texts) > 1 else ""
+            words += f" In all, {counted(len(rows), 'row')} are like this{differing}"
+            words += f" ({self.place(rows)})."
+        return [self.problem(int(rows[0]), column, words, *remedies)]
 
 
 def combined(*keys: NDArray[Any]) -> Ints:
@@ -154,83 +192,15 @@ def trimmed(column: Column) -> Column:
     return column.relabelled([label.strip().strip(_INVISIBLE) for label in column.labels])
 
 
-def other_names(header: Sequence[str], positions: Mapping[str, int]) -> dict[int, str]:
-    """A distinct name for each column without a role, except for a column of row names."""
-    names: dict[str, int] = {}
-    for position, name in enumerate(header):
-        row_names = position == 0 and name in ("", "Unnamed: 0", "...1")
-        if not row_names and position not in positions.values():
-            distinct = name if name and name not in names else f"{name} (column {position + 1})"
-            names[distinct.strip()] = position
-    return {position: name for name, position in names.items()}
+def run_numbers(*keys: NDArray[Any]) -> Ints:
+    """A number for each run of neighbouring rows that agree in all the keys."""
+    changes = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return np.concatenate([[0], np.cumsum(changes)])[: len(keys[0])]
 
 
-def _numbering() -> defaultdict[str, int]:
+def numbering() -> defaultdict[str, int]:
     return defaultdict(count().__next__)
 
 
-def _encode(texts: Iterable[str], positions: defaultdict[str, int]) -> Codes:
+def encode(texts: Iterable[str], positions: defaultdict[str, int]) -> Codes:
     return np.fromiter(map(positions.__getitem__, texts), np.int32)
-
-
-class _GrowingColumn:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._positions = _numbering()
-        self._empty = self._positions[""]
-        self._pieces: list[tuple[int, Codes]] = []
-
-    def put(self, start: int, texts: Iterable[str]) -> None:
-        self._pieces.append((start, _encode(texts, self._positions)))
-
-    def finish(self, rows: int) -> Column:
-        codes = np.full(rows, self._empty, np.int32)
-        for start, piece in self._pieces:
-            codes[start : start + len(piece)] = piece
-        return Column(self._name, codes, list(self._positions))
-
-
-class CellsBuilder:
-    """Stacks the tables of one or more files. A column that a file lacks is empty there."""
-
-    def __init__(self, limits: ReadLimits) -> None:
-        self._limits = limits
-        self._roles: dict[str, _GrowingColumn] = {}
-        self._others: dict[str, _GrowingColumn] = {}
-        self._origins: list[Origin] = []
-        self._sizes: list[int] = []
-        self._lines = [np.empty(0, np.int64)]
-        self._rows = 0
-
-    def add(self, grid: Grid, positions: Mapping[str, int]) -> None:
-        check_size(0, len(grid.header), self._limits)
-        targets = {
-            position: self._roles.setdefault(role, _GrowingColumn(grid.header[position]))
-            for role, position in positions.items()
-        } | {
-            position: self._others.setdefault(name, _GrowingColumn(name))
-            for position, name in other_names(grid.header, positions).items()
-        }
-        start = self._rows
-        while chunk := list(islice(grid.records, _ROWS_PER_CHUNK)):
-            check_size(self._rows + len(chunk), len(self._roles) + len(self._others), self._limits)
-            lines, rows = zip(*chunk, strict=True)
-            for position, texts in enumerate(zip(*rows, strict=True)):
-                if position in targets:
-                    targets[position].put(self._rows, texts)
-            self._lines.append(np.array(lines, np.int64))
-            self._rows += len(chunk)
-        self._origins.append(grid.origin)
-        self._sizes.append(self._rows - start)
-
-    def finish(self) -> Cells:
-        check_size(self._rows, len(self._roles) + len(self._others), self._limits)
-        # Popping frees each column's index of its texts before the next is finished.
-        return Cells(
-            roles={role: self._roles.pop(role).finish(self._rows) for role in list(self._roles)},
-            others=[self._others.pop(name).finish(self._rows) for name in list(self._others)],
-            origins=self._origins,
-            files=np.repeat(np.arange(len(self._sizes), dtype=np.int32), self._sizes),
-            lines=np.concatenate(self._lines),
-            rows=np.arange(self._rows),
-        )

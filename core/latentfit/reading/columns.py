@@ -1,9 +1,12 @@
 """Which column plays which role."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
-from latentfit.data.errors import Problem, TableError
+from latentfit.data.advice import Note, Remedy
+from latentfit.data.errors import TableError
+from latentfit.data.patterns import Pattern
+from latentfit.data.read_options import WIDE_FIELDS, ReadOptions
 from latentfit.reading.findings import name_column, named, quoted
 
 # For each role, after its own name: the usual names, then those too general to beat a usual one.
@@ -24,9 +27,10 @@ _GENERAL = {
     "trial": "trialindex",
     "rating": "response sliderresponse ratingresponse expectancyresponse ratingscaleresponse",
 }
+_LAST_RESORT = {"participant": "participantprivateid"}
 KNOWN_NAMES: dict[str, tuple[str, int]] = {
     name: (role, rank)
-    for rank, names in enumerate([{role: role for role in _USUAL}, _USUAL, _GENERAL])
+    for rank, names in enumerate([{role: role for role in _USUAL}, _USUAL, _GENERAL, _LAST_RESORT])
     for role in names
     for name in names[role].split()
 }
@@ -43,53 +47,79 @@ def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def roles_among(cells: Sequence[str], stated: Mapping[str, str]) -> set[str]:
+def is_general(name: str) -> bool:
+    """Whether a column by this name, such as `stimulus`, often holds something else."""
+    return KNOWN_NAMES.get(plain(name), ("", 0))[1] > 1
+
+
+def roles_among(cells: Sequence[str], options: ReadOptions) -> set[str]:
     """The roles that these cells could fill if they were a header."""
     names = set(map(plain, set(cells))) - {""}
-    recognised = {KNOWN_NAMES[name][0] for name in names if name in KNOWN_NAMES}
-    return recognised | {role for role, name in stated.items() if plain(name) in names}
+    roles = {KNOWN_NAMES[name][0] for name in names if name in KNOWN_NAMES}
+    roles |= {role for role, name in options.columns.items() if plain(name) in names}
+    patterns = {role: _wide_pattern(text) for role, text in options.wide.items()}
+    return roles | {role for role, pattern in patterns.items() if any(map(pattern.match, cells))}
+
+
+@lru_cache(maxsize=64)
+def _wide_pattern(text: str) -> Pattern:
+    return Pattern(text, WIDE_FIELDS)
 
 
 def assign_roles(
-    header: Sequence[str], stated: Mapping[str, str], required: Sequence[str], place: Problem
+    header: Sequence[str],
+    options: ReadOptions,
+    required: Sequence[str],
+    place: str,
+    line: int | None = None,
 ) -> dict[str, int]:
-    """Each role's position in the header. `place` says where the header is."""
+    """Each role's position in the header. `place` and `line` say where the header is."""
+    stated = options.columns
     positions: dict[str, int] = {}
     problems = []
-    stated_first = [*stated, *(role for role in _USUAL if role not in stated)]
-    for role in stated_first:
+    for role in [*stated, *(role for role in _USUAL if role not in stated)]:
         if stated.get(role) == "":
             continue
         if role in stated:
-            found = _called(header, stated[role])
+            # `response.Q1` is the answer to one question of a survey in the column `response`.
+            survey = stated[role].partition(".")[0] if role == "rating" else ""
+            found = called(header, stated[role]) or called(header, survey) * _is_survey(survey)
         else:
             found = _recognised(header, role, set(positions.values()))
+        remedies: tuple[Remedy, ...] = (name_column(role),)
+        sharing = {role, *(other for other, at in positions.items() if at in found)}
         if len(found) > 1:
             rivals = [header[position] for position in found]
-            remedy = name_column(role) if len(set(rivals)) > 1 else "rename all but one"
-            fault = f"{named(rivals)} could each be the {role} column. To go on, {remedy}."
-        elif found and found[0] in positions.values():
-            fault = f"{quoted(header[found[0]])} is named for two roles in columns (--column)."
+            fault = f"{named(rivals)} could each be the {role} column."
+            if len(set(rivals)) == 1:
+                fault, remedies = f"{fault} Rename all but one.", ()
+        elif len(sharing) > 1 and not sharing & options.recode.keys():
+            fault = f"{quoted(header[found[0]])} is named for two roles."
+            remedies += (Remedy("If it holds both, say what each value means", "recode"),)
         elif found:
             positions[role] = found[0]
             continue
-        elif role in stated or role in required:
+        elif role in required or (role in stated and not _may_lack(role, options)):
             wanted = f"column {quoted(stated[role])}" if role in stated else f"{role} column"
-            fault = (
-                f"there is no {wanted}. The columns are {named(filter(None, header), 40)}. "
-                f"To go on, {name_column(role)}."
-            )
+            fault = f"there is no {wanted}. The columns are {named(filter(None, header), 40)}."
         else:
             continue
-        column = stated.get(role, role)
-        problems.append(Problem(f"{place.message}: {fault}", place.line, column, "columns"))
+        problems.append(Note(fault, place, remedies).as_problem(line, stated.get(role, role)))
     if problems:
         raise TableError(problems)
     return positions
 
 
-def _called(header: Sequence[str], name: str) -> list[int]:
-    exact = [position for position, cell in enumerate(header) if cell == name.strip()]
+def _is_survey(name: str) -> bool:
+    return plain(name) in ("response", "responses")
+
+
+def _may_lack(role: str, options: ReadOptions) -> bool:
+    return role == "outcome" and options.empty_outcome == "no-shock"
+
+
+def called(header: Sequence[str], name: str) -> list[int]:
+    exact = [position for position, cell in enumerate(header) if cell == name.strip() != ""]
     alike = [position for position, cell in enumerate(header) if plain(cell) == plain(name) != ""]
     return exact or alike
 

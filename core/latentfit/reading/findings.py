@@ -1,40 +1,72 @@
-"""The problems and warnings that reading a table turns up."""
+"""The problems and warnings that reading a table turns up. One that repeats is told once."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from latentfit.data.advice import Note, Remedy, note_of
 from latentfit.data.errors import Problem, TableError
 
-PROBLEMS_SHOWN = 30
-_WARNINGS_PER_KIND = 3
+_PROBLEMS_SHOWN = 30
 _CHARACTERS_SHOWN = 60
+_PLACES_NAMED = 3
 
-STATE_SCALE = "state the scale with rating_scale (--rating-scale LOW,HIGH)"
+STATE_SCALE = Remedy("State the answers for 'surely not' and 'surely'", "rating_scale")
+EMPTY_IS_NO_SHOCK = Remedy(
+    "If an empty outcome means no shock, say so", "empty_outcome", "no-shock", exact=True
+)
+OUTCOME_IS_LATER = Remedy(
+    "If each rating's outcome stands on a later row, say so", "outcome_row", "next", exact=True
+)
+KEEP_TRIALS = Remedy("If such rows are no trials, keep only those that are", "keep")
+CHOOSE_FILES = Remedy("Choose the files to read", "files")
 
 
 class Findings:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self._warnings: dict[str, list[str]] = {}
+        self._warnings: dict[str, list[Note]] = {}
 
-    def warn(self, message: str, kind: str | None = None) -> None:
-        """Warnings of one `kind`, as each of many files may give, are cut short together."""
-        self._warnings.setdefault(kind or message, []).append(message)
+    def warn(self, fault: str, *remedies: Remedy, place: str = "", kind: str = "") -> None:
+        """Warnings of one `kind` or wording, as each of many files may give, become one."""
+        self._warnings.setdefault(kind or fault, []).append(Note(fault, place, remedies))
+
+    def include(self, other: "Findings") -> None:
+        self.problems += other.problems
+        for kind, notes in other._warnings.items():
+            self._warnings.setdefault(kind, []).extend(notes)
 
     @property
-    def warnings(self) -> list[str]:
-        shown = []
-        for messages in self._warnings.values():
-            distinct = list(dict.fromkeys(messages))
-            shown += distinct[:_WARNINGS_PER_KIND]
-            if (hidden := len(distinct) - _WARNINGS_PER_KIND) > 0:
-                shown[-1] += f" The like holds for {counted(hidden, 'more file')}."
-        return shown
+    def notes(self) -> list[Note]:
+        return list(map(_once, self._warnings.values()))
 
     def raise_problems(self) -> None:
-        hidden = len(self.problems) - PROBLEMS_SHOWN
-        more = [Problem(f"{hidden} more problems are not shown.")] if hidden > 0 else []
-        if self.problems:
-            raise TableError(self.problems[:PROBLEMS_SHOWN] + more)
+        alike: dict[str, list[Problem]] = {}
+        for problem in self.problems:
+            alike.setdefault(note_of(problem).fault, []).append(problem)
+        problems = [
+            _once(list(map(note_of, [first, *more]))).as_problem(first.line, first.column)
+            if more
+            else first
+            for first, *more in alike.values()
+        ]
+        if (hidden := len(problems) - _PROBLEMS_SHOWN) > 0:
+            problems[_PROBLEMS_SHOWN:] = [Problem(f"{hidden} more problems are not shown.")]
+        if problems:
+            raise TableError(problems)
+
+
+def _once(notes: list[Note]) -> Note:
+    first = notes[0]
+    places = list(dict.fromkeys(note.place for note in notes))[1:]
+    if not places:
+        return first
+    some = "; ".join(places[:_PLACES_NAMED]) + ("; ..." if len(places) > _PLACES_NAMED else "")
+    more = f"The like holds for {counted(len(places), 'more place')} ({some})."
+    return replace(first, fault=f"{first.fault} {more}")
+
+
+def refusal(fault: str, *remedies: Remedy, place: str = "", line: int | None = None) -> TableError:
+    return TableError([Note(fault, place, remedies).as_problem(line)])
 
 
 def quoted(cell: str) -> str:
@@ -52,14 +84,19 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def declare_missing(cell: str) -> str:
-    code = cell if len(cell) < 12 and cell.lstrip("-").replace(".", "").isalnum() else "CODE"
-    return f"declare it a missing code with missing (--missing {code})"
+def proposal(action: str, option: str, value: object) -> Remedy:
+    """A remedy with a value from the file, unless that would swamp the message."""
+    short = len(str(value)) < 10 * _CHARACTERS_SHOWN
+    return Remedy(action, option, value if short else None, exact=short)
 
 
-def name_column(role: str) -> str:
-    return f"name the {role} column with columns (--column {role}=NAME)"
+def declare_missing(cell: str, noun: str, option: str = "missing") -> Remedy:
+    return proposal(f"If {quoted(cell)} means 'no {noun}', declare it", option, [cell])
 
 
-def ignore_column(role: str) -> str:
-    return f"do without a {role} column by giving columns an empty name (--column {role}=)"
+def name_column(role: str) -> Remedy:
+    return Remedy(f"Name the {role} column", "columns", {role: "NAME"})
+
+
+def recode(role: str) -> Remedy:
+    return Remedy("If it is a slip, replace it", "recode", {role: {"OLD": "NEW"}})

@@ -1,14 +1,21 @@
-"""One file's table, whatever its format: a header, and rows of text below it."""
+"""One file's table, whatever its format: a header, and the columns below it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from statistics import median_low
+from typing import Self
 
-from latentfit.data.errors import LimitError, Problem, TableError
-from latentfit.data.read_options import ReadLimits
-from latentfit.reading.columns import roles_among
-from latentfit.reading.findings import PROBLEMS_SHOWN, Findings, counted, quoted
+import numpy as np
+
+from latentfit.data.advice import Note
+from latentfit.data.arrays import Bools, Ints
+from latentfit.data.errors import TableError
+from latentfit.data.read_options import ReadLimits, ReadOptions
+from latentfit.reading.cells import Codes, Column, Origin, encode, numbering
+from latentfit.reading.columns import plain, roles_among
+from latentfit.reading.findings import Findings, counted, named, quoted, refusal
+from latentfit.reading.limits import check_size
 from latentfit.reading.numbers import NUMBER
 
 Record = tuple[int, list[str]]
@@ -16,9 +23,8 @@ Record = tuple[int, list[str]]
 
 HEAD_ROWS = 60
 """How many filled rows are searched for the header."""
-MAX_COLUMNS = 16_384
-_SPARE_LINES = 1000
-"""Lines allowed beyond `max_rows` before parsing: headers, titles and empty lines."""
+_ROWS_PER_CHUNK = 200
+"""Few enough to be freed before the garbage collector starts to trace them."""
 
 
 class NoTableError(TableError):
@@ -26,15 +32,31 @@ class NoTableError(TableError):
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Where rows come from, in the words that a message needs."""
+class Source:
+    """A file, with all that its format's reader needs."""
 
+    content: bytes
     name: str
-    unit: str = "line"
+    options: ReadOptions
+    limits: ReadLimits
+    findings: Findings
+    of_scores: bool = False
 
-    def at(self, *numbers: int) -> str:
-        unit = self.unit if len(numbers) == 1 else f"{self.unit}s"
-        return f"{self.name}, {unit} {', '.join(map(str, numbers))}"
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    lines: Ints
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def header(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def take(self, rows: Bools | Ints) -> Self:
+        return replace(self, columns=[c.take(rows) for c in self.columns], lines=self.lines[rows])
 
 
 @dataclass(frozen=True)
@@ -42,59 +64,29 @@ class Grid:
     origin: Origin
     header: list[str]
     header_line: int | None
-    records: Iterator[Record]
-    """Each as wide as the header."""
+    body: Table | Callable[[], Table]
+    """A text file's body is parsed only when it is needed."""
 
     @property
-    def place(self) -> Problem:
-        line = self.header_line
-        return Problem(self.origin.name if line is None else self.origin.at(line), line)
+    def place(self) -> str:
+        return self.origin.name if self.header_line is None else self.origin.at(self.header_line)
 
-
-def count_lines(content: bytes) -> int:
-    return max(content.count(b"\n"), content.count(b"\r"))
-
-
-def check_lines(lines: int, limits: ReadLimits) -> None:
-    """Refuse a file by its count of lines, which is known long before its count of rows."""
-    check_size(lines - _SPARE_LINES, 1, limits)
-
-
-def check_size(rows: int, columns: int, limits: ReadLimits) -> None:
-    _check(rows, limits.max_rows, "rows (max_rows)")
-    _check(columns, MAX_COLUMNS, "columns")
-    check_cells(rows * columns, limits)
-
-
-def check_cells(cells: int, limits: ReadLimits) -> None:
-    _check(cells, limits.max_cells, "cells (max_cells)")
-
-
-def _check(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise LimitError(f"The table is past the limit of {limit:,} {what}. Split it up.")
-
-
-def check_bytes(size: int, name: str, limits: ReadLimits) -> None:
-    if size > limits.max_unpacked_bytes:
-        raise LimitError(
-            f"{name} holds {size:,} bytes unpacked, past the limit of "
-            f"{limits.max_unpacked_bytes:,} bytes (max_unpacked_bytes). Split it up."
-        )
+    def table(self) -> Table:
+        return self.body if isinstance(self.body, Table) else self.body()
 
 
 def filled(records: Iterator[Record]) -> Iterator[Record]:
     return (record for record in records if "".join(record[1]).strip())
 
 
-def find_header(head: Sequence[Record], stated: Mapping[str, str]) -> int:
+def find_header(head: Sequence[Record], options: ReadOptions) -> int:
     """The first row that names the most roles, or else the first that is as full as the data."""
     widths = [sum(map(bool, map(str.strip, cells))) for _, cells in head]
     usual_width = median_low(widths)
 
     def likeness(position: int) -> tuple[int, bool]:
         cells = head[position][1]
-        roles = len(roles_among(cells, stated))
+        roles = len(roles_among(cells, options))
         # A data row may hold a word such as "shock", and a title a word such as "participant".
         is_title = widths[position] < min(2, usual_width)
         if 0 < roles < 3 and (is_title or any(NUMBER.fullmatch(cell.strip()) for cell in cells)):
@@ -105,35 +97,48 @@ def find_header(head: Sequence[Record], stated: Mapping[str, str]) -> int:
 
 
 def grid_of(
-    records: Iterator[Record],
-    origin: Origin,
-    stated: Mapping[str, str],
-    findings: Findings,
-    *,
-    may_have_row_names: bool = False,
+    records: Iterator[Record], origin: Origin, source: Source, *, may_have_row_names: bool = False
 ) -> Grid:
     """Find the header among a file's first rows."""
     records = filled(records)
     head = list(islice(records, HEAD_ROWS))
     if not head:
         raise NoTableError(f"{origin.name} is empty.")
-    position = find_header(head, stated)
+    position = find_header(head, source.options)
     line, header = head[position][0], [cell.strip() for cell in head[position][1]]
     below = head[position + 1 :]
     if position:
-        findings.warn(
-            f"{origin.at(line)} is the header. Left out {counted(position, 'row')} above it, "
+        source.findings.warn(
+            f"this is the header. Left out {counted(position, 'row')} above it, "
             f"starting with {quoted(' '.join(head[0][1]).strip())}.",
+            place=origin.at(line),
             kind="title",
         )
-    if may_have_row_names and _has_row_names(header, [cells for _, cells in below]):
-        findings.warn(
-            f"{origin.name}: the header is one cell short, so rows start with row names.",
-            kind="row names",
-        )
+    row_names = may_have_row_names and _has_row_names(header, [cells for _, cells in below])
+    if row_names:
+        fault = "the header is one cell short, so rows start with row names."
+        source.findings.warn(fault, place=origin.name)
         header = ["", *header]
-    body = _as_wide_as(header, head[position][1], chain(below, records), origin, findings)
-    return Grid(origin, header, line, body)
+    body = _under(header, row_names, chain(below, records), origin, source.findings)
+    return Grid(origin, header, line, lambda: table_of(header, body, source.limits))
+
+
+def table_of(header: list[str], records: Iterator[Record], limits: ReadLimits) -> Table:
+    """From records that are each as wide as the header."""
+    check_size(0, len(header), limits)
+    positions = [numbering() for _ in header]
+    pieces: list[list[Codes]] = [[np.empty(0, np.int32)] for _ in header]
+    lines, size = [np.empty(0, np.int64)], 0
+    while chunk := list(islice(records, _ROWS_PER_CHUNK)):
+        size += len(chunk)
+        check_size(size, len(header), limits)
+        numbers, rows = zip(*chunk, strict=True)
+        for texts, known, codes in zip(zip(*rows, strict=True), positions, pieces, strict=True):
+            codes.append(encode(texts, known))
+        lines.append(np.array(numbers, np.int64))
+    # Popping frees each column's index of its texts before the next is finished.
+    columns = [Column(n, np.concatenate(pieces.pop()), list(positions.pop())) for n in header[::-1]]
+    return Table(columns[::-1], np.concatenate(lines))
 
 
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
@@ -145,43 +150,78 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def _as_wide_as(
+def _under(
     header: list[str],
-    header_as_typed: list[str],
+    row_names: bool,
     records: Iterator[Record],
     origin: Origin,
     findings: Findings,
 ) -> Iterator[Record]:
-    width = len(header)
+    """The rows, cut to the header. Tables that were pasted together each follow their own."""
+    width, names = len(header), set(header) - {""}
     named_width = max(position for position, name in enumerate(header, start=1) if name)
-    repeats, short = [], []
+    moves: list[int] | None = None
+    repeats, short, long = [], [], []
     for line, cells in records:
-        if cells == header_as_typed:
+        if not names.isdisjoint(cells) and _is_header(cells, names):
             repeats.append(line)
-        elif len(cells) == width:
-            yield line, cells
-        elif len(cells) < width:
+            moves = _moves(header, [""] * row_names + cells, origin.at(line), line)
+            continue
+        if len(cells) < width:
             if len(cells) < named_width:
                 short.append(line)
-            yield line, cells + [""] * (width - len(cells))
-        elif "".join(cells[width:]).strip():
-            message = (
-                f"{origin.at(line)}: {len(cells)} cells, but the header has {width}. A cell that "
-                "holds the separator, as a decimal comma may, needs double quotes around it."
-            )
-            findings.problems.append(Problem(message, line))
-            if len(findings.problems) >= PROBLEMS_SHOWN:
-                findings.raise_problems()
-        else:
-            yield line, cells[:width]
+            cells += [""] * (width - len(cells))
+        elif len(cells) > width:
+            if "".join(cells[width:]).strip():
+                long.append((line, len(cells)))
+                continue
+            del cells[width:]
+        yield line, cells if moves is None else [cells[at] for at in moves]
+    if long:
+        fault = (
+            f"{long[0][1]} cells, but the header has {width}. A cell that holds the separator, as "
+            "a decimal comma may, needs double quotes around it."
+        )
+        if len(long) > 1:
+            place = origin.at(*(line for line, _ in long[:5]))
+            fault += f" In all, {counted(len(long), 'row')} are too long ({place})."
+        findings.problems.append(Note(fault, origin.at(long[0][0])).as_problem(long[0][0]))
     if repeats:
         findings.warn(
-            f"{origin.at(*repeats[:5])}: left out {counted(len(repeats), 'repeat')} of the header.",
+            f"left out {counted(len(repeats), 'repeat')} of the header. The rows below each were "
+            "read by its order of the columns.",
+            place=origin.at(*repeats[:5]),
             kind="repeated header",
         )
     if short:
         findings.warn(
-            f"{origin.at(*short[:5])}: {counted(len(short), 'row')} with fewer cells than the "
-            "header. The last cells were taken as empty; check that the file is not cut off.",
+            f"{counted(len(short), 'row')} with fewer cells than the header. The last cells were "
+            "taken as empty; check that the file is not cut off.",
+            place=origin.at(*short[:5]),
             kind="short rows",
         )
+
+
+def _is_header(cells: list[str], names: set[str]) -> bool:
+    """A row of data may hold a column's name too, as `shock` in the column `shock`."""
+    words = {name for name in names.intersection(cells) if not NUMBER.fullmatch(name)}
+    if len(words) < 2:
+        return False
+    rest = [cell.strip() for cell in cells if cell.strip() and cell not in names]
+    return len(rest) <= len(words) and not any(map(NUMBER.fullmatch, rest))
+
+
+def _moves(header: list[str], second: list[str], place: str, line: int) -> list[int] | None:
+    """Where each of the header's columns stands under a second header, unless all stay."""
+    ours = list(map(plain, header))
+    theirs = list(map(plain, second)) + [""] * (len(header) - len(second))
+    if theirs[: len(ours)] == ours and not any(theirs[len(ours) :]):
+        return None
+    if sorted(theirs) == sorted(ours) and len(set(ours)) == len(ours):
+        return [theirs.index(name) for name in ours]
+    raise refusal(
+        f"a second header, with other columns than the first: {named(filter(None, second), 40)}. "
+        "Save each table as a file of its own, and read them as a folder or a zip.",
+        place=place,
+        line=line,
+    )

@@ -1,10 +1,16 @@
 """jsPsych's files, which have a row for every screen and one `response` column for them all."""
 
+import json
+from typing import Any
+
 import numpy as np
 
-from latentfit.reading.cells import Cells, Column, combined
+from latentfit.data.read_options import ReadOptions
+from latentfit.reading.cells import Cells, Column, as_text
 from latentfit.reading.columns import plain
-from latentfit.reading.findings import Findings, counted, named, quoted
+from latentfit.reading.findings import Findings, counted, named, proposal, quoted, refusal
+
+_RESPONSES = ("response", "responses", "keypress", "buttonpressed")
 
 
 def plugin_column(cells: Cells) -> Column | None:
@@ -13,49 +19,79 @@ def plugin_column(cells: Cells) -> Column | None:
     stamped = columns.keys() & {"timeelapsed", "internalnodeid", "pluginversion", "trialindex"}
     plugins = columns.get("trialtype") if stamped else None
     # Labs also use the name trial_type for their own conditions.
-    is_plugin = plugins and any(label.endswith("-response") for label in plugins.labels)
+    is_plugin = plugins and any(
+        label.endswith("-response") or label.startswith("survey") for label in plugins.labels
+    )
     return plugins if is_plugin else None
 
 
-def without_other_responses(cells: Cells, plugins: Column, findings: Findings) -> Cells:
+def with_answers(cells: Cells, options: ReadOptions) -> Cells:
+    """A survey saves its answers as JSON. `response.Q1` names the question that is the rating."""
+    rating = cells.role("rating")
+    if plain(rating.name) not in _RESPONSES:
+        return cells
+    surveys = {label: answers for label in rating.labels if (answers := _answers(label))}
+    stated = options.columns.get("rating", "")
+    question = stated.partition(".")[2] if plain(stated) != plain(rating.name) else ""
+    if not surveys and not question:
+        return cells
+    asked = list(dict.fromkeys(name for answers in surveys.values() for name in answers))
+    if len(asked) > 1 and not question:
+        place = f"{cells.place(rating.where(surveys.__contains__))}, column {quoted(rating.name)}"
+        choices = (
+            proposal(
+                f"If it is {quoted(name)}, say so", "columns", {"rating": f"{rating.name}.{name}"}
+            )
+            for name in asked[:4]
+        )
+        fault = f"the survey has the questions {named(asked)}, and one must be the rating."
+        raise refusal(fault, *choices, place=place)
+    question = question or asked[0]
+    if question not in asked:
+        raise refusal(f"The column {quoted(rating.name)} has no question {quoted(question)}.")
+    picked = (surveys[t].get(question) if t in surveys else t for t in rating.labels)
+    labels = ["" if answer is None else as_text(answer).strip() for answer in picked]
+    return cells.with_role("rating", rating.relabelled(labels))
+
+
+def _answers(label: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(label)) if label.startswith("{") else {}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def without_other_responses(
+    cells: Cells, plugins: Column, options: ReadOptions, findings: Findings
+) -> Cells:
     """Blank the responses that are not ratings, such as the button under the instructions."""
     rating = cells.role("rating")
-    if plain(rating.name) != "response":
+    if plain(rating.name) not in _RESPONSES:
         return cells
     answered, has_outcome = rating.given(), cells.role("outcome").given()
+    cue = cells.role("cue")
     sliders = answered & plugins.where(lambda plugin: "slider" in plugin)
-    telling = next((rows for rows in (sliders, answered & has_outcome) if rows.any()), answered)
-    is_rating = np.isin(plugins.codes, plugins.codes[telling])
+    later = options.outcome_row == "next"
+    in_trials = answered & (np.append(has_outcome[1:], False) if later else has_outcome)
+    # A slider in a closing questionnaire does not outweigh the answers given in the trials.
+    stray = 4 * sliders.sum() < in_trials.sum() and not (sliders & cue.like(in_trials)).any()
+    clues = [in_trials] if stray else [sliders, in_trials]
+    telling = next((rows for rows in clues if rows.any()), answered)
+    is_rating = plugins.like(telling)
+    every_trial_has_outcome = options.empty_outcome == "probe" and not later
     if "cue" in cells.roles:
-        cue = cells.roles["cue"]
-        is_rating &= np.isin(cue.codes, cue.codes[has_outcome])
-    elif (answered & has_outcome).any():
+        trained = cue.like(has_outcome)
+        if every_trial_has_outcome and (telling & trained).any():
+            is_rating &= trained
+        elif (telling & cue.given()).any():
+            is_rating &= cue.given()
+    elif every_trial_has_outcome and (answered & has_outcome).any():
         is_rating &= has_outcome
     if (other := answered & ~is_rating).any():
         findings.warn(
-            f"{cells.place(other)}: {counted(other.sum(), 'response')} not taken as ratings. "
-            f"Ratings are the responses to {named(plugins.take(telling).labels)} in a trial. "
-            "To take others too, save the ratings in a column of their own."
+            f"{counted(other.sum(), 'response')} not taken as ratings. Ratings are the responses "
+            f"to {named(plugins.take(telling).labels)} in a trial. To take others too, save the "
+            "ratings in a column of their own.",
+            place=cells.place(other),
         )
-    codes = np.where(other, len(rating.labels), rating.codes).astype(np.int32)
-    return cells.with_role("rating", Column.merged(rating.name, codes, [*rating.labels, ""]))
-
-
-def check_one_outcome_per_trial(cells: Cells, plugins: Column, findings: Findings) -> None:
-    """Data set on a whole timeline land on each of its screens, and would be learned from twice."""
-    outcome = cells.role("outcome")
-    rows = np.flatnonzero(outcome.given())
-    rated = cells.role("rating").given()[rows]
-    if not rated.any() or len(set(plugins.codes[rows].tolist())) < 2:
-        return
-    trial = combined(cells.groups("participant", "session", "cue"), outcome.codes)[rows]
-    twins = (trial[1:] == trial[:-1]) & (rated[1:] != rated[:-1])
-    has_twin = np.append(twins, False) | np.append(False, twins)
-    if has_twin[rated].mean() > 0.95:
-        row = int(rows[1:][twins][0])
-        fault = (
-            f"each trial seems to have its outcome on several screens, here "
-            f"{quoted(plugins.text(row))}. Keep the outcome on one row per trial. If each row is "
-            f"a trial of its own, delete the column {quoted(plugins.name)}."
-        )
-        findings.problems.append(cells.problem(row, outcome, fault))
+    return cells.with_role("rating", rating.with_text(other, "").take(np.arange(len(cells))))

@@ -1,35 +1,94 @@
 """The columns of text: who, when and which cue a row is about, and whether it is a trial."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools
 from latentfit.data.errors import Problem
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, trimmed
-from latentfit.reading.findings import Findings, ignore_column, named, quoted
+from latentfit.reading.cells import Cells, Column, combined, trimmed
+from latentfit.reading.columns import KNOWN_NAMES, plain
+from latentfit.reading.findings import (
+    KEEP_TRIALS,
+    Findings,
+    counted,
+    named,
+    quoted,
+    recode,
+    refusal,
+)
 from latentfit.reading.numbers import USUAL_MISSING
 
 LABEL_ROLES = ("participant", "session", "phase", "cue")
 _STATES = ("high", "low")
+_DASHES = re.compile("[\u2010-\u2015\u2212]")
+_STRAY_SIGNS = re.compile(r"\s|^['\"`]+|[.,;:'\"`*?!]+$")
 
 
 def tidied(cells: Cells, findings: Findings) -> Cells:
-    """Without blanks around any cell, and with one spelling of the break cue."""
+    """Without blanks around any cell."""
     roles = {role: trimmed(column) for role, column in cells.roles.items()}
     for role in LABEL_ROLES:
         if role in roles and roles[role] is not cells.roles[role]:
             padded = [t for t in cells.roles[role].labels if t.strip() and t != t.strip()]
             if padded:
                 findings.warn(f"Removed the blanks around the {role} {named(padded)}.")
-    if cue := roles.get("cue"):
-        roles["cue"] = cue.relabelled([BREAK if t.casefold() == BREAK else t for t in cue.labels])
     return replace(cells, roles=roles, others=list(map(trimmed, cells.others)))
+
+
+def with_breaks(cells: Cells) -> Cells:
+    """With one spelling of the break cue."""
+    if (cue := cells.roles.get("cue")) is None:
+        return cells
+    labels = [BREAK if label.casefold() == BREAK else label for label in cue.labels]
+    return cells.with_role("cue", cue.relabelled(labels))
+
+
+def refuse_second_headers(cells: Cells) -> None:
+    """One that is spelled otherwise than the first, and so was taken for a row."""
+
+    def is_name(label: str) -> bool:
+        return label[:1].isalpha() and plain(label) in KNOWN_NAMES
+
+    if not (rows := cells.role("participant").where(is_name)).any():
+        return
+    rows &= cells.role("rating").where(is_name) | cells.role("trial").where(is_name)
+    if rows.any():
+        fault = (
+            "a second header, with other names than the first. Save each table as a file of its "
+            "own, and read them as a folder or a zip."
+        )
+        raise refusal(fault, place=cells.place(rows), line=int(cells.lines[rows.argmax()]))
+
+
+def without_aborted_rows(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    """A run that is stopped in a trial leaves a last row with the rating, but no conditions."""
+    unlabelled = np.zeros(len(cells), bool)
+    for role in ("cue",) if options.file_order else ("cue", "trial"):
+        column = cells.role(role)
+        filled = column.where(bool) if role == "cue" else column.given()
+        unlabelled |= ~filled & filled.any()
+    if not (unlabelled := unlabelled & ~cells.role("outcome").given()).any():
+        return cells
+    runs = combined(cells.groups("participant", "session"), cells.files)
+    aborted = unlabelled & ~pd.Series(runs).duplicated(keep="last").to_numpy()
+    aborted &= (np.bincount(runs, unlabelled) == 1)[runs] & (np.bincount(runs) > 1)[runs]
+    if not aborted.any():
+        return cells
+    findings.warn(
+        f"left out {counted(aborted.sum(), 'last row')} with a rating but without the labels and "
+        "outcome of a trial. The run seems to have been stopped there.",
+        place=cells.place(aborted),
+    )
+    return cells.take(~aborted)
 
 
 def trial_rows(cells: Cells, informative: Bools, plugins: Column | None) -> Bools:
@@ -42,7 +101,7 @@ def trial_rows(cells: Cells, informative: Bools, plugins: Column | None) -> Bool
     unlabelled = not cells.roles.keys() & {"cue", "trial"}
     for column in (cells.role("participant" if unlabelled else "cue"), plugins):
         if column:
-            alike &= np.isin(column.codes, column.codes[informative])
+            alike &= column.like(informative)
     return informative | alike
 
 
@@ -64,17 +123,24 @@ def check_labels(cells: Cells, findings: Findings) -> None:
                 "Type them alike, or tell them apart."
             )
             row = int(column.where(second.__eq__).argmax())
-            findings.problems.append(cells.problem(row, column, fault))
-        if groups := _lookalikes(column.labels, str.casefold):
-            alike = named(label for group in groups for label in group)
-            findings.warn(f"These differ only in letter case, but each is its own {role}: {alike}.")
+            findings.problems.append(cells.problem(row, column, fault, recode(role)))
+        for groups, how in (
+            (by_case := _lookalikes(column.labels, str.casefold), "letter case"),
+            ([g for g in _lookalikes(column.labels, _bare) if g not in by_case], "stray signs"),
+        ):
+            if groups:
+                alike = named(label for group in groups for label in group)
+                fault = f"These differ only in {how}, but each is its own {role}: {alike}."
+                findings.warn(fault, recode(role))
 
 
 def _empty_cells(cells: Cells, empty: Bools, role: str) -> list[Problem]:
-    fault = f"the {role} is empty. Fill it in, or delete the row if it is no trial."
-    if role != "participant":
-        fault += f" Or {ignore_column(role)}."
-    return cells.problems(empty, cells.roles[role], lambda _: fault)
+    fault = f"the {role} is empty. Fill it in."
+    return cells.problems(empty, cells.roles[role], lambda _: fault, KEEP_TRIALS)
+
+
+def _bare(label: str) -> str:
+    return _STRAY_SIGNS.sub("", _DASHES.sub("-", label)).casefold()
 
 
 def _as_shown(label: str) -> str:
@@ -108,10 +174,8 @@ def with_states(cells: Cells, options: ReadOptions, findings: Findings) -> Cells
     findings.problems += cells.problems(
         unknown,
         column,
-        lambda row: (
-            f"the state {quoted(column.text(row))} is neither 'high' nor 'low'. Correct it, or "
-            f"{ignore_column('state')}."
-        ),
-        "columns",
+        lambda row: f"the state {quoted(column.text(row))} is neither 'high' nor 'low'.",
+        Remedy("Say which it is", "recode", {"state": {"OLD": "high"}}),
+        Remedy("Or do without the true state", "columns", {"state": ""}, exact=True),
     )
     return cells.with_role("state", states)

@@ -5,16 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Floats, Ints
-from latentfit.data.errors import Problem
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK, TrialOrder
+from latentfit.reading import bids
 from latentfit.reading.cells import Cells, Codes, combined, first_rows
-from latentfit.reading.findings import Findings, ignore_column, name_column, named, quoted
-from latentfit.reading.numbers import maybe_thousands, missing_codes, to_number
+from latentfit.reading.file_names import FROM_NAME, STATE_PATTERN
+from latentfit.reading.findings import KEEP_TRIALS, Findings, name_column, named, quoted
+from latentfit.reading.numbers import maybe_thousands, missing_codes, natural, to_numbers
 
-_STATE_PHASES = "state the order with phase_order (--phase-order A,B)"
-_TRUST_FILE = "say that the rows are in their true order with file_order (--file-order)"
+_STATE_PHASES = Remedy("If that is wrong, state the order", "phase_order")
+_TRUST_FILE = Remedy("If the rows are in their true order, say so", "file_order", True)
+_DO_WITHOUT = Remedy(
+    "If each row is one trial, in its true order, do without the numbers", "columns", {"trial": ""}
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
     numbers = _trial_numbers(cells, options, findings)
     stated = _stated_phase_ranks(cells, options, findings)
     if np.isnan(numbers).all():
+        stated = _ranks_across_files(cells, sessions, stated, options, findings)
         rows = np.lexsort((stated, sessions, people))
         _doubt_file_order(cells, sessions, findings)
         return Order(rows, numbers, "file", True)
@@ -50,23 +56,30 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
 
     if options.file_order:
         _refuse_falling_numbers(cells, runs, numbers, probes, findings)
+        stated = _ranks_across_files(cells, sessions, stated, options, findings)
         _doubt_file_order(cells, sessions, findings)
         return Order(np.lexsort((stated, sessions, people)), numbers, "file", True)
     if options.phase_order is None:
-        _doubt_phase_order(cells, counters, phases, per_phase, findings)
+        if (by_number := _numbered_phases(cells)) is not None:
+            stated = np.where(per_phase, by_number, 0)
+            if (moved := _falling(counters, stated)).any():
+                fault = "phases were ordered by their numbers, not as they appear."
+                findings.warn(fault, _STATE_PHASES, place=cells.place(moved))
+        elif (per_phase & _shared(sessions, cells.files, np.ones(len(cells), bool))).any():
+            _ranks_across_files(cells, sessions, stated, options, findings)
+        else:
+            _doubt_phase_order(cells, counters, phases, per_phase, findings)
         findings.problems += cells.problems(
             per_phase & ~cells.role("phase").where(bool),
             cells.role("phase"),
-            lambda _: (
-                f"the phase is empty, but is needed for the order. Fill it in, or {_TRUST_FILE}."
-            ),
-            "file_order",
+            lambda _: "the phase is empty, but is needed for the order. Fill it in.",
+            _TRUST_FILE,
         )
     rows = np.lexsort((~probes, numbers, cue_key, phase_key, stated, sessions, people))
     if (falling := _falling(runs[rows], numbers[rows])).any():
         findings.warn(
-            f"{cells.place(rows[falling])}: the stated order of phases goes against the trial "
-            "numbers, and was followed."
+            "the stated order of phases goes against the trial numbers, and was followed.",
+            place=cells.place(rows[falling]),
         )
     _note_gaps(cells, runs, numbers, findings)
     kind: TrialOrder = "cue" if per_cue.any() else "phase" if per_phase.any() else "session"
@@ -75,19 +88,17 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
 
 def _trial_numbers(cells: Cells, options: ReadOptions, findings: Findings) -> Floats:
     column = cells.role("trial")
-    numbers: Floats = np.array(list(map(to_number, column.labels)))[column.codes]
+    numbers: Floats = to_numbers(column.labels)[column.codes]
+    unread = np.isnan(numbers)
     missing = missing_codes(options.missing)
     # A declared code such as 99 is also a trial's number, but -99 is not.
     numbers[(numbers < 0) & np.isin(numbers, [c for c in missing if isinstance(c, float)])] = np.nan
-    words = column.where(lambda t: t.casefold() not in missing and to_number(t) != to_number(t))
+    words = unread & column.where(lambda label: label.casefold() not in missing)
     findings.problems += cells.problems(
         words,
         column,
-        lambda row: (
-            f"the trial {quoted(column.text(row))} is not a number. Correct it, or "
-            f"{ignore_column('trial')}."
-        ),
-        "columns",
+        lambda row: f"the trial {quoted(column.text(row))} is not a number.",
+        KEEP_TRIALS if (~unread).any() else _DO_WITHOUT,
     )
     if any(map(str.isdigit, column.labels)):
         grouped = column.where(maybe_thousands(column.labels).__contains__)
@@ -95,18 +106,17 @@ def _trial_numbers(cells: Cells, options: ReadOptions, findings: Findings) -> Fl
             grouped,
             column,
             lambda row: (
-                f"the trial {quoted(column.text(row))} may have a thousands separator. Remove it, "
-                f"or {ignore_column('trial')}."
+                f"the trial {quoted(column.text(row))} may have a thousands separator. Remove it."
             ),
-            "columns",
         )
         numbers[grouped], words = np.nan, words | grouped
     if not options.file_order and not np.isnan(numbers).all():
         findings.problems += cells.problems(
             np.isnan(numbers) & ~words,
             column,
-            lambda _: f"the trial number is missing. Fill it in, or {_TRUST_FILE}.",
-            "file_order",
+            lambda _: "the trial number is missing. Fill it in.",
+            _TRUST_FILE,
+            KEEP_TRIALS,
         )
     return numbers + 0.0
 
@@ -116,14 +126,56 @@ def _stated_phase_ranks(cells: Cells, options: ReadOptions, findings: Findings) 
     if options.phase_order is None:
         return np.zeros(len(cells), np.int64)
     ranks = {phase.strip(): rank for rank, phase in enumerate(options.phase_order)}
+    # A task's place holds for all its runs.
+    known = [label if label in ranks else bids.task_of(label) for label in column.labels]
     if "phase" not in cells.roles:
-        message = f"phase_order (--phase-order) needs phases. To go on, {name_column('phase')}."
-        findings.problems.append(Problem(message, field="phase_order"))
-    elif lacking := [label for label in column.labels if label not in ranks]:
-        fault = f"phase_order (--phase-order) lacks {named(lacking)}. It must name every phase."
+        remedies = (name_column("phase"), *[STATE_PATTERN] * (len(cells.origins) > 1))
+        findings.problems.append(
+            Note("An order of phases needs phases.", "", remedies).as_problem()
+        )
+    elif lacking := [
+        t for t, phase in zip(column.labels, known, strict=True) if phase not in ranks
+    ]:
+        fault = f"the stated order of phases lacks {named(lacking)}."
         row = int(column.where(lacking[0].__eq__).argmax())
-        findings.problems.append(cells.problem(row, column, fault, "phase_order"))
-    return np.array([ranks.get(label, 0) for label in column.labels])[column.codes]
+        remedy = Remedy("Name every phase", "phase_order")
+        findings.problems.append(cells.problem(row, column, fault, remedy))
+    keys = [(ranks.get(p, 0), natural(t)) for p, t in zip(known, column.labels, strict=True)]
+    places = {key: place for place, key in enumerate(sorted(keys))}
+    return np.array([places[key] for key in keys])[column.codes]
+
+
+def _numbered_phases(cells: Cells) -> Ints | None:
+    """Each row's rank, if the phases are numbers, or the runs of one task."""
+    column = cells.role("phase")
+    labels = column.labels
+    if column.name == FROM_NAME and len(set(map(bids.task_of, labels))) == 1:
+        labels = [label.rpartition(bids.RUN)[2] for label in labels]
+    numbers = to_numbers(labels)
+    if np.isnan(numbers).any() or len(np.unique(numbers)) < len(numbers):
+        return None
+    ranks: Ints = np.argsort(np.argsort(numbers))[column.codes]
+    return ranks
+
+
+def _ranks_across_files(
+    cells: Cells, sessions: Ints, stated: Ints, options: ReadOptions, findings: Findings
+) -> Ints:
+    """Where no trial numbers run through a session's files, its phases must order them."""
+    everywhere = np.ones(len(cells), bool)
+    if options.phase_order is None and (by_number := _numbered_phases(cells)) is not None:
+        spread = _anywhere_in(sessions, _shared(sessions, cells.files, everywhere))
+        stated = np.where(spread, by_number, 0)
+    if (guessed := _shared(combined(sessions, stated), cells.files, everywhere)).any():
+        first = np.flatnonzero(sessions == sessions[guessed.argmax()])
+        files = named((cells.origins[file].name for file in pd.unique(cells.files[first])), 6)
+        findings.warn(
+            f"The rows of {named(cells.role('participant').take(guessed).labels)} come from "
+            f"several files, whose order is a guess from their names: {files}.",
+            *[STATE_PATTERN] * ("phase" not in cells.roles),
+            _STATE_PHASES,
+        )
+    return stated
 
 
 def _anywhere_in(groups: Ints, marked: Bools) -> Bools:
@@ -157,12 +209,15 @@ def _refuse_repeats(cells: Cells, trials: Ints, counted: Bools, findings: Findin
         return (
             f"participant {quoted(cells.role('participant').text(row))}{scope} has trial "
             f"{cells.role('trial').text(row)[:20]} twice ({cells.place([first, row])}). Remove or "
-            "renumber one. If another column tells them apart, name it as the session, phase or "
-            "cue with columns (--column phase=NAME)."
+            "renumber one."
         )
 
     repeats = counted & pd.Series(np.where(counted, trials, -1)).duplicated().to_numpy()
-    findings.problems += cells.problems(repeats, cells.role("trial"), fault, "columns")
+    apart = "If another column tells them apart, name it as the session, phase or cue"
+    remedies = [Remedy(apart, "columns", {"phase": "NAME"}), KEEP_TRIALS]
+    if len(cells.origins) > 1:
+        remedies.append(STATE_PATTERN)
+    findings.problems += cells.problems(repeats, cells.role("trial"), fault, *remedies)
 
 
 def _falling(runs: Ints, values: Floats | Ints) -> Bools:
@@ -180,26 +235,21 @@ def _refuse_falling_numbers(
         column,
         lambda row: (
             f"trial {numbers[row]:g} comes after a later one, so the rows are not in their true "
-            f"order. Leave out file_order (--file-order), or {ignore_column('trial')}."
+            "order, as was stated. Take that back, or correct the numbers."
         ),
-        "file_order",
+        name_column("trial"),
     )
     if (
         late := _falling(combined(runs, numbers), np.where(probes, 0, 1)) & ~np.isnan(numbers)
     ).any():
         findings.warn(
-            f"{cells.place(late)}: a probe stands after the outcome that shares its number, and "
-            "was left there because the file's order was stated to be the true one."
+            "a probe stands after the outcome that shares its number, and was left there because "
+            "the file's order was stated to be the true one.",
+            place=cells.place(late),
         )
 
 
 def _doubt_file_order(cells: Cells, sessions: Ints, findings: Findings) -> None:
-    participant = cells.role("participant")
-    if (spread := _shared(sessions, cells.files, np.ones(len(cells), bool))).any():
-        findings.warn(
-            f"The rows of {named(participant.take(spread).labels)} come from several files, which "
-            "were joined in the order of their names."
-        )
     rows = np.flatnonzero(~cells.role("cue").where(BREAK.__eq__))
     rows = rows[np.argsort(sessions[rows], kind="stable")]
     cues = cells.groups("participant", "session", "cue")[rows]
@@ -225,28 +275,31 @@ def _doubt_phase_order(
     if len(distinct) > len(set(map(frozenset, distinct))):
         findings.warn(
             "Phases were ordered as they first appear, which differs between participants or "
-            f"sessions. If all had one order, {_STATE_PHASES}."
+            "sessions.",
+            _STATE_PHASES,
         )
     elif distinct and (
         _falling(counters, phases)[per_phase].any()
         or (len(distinct[0]) > 2 and list(distinct[0]) == sorted(distinct[0]))
     ):
         findings.warn(
-            f"Phases were ordered as they first appear: {named(distinct[0])}. If the file was "
-            f"sorted and that is wrong, {_STATE_PHASES}."
+            f"Phases were ordered as they first appear: {named(distinct[0])}. The file may have "
+            "been sorted.",
+            _STATE_PHASES,
         )
 
 
 def _note_gaps(cells: Cells, runs: Ints, numbers: Floats, findings: Findings) -> None:
     # An index of screens skips a number at every screen that is not a trial.
-    if cells.rows[-1] >= len(cells) and "index" in cells.role("trial").name.casefold():
+    if cells.counts_screens():
         return
     rows = np.lexsort((numbers, runs))
     with np.errstate(over="ignore"):
         after_gap = rows[1:][(np.diff(runs[rows]) == 0) & (np.diff(numbers[rows]) > 1)]
     if len(after_gap):
         findings.warn(
-            f"{cells.place(after_gap)}: trial numbers are skipped for "
+            "trial numbers are skipped for "
             f"{named(cells.role('participant').take(after_gap).labels)}. The models cannot learn "
-            "from trials that the table lacks."
+            "from trials that the table lacks.",
+            place=cells.place(after_gap),
         )

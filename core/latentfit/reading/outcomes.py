@@ -4,10 +4,19 @@ from collections import Counter
 
 import numpy as np
 
+from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells
-from latentfit.reading.findings import Findings, counted, declare_missing, named, quoted
+from latentfit.reading.cells import Cells, Column
+from latentfit.reading.findings import (
+    Findings,
+    counted,
+    declare_missing,
+    name_column,
+    named,
+    quoted,
+    recode,
+)
 from latentfit.reading.numbers import USUAL_MISSING, code_of
 
 _TRUTH = {"true": 1.0, "t": 1.0, "wahr": 1.0, "false": 0.0, "f": 0.0, "falsch": 0.0}
@@ -16,7 +25,9 @@ _NO_SHOCK_WORDS = {
     *("no", "n", "nein", "none", "noshock", "nous", "noscream"),
     *("unreinforced", "nonreinforced", "omission", "omitted"),
 }
-_STATE_SHOCK = "say which code is the shock with shock (--shock CODE)"
+_STATE_SHOCK = Remedy("Say which code is the shock", "shock")
+_FILLED = "filled"
+_FEW_CODES = 4
 
 Code = str | float
 
@@ -27,6 +38,53 @@ def read_outcomes(
     """Each row's outcome, and what each code in the file was taken to mean."""
     column = cells.role("outcome")
     codes = [_code(label) for label in column.labels]
+    if options.shock == _FILLED and _FILLED not in codes:
+        outcomes, meanings = _by_presence(cells, options, findings)
+    else:
+        outcomes, meanings = _by_code(cells, codes, breaks, options, findings)
+    if options.empty_outcome == "no-shock":
+        outcomes[np.isnan(outcomes) & ~column.given()] = 0
+        meanings |= {"(empty)": 0}
+    if (declared := np.isnan(outcomes) & _declared(column, options) & ~breaks).any():
+        findings.warn(
+            f"{counted(declared.sum(), 'outcome')} with a declared missing code. Such a row is a "
+            "probe, and teaches nothing.",
+            place=cells.place(declared),
+        )
+    if (overruled := breaks & (outcomes == 1)).any():
+        fault = "a break has no shock, so its outcome became 0."
+        findings.warn(fault, place=cells.place(overruled))
+    outcomes[breaks] = 0
+    return outcomes, meanings
+
+
+def usual_outcome(label: str) -> int | None:
+    return _meanings([_code(label)], None).get(_code(label))
+
+
+def _declared(column: Column, options: ReadOptions) -> Bools:
+    codes = set(map(_code, options.missing))
+    return column.given() & column.where(lambda label: _code(label) in codes)
+
+
+def _by_presence(
+    cells: Cells, options: ReadOptions, findings: Findings
+) -> tuple[Floats, dict[str, int]]:
+    column = cells.role("outcome")
+    filled = column.given() & ~_declared(column, options)
+    if (doubtful := filled & column.where(lambda label: usual_outcome(label) == 0)).any():
+        findings.warn(
+            f"{counted(doubtful.sum(), 'outcome')} such as "
+            f"{quoted(column.text(int(doubtful.argmax())))} counted as a shock, like any value.",
+            place=cells.place(doubtful),
+        )
+    return np.where(filled, 1.0, np.nan), {"(any value)": 1}
+
+
+def _by_code(
+    cells: Cells, codes: list[Code], breaks: Bools, options: ReadOptions, findings: Findings
+) -> tuple[Floats, dict[str, int]]:
+    column = cells.role("outcome")
     counts: Counter[Code] = Counter()
     for position, count in enumerate(np.bincount(column.codes[~breaks]).tolist()):
         if count:
@@ -48,31 +106,27 @@ def read_outcomes(
         if len(present) == 2:
             found = " and ".join(sorted(quoted(as_typed[code]) for code in present))
         stated = "" if options.shock is None else f", not {quoted(options.shock)}"
-        fault = f"the outcomes are {found}{stated}. To go on, {_STATE_SHOCK}."
+        fault = f"the outcomes are {found}{stated}."
         row = int(rows_with(unclear).argmax())
-        findings.problems.append(cells.problem(row, column, fault, "shock"))
+        findings.problems.append(cells.problem(row, column, fault, _STATE_SHOCK))
     elif unclear:
+        first = column.text(int(rows_with(unclear).argmax()))
+        remedies = [recode("outcome"), declare_missing(first, "outcome"), _STATE_SHOCK]
+        if len(unclear) > _FEW_CODES:
+            measured = "If any value at all means a shock, as with its intensity, say so"
+            remedies = [name_column("outcome"), Remedy(measured, "shock", _FILLED)]
         findings.problems += cells.problems(
             rows_with(unclear),
             column,
             lambda row: (
                 f"the outcome {quoted(column.text(row))} is unclear. There can be two codes, and "
-                f"the column has {found}. Correct it, {declare_missing(column.text(row))}, "
-                f"or {_STATE_SHOCK}."
+                f"the column has {found}."
             ),
-            "missing",
+            *remedies,
         )
     outcomes = np.array([meanings.get(code, np.nan) for code in codes], float)[column.codes]
-    if (declared := rows_with(absent - USUAL_MISSING)).any():
-        findings.warn(
-            f"{cells.place(declared)}: {counted(declared.sum(), 'outcome')} with a declared "
-            "missing code. Such a row is a probe, and teaches nothing."
-        )
-    if (overruled := breaks & (outcomes == 1)).any():
-        findings.warn(f"{cells.place(overruled)}: a break has no shock, so its outcome became 0.")
     if options.shock is not None and shock not in counts:
         findings.warn(f"The shock's code {quoted(options.shock)} never occurs.")
-    outcomes[breaks] = 0
     by_label = zip(column.labels, codes, strict=True)
     return outcomes, {label: meanings[code] for label, code in by_label if code in meanings}
 

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import SLIDER_LEVELS
-from latentfit.reading.cells import Cells
+from latentfit.reading.cells import Cells, Column
 from latentfit.reading.findings import (
+    KEEP_TRIALS,
     STATE_SCALE,
     Findings,
     counted,
     declare_missing,
+    name_column,
     named,
     quoted,
 )
@@ -21,7 +24,7 @@ from latentfit.reading.numbers import (
     code_of,
     maybe_thousands,
     missing_codes,
-    to_number,
+    to_numbers,
 )
 
 Scale = tuple[float, float]
@@ -32,6 +35,8 @@ _LIKERT_TOP = 11
 _MANY = 20
 """So many ratings on 0..100 would not all lie in its lowest quarter."""
 _LIKERT_MISSING = (77, 88, 97, 98, 99)
+_FEW_CODES = 3
+"""More distinct values than this are not codes for a missing rating."""
 _STEPS = 1e12
 _STRAY_SHARE = 0.002
 """More ratings than this outside a stated scale suggest that the scale is the wrong one."""
@@ -46,13 +51,14 @@ class Ratings:
 
 
 def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Ratings:
-    values, percent = _numbers(cells, options, findings)
+    values, percent, declared = _numbers(cells, options, findings)
     if options.rating_scale is None:
         scale = _recognise(cells, values, percent, findings)
     else:
         scale = options.rating_scale
         _check_stated(cells, values, percent, scale, findings)
     low, high = scale
+    _note_declared(cells, declared, scale, options, findings)
     with np.errstate(over="ignore"):
         normal = _rounded(np.where(percent, values / 100, (values - low) / (high - low)))
     column = cells.role("rating")
@@ -60,23 +66,23 @@ def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Rati
     if options.rating_scale and 0 < outside.sum() <= _STRAY_SHARE * np.isfinite(values).sum():
         first = column.text(int(outside.argmax()))
         findings.warn(
-            f"{cells.place(outside)}: {counted(outside.sum(), 'stray rating')} outside "
-            f"{low:g}..{high:g}, such as {quoted(first)}, left unrated. Correct the file, or "
-            f"{declare_missing(first)}."
+            f"{counted(outside.sum(), 'stray rating')} outside {low:g}..{high:g}, such as "
+            f"{quoted(first)}, left unrated.",
+            declare_missing(first, "rating"),
+            place=cells.place(outside),
         )
         normal[outside] = values[outside] = np.nan
+    outside = (normal < 0) | (normal > 1)
     findings.problems += cells.problems(
-        (normal < 0) | (normal > 1),
+        outside,
         column,
-        lambda row: (
-            f"the rating {quoted(column.text(row))} is outside {low:g}..{high:g}. Correct it, "
-            f"{declare_missing(column.text(row))}, or {STATE_SCALE}."
-        ),
-        "missing",
+        lambda row: f"the rating {quoted(column.text(row))} is outside {low:g}..{high:g}.",
+        *_if_codes(column, outside),
+        STATE_SCALE,
     )
     answers = np.concatenate([scale, values[~np.isnan(values)]])
     whole = options.rating_scale is not None and not percent.any() and (answers % 1 == 0).all()
-    levels = int(min(high - low + 1, SLIDER_LEVELS)) if whole else SLIDER_LEVELS
+    levels = int(min(abs(high - low) + 1, SLIDER_LEVELS)) if whole else SLIDER_LEVELS
     return Ratings(normal, scale, levels)
 
 
@@ -88,31 +94,66 @@ def _rounded(ratings: Floats) -> Floats:
     return np.floor(ratings * _STEPS + 0.5005) / _STEPS
 
 
-def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Floats, Bools]:
-    """Each row's rating as written, and whether it has a percent sign."""
+def _if_codes(column: Column, rows: Bools) -> list[Remedy]:
+    """Declaring many values missing would hide a wrong column or scale, so that is not offered."""
+    texts = column.take(rows).labels
+    return [declare_missing(text, "rating") for text in texts] if len(texts) <= _FEW_CODES else []
+
+
+def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Floats, Bools, Bools]:
+    """Each row's rating as written, and whether it has a percent sign or a declared code."""
     column = cells.role("rating")
-    by_label = [to_number(label.removesuffix("%").rstrip()) for label in column.labels]
-    values = np.array(by_label)[column.codes]
+    labels, percent = column.labels, np.zeros(len(cells), bool)
+    if "%" in "".join(labels):
+        labels = [label.removesuffix("%").rstrip() for label in labels]
+        percent = column.where(lambda label: label.endswith("%"))
+    by_label = to_numbers(labels)
+    values = by_label[column.codes]
     missing = missing_codes(options.missing)
     words = np.flatnonzero(np.isnan(by_label)).tolist()
     absent = np.isin(column.codes, [at for at in words if code_of(column.labels[at]) in missing])
     absent |= np.isin(values, [code for code in missing if isinstance(code, float)])
-    findings.problems += cells.problems(
-        np.isnan(values) & ~absent,
-        column,
-        lambda row: (
-            f"the rating {quoted(column.text(row))} is not a number. Correct it, or "
-            f"{declare_missing(column.text(row))}."
-        ),
-        "missing",
-    )
-    if options.missing and (declared := absent & column.given()).any():
-        findings.warn(
-            f"{cells.place(declared)}: {counted(declared.sum(), 'rating')} with a declared missing "
-            "code, left unrated."
+    if (faulty := np.isnan(values) & ~absent).any():
+        if np.isnan(values[~absent]).mean() > 0.5:
+            as_numbers = "If they are answers, give each its number"
+            remedies = [
+                Remedy(as_numbers, "recode", {"rating": {"OLD": "NEW"}}),
+                name_column("rating"),
+            ]
+        else:
+            remedies = _if_codes(column, faulty)
+        findings.problems += cells.problems(
+            faulty,
+            column,
+            lambda row: f"the rating {quoted(column.text(row))} is not a number.",
+            *remedies,
+            KEEP_TRIALS,
         )
     values[absent] = np.nan
-    return values, column.where(lambda label: label.endswith("%")) & ~absent
+    return values, percent & ~absent, absent & column.given() if options.missing else absent & False
+
+
+def _note_declared(
+    cells: Cells, declared: Bools, scale: Scale, options: ReadOptions, findings: Findings
+) -> None:
+    column = cells.role("rating")
+    numbers = np.full(len(cells), np.nan)
+    codes = column.take(declared)
+    numbers[declared] = to_numbers(codes.labels)[codes.codes]
+    inside = (min(scale) <= numbers) & (numbers <= max(scale))
+    for code in np.unique(numbers[inside]):
+        findings.warn(
+            f"the missing code {code:g} lies inside the scale {scale[0]:g}..{scale[1]:g}, and "
+            f"blanked {counted((numbers == code).sum(), 'rating')}. If they are real answers, "
+            "take it off the missing codes.",
+            place=cells.place(numbers == code),
+        )
+    if (rest := declared & ~inside).any():
+        fault = f"{counted(rest.sum(), 'rating')} with a declared missing code, left unrated."
+        findings.warn(fault, place=cells.place(rest))
+    met = set(map(code_of, codes.labels))
+    if joined := [code for code in options.missing if "," in code and code_of(code) not in met]:
+        findings.warn(f"No rating is {named(joined)}. If these are several codes, give each alone.")
 
 
 def _recognise(cells: Cells, values: Floats, percent: Bools, findings: Findings) -> Scale:
@@ -128,30 +169,34 @@ def _recognise(cells: Cells, values: Floats, percent: Bools, findings: Findings)
             findings.warn("Every rating is 0 or 1. Check that this is the column of ratings.")
         return _UNIT
     if doubt := _doubt_about_percent(cells, plain, percent):
-        row, reason = doubt
-        fault = f"the rating scale is unclear: {reason}. To go on, {STATE_SCALE}."
-        findings.problems.append(cells.problem(row, cells.role("rating"), fault, "rating_scale"))
+        row, reason, may_be_code = doubt
+        column = cells.role("rating")
+        remedies = [STATE_SCALE, *[declare_missing(column.text(row), "rating")] * may_be_code]
+        fault = f"the rating scale is unclear: {reason}."
+        findings.problems.append(cells.problem(row, column, fault, *remedies))
     elif top <= 50 and len(given) >= _MANY and given.min() < top:
-        findings.warn(f"No rating is above {top:g}. If they are not on 0..100, {STATE_SCALE}.")
+        findings.warn(f"No rating is above {top:g}, and they were read on 0..100.", STATE_SCALE)
     return _PERCENT
 
 
-def _doubt_about_percent(cells: Cells, plain: Floats, percent: Bools) -> tuple[int, str] | None:
-    """A row that speaks against 0..100, and why."""
+def _doubt_about_percent(
+    cells: Cells, plain: Floats, percent: Bools
+) -> tuple[int, str, bool] | None:
+    """A row that speaks against 0..100, why, and whether its rating may be a missing code."""
     given = plain[~np.isnan(plain)]
     highest, top = int(np.nanargmax(plain)), given.max()
     if percent.any() and top <= 1:
-        return highest, f"{top:g} has no percent sign, but other ratings have one"
+        return highest, f"{top:g} has no percent sign, but other ratings have one", False
     if not percent.any() and top <= (25 if len(given) >= _MANY else _LIKERT_TOP):
         reason = f"the ratings run from {given.min():g} to {top:g}"
         fractions = ((given > 0) & (given < 1)).mean() > 0.5
-        return highest, reason + (_if_a_code(cells, highest) if fractions else "")
+        return highest, reason, bool(fractions)
     small, large = given[(given > 0) & (given <= _LIKERT_TOP)], given[given > _LIKERT_TOP]
     rare = len(small) >= max(5, 3 * (len(large) + percent.sum()))
     coded = len(small) >= 3 and not percent.any() and np.isin(large, _LIKERT_MISSING).all()
     if (rare or coded) and small.min() < small.max():
         reason = f"most ratings are at most {small.max():g}, but this one is {top:g}"
-        return highest, reason + _if_a_code(cells, highest)
+        return highest, reason, True
     if (low := _on_a_smaller_scale(cells, np.where(percent, 100, plain))).any():
         who = named(cells.role("participant").take(low).labels)
         reason = (
@@ -159,13 +204,8 @@ def _doubt_about_percent(cells: Cells, plain: Floats, percent: Bools) -> tuple[i
             f"{np.nanmax(plain[low]):g} for a whole session. If they are on another scale, "
             "convert them"
         )
-        return int(low.argmax()), reason
+        return int(low.argmax()), reason, False
     return None
-
-
-def _if_a_code(cells: Cells, row: int) -> str:
-    text = cells.role("rating").text(row)
-    return f". If {quoted(text)} is no rating, correct it or {declare_missing(text)}"
 
 
 def _on_a_smaller_scale(cells: Cells, values: Floats) -> Bools:
@@ -184,11 +224,9 @@ def _check_stated(
 ) -> None:
     column = cells.role("rating")
     if percent.any() and scale not in (_UNIT, _PERCENT):
-        fault = "a percentage, which does not suit the rating_scale (--rating-scale). State 0,100."
-        findings.problems.append(
-            cells.problem(int(percent.argmax()), column, fault, "rating_scale")
-        )
-    if scale[1] >= 1000 and (doubtful := maybe_thousands(column.labels)):
+        fault = "a percentage, which suits only the scale 0..100."
+        findings.problems.append(cells.problem(int(percent.argmax()), column, fault, STATE_SCALE))
+    if max(scale) >= 1000 and (doubtful := maybe_thousands(column.labels)):
         findings.problems += cells.problems(
             column.where(doubtful.__contains__),
             column,

@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from latentfit.data.advice import Note, note_of
 from latentfit.data.errors import SpecError, TableError, parsed
 from latentfit.data.read_options import ROLES, ReadLimits, ReadOptions
 from latentfit.data.trials import Trials
+from latentfit.reading import bids
 from latentfit.reading.archive import pack_folder
 from latentfit.reading.assembly import assemble
 from latentfit.reading.cells import Cells
-from latentfit.reading.covariates import KEYS, join_scores
-from latentfit.reading.grid import check_bytes
+from latentfit.reading.covariates import KEYS
 from latentfit.reading.labels import tidied
+from latentfit.reading.limits import check_bytes
+from latentfit.reading.scores import add_scores
 from latentfit.reading.sources import Loader
 
 Source = str | os.PathLike[str] | pd.DataFrame
@@ -27,6 +32,7 @@ def read_trials(
     *,
     covariates: Source | None = None,
     covariates_participant: str | None = None,
+    covariates_missing: Sequence[str | float] = (),
     columns: Mapping[str, str] | None = None,
     rating_scale: tuple[float, float] | None = None,
     missing: Sequence[str | float] = (),
@@ -34,8 +40,16 @@ def read_trials(
     phase_order: Sequence[str] | None = None,
     file_order: bool = False,
     sheet: str | None = None,
+    keep: Mapping[str, Any] | None = None,
+    recode: Mapping[str, Mapping[Any, Any]] | None = None,
+    wide: Mapping[str, str] | None = None,
+    file_name: str | None = None,
+    files: Sequence[str] = (),
+    outcome_row: str = "same",
+    empty_outcome: str = "probe",
+    phases: Mapping[str, tuple[int, int]] | None = None,
 ) -> Trials:
-    """Read and validate a table with one row per trial.
+    """Read and validate a table of trials.
 
     `source` is a file, a zip, a folder or a DataFrame. `covariates` is a second table, of scores
     per participant, and `covariates_participant` its column of ids if that is not recognised.
@@ -44,33 +58,28 @@ def read_trials(
     The result's `reading` says how the table was understood, with any warnings. Whatever is wrong
     or ambiguous raises a `TableError` that lists the problems.
     """
-    stated = {
-        "columns": columns or {},
-        "rating_scale": rating_scale,
-        "missing": missing or [],
-        "shock": shock,
-        "phase_order": phase_order,
-        "file_order": file_order,
-        "sheet": sheet,
-    }
+    given = locals()
+    stated = {name: given[name] for name in ReadOptions.model_fields if given[name] is not None}
     options = parsed(ReadOptions, stated)
     if not isinstance(source, Trials):
         loader = Loader(options, ReadLimits(), _TRIAL_ROLES)
-        trials = assemble(_load(source, loader), options, loader.findings)
-    elif options == ReadOptions():
+        trials = _trials(_load(source, loader), loader)
+    elif options.saved().keys() <= {"covariates_missing"}:
         trials = source
     else:
         raise SpecError("These trials are already read. Give the options with the file instead.")
     if covariates is None:
         return trials
-    loader = _scores_loader(ReadLimits(), covariates_participant)
-    return join_scores(trials, tidied(_load(covariates, loader), loader.findings), loader.findings)
+    loader = _scores_loader(
+        trials, ReadLimits(), covariates_participant, options.covariates_missing
+    )
+    return _with_scores(trials, _load(covariates, loader), loader)
 
 
 def read_upload(content: bytes, filename: str, options: ReadOptions, limits: ReadLimits) -> Trials:
     """Read a file's bytes. Any bytes give trials or an `InputError`."""
     loader = Loader(options, limits, _TRIAL_ROLES)
-    return assemble(loader.from_bytes(content, filename), options, loader.findings)
+    return _trials(loader.from_bytes(content, filename), loader)
 
 
 def read_for_prediction(source: Source | Trials) -> Trials:
@@ -87,27 +96,59 @@ def add_covariates(
     filename: str,
     limits: ReadLimits,
     participant_column: str | None = None,
+    missing: Sequence[str] = (),
 ) -> Trials:
     """Join a file of scores by participant, and by session if both tables have sessions."""
-    loader = _scores_loader(limits, participant_column)
-    cells = tidied(loader.from_bytes(content, filename), loader.findings)
-    return join_scores(trials, cells, loader.findings)
+    loader = _scores_loader(trials, limits, participant_column, missing)
+    return _with_scores(trials, loader.from_bytes(content, filename), loader)
 
 
 def header_of(
-    content: bytes, filename: str, limits: ReadLimits, sheet: str | None = None
+    content: bytes, filename: str, limits: ReadLimits, options: ReadOptions | None = None
 ) -> list[str]:
-    """The names of a file's columns. For an archive, those of all its files."""
-    loader = Loader(parsed(ReadOptions, {"sheet": sheet}), limits, ())
-    return loader.column_names(content, filename)
+    """The names of a file's columns. For an archive, those of all its files of trials."""
+    return Loader(options or ReadOptions(), limits, ()).column_names(content, filename)
 
 
-def _scores_loader(limits: ReadLimits, participant_column: str | None) -> Loader:
+def _trials(cells: Cells, loader: Loader) -> Trials:
+    trials = assemble(cells, loader.options, loader.findings)
+    return trials if loader.people is None else _with_people(trials, loader.people, loader.limits)
+
+
+def _with_people(trials: Trials, content: bytes, limits: ReadLimits) -> Trials:
+    """The table of participants in a BIDS folder counts as part of the trials' own file."""
+    loader = _scores_loader(trials, limits, None, ())
+    try:
+        cells = tidied(loader.from_bytes(content, bids.PEOPLE), loader.findings)
+        ids, known = cells.role("participant"), set(trials.covariates["participant"])
+        labels = [t if t in known else t.removeprefix("sub-") for t in ids.labels]
+        cells = cells.with_role("participant", ids.relabelled(labels))
+        if not cells.others:
+            return trials
+        trials = add_scores(trials, cells, loader.options, loader.findings, ask=False)
+        notes = trials.reading.all_notes()
+    except TableError as error:
+        left_out = Note(f"{bids.PEOPLE} was left out. {note_of(error.problems[0]).statement}")
+        notes = [*trials.reading.notes, left_out]
+    account = {"notes": notes, "warnings": [note.worded() for note in notes], "scores": []}
+    return replace(trials, reading=trials.reading.model_copy(update=account), covariate_sources=())
+
+
+def _scores_loader(
+    trials: Trials, limits: ReadLimits, participant_column: str | None, missing: Sequence[str]
+) -> Loader:
     # Among scores, a column called "rating" or "state" is one more score.
     columns = {role: "" for role in ROLES if role not in KEYS}
     if participant_column:
         columns["participant"] = participant_column
-    return Loader(parsed(ReadOptions, {"columns": columns}), limits, ("participant",))
+    stated = trials.reading.stated
+    codes = {"missing": stated.missing, "covariates_missing": missing or stated.covariates_missing}
+    options = parsed(ReadOptions, {"columns": columns, **codes})
+    return Loader(options, limits, ("participant",), of_scores=True)
+
+
+def _with_scores(trials: Trials, cells: Cells, loader: Loader) -> Trials:
+    return add_scores(trials, tidied(cells, loader.findings), loader.options, loader.findings)
 
 
 def _load(source: Source, loader: Loader) -> Cells:
@@ -118,7 +159,7 @@ def _load(source: Source, loader: Loader) -> Cells:
     path = Path(source).expanduser()
     try:
         if path.is_dir():
-            content = pack_folder(path)
+            content = pack_folder(path, loader.options.files)
         else:
             check_bytes(path.stat().st_size, path.name, loader.limits)
             content = path.read_bytes()

@@ -1,200 +1,233 @@
 """From a file's bytes, an archive of files or a DataFrame to cells."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
+from latentfit.data.advice import Remedy, note_of
 from latentfit.data.errors import Problem, TableError
-from latentfit.data.read_options import ReadLimits, ReadOptions
-from latentfit.reading.archive import (
-    ZIP_SIGNATURES,
-    is_json_name,
-    open_zip,
-    tables_in,
-    unpacked_size,
-)
-from latentfit.reading.cells import Cells, CellsBuilder, Column, as_text, other_names
-from latentfit.reading.columns import assign_roles, roles_among
-from latentfit.reading.delimited import read_delimited
-from latentfit.reading.findings import Findings, named, quoted
-from latentfit.reading.grid import Grid, NoTableError, Origin, check_bytes, check_lines, count_lines
-from latentfit.reading.json_records import read_json
-from latentfit.reading.workbook import check_workbook, is_workbook, read_workbook
+from latentfit.data.patterns import Pattern
+from latentfit.data.read_options import FILE_NAME_FIELDS, ReadLimits, ReadOptions
+from latentfit.reading import bids
+from latentfit.reading.archive import Archive, is_first_choice, matches, open_zip
+from latentfit.reading.cells import Cells, Column, Origin
+from latentfit.reading.columns import assign_roles, called, roles_among
+from latentfit.reading.edits import Keeper
+from latentfit.reading.file_names import FROM_NAME, named_after_files, roles_by_pattern
+from latentfit.reading.findings import CHOOSE_FILES, Findings, name_column, named, quoted, refusal
+from latentfit.reading.formats import format_named, read_grid
+from latentfit.reading.formats.frames import column_of
+from latentfit.reading.grid import Grid, NoTableError, Source, Table
+from latentfit.reading.limits import check_bytes
+from latentfit.reading.stack import Stack, other_columns
+from latentfit.reading.value_labels import with_labels
+from latentfit.reading.wide import as_wide, unpivot
 
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
-    b"\x1f\x8b": "a gzip file",
-    b"$FL2": "an SPSS file",
-    b"MATLAB ": "a MATLAB file",
-    b"%PDF": "a PDF",
-}
-_SAVE_AGAIN = "Save it as CSV in UTF-8, or as xlsx."
-_JSON_START = re.compile(r'\s*(\[\s*[\[\]{]|\{\s*["}])')
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_NO_SHOCKS = Remedy(
+    "If the trials of such a file had no shock, say so", "empty_outcome", "no-shock"
+)
 
 
-@dataclass
 class Loader:
-    options: ReadOptions
-    limits: ReadLimits
-    required: tuple[str, ...]
-    """The roles that need a column. The last one marks a sheet as the one that is wanted."""
-    findings: Findings = field(default_factory=Findings)
-    _unpacked: int = 0
+    """Reads one upload. `required` are the roles that need a column."""
+
+    def __init__(
+        self,
+        options: ReadOptions,
+        limits: ReadLimits,
+        required: Sequence[str],
+        *,
+        of_scores: bool = False,
+    ) -> None:
+        self.options, self.limits, self.findings = options, limits, Findings()
+        self.people: bytes | None = None
+        """The table of participants in a BIDS folder."""
+        excused = "outcome" if options.empty_outcome == "no-shock" else ""
+        self._required = [role for role in required if role != excused]
+        self._of_scores = of_scores
+        self._pattern = Pattern(options.file_name, FILE_NAME_FIELDS) if options.file_name else None
+        self._keeper = Keeper(options.keep)
+        self._stack = Stack(limits)
+        self._unnamed: dict[int, str] = {}
+        self._strangers: list[Grid] = []
+        self._without_outcomes: list[str] = []
+        self._found_trials = False
+        self._unpacked = 0
 
     def from_bytes(self, content: bytes, filename: str) -> Cells:
         name = _printable(filename) or "The file"
-        builder = CellsBuilder(self.limits)
-        unnamed: dict[int, str] = {}
-        skipped: list[Grid] = []
-        added = 0
         for path, grid, among_many in self._grids(content, name):
-            stated = self.options.columns
-            if among_many and not roles_among(grid.header, stated) & self._telling_roles:
-                skipped.append(replace(grid, records=iter(())))
-                continue
-            positions = self._assign(grid, may_lack_participant=among_many)
-            if positions is not None:
-                builder.add(grid, positions)
-                if "participant" in self.required and "participant" not in positions:
-                    unnamed[added] = path
-                added += 1
-        if skipped and not added:
-            self._assign(skipped[0], may_lack_participant=True)
-        self.findings.raise_problems()
-        if skipped:
-            names = named(grid.origin.name for grid in skipped)
+            try:
+                self._add(grid, path, self.limits, among_many=among_many)
+            except TableError as error:
+                self.findings.problems += error.problems
+        if self._strangers and not self._found_trials:
+            first = self._strangers[0]
+            self._positions(first.header, first, ["participant"] * (not self._of_scores))
+        if self._strangers:
+            names = named(grid.origin.name for grid in self._strangers)
             self.findings.warn(f"Left out files without the columns that are needed: {names}.")
-        return self._checked(self._named_after_files(builder.finish(), unnamed), name)
+        return self._finish(name)
 
     def from_frame(self, frame: pd.DataFrame) -> Cells:
+        if self._pattern:
+            raise refusal("A DataFrame has no file name to take roles from.")
         if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
             frame = frame.reset_index(allow_duplicates=True)
         origin = Origin("The DataFrame", "position")
-        header = [str(name).strip() for name in frame.columns]
-        positions = assign_roles(header, self.options.columns, self.required, Problem(origin.name))
-        rows = np.arange(len(frame))
-        cells = Cells(
-            {role: _column_of(header[at], frame.iloc[:, at]) for role, at in positions.items()},
-            [_column_of(n, frame.iloc[:, at]) for at, n in other_names(header, positions).items()],
-            [origin],
-            np.zeros(len(frame), np.int32),
-            rows,
-            rows,
-        )
-        return self._checked(cells, origin.name)
+        columns = [column_of(str(name).strip(), series) for name, series in frame.items()]
+        table = Table(columns, np.arange(len(frame)))
+        self._stack = Stack(None)
+        self._add(Grid(origin, table.header, None, table), "", None, among_many=False)
+        return self._finish(origin.name)
 
     def column_names(self, content: bytes, filename: str) -> list[str]:
         grids = self._grids(content, _printable(filename) or "The file")
-        names = dict.fromkeys(_printable(name) for _, grid, _ in grids for name in grid.header)
+        headers = [grid.header for _, grid, _ in grids] or [g.header for g in self._strangers]
+        names = dict.fromkeys(_printable(name) for header in headers for name in header)
         if not names:
             self.findings.raise_problems()
         return list(filter(None, names))
 
     def _grids(self, content: bytes, name: str) -> Iterator[tuple[str, Grid, bool]]:
-        """Each file's name and table, and whether the file is one of an archive's."""
+        """Each file's path and table, and whether the file is one of an archive's."""
         check_bytes(len(content), name, self.limits)
-        archive = open_zip(content, name, self.limits) if content[:4] in ZIP_SIGNATURES else None
-        if archive is None or is_workbook(archive):
+        archive = open_zip(content, name, self.limits)
+        if archive is None or archive.is_workbook:
             yield name, self._grid(content, name), False
             return
-        if {"mimetype", "[Content_Types].xml"} & set(archive.namelist()):
-            raise TableError(f"{name} is an office document other than xlsx. {_SAVE_AGAIN}")
-        self._unpacked = unpacked_size(archive)
-        for path, member in tables_in(archive, self.limits, self.findings):
+        paths = bids.without_sidecars(archive.paths)
+        if not self._of_scores and (people := bids.people_table(paths)):
+            self._count(archive.unpacked_size([people]), name)
+            self.people = next(archive.files([people]))[1]
+            paths = [path for path in paths if path != people]
+        if self.options.files:
+            if not (chosen := [path for path in paths if matches(path, self.options.files)]):
+                fault = f"No file fits {named(self.options.files)}. There are {named(paths)}."
+                raise refusal(fault, CHOOSE_FILES)
+            yield from self._members(archive, chosen, name)
+            return
+        tables = [path for path in bids.without_copies(paths) if format_named(path)]
+        chosen = list(filter(is_first_choice, tables))
+        yield from self._members(archive, chosen, name)
+        if not self._found_trials:
+            yield from self._members(archive, [p for p in tables if not is_first_choice(p)], name)
+            chosen = tables
+        if others := sorted(set(paths) - set(chosen), key=lambda p: (not format_named(p), p)):
+            wish = Remedy("To read some of them, choose all the files to read", "files")
+            self.findings.warn(
+                f"Left out files of other kinds: {named(others)}.",
+                *[wish] * bool(format_named(others[0])),
+            )
+
+    def _members(
+        self, archive: Archive, paths: list[str], name: str
+    ) -> Iterator[tuple[str, Grid, bool]]:
+        self._count(archive.unpacked_size(paths), name)
+        # A file in an archive that has none of these is something else, such as a README.
+        telling = {"participant"} if self._of_scores else {"outcome", "rating"}
+        for path, content in archive.files(paths):
             try:
-                yield path, self._grid(member, path), True
+                grid = self._grid(content, path)
             except NoTableError as error:
-                self.findings.warn(f"{error} It was left out.", kind="no table")
+                self.findings.warn(f"{error} It was left out.", place=path, kind="no table")
             except TableError as error:
                 self.findings.problems += error.problems
-
-    @property
-    def _telling_roles(self) -> set[str]:
-        """A file in an archive that has none of these is something else, such as a README."""
-        return {"outcome", "rating"} if "outcome" in self.required else set(self.required)
-
-    def _assign(self, grid: Grid, *, may_lack_participant: bool) -> dict[str, int] | None:
-        excused = may_lack_participant and "outcome" in self.required
-        required = [role for role in self.required if role != "participant" or not excused]
-        try:
-            return assign_roles(grid.header, self.options.columns, required, grid.place)
-        except TableError as error:
-            self.findings.problems += error.problems
-            return None
+            else:
+                if roles_among(grid.header, self.options) & telling:
+                    self._found_trials = True
+                    yield path, grid, True
+                else:
+                    self._strangers.append(replace(grid, body=Table([], np.empty(0, np.int64))))
 
     def _grid(self, content: bytes, name: str) -> Grid:
-        if content[:4] in ZIP_SIGNATURES:
-            archive = open_zip(content, name, self.limits)
-            self._unpacked += unpacked_size(archive)
-            check_bytes(self._unpacked, "The upload", self.limits)
-            check_workbook(archive, name, self.limits, self.findings)
-            key_role = self.required[-1] if self.required else None
-            return read_workbook(content, name, self.options, key_role, self.limits, self.findings)
-        for signature, kind in _OTHER_FORMATS.items():
-            if content.startswith(signature):
-                raise TableError(f"{name} is {kind}. {_SAVE_AGAIN}")
-        if not is_json_name(name):
-            check_lines(count_lines(content), self.limits)
-        text = self._decode(content, name)
-        if is_json_name(name) or _JSON_START.match(text):
-            return read_json(text, name, self.limits)
-        utf8 = text.removesuffix("\x1a").encode()
-        return read_delimited(utf8, name, self.options.columns, self.limits, self.findings)
+        if archive := open_zip(content, name, self.limits):
+            if not archive.is_workbook:
+                raise TableError(f"{name} is a zip inside a zip. Unpack it first.")
+            self._count(archive.unpacked_size(), name)
+        source = Source(content, name, self.options, self.limits, self.findings, self._of_scores)
+        return read_grid(source)
 
-    def _decode(self, content: bytes, name: str) -> str:
-        try:
-            # A sample of one byte leaves the choice to which encoding is valid. The library's
-            # statistics suit prose, and take a table's UTF-8 umlauts for cp1252.
-            match = charset_normalizer.from_bytes(
-                content,
-                cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-                steps=1,
-                chunk_size=1,
-                threshold=100,
-                preemptive_behaviour=False,
-            )[0]
-            text = str(match)
-        except (IndexError, UnicodeError) as error:
-            raise TableError(f"{name} is not text in a known encoding. {_SAVE_AGAIN}") from error
-        if (position := text.find("\0")) >= 0:
-            line = text.count("\n", 0, position) + 1
-            fault = f"{name}, line {line}: a NUL character, so this is damaged or is not text."
-            raise TableError([Problem(f"{fault} {_SAVE_AGAIN}", line)])
-        if match.encoding == "cp1252":
-            self.findings.warn("Text that is not UTF-8 was read as Windows-1252: check accents.")
-        return text
-
-    def _named_after_files(self, cells: Cells, paths: dict[int, str]) -> Cells:
-        """Give each file without a participant column its own name as the participant."""
-        if not paths:
-            return cells
-        stems = {file: PurePosixPath(path).stem for file, path in paths.items()}
-        if len(set(stems.values())) < len(stems):
-            stems = {file: path.rpartition(".")[0] for file, path in paths.items()}
-        column = cells.roles.get("participant") or Column.constant("(file name)", "", len(cells))
-        code_of_file = np.full(len(cells.origins), -1, np.int32)
-        code_of_file[list(stems)] = len(column.labels) + np.arange(len(stems))
-        codes = np.where(code_of_file[cells.files] < 0, column.codes, code_of_file[cells.files])
-        self.findings.warn(
-            "Files without a participant column were each taken as one participant, named after "
-            f"the file: {named(stems.values())}."
+    def _count(self, unpacked: int, name: str) -> None:
+        self._unpacked += unpacked
+        check_bytes(
+            self._unpacked, name if unpacked == self._unpacked else "The upload", self.limits
         )
-        labels = [*column.labels, *stems.values()]
-        return cells.with_role("participant", Column.merged(column.name, codes, labels))
 
-    def _checked(self, cells: Cells, name: str) -> Cells:
+    def _add(self, grid: Grid, path: str, limits: ReadLimits | None, *, among_many: bool) -> None:
+        stated = roles_by_pattern(path, self._pattern) if self._pattern else {}
+        implied = {} if self._pattern or self._of_scores else bids.roles_in(path)
+        excused = [*stated, *implied, *["participant"] * (among_many and not self._of_scores)]
+        table = None
+        if self.options.wide:
+            table = unpivot(grid.table(), self.options, limits, grid.place)
+        header = grid.header if table is None else table.header
+        positions = self._positions(header, grid, excused, among_many=among_many)
+        if implied and "cue" not in positions.keys() | self.options.columns.keys():
+            free = [at for at in called(header, "trial_type") if at not in positions.values()]
+            positions |= {"cue": at for at in free[:1]}
+        table = grid.table() if table is None else table
+        size, kept = len(table), np.flatnonzero(self._keeper.rows(table, grid.place))
+        table = table if len(kept) == size else table.take(kept)
+
+        roles = {role: self._labelled(table.columns[at], role) for role, at in positions.items()}
+        for role, pattern in self.options.wide.items():
+            if role in roles:
+                roles[role] = replace(roles[role], name=pattern)
+        taken = positions.keys() | (self.options.columns.keys() - {"participant"})
+        from_name = {role: label for role, label in implied.items() if role not in taken} | stated
+        roles |= {role: Column.constant(FROM_NAME, t, len(table)) for role, t in from_name.items()}
+        if "participant" in self._required and "participant" not in roles:
+            self._unnamed[len(self._stack.origins)] = path
+        if "outcome" not in roles and not self._of_scores:
+            self._without_outcomes.append(grid.origin.name)
+        others = other_columns(table.columns, positions)
+        others = {name: self._labelled(column, "") for name, column in others.items()}
+        self._stack.add(grid.origin, roles, others, table.lines, kept, size)
+
+    def _labelled(self, column: Column, role: str) -> Column:
+        return with_labels(column, role, self.options, self.findings)
+
+    def _positions(
+        self, header: list[str], grid: Grid, excused: list[str], *, among_many: bool = False
+    ) -> dict[str, int]:
+        required = [role for role in self._required if role not in excused]
+        try:
+            return assign_roles(header, self.options, required, grid.place, grid.header_line)
+        except TableError as error:
+            problems = list(error.problems)
+        lacks_ratings = any(problem.column == "rating" for problem in problems)
+        if lacks_ratings and not self.options.wide and (note := as_wide(header, grid.place)):
+            answered = ("rating", "outcome") if note.remedies[0].exact else ()
+            rest = [problem for problem in problems if problem.column not in answered]
+            problems = [note.as_problem(grid.header_line), *rest]
+        if self._of_scores:
+            raise TableError(map(_for_scores, problems))
+        raise TableError(map(_with_other_files, problems) if among_many else problems)
+
+    def _finish(self, name: str) -> Cells:
+        self.findings.raise_problems()
+        self._keeper.report(self.findings)
+        self.findings.raise_problems()
+        if self._without_outcomes:
+            self.findings.warn(
+                f"There is no outcome column in {named(self._without_outcomes)}, so no trial "
+                "there has a shock.",
+                name_column("outcome"),
+            )
+        cells = named_after_files(self._stack.finish(), self._unnamed, self.findings)
         if not len(cells):
-            raise TableError(" ".join([f"{name} has no rows of data.", *self.findings.warnings]))
+            why = (note.statement for note in self.findings.notes)
+            kept = " that are kept" if self.options.keep else ""
+            raise TableError(" ".join([f"{name} has no rows of data{kept}.", *why]))
         for column in [*cells.roles.values(), *cells.others]:
             if _NOT_TEXT.search(column.name):
                 raise TableError(f"{name}: the column name {quoted(column.name)} is not text.")
-            if any(map(_NOT_TEXT.search, column.labels)):
+            if _NOT_TEXT.search("".join(column.labels)):
                 self.findings.problems += cells.problems(
                     column.where(_NOT_TEXT.search),
                     column,
@@ -204,19 +237,19 @@ class Loader:
         return cells
 
 
+def _with_other_files(problem: Problem) -> Problem:
+    """One of many files may lack a column because it is of another task, or had no shocks."""
+    note = note_of(problem)
+    more = (CHOOSE_FILES, _NO_SHOCKS) if problem.column == "outcome" else (CHOOSE_FILES,)
+    return replace(note, remedies=note.remedies + more).as_problem(problem.line, problem.column)
+
+
+def _for_scores(problem: Problem) -> Problem:
+    """The options about columns are those of the trials, and would not help here."""
+    about_ids = any("participant" in (each.value or ()) for each in note_of(problem).remedies)
+    remedies = (Remedy("Name its column of ids", "covariates_participant"),) * about_ids
+    return replace(note_of(problem), remedies=remedies).as_problem(problem.line, problem.column)
+
+
 def _printable(name: str) -> str:
     return _NOT_TEXT.sub("?", name)
-
-
-def _column_of(name: str, series: pd.Series) -> Column:
-    absent = series.isna().to_numpy()
-    if pd.api.types.is_numeric_dtype(series):
-        codes, distinct = pd.factorize(series)
-        labels = list(map(as_text, distinct.tolist()))
-    else:
-        # Not pandas' factorize, which merges 1 with True and ends text at a NUL.
-        positions: dict[str, int] = {}
-        texts = map(as_text, series.to_numpy(object))
-        codes = np.fromiter((positions.setdefault(t, len(positions)) for t in texts), np.int32)
-        labels = list(positions)
-    return Column.merged(name, np.where(absent, len(labels), codes).astype(np.int32), [*labels, ""])

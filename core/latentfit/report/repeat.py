@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from latentfit.data.option_text import FORMS, as_texts
 from latentfit.data.trials import Trials
 from latentfit.jobs.spec import ANALYSIS_SETTINGS, KIND_SETTINGS, ModelSpec
 from latentfit.report.jobs import finished_analyses
@@ -59,16 +60,12 @@ def _run(job: Result, whole: Result) -> Run:
 
 def reading_flags(trials: Trials) -> list[str]:
     """The command line's flags for reading the file as it was read."""
-    stated = trials.reading.stated
-    flags = [("--column", f"{role}={name}") for role, name in stated.columns.items()]
-    if stated.rating_scale:
-        flags.append(("--rating-scale", "{:.15g},{:.15g}".format(*stated.rating_scale)))
-    flags += [("--missing", code) for code in stated.missing]
-    flags += [("--phase-order", phase) for phase in stated.phase_order or ()]
-    single = (("--shock", stated.shock), ("--sheet", stated.sheet))
-    flags += [(flag, value) for flag, value in single if value is not None]
     # Joined by a sign, a value such as -99 cannot be taken for a flag.
-    return [f"{flag}={value}" for flag, value in flags] + ["--file-order"] * stated.file_order
+    return [
+        f"{FORMS[option].flag}={text}" if FORMS[option].shape else FORMS[option].flag
+        for option, value in trials.reading.stated.saved().items()
+        for text in as_texts(option, value)
+    ]
 
 
 def table_digest(trials: Trials) -> str:

@@ -9,8 +9,10 @@ from typing import Any
 
 from latentfit.data.errors import Problem, TableError
 from latentfit.data.read_options import ReadLimits
+from latentfit.reading.cells import Origin
 from latentfit.reading.findings import quoted
-from latentfit.reading.grid import Grid, NoTableError, Origin, Record, check_size
+from latentfit.reading.grid import Grid, NoTableError, Record, table_of
+from latentfit.reading.limits import check_size
 
 _BLANKS = re.compile(r"\s*")
 
@@ -22,8 +24,8 @@ class _Object:
     keys: tuple[str, ...]
     values: tuple[Any, ...]
 
-    def __repr__(self) -> str:
-        return repr(dict(zip(self.keys, self.values, strict=True)))
+    def as_dict(self) -> dict[str, Any]:
+        return dict(zip(self.keys, self.values, strict=True))
 
 
 def read_json(text: str, name: str, limits: ReadLimits) -> Grid:
@@ -34,7 +36,10 @@ def read_json(text: str, name: str, limits: ReadLimits) -> Grid:
     if not records or not all(isinstance(record, _Object) for record in records):
         raise NoTableError(f'{name} is not a list of records such as [{{"rating": 50, ...}}].')
     keys = tuple(dict.fromkeys(key for each in _key_sets(records) for key in each))
-    return Grid(origin, [key.strip() for key in keys], None, _rows(records, keys, origin))
+    header = [key.strip() for key in keys]
+    return Grid(
+        origin, header, None, lambda: table_of(header, _rows(records, keys, origin), limits)
+    )
 
 
 def _documents(text: str, name: str, limits: ReadLimits) -> Iterator[Any]:
@@ -91,13 +96,19 @@ def _rows(records: list[_Object], keys: tuple[str, ...], origin: Origin) -> Iter
     for number, record in enumerate(records, start=1):
         cells: Iterable[Any] = record.values
         if record.keys != keys:
-            fields = dict(zip(record.keys, record.values, strict=True))
+            fields = record.as_dict()
             if len(fields) < len(record.keys):
                 [(twice, _)] = Counter(record.keys).most_common(1)
                 message = f"{origin.at(number)}: {quoted(twice)} is given twice. Keep one."
                 raise TableError([Problem(message, number, twice)])
             cells = map(fields.get, keys)
         try:
-            yield number, ["" if cell is None else str(cell) for cell in cells]
+            yield number, [cell if type(cell) is str else _text(cell) for cell in cells]
         except RecursionError as error:
             raise TableError(f"{origin.at(number)} is nested too deeply.") from error
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, list | _Object):
+        return json.dumps(cell, default=_Object.as_dict, ensure_ascii=False)
+    return "" if cell is None else str(cell)

@@ -1,0 +1,93 @@
+"""What the user asks to be done to the cells: keep rows, recode values, name phases."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from latentfit.data.advice import Note, Remedy
+from latentfit.data.arrays import Bools
+from latentfit.data.read_options import ReadOptions
+from latentfit.reading.cells import Cells, Column
+from latentfit.reading.columns import called
+from latentfit.reading.findings import Findings, counted, name_column, named, quoted, refusal
+from latentfit.reading.grid import Table
+from latentfit.reading.numbers import as_written, to_numbers
+
+_CORRECT_KEEP = Remedy("Correct the rows to keep", "keep")
+_VALUES_NAMED = 12
+
+
+class Keeper:
+    """Keeps rows file by file, and remembers which of the stated values it has met."""
+
+    def __init__(self, keep: Mapping[str, Sequence[str]]) -> None:
+        self._wanted = {name: set(map(as_written, values)) for name, values in keep.items()}
+        self._unmet = {name: set(values) for name, values in self._wanted.items()}
+        self._present: dict[str, dict[str, None]] = {name: {} for name in keep}
+
+    def rows(self, table: Table, place: str) -> Bools:
+        kept = np.ones(len(table), bool)
+        for name, wanted in self._wanted.items():
+            if len(found := called(table.header, name)) != 1:
+                fault = (
+                    f"there is no one column {quoted(name)} to keep rows by. The columns are "
+                    f"{named(filter(None, table.header), 40)}."
+                )
+                raise refusal(fault, _CORRECT_KEEP, place=place)
+            column = table.columns[found[0]]
+            met = [
+                wanted & {as_written(label), as_written(column.meanings.get(label, label))}
+                for label in column.labels
+            ]
+            kept &= np.array(list(map(bool, met)), bool)[column.codes]
+            self._unmet[name] -= set().union(*met)
+            self._present[name] |= dict.fromkeys(column.labels[:_VALUES_NAMED])
+        return kept
+
+    def report(self, findings: Findings) -> None:
+        for name, unmet in self._unmet.items():
+            if not unmet:
+                continue
+            fault = (
+                f"No row has {named(sorted(unmet))} in the column {quoted(name)}, whose values "
+                f"include {named(list(self._present[name])[:_VALUES_NAMED])}."
+            )
+            if unmet == self._wanted[name]:
+                findings.problems.append(Note(fault, "", (_CORRECT_KEEP,)).as_problem(None, name))
+            else:
+                findings.warn(fault)
+
+
+def recoded(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    for role, changes in options.recode.items():
+        if role not in cells.roles:
+            raise refusal(f"There is no {role} column to recode.", name_column(role))
+        column = cells.roles[role]
+        new = {as_written(old): value.strip() for old, value in changes.items()}
+        keys = list(map(as_written, column.labels))
+        if unmet := sorted(new.keys() - keys):
+            findings.warn(f"The {role} {named(unmet)} never occurs, so it was not recoded.")
+        labels = [new.get(key, label) for key, label in zip(keys, column.labels, strict=True)]
+        cells = cells.with_role(role, column.relabelled(labels))
+    return cells
+
+
+def with_phases(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    """Without trial numbers, or with an index of screens, a session's trials are counted from 1."""
+    if not options.phases:
+        return cells
+    trial = cells.role("trial")
+    numbers = to_numbers(trial.labels)[trial.codes]
+    if np.isnan(numbers).all() or (cells.counts_screens() and "trial" not in options.columns):
+        sessions = cells.groups("participant", "session")
+        order = pd.Series(np.nan_to_num(numbers)).groupby(sessions)
+        numbers = order.rank(method="first").to_numpy()
+    codes = np.full(len(cells), len(options.phases), np.int32)
+    for code, (first, last) in enumerate(options.phases.values()):
+        codes[(first <= numbers) & (numbers <= last)] = code
+    if (outside := codes == len(options.phases)).any():
+        fault = f"{counted(outside.sum(), 'trial')} outside the stated phases, kept without one."
+        findings.warn(fault, place=cells.place(outside))
+    phases = Column("(trial numbers)", codes, [*options.phases, ""])
+    return cells.with_role("phase", phases.take(np.arange(len(cells))))

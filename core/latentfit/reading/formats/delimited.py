@@ -1,0 +1,114 @@
+"""Text with a separator between its cells: CSV, TSV and their dialects."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from latentfit.data.errors import LimitError
+from latentfit.data.read_options import ReadOptions
+from latentfit.reading.cells import Origin
+from latentfit.reading.columns import roles_among
+from latentfit.reading.findings import refusal
+from latentfit.reading.grid import HEAD_ROWS, Grid, Record, Source, filled, find_header, grid_of
+from latentfit.reading.limits import check_cells, count_lines
+
+_SEPARATORS = ",;\t| "
+_DECLARATION = re.compile(rb'"?sep=([,;\t| ])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+_LINE_CHARACTERS = 10_000_000
+_LINES_PER_MENDED_ROW = 50
+
+
+def read_delimited(utf8: bytes, source: Source) -> Grid:
+    # jsPsych saves whole pages of HTML in a cell, which the default limit would refuse.
+    csv.field_size_limit(max(csv.field_size_limit(), _LINE_CHARACTERS))
+    origin = Origin(source.name)
+    if declared := _DECLARATION.match(utf8):
+        separator, utf8 = declared[1].decode(), utf8[declared.end() :]
+    else:
+        present = [each for each in _SEPARATORS if each.encode() in utf8] or [","]
+        separator = present[0]
+        if len(present) > 1:
+            separator = max(present, key=lambda each: _fitness(utf8, each, origin, source.options))
+    records = _records(utf8, separator, origin, strict=True)
+    # With commas, an extra cell in every row is more likely a decimal comma than a row name.
+    grid = grid_of(records, origin, source, may_have_row_names=separator != ",")
+    if (width := len(grid.header)) > 1:
+        # Quoted cells may hold many line ends or many separators, so the lower count is taken.
+        rows = min(count_lines(utf8), utf8.count(separator.encode()) // (width - 1))
+        check_cells((rows - (grid.header_line or 0)) * width, source.limits)
+    return grid
+
+
+def _fitness(utf8: bytes, separator: str, origin: Origin, options: ReadOptions) -> tuple[int, int]:
+    """How many roles the header names under this separator, and how many rows match it."""
+    head = list(islice(filled(_records(utf8, separator, origin, strict=False)), HEAD_ROWS))
+    if not head:
+        return 0, 0
+    position = find_header(head, options)
+    header = head[position][1]
+    matching = sum(len(cells) == len(header) > 1 for _, cells in head[position:])
+    return len(roles_among(header, options)), matching
+
+
+def _records(utf8: bytes, separator: str, origin: Origin, *, strict: bool) -> Iterator[Record]:
+    pending: list[str] = []
+    lines = _lines(utf8, origin, pending)
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict
+    )
+    line, cells = 1, []
+    while True:
+        try:
+            for found in reader:
+                yield line, found
+                cells = found or cells
+                line += len(pending)
+                pending.clear()
+            return
+        except csv.Error as error:
+            if not strict:
+                return
+            if (mended := _with_undoubled_quotes(pending, lines, separator, len(cells))) is None:
+                fault = (
+                    "a cell opens with a double quote but does not end with one. Close it, and "
+                    "write any double quote inside the cell twice."
+                )
+                raise refusal(fault, place=origin.at(line), line=line) from error
+            yield line, mended
+            line += len(pending)
+            pending.clear()
+
+
+def _with_undoubled_quotes(
+    pending: list[str], lines: Iterator[str], separator: str, width: int
+) -> list[str] | None:
+    """PsychoPy writes the quotes inside a cell once. Such a row counts if its width is right."""
+    sign = re.escape(separator)
+    # A quoted cell whose inner quotes come in pairs, or a bare one that may hold such pairs.
+    cell = re.compile(rf'(?:"((?:[^"]++|"[^"]*+")*?)"|((?:[^"{sign}]++|"[^"{sign}]*+")*+)){sign}')
+    while len(pending) <= _LINES_PER_MENDED_ROW:
+        row, position = "".join(pending).rstrip("\r\n") + separator, 0
+        cells = []
+        while found := cell.match(row, position):
+            cells.append(found[1] or found[2] or "")
+            position = found.end()
+        if position == len(row):
+            # PsychoPy ends its lines with a separator, but not in every version the header.
+            return cells if len(cells) == width or cells[width:] == [""] else None
+        if next(lines, None) is None:
+            break
+    return None
+
+
+def _lines(utf8: bytes, origin: Origin, pending: list[str]) -> Iterator[str]:
+    """Each line is also added to `pending`, in case its row must be split again."""
+    with io.TextIOWrapper(io.BytesIO(utf8), "utf-8", newline="") as stream:
+        while line := stream.readline(_LINE_CHARACTERS):
+            if len(line) == _LINE_CHARACTERS:
+                raise LimitError(
+                    f"{origin.name} has a line past the limit of {_LINE_CHARACTERS:,} characters."
+                )
+            pending.append(line)
+            yield line

@@ -1,0 +1,112 @@
+"""R's RDS and RData files. They are parsed as data: R is not involved, and nothing is evaluated."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import rdata
+
+from latentfit.data.errors import LimitError, TableError
+from latentfit.reading.findings import quoted
+from latentfit.reading.formats.frames import choose_table, grid_of_frame
+from latentfit.reading.grid import Grid, Source
+
+TITLE = "an R file"
+_PACKINGS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"BZ": ("bzip2", bz2.open),
+    b"\xfd7": ("xz", lzma.open),
+}
+_SERIALISED = re.compile(rb"RD[XAB][23]\n|[XAB]\r?\n")
+_BLOCK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """A vector as the package haven keeps it from SPSS or Stata."""
+
+    values: pd.Series
+    labels: Mapping[Any, str]
+
+
+@dataclass(frozen=True)
+class _Frame:
+    columns: Mapping[str, Any]
+
+
+def read(source: Source) -> Grid:
+    parsed = rdata.parser.parse_data(_unpacked(source))
+    classes = {"data.frame": _frame, "factor": _factor, "haven_labelled": _labelled}
+    # Most files of R 3.5 and earlier do not say how their text is encoded.
+    encoding = parsed.extra.encoding or "utf-8"
+    found = rdata.conversion.convert(parsed, classes, default_encoding=encoding)
+    frames = {"": found} if isinstance(found, _Frame) else _frames_in(found)
+    headers = {title: list(frame.columns) for title, frame in frames.items()}
+    title = "" if isinstance(found, _Frame) else choose_table(headers, "data frame", source)
+    columns = frames[title].columns
+    labels = {name: each.labels for name, each in columns.items() if isinstance(each, _Labelled)}
+    frame = pd.DataFrame({name: _series(values) for name, values in columns.items()})
+    name = f"{source.name}, data frame {quoted(title)}" if title else source.name
+    return grid_of_frame(frame, name, source, labels)
+
+
+def _unpacked(source: Source) -> bytes:
+    if source.content[:2] not in _PACKINGS:
+        return source.content
+    packing, opener = _PACKINGS[source.content[:2]]
+    content, limit = io.BytesIO(), source.limits.max_unpacked_bytes
+    with opener(io.BytesIO(source.content)) as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            if not content.tell() and not _SERIALISED.match(block):
+                raise TableError(f"{source.name} is packed with {packing}. Unpack it, or zip it.")
+            content.write(block)
+            if content.tell() > limit:
+                raise LimitError(
+                    f"{source.name} unpacks past the limit of {limit:,} bytes "
+                    "(max_unpacked_bytes). Split it up."
+                )
+    return content.getvalue()
+
+
+def _frames_in(found: Any) -> dict[str, _Frame]:
+    named = found.items() if isinstance(found, Mapping) else ()
+    return {str(title): each for title, each in named if isinstance(each, _Frame)}
+
+
+def _frame(columns: Any, _: Mapping[str, Any]) -> _Frame:
+    return _Frame({str(name): values for name, values in dict(columns).items()})
+
+
+def _factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Series:
+    levels = np.array([None, *attributes["levels"]], object)
+    return pd.Series(levels[np.ma.filled(codes, 0).clip(0)], dtype=object)
+
+
+def _labelled(values: Any, attributes: Mapping[str, Any]) -> _Labelled:
+    series = _series(values)
+    absent = series.isin(list(attributes.get("na_values", ())))
+    if "na_range" in attributes:
+        absent |= series.between(*np.asarray(attributes["na_range"]))
+    labels = attributes.get("labels")
+    names = labels.coords[labels.dims[0]].values if hasattr(labels, "coords") else ()
+    meanings = dict(zip(np.asarray(labels).tolist(), names, strict=True)) if len(names) else {}
+    return _Labelled(series.mask(absent), meanings)
+
+
+def _series(values: Any) -> pd.Series:
+    if isinstance(values, _Labelled | pd.Series):
+        return values.values if isinstance(values, _Labelled) else values
+    if isinstance(values, np.ma.MaskedArray):
+        return pd.Series(values.tolist(), dtype=object)
+    # A list column has no dimensions, and `scale()` leaves a matrix of one column.
+    if not hasattr(values, "ndim"):
+        return pd.Series(list(map(str, values)) if isinstance(values, list) else [], dtype=object)
+    array = np.asarray(values)
+    return pd.Series(array.ravel() if array.size == len(array) else list(map(str, array)))

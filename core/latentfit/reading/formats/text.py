@@ -1,0 +1,41 @@
+"""Text files: JSON, or cells with a separator between them."""
+
+import re
+
+from bs4.dammit import UnicodeDammit
+
+from latentfit.data.errors import TableError
+from latentfit.reading.findings import refusal
+from latentfit.reading.formats import SAVE_AGAIN, is_json_name
+from latentfit.reading.formats.delimited import read_delimited
+from latentfit.reading.formats.json_records import read_json
+from latentfit.reading.grid import Grid, NoTableError, Source
+from latentfit.reading.limits import check_lines, count_lines
+
+_JSON_START = re.compile(r'\s*(\[\s*[\[\]{]|\{\s*["}])')
+
+
+def read(source: Source) -> Grid:
+    name = source.name
+    if not source.content:
+        raise NoTableError(f"{name} is empty.")
+    if not is_json_name(name):
+        check_lines(count_lines(source.content), source.limits)
+    text = _decoded(source)
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        fault = f"a NUL character, so this is damaged or is not text. {SAVE_AGAIN}"
+        raise refusal(fault, place=f"{name}, line {line}", line=line)
+    if is_json_name(name) or _JSON_START.match(text):
+        return read_json(text, name, source.limits)
+    return read_delimited(text.removesuffix("\x1a").encode(), source)
+
+
+def _decoded(source: Source) -> str:
+    # A byte-order mark comes first, and then these in turn.
+    decoded = UnicodeDammit(source.content, user_encodings=["utf-8", "windows-1252"])
+    if decoded.unicode_markup is None or decoded.contains_replacement_characters:
+        raise TableError(f"{source.name} is not text in a known encoding. {SAVE_AGAIN}")
+    if not (encoding := str(decoded.original_encoding)).startswith("utf"):
+        source.findings.warn(f"Text that is not UTF-8 was read as {encoding}: check accents.")
+    return decoded.unicode_markup

@@ -1,0 +1,208 @@
+"""Tables with several rows for one trial, each repeating its outcome.
+
+Left as they are, each shock would be learned from several times. The rows are joined where the
+table shows which belong together: by a loop's counter, a trial number or a steady rhythm.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from latentfit.data.advice import Note, Remedy
+from latentfit.data.arrays import Bools, Ints
+from latentfit.data.read_options import ReadOptions
+from latentfit.data.trials import BREAK
+from latentfit.reading.cells import Cells, Column, combined, first_rows, run_numbers
+from latentfit.reading.findings import Findings, counted, proposal, quoted
+from latentfit.reading.jspsych import plugin_column
+
+_NEARLY_ALL = 0.95
+_ENOUGH_RUNS = 6
+_LONE_SHARE = 0.2
+"""In a real sequence, at least this share of the runs of like trials are one trial long."""
+_KEEP = "If so, keep one row of each trial"
+
+
+def one_row_per_trial(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    for counter in _loop_counters(cells):
+        cells = _by_loop(cells, counter, findings)
+    cells = _by_number(cells, options, findings)
+    return _by_rhythm(cells, options, findings)
+
+
+def _with_outcome(cells: Cells, options: ReadOptions) -> Bools:
+    rows = cells.role("outcome").given() | (options.empty_outcome == "no-shock")
+    return rows & ~cells.role("cue").where(BREAK.__eq__)
+
+
+def _count(groups: Ints, marked: Bools) -> Ints:
+    return np.bincount(groups[marked], minlength=groups.max(initial=-1) + 1)
+
+
+def _agree(groups: Ints, column: Column) -> Bools:
+    """The groups whose filled cells are all alike."""
+    rows = np.flatnonzero(column.given())
+    distinct = np.zeros(len(groups), bool)
+    distinct[rows[first_rows(combined(groups[rows], column.codes[rows]))]] = True
+    return _count(groups, distinct) <= 1
+
+
+def _joined(cells: Cells, groups: Ints, joining: Bools, findings: Findings, why: str) -> Cells:
+    """One row for each group of the `joining` rows, with the first filled cell of each role."""
+    own = np.arange(len(cells))
+    groups = np.where(joining, groups, groups.max() + 1 + own)
+
+    def first_filled(role: str) -> Ints:
+        ranks = np.where(cells.role(role).given(), own, own + len(cells))
+        return pd.Series(ranks).groupby(groups).transform("min").to_numpy(np.int64) % len(cells)
+
+    kept = first_filled("rating") == own
+    if kept.all():
+        return cells
+    findings.warn(
+        f"{counted((~kept).sum(), 'row')} repeated the trial of a row beside them, {why}. Each "
+        "trial was counted once.",
+        place=cells.place(~kept),
+    )
+    for role in ("outcome", "cue", "trial", "phase", "state"):
+        sources = np.where(cells.role(role).given(), own, first_filled(role))
+        cells = cells.filled_from(role, sources)
+    return cells.take(kept)
+
+
+def _loop_counters(cells: Cells) -> list[str]:
+    return [c.name for c in [*cells.others, *cells.roles.values()] if c.name.endswith(".thisN")]
+
+
+def _by_loop(cells: Cells, name: str, findings: Findings) -> Cells:
+    """PsychoPy writes a row for each pass of an inner loop, and one more to end the outer pass."""
+    counters = {c.name: c for c in [*cells.others, *cells.roles.values()]}
+    inner = counters[name].given()
+    outer = [counters[other] for other in _loop_counters(cells) if other != name]
+    around = [column.codes for column in outer if column.given()[inner].all()]
+    if not around or not inner.any():
+        return cells
+    passes = run_numbers(cells.files, cells.groups("participant", "session"), *around)
+    closing = ~inner & np.append(False, inner[:-1] & (passes[1:] == passes[:-1]))
+    closing &= cells.role("outcome").given()
+    if not closing.any():
+        return cells
+    rated = cells.role("rating").given()
+    one_trial = (_count(passes, closing) > 0) & (_count(passes, rated) <= 1)
+    one_trial &= _agree(passes, cells.role("outcome")) & _agree(passes, cells.role("cue"))
+    # After several trials, the closing row only repeats the last one's conditions.
+    echo = closing & ~rated & ~one_trial[passes]
+    groups = np.where(one_trial[passes], passes, passes.max() + 1 + np.cumsum(~echo))
+    why = f"since PsychoPy ends the loop {quoted(name.removesuffix('.thisN'))} with one more row"
+    return _joined(cells, groups, np.ones(len(cells), bool), findings, why)
+
+
+def _by_number(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    """Where most trials' numbers stand on neighbouring rows, as with a row for each screen."""
+    trial = cells.role("trial")
+    if not (trial.codes[1:] == trial.codes[:-1]).any():
+        return cells
+    groups = run_numbers(cells.groups("participant", "session", "phase", "cue"), trial.codes)
+    rows = _with_outcome(cells, options) & trial.given()
+    sizes, rated = _count(groups, rows), _count(groups, rows & cells.role("rating").given())
+    shocks = _count(groups, cells.role("outcome").given() & rows)
+    if (sizes > 1).sum() < 2 or (sizes > 1).sum() <= (sizes == 1).sum():
+        return cells
+    one_trial = _agree(groups, cells.role("outcome")) | (shocks == 0)
+    if not one_trial.all():
+        return cells
+    if (unclear := rows & (rated > 1)[groups]).any():
+        fault = "each trial has several rows, and more than one of them has a response."
+        note = Note(fault, cells.place(unclear), tuple(_ways_to_keep(cells, groups, rows)))
+        findings.problems.append(note.as_problem(int(cells.lines[unclear.argmax()]), trial.name))
+        findings.raise_problems()
+    return _joined(cells, groups, rows, findings, "under the same number")
+
+
+def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+    """Without shared numbers, repeats show as a cue and outcome that never stand alone."""
+    among = _with_outcome(cells, options)
+    rows = np.flatnonzero(among)
+    if len(rows) < 2:
+        return cells
+    outcome = cells.role("outcome")
+    sessions = cells.groups("participant", "session")[rows]
+    kinds = combined(cells.role("cue").codes[rows], outcome.codes[rows])
+    runs = run_numbers(sessions, cells.role("phase").codes[rows], kinds)
+    lengths = np.bincount(runs)
+    if (lengths > 1).mean() < 1 - _LONE_SHARE:
+        return cells
+    rated = cells.role("rating").given()[rows]
+    plugins = plugin_column(cells)
+    twins = (runs[1:] == runs[:-1]) & (rated[1:] != rated[:-1])
+    twinned = (
+        rated.any() and (np.append(twins, False) | np.append(False, twins))[rated].mean() > 0.95
+    )
+    ratings = _count(runs, rated)
+    enough = len(lengths) >= _ENOUGH_RUNS and (lengths > 1).mean() >= _NEARLY_ALL
+    one_rating = enough and (ratings == 1).mean() >= _LONE_SHARE
+    step = np.gcd.reduce(lengths)
+    steady = enough and step > 1 and _LONE_SHARE <= (lengths == step).mean() < 1
+    # Only jsPsych is known to write a row per screen. Stated trial numbers overrule that.
+    of_screens = plugins is not None and "trial" not in options.columns
+    mixed = plugins is not None and len(np.unique(plugins.codes[rows])) > 1 and twinned
+    if not (one_rating or steady or (of_screens and mixed)):
+        return cells
+    groups = np.full(len(cells), len(cells), np.int64)
+    if of_screens and one_rating and (trials := _beats(runs, kinds, sessions, rated)) is not None:
+        groups[rows] = trials
+        return _joined(cells, groups, among, findings, "on another screen")
+    groups[rows] = runs
+    fault = (
+        "each trial seems to have its outcome on several screens or rows, and would be learned "
+        "from several times."
+    )
+    numbered = Remedy(
+        "If each row is a trial, name a column that counts them", "columns", {"trial": "NAME"}
+    )
+    note = Note(fault, cells.place(among & (groups == np.argmax(lengths > 1))))
+    remedies = tuple(_ways_to_keep(cells, groups, among))
+    if of_screens and (one_rating or mixed):
+        problem = Note(note.fault, note.place, (*remedies, numbered))
+        findings.problems.append(problem.as_problem(int(cells.lines[rows[0]]), outcome.name))
+    else:
+        findings.warn(note.fault, *remedies, place=note.place)
+    return cells
+
+
+def _beats(runs: Ints, kinds: Ints, sessions: Ints, rated: Bools) -> Ints | None:
+    """Each row's trial, if all trials of one cue and outcome have the same number of screens."""
+    starts, lengths = first_rows(runs), np.bincount(runs)
+    # A session's last trial may have been cut short.
+    whole = np.append(sessions[starts][1:] == sessions[starts][:-1], False)
+    answers = np.flatnonzero(rated)
+    paired = runs[answers][1:] == runs[answers][:-1]
+    steps = np.zeros(kinds.max() + 1, np.int64)
+    np.gcd.at(steps, kinds[starts][whole], lengths[whole])
+    np.gcd.at(steps, kinds[answers][1:][paired], np.diff(answers)[paired])
+    steps[steps == 0] = np.gcd.reduce(steps)
+    if steps.min() < 2:
+        return None
+    trials = run_numbers(runs, (np.arange(len(runs)) - starts[runs]) // steps[kinds])
+    return trials if _count(trials, rated).max() <= 1 else None
+
+
+def _ways_to_keep(cells: Cells, groups: Ints, rows: Bools) -> Iterator[Remedy]:
+    """A column's values that mark rated rows in nearly every group, and only some of its rows."""
+    rated = rows & cells.role("rating").given()
+    present = _count(groups, rows) > 0
+    for column in cells.others:
+        codes = np.unique(column.codes[rated]).tolist()
+        fitting = [
+            column.labels[code]
+            for code in (codes if len(codes) <= 4 else ())
+            if (_count(groups, rows & (column.codes == code))[present] > 0).mean() >= _NEARLY_ALL
+            and (column.codes[rows] == code).mean() <= 0.6
+        ]
+        if fitting:
+            for label in fitting:
+                action = f"If the ratings are on the rows with {quoted(label)}, keep only those"
+                yield proposal(action, "keep", {column.name: [label]})
+            return
+    yield Remedy(_KEEP, "keep")
