@@ -13,7 +13,7 @@ from latentfit.data.series import Series
 from latentfit.inference import procedure
 from latentfit.inference.request import FitRequest
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 from latentfit.simulation.people import draw_within
 
 MODELS = ("one-state", "n-state")
@@ -55,13 +55,13 @@ def simulated_series(rows: int, rng: np.random.Generator) -> tuple[Series, dict[
     outcomes = rng.random(rows) < np.where(np.arange(rows) // 25 % 2, 0.75, 0.25)
     truth = draw_within(model.parameters, {}, rng)
     blank = Series.of_one_cue(outcomes, np.zeros(rows))
-    return model.simulate(truth, blank, RESPONSES["beta"], rng.standard_normal(rows)), truth
+    return model.simulate(truth, blank, get_response("beta"), rng.standard_normal(rows)), truth
 
 
 def _simulated(number: int) -> Person:
     series, truth = simulated_series(190, np.random.default_rng(number))
     deep = {m: searched_nll(FitRequest(series, m, "beta", effort=10)) for m in MODELS}
-    true = {m: get_model(m).score(truth, series, RESPONSES["beta"]) for m in MODELS}
+    true = {m: get_model(m).score(truth, series, get_response("beta")) for m in MODELS}
     return Person(f"simulated {number}", series, deep, true)
 
 

@@ -8,7 +8,7 @@ from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
 from latentfit.models.belief import CAP, FLOOR
 from latentfit.models.n_state import DIFFICULTY, MAX_STATES
-from latentfit.responses import DENSITY_FLOOR, RATING_CLIP
+from latentfit.responses.beta import DENSITY_FLOOR, RATING_CLIP
 
 
 @kernel

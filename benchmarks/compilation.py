@@ -11,13 +11,13 @@ import numpy as np
 from benchmarks._reversal import MODELS, ROOT
 from latentfit.data.series import Series
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
 
 def measure() -> None:
     start, series = time.process_time(), Series.of_one_cue([1, 0], [0.5, 0.5])
     for model in map(get_model, (*MODELS, "rescorla-wagner", "pearce-hall")):
-        model.score_batch(np.ones((1, len(model.parameters) + 1)), series, RESPONSES["gaussian"])
+        model.score_batch(np.ones((1, len(model.parameters) + 1)), series, get_response("gaussian"))
     print(f"{time.process_time() - start:.1f} s")
 
 

@@ -11,7 +11,7 @@ from benchmarks._reversal import MODELS, ROOT, simulated_series, timed
 from benchmarks._scalar import score_each
 from latentfit.data.parameters import Cube
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 CANDIDATES, ROWS, REPEATS = 4096, 190, 9
@@ -25,7 +25,7 @@ def measure(instructions: str) -> None:
         candidates = Cube(model.parameters, for_search=True).to_values(units)
         seconds = []
         for _ in range(REPEATS):
-            fast, batched = timed(model.score_batch, candidates, series, RESPONSES["beta"])
+            fast, batched = timed(model.score_batch, candidates, series, get_response("beta"))
             slow, scalar = timed(score_each, candidates, series.outcomes, series.ratings)
             seconds.append((scalar, batched))
         scalar, batched = np.min(seconds, axis=0) / CANDIDATES / ROWS * 1e9

@@ -10,7 +10,7 @@ from latentfit.data.parameters import Cube
 from latentfit.inference.procedure import fit_whole
 from latentfit.inference.request import FitRequest, random_stream
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
 MODELS = ("updating", "forgetting", "remembering")
 PEOPLE, SIGMA = 24, 0.1
@@ -47,7 +47,7 @@ def _fits(generator: str, person: int) -> list[dict]:
     true = {p.name: value for p, value in zip(typical, values.tolist(), strict=True)}
     series = conditioning_series(rng)
     noise = rng.standard_normal(len(series))
-    series = model.simulate({**true, "sigma": SIGMA}, series, RESPONSES["gaussian"], noise)
+    series = model.simulate({**true, "sigma": SIGMA}, series, get_response("gaussian"), noise)
     rows = []
     for name in MODELS:
         started = time.process_time()

@@ -42,7 +42,7 @@ class SimulationRequest(BaseModel):
     )
     participants: int = Field(1, ge=1, le=1000)
     seed: int = Field(0, ge=0)
-    response: Literal["beta", "gaussian"] | None = None
+    response: Text | None = None
     autocorrelation: float = Field(0, gt=-1, lt=1)
     contingency: Literal[60, 75, 90] = 75
     experiment: Literal[1, 2, 3] = 3

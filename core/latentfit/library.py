@@ -16,7 +16,7 @@ from latentfit.analysis.measures import Measures
 from latentfit.analysis.measures import measures as behaviour
 from latentfit.analysis.variables import RelationSettings, relate_fitted, relate_named
 from latentfit.data.errors import SpecError, describe_failure, parsed
-from latentfit.data.selection import Selection, require_known
+from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED, split
 from latentfit.inference.outcome import Restart
@@ -25,10 +25,10 @@ from latentfit.jobs.cost import Workload, workload
 from latentfit.jobs.fits import NO_RATINGS, FitRecord, PlannedFit
 from latentfit.jobs.kinds import job_for
 from latentfit.jobs.spec import JobSpec, Kind
-from latentfit.models.base import SampledModel, checked_values
-from latentfit.models.registry import get_model
+from latentfit.models.base import Model, SampledModel, checked_values
+from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import all_responses
 from latentfit.result import Result
 
 Table = Trials | pd.DataFrame | str | PathLike[str]
@@ -106,15 +106,15 @@ def predict(
 ) -> pd.DataFrame:
     """One row per row of the table, in its order, with `prediction` and `log_likelihood`.
 
-    `parameters` may be a whole row of `fits`. The response is gaussian if they hold `sigma`,
-    and otherwise the model's own. Without `sigma`, a gaussian likelihood is left missing.
+    `parameters` may be a whole row of `fits`. Unless it is named, the response is the one
+    whose parameters they hold, or else the model's own. Without the response's parameters, the
+    likelihood is left missing.
     """
     learner = get_model(model)
     given = {str(name): value for name, value in parameters.items() if not pd.isna(value)}
     values = learner.accept(given)
-    response = response or ("gaussian" if "sigma" in given else learner.responses[0])
-    require_known([response], learner.responses, "response", "response")
-    scatter = RESPONSES[response]
+    named = given.get("response")
+    scatter = response_for(learner, response or named or _implied_response(learner, given))
     scorable = all(parameter.name in given for parameter in scatter.parameters)
     if scorable:
         values |= checked_values(scatter.parameters, given)
@@ -144,6 +144,17 @@ def predict(
     if isinstance(trials, pd.DataFrame):
         return answer.reindex(range(len(trials))).set_axis(trials.index)
     return answer.reset_index(drop=True)
+
+
+def _implied_response(model: Model, given: Mapping[str, Any]) -> str | None:
+    """Of those whose parameters are all given, the one with the most."""
+    own = {parameter.name for parameter in model.parameters}
+    held = {
+        name: len(response.parameters)
+        for name, response in all_responses().items()
+        if response.parameters and {p.name for p in response.parameters} <= given.keys() - own
+    }
+    return max(held, key=held.__getitem__, default=None)
 
 
 def _pop_selection(settings: dict[str, Any]) -> dict[str, Any]:

@@ -164,7 +164,7 @@ class Result:
         ):
             for entry in self.spec.models:
                 model = models[entry.name]
-                for part, positions in unit.parts(model):
+                for part, positions in unit.parts(entry):
                     record = records.get((*part.key, entry.title))
                     if not (record and record.estimate):
                         continue

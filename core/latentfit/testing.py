@@ -9,7 +9,8 @@ from latentfit.inference.procedure import fit_whole, method_for
 from latentfit.inference.request import FitRequest
 from latentfit.models.base import Model, SampledModel
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES, Response
+from latentfit.responses.base import Response
+from latentfit.responses.registry import get_response
 from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS
 from latentfit.simulation.people import draw_within
 
@@ -27,7 +28,7 @@ def check_model(name: str) -> None:
     _check_declarations(model)
     rng = np.random.default_rng(0)
     schedule = _schedule(model, rng)
-    for response in (RESPONSES[offered] for offered in model.responses):
+    for response in map(get_response, model.responses):
         truth = draw_within(model.parameters + response.parameters, {}, rng)
         series = model.simulate(truth, schedule, response, rng.standard_normal(ROWS))
         ratings = series.ratings[schedule.rated]

@@ -14,9 +14,9 @@ from scipy import stats
 from latentfit.data.series import Series
 from latentfit.models.belief import Belief
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
-BETA = RESPONSES["beta"]
+BETA = get_response("beta")
 CASES = json.loads((Path(__file__).parents[1] / "reference" / "beta_cases.json").read_text())
 POINT = {"tau_shock": 1, "tau_noshock": 0.5, "alpha0": 2, "beta0": 6, "decay": 0.9, "eta": 1.5}
 both_models = pytest.mark.parametrize("name", ["one-state", "n-state"])

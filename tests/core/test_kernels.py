@@ -19,9 +19,10 @@ from latentfit.kernels.compile import kernel
 from latentfit.kernels.lanes import WIDTH, load, store
 from latentfit.kernels.special import ROUGH_ERROR, ROUGH_FROM, rough_log_beta_density
 from latentfit.models import n_state
+from latentfit.models.base import Model
 from latentfit.models.registry import get_model
 from latentfit.models.rescorla_wagner import RescorlaWagner
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
 every_kernel = pytest.mark.parametrize(
     ("name", "response"),
@@ -51,7 +52,7 @@ def reversing(rows, rng):
 @every_kernel
 @given(data=st.data())
 def test_any_series_and_any_allowed_values(name, response, data):
-    model, response = get_model(name), RESPONSES[response]
+    model, response = get_model(name), get_response(response)
     row = st.tuples(st.sampled_from([0, 1, np.nan]), st.floats(0, 1) | st.just(np.nan))
     outcomes, ratings = zip(*data.draw(st.lists(row, min_size=1, max_size=50)), strict=True)
     series = Series.of_one_cue(outcomes, ratings, data.draw(st.sampled_from([2, 5, 101, 10001])))
@@ -65,7 +66,7 @@ def test_any_series_and_any_allowed_values(name, response, data):
 @every_kernel
 @pytest.mark.parametrize("to_the_limits", [False, True])
 def test_long_series_and_many_values_on_bounds(name, response, to_the_limits):
-    model, response, rng = get_model(name), RESPONSES[response], np.random.default_rng(1)
+    model, response, rng = get_model(name), get_response(response), np.random.default_rng(1)
     parameters = model.parameters + response.parameters
     if to_the_limits:
         parameters = tuple(replace(p, bounds=p.allowed) for p in parameters)
@@ -75,7 +76,7 @@ def test_long_series_and_many_values_on_bounds(name, response, to_the_limits):
 
 
 def test_states_stop_at_eleven():
-    model, response, rng = get_model("n-state"), RESPONSES["beta"], np.random.default_rng(2)
+    model, response, rng = get_model("n-state"), get_response("beta"), np.random.default_rng(2)
     series = Series.of_one_cue(rng.random(300) < 0.5, rng.random(300))
     candidates = rng.uniform([0, 0, 20, 20, 0.99, 0.01], [2, 2, 100, 100, 1, 0.03], (40, 6))
     states = [model.predict(named(model, response, row), series).state.max() for row in candidates]
@@ -84,7 +85,7 @@ def test_states_stop_at_eleven():
 
 
 def test_piece_keys_are_equal_exactly_when_the_switches_are():
-    model, response, rng = get_model("n-state"), RESPONSES["beta"], np.random.default_rng(3)
+    model, response, rng = get_model("n-state"), get_response("beta"), np.random.default_rng(3)
     series, candidates = reversing(40, rng), Cube(model.parameters).to_values(rng.random((300, 6)))
     keys = model.score_batch(candidates, series, response).pieces.tolist()
     paths = [tuple(model.predict(named(model, response, row), series).state) for row in candidates]
@@ -108,11 +109,13 @@ def test_the_rough_density_keeps_the_bound_on_which_polls_rely():
 
 def batched_as(expectancies):
     class Batched(RescorlaWagner):
+        forecast = Model.forecast
+
         def predict_batch(self, parameters, series):
             return np.array(expectancies)
 
     series = Series.of_one_cue([1, 0], [0.5, np.nan])
-    return Batched().score_batch(np.full((2, 4), 0.1), series, RESPONSES["gaussian"]).nll
+    return Batched().score_batch(np.full((2, 4), 0.1), series, get_response("gaussian")).nll
 
 
 def test_a_nan_expectancy_spoils_its_candidate_only_on_a_rated_row():
@@ -124,7 +127,7 @@ def test_arrays_of_the_wrong_shape_are_refused():
         batched_as([[0.5, 0.5]])
     with pytest.raises(ValueError, match="6 columns"):
         get_model("n-state").score_batch(
-            np.ones((1, 5)), Series.of_one_cue([1], [1]), RESPONSES["beta"]
+            np.ones((1, 5)), Series.of_one_cue([1], [1]), get_response("beta")
         )
 
 

@@ -14,9 +14,9 @@ from latentfit.inference.bads import BadsRun
 from latentfit.inference.request import FitRequest
 from latentfit.models.forgetting import Forgetting
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
-GAUSSIAN = RESPONSES["gaussian"]
+GAUSSIAN = get_response("gaussian")
 TRUTH = {"nu": 0.5, "s": 0.05, "m": 0.7, "retention": 0.8, "sigma": 0.05}
 
 

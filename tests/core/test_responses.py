@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from latentfit import Prediction, Series
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 from latentfit.simulation.noise import autoregressive_noise, lag_one_correlation
 
-GAUSSIAN, BETA = RESPONSES["gaussian"], RESPONSES["beta"]
+GAUSSIAN, BETA = get_response("gaussian"), get_response("beta")
 
 
 def every_level(levels):

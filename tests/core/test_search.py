@@ -18,7 +18,7 @@ from latentfit.inference.request import FitRequest, carry_on
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
 from latentfit.models.rescorla_wagner import RescorlaWagner
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 
 TRUTH = {
     **{"tau_shock": 1.2, "tau_noshock": 0.8, "alpha0": 3, "beta0": 5, "decay": 0.93, "eta": 2.5},
@@ -31,7 +31,9 @@ def simulated(name, response="beta", rows=100, **settings):
     rng = np.random.default_rng(5)
     outcomes = rng.random(rows) < np.where(np.arange(rows) // 20 % 2, 0.85, 0.15)
     blank = Series.of_one_cue(outcomes, np.zeros(rows))
-    series = get_model(name).simulate(TRUTH, blank, RESPONSES[response], rng.standard_normal(rows))
+    series = get_model(name).simulate(
+        TRUTH, blank, get_response(response), rng.standard_normal(rows)
+    )
     return FitRequest(series, name, response, **settings)
 
 
@@ -109,7 +111,7 @@ def test_a_seed_repeats_and_another_differs():
 
 def test_a_plain_python_model_is_fitted_as_well_as_its_batched_twin(monkeypatch):
     class Plain(RescorlaWagner):
-        predict_batch = Model.predict_batch
+        forecast = Model.forecast
 
     request = simulated("rescorla-wagner", "gaussian", rows=60)
     batched = procedure.search(request).estimate.nll

@@ -61,7 +61,7 @@ def recover(file: Path | None, **flags: Any) -> None:
 @click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="A parameter's value.")
 @click.option("--participants", type=int, required=True)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--response", type=click.Choice(["beta", "gaussian"]), help="[default: own]")
+@click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]")
 @click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
 @click.option("--contingency", type=click.Choice([60, 75, 90]), default=75, show_default=True)
 @click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)

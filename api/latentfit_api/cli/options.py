@@ -59,7 +59,7 @@ fitting = _together(
     click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
     click.option("--effort", type=float, help="Multiplies the search's budget.  [default: 1]"),
     click.option("--seed", type=int, help="[default: 0]"),
-    click.option("--response", type=click.Choice(["beta", "gaussian"]), help="[default: own]"),
+    click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]"),
     _list("--join-sessions", "Join these sessions, in this order, into one sequence."),
     click.option(
         "--spec",

@@ -8,7 +8,7 @@ from latentfit.data.trials import BREAK, Reading
 from latentfit.jobs.spec import KIND_SETTINGS, JobSpec, Kind
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Typed
 from latentfit_api.text_options import names
@@ -23,7 +23,7 @@ def offered_series(reading: Reading) -> dict[str, list[str]]:
 
 def adjustable(model: Model) -> list[Parameter]:
     """The model's parameters, and those of the responses that can score it."""
-    of_responses = (p for name in model.responses for p in RESPONSES[name].parameters)
+    of_responses = (p for name in model.responses for p in get_response(name).parameters)
     return [*model.parameters, *of_responses]
 
 

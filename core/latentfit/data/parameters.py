@@ -1,8 +1,8 @@
 """A model's parameters, and the scales on which optimisers move through them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit, logit
@@ -28,6 +28,9 @@ NEAR_ONE = Scale("cube root of 1 - x", lambda x: -np.cbrt(1 - x), lambda y: 1 + 
 POSITIVE = (1e-12, 1e6)
 OPEN_UNIT = (1e-12, 1 - 1e-12)
 
+Distribution = Mapping[str, Sequence[float]]
+"""One of SciPy's by its name and arguments, such as `{"beta": [2, 5]}`."""
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -44,6 +47,10 @@ class Parameter:
     """The range from which simulated people are drawn. By default, `bounds`."""
     weak: bool = False
     """Recovery studies find that the ratings say little about this parameter."""
+    prior: Scale | Distribution | None = field(default=None, hash=False)
+    """A distribution, cut to the bounds, or the scale on which it is uniform (`scale`)."""
+    prior_range: tuple[float, float] | None = None
+    """Where a uniform prior ends, if not at `bounds`."""
 
     @property
     def allowed(self) -> tuple[float, float]:

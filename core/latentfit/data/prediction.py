@@ -1,7 +1,10 @@
 """What a model expects on each row of a series."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 
@@ -17,6 +20,23 @@ class Prediction:
     sd: Floats | None = None
     state: Ints | None = None
     """The active state, numbered from 1 in order of creation."""
+
+    @classmethod
+    def interleaved(cls, parts: Sequence[tuple[Ints, "Prediction"]]) -> Self:
+        """From predictions that each cover some rows of a series, and together all."""
+        order = np.argsort(np.concatenate([rows for rows, _ in parts]))
+
+        def joined(arrays: Sequence[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays, axis=-1)[..., order]
+
+        each = [prediction for _, prediction in parts]
+        belief = joined([prediction.belief for prediction in each])
+        return cls(
+            expectancy=joined([prediction.expectancy for prediction in each]),
+            belief=None if belief is None else (belief[0], belief[1]),
+            sd=joined([prediction.sd for prediction in each]),
+            state=joined([prediction.state for prediction in each]),
+        )
 
     def columns(self) -> dict[str, Any]:
         """The arrays that users see, under their column names."""

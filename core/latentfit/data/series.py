@@ -44,6 +44,10 @@ class Series:
     def n_ratings(self) -> int:
         return int(self.rated.sum())
 
+    def one_cue(self, rows: Ints) -> Self:
+        """These rows, as a series of their own."""
+        return self.of_one_cue(self.outcomes[rows], self.ratings[rows], self.levels)
+
     def with_ratings(self, ratings: Floats) -> Self:
         return replace(self, ratings=ratings)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,23 @@ from latentfit.data.errors import TableError
 from latentfit.data.selection import require_known
 from latentfit.data.series import Series
 from latentfit.data.trials import BREAK, Trials
-from latentfit.models.base import Model
 
 ALL_CUES = "(all)"
 """The cue of a fit that spans every cue."""
 INSERTED = -1
 """The row of a break trial that stands between two joined sessions."""
+
+Scope = Literal["cue", "shared", "all"]
+"""What one fit sees: a cue; the cues apart, with the same parameters; or all in their order."""
+
+
+class Learner(Protocol):
+    """A model, or a job's entry for one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def scope(self) -> Scope: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,23 +51,30 @@ class Unit:
     def with_ratings(self, ratings: Floats) -> Self:
         return replace(self, series=self.series.with_ratings(ratings))
 
-    def parts(self, model: Model) -> list[tuple["Unit", Ints]]:
+    def parts(self, model: Learner) -> list[tuple["Unit", Ints]]:
         """The series that the model fits here, each with its positions in this unit."""
-        if model.all_cues or not self.scored_cues:
+        if model.scope == "all" or not self.scored_cues:
             return [(self, np.arange(len(self.series)))]
-        return list(self._by_cue())
+        return [self._shared()] if model.scope == "shared" else list(self._by_cue())
+
+    def _shared(self) -> tuple["Unit", Ints]:
+        """The scored cues, one after another: how they were interleaved changes nothing."""
+        parts = sorted(self._by_cue(), key=lambda part: part[0].cue)
+        at = np.concatenate([positions for _, positions in parts])
+        codes = np.repeat(np.arange(len(parts)), [len(positions) for _, positions in parts])
+        series = replace(self.series.one_cue(at), cues=codes, n_cues=len(parts))
+        return Unit(self.participant, self.session, ALL_CUES, series, self.rows[at]), at
 
     def _by_cue(self) -> Iterator[tuple["Unit", Ints]]:
         whole = self.series
         for code, cue in self.scored_cues:
             at = np.flatnonzero(whole.cues == code)
-            series = Series.of_one_cue(whole.outcomes[at], whole.ratings[at], whole.levels)
-            yield Unit(self.participant, self.session, cue, series, self.rows[at]), at
+            yield Unit(self.participant, self.session, cue, whole.one_cue(at), self.rows[at]), at
 
 
 def split(
     trials: Trials,
-    models: Sequence[Model],
+    models: Sequence[Learner],
     *,
     participants: Sequence[str] | None = None,
     sessions: Sequence[str] | None = None,
@@ -66,7 +84,7 @@ def split(
 ) -> list[Unit]:
     """The smallest units on which all these models can be set against one another."""
     table = trials.table
-    whole = [model.name for model in models if model.all_cues]
+    whole = [model.name for model in models if model.scope == "all"]
     if whole and not trials.cue_order_known:
         raise TableError(
             f"{whole[0]} learns from all cues in their true order, but `trial` counts within each "
@@ -83,6 +101,7 @@ def split(
     outcomes = np.append(table["outcome"].to_numpy(), 0.0)
     ratings = np.append(table["rating"].to_numpy(), np.nan)
 
+    by_cue = all(model.scope == "cue" for model in models)
     units: list[Unit] = []
     for participant, session, rows in _recordings(table, join_sessions, session_breaks):
         if participants is not None and participant not in participants:
@@ -97,7 +116,7 @@ def split(
         kept = np.where(np.isin(codes, [code for code, _ in scored]), ratings[rows], np.nan)
         series = Series(outcomes[rows], kept, codes, len(names), trials.levels)
         unit = Unit(participant, session, ALL_CUES, series, rows, scored)
-        units += [unit] if whole else [part for part, _ in unit.parts(models[0])]
+        units += [part for part, _ in unit.parts(models[0])] if by_cue else [unit]
     if not units:
         raise TableError("No trials are left with these participants, sessions and cues.")
     return units

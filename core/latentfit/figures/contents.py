@@ -11,7 +11,7 @@ from latentfit.jobs.spec import ModelSpec
 from latentfit.models.base import Model
 from latentfit.models.inference import InfersStructure
 from latentfit.models.registry import all_models
-from latentfit.responses import RESPONSES
+from latentfit.responses.registry import get_response
 from latentfit.result import Result
 
 SIGNIFICANT = 0.05
@@ -34,7 +34,7 @@ def installed_model(result: Result, title: str) -> Model | None:
 def declared_parameters(result: Result, title: str) -> dict[str, Parameter]:
     model = installed_model(result, title)
     own = model.parameters if model else ()
-    return {p.name: p for p in own + RESPONSES[str(result.spec.response)].parameters}
+    return {p.name: p for p in own + get_response(str(result.spec.response)).parameters}
 
 
 def selected_records(result: Result, participant: str | None = None) -> list[FitRecord]:

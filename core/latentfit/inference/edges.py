@@ -36,7 +36,7 @@ def backed_off(objective: Objective, point: Floats, rng: np.random.Generator) ->
 def _steady(objective: Objective, points: Floats) -> Bools:
     """Whether the likelihood has no jump within MARGIN along any axis, fixed ones included."""
     count, size = points.shape
-    low, high = np.array([p.allowed for p in objective.request.parameters]).T
+    low, high = np.array([p.allowed for p in objective.target.parameters]).T
     directions = np.concatenate([np.eye(size), -np.eye(size)])
     factors = 1 + MARGIN * np.array([directions / 2, directions])
     nudged = np.clip(points[:, None, None] * factors, low, high)

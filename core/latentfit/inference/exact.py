@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
 from latentfit.data.parameters import Cube
@@ -77,15 +75,12 @@ class ExactMethod(Method):
         return 0.01
 
     def predict(self, point: Point) -> Prediction:
-        return self.request.model.predict(point, self.request.series)
+        return self.request.predict(point)
 
     def _scored(self, point: Point) -> Winner:
         """By the model's plain arithmetic, which alone is ever reported."""
         self.checkpoint()
-        request = self.request
-        with np.errstate(all="ignore"):
-            nll = request.model.score(point, request.series, request.response)
-        return Winner(point, nll if math.isfinite(nll) else math.inf)
+        return Winner(point, self.request.nll(point))
 
     def _off_the_edge(self, winner: Winner) -> Winner:
         request, objective = self.request, self._objective

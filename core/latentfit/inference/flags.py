@@ -9,7 +9,6 @@ from latentfit.inference.outcome import Flag, Restart, Winner
 from latentfit.inference.request import FitRequest
 
 RATINGS_PER_PARAMETER = 5
-COARSE_SCALE = 20
 # As a share of the parameter's range on the search's scale, which stretches the busy corners.
 NEAR_BOUND = 1e-3
 
@@ -25,12 +24,13 @@ def series_flags(request: FitRequest) -> Iterator[Flag]:
     if not (series.outcomes == 1).any():
         message = "The series holds no outcome, so learning from one cannot be estimated."
         yield Flag(code="no_outcome", message=message)
-    if request.response_name == "beta" and series.levels < COARSE_SCALE:
-        message = (
-            f"The beta response treats this {series.levels}-level scale as continuous. "
-            "Prefer the gaussian response."
-        )
-        yield Flag(code="coarse_scale", message=message)
+    for code, message in request.response.doubts(series).items():
+        yield Flag(code=code, message=message)
+
+
+def chance_flags(nll: float, chance_nll: float) -> list[Flag]:
+    message = "The fit is no better than guessing at random, so it explains nothing."
+    return [Flag(code="no_better_than_chance", message=message)] if nll >= chance_nll else []
 
 
 def parameter_flags(request: FitRequest, winner: Winner) -> Iterator[Flag]:

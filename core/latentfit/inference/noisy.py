@@ -6,7 +6,6 @@ winner is picked on other runs, and its likelihood is reported from others again
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from latentfit.data.prediction import Prediction
 from latentfit.inference.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
 from latentfit.inference.method import Method
 from latentfit.inference.outcome import Point, Restart, Winner
+from latentfit.inference.profiling import Profile
 from latentfit.inference.request import Checkpoint, FitRequest
 from latentfit.models.base import SampledModel
 
@@ -35,8 +35,6 @@ CONTENDERS = 7
 OPTIMISER_SLACK = 0.5
 """In log likelihood: how far short of an optimum a noisy optimiser may stop."""
 
-SIGMA_GRID = np.linspace(0, 1, 13)
-
 CHEAP_BADS = {**LIGHT_SURROGATE, "tol_mesh": 1e-3, "max_fun_evals": 150, "noise_final_samples": 0}
 
 
@@ -51,19 +49,11 @@ class NoisyMethod(Method):
         if not isinstance(request.model, SampledModel):
             raise TypeError(f"The likelihood of {request.model_name} is not noisy.")
         self._model = request.model
-        # No run depends on sigma, so each evaluation finds the best one and no optimiser moves it.
-        own = {p.name for p in self._model.parameters}
+        # No run depends on the response's parameters, so each evaluation finds their best values.
+        own = {request.tie.get(p.name, p.name) for p in self._model.parameters}
         self._moved = tuple(p for p in request.free if p.name in own)
-        self._profiled = tuple(p for p in request.free if p.name not in own)
-        self._profiled_cube = Cube(self._profiled)
-        series = request.series
-        self._rated = np.flatnonzero(series.rated)
-        self._ratings = replace(
-            series,
-            outcomes=series.outcomes[self._rated],
-            ratings=series.ratings[self._rated],
-            cues=series.cues[self._rated],
-        )
+        profiled = tuple(p for p in request.free if p.name not in own)
+        self._profile = Profile(request, profiled) if profiled else None
 
     def search(self) -> list[Point]:
         """Scatter points over the bounds, and descend by CMA-ES from the best that lie apart."""
@@ -106,7 +96,7 @@ class NoisyMethod(Method):
                 lambda unit: self._rough_nll(self._point(cube, unit), seeds), start, rng, options
             )
         else:
-            run = BadsRun(start, None, 0, "Only sigma is free, and it needs no optimiser.")
+            run = BadsRun(start, None, 0, "Only the response is free, and needs no optimiser.")
         # BADS's own estimate is at fewer particles, so it cannot be set against the winner's.
         end = None if run.end is None else self._score_carefully(self._point(cube, run.end), rng)
         if end and not math.isfinite(end.nll):
@@ -172,38 +162,21 @@ class NoisyMethod(Method):
 
     def _run(self, point: Point, particles: int, rng: np.random.Generator) -> Prediction:
         self.checkpoint()
-        own = {p.name: point[p.name] for p in self._model.parameters}
-        return self._model.sample(own, self.request.series, particles, int(rng.integers(2**32)))
+        return self.request.sample(point, particles, int(rng.integers(2**32)))
 
     def _point(self, cube: Cube, unit: Floats) -> Point:
-        """The values that a run needs. `_score` adds a free sigma."""
-        names = (p.name for p in self._moved)
-        return {
-            **self.request.fixed,
-            **dict(zip(names, cube.to_values(unit).tolist(), strict=True)),
-        }
+        """The values that a run needs. `_score` adds the response's free ones."""
+        names, request = (p.name for p in self._moved), self.request
+        point = {**request.fixed, **dict(zip(names, cube.to_values(unit).tolist(), strict=True))}
+        return point | {name: point[to] for name, to in request.tie.items() if to in point}
 
     def _score(self, point: Point, prediction: Prediction, *, precise: bool = False) -> Scored:
         request = self.request
-        if self._profiled:
-            point = point | self._best_sigma(prediction, zooms=6 if precise else 2)
+        if self._profile:
+            point = point | self._profile.best(prediction, point, zooms=6 if precise else 2)
         point = request.point(request.free_values(point))
         nll = request.response.nll(prediction, request.series, point)
         return Scored(point, math.inf if math.isnan(nll) else nll)
-
-    def _best_sigma(self, prediction: Prediction, zooms: int) -> Point:
-        """By ever finer grids: lapses can give the likelihood more than one peak in sigma."""
-        (sigma,) = self._profiled
-        rated = Prediction(prediction.expectancy[self._rated])
-        low, high = 0.0, 1.0
-        for _ in range(zooms):
-            grid = low + (high - low) * SIGMA_GRID
-            # A column of sigmas broadcasts against the row of ratings.
-            sigmas: Any = self._profiled_cube.to_values(grid[:, None])
-            fits = self.request.response.log_likelihood(rated, self._ratings, {sigma.name: sigmas})
-            best = int(np.argmax(fits.sum(axis=1)))
-            low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        return {sigma.name: float(sigmas[best, 0])}
 
 
 def _mean(runs: Sequence[Prediction]) -> Prediction:

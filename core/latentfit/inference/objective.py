@@ -1,4 +1,4 @@
-"""A request's likelihood as a function of many points at once."""
+"""A target's likelihood as a function of many points at once."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,8 @@ import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.parameters import Cube
-from latentfit.inference.request import Checkpoint, FitRequest
+from latentfit.inference.request import Checkpoint
+from latentfit.inference.target import Target
 
 # The work between two checkpoints, as candidates times rows. It also bounds the memory.
 BATCHED_ROWS, PLAIN_ROWS = 500_000, 1_000
@@ -34,17 +35,17 @@ def joined(*samples: Sample) -> Sample:
 
 
 class Objective:
-    """Scores by the model's fast path. Whatever is not finite counts as infinitely bad."""
+    """A target as the search sees it: on the search's scales, in chunks between checkpoints."""
 
-    def __init__(self, request: FitRequest, checkpoint: Checkpoint) -> None:
-        self.request, self._checkpoint = request, checkpoint
-        self.cube = Cube(request.free, for_search=True)
-        self.dimensions = len(request.free)
-        self.batched = request.model.is_batched(request.response)
-        self.is_free = np.array([p.name not in request.fixed for p in request.parameters], bool)
-        self._fixed = np.array([request.fixed.get(p.name, np.nan) for p in request.parameters])
+    def __init__(self, target: Target, checkpoint: Checkpoint) -> None:
+        self.target, self._checkpoint = target, checkpoint
+        self.cube = Cube(target.free, for_search=True)
+        self.dimensions = len(target.free)
+        self.batched = target.is_batched
+        self.completed = target.completed
+        self.is_free = np.array([p in target.free for p in target.parameters], bool)
         rows = BATCHED_ROWS if self.batched else PLAIN_ROWS
-        self._chunk = max(1, rows // len(request.series))
+        self._chunk = max(1, rows // len(target.series))
 
     def sample(self, units: Floats) -> Sample:
         """Score points of the cube. One outside it moves onto the nearest face, a bound."""
@@ -60,21 +61,12 @@ class Objective:
         centre = self.cube.to_values(np.full((1, self.dimensions), 0.5))
         return self._score(self.completed(centre))[1] is not None
 
-    def completed(self, free_values: Floats) -> Floats:
-        """Rows of the free parameters' values, with the fixed ones put in their places."""
-        candidates = np.empty((len(free_values), len(self._fixed)))
-        candidates[:] = self._fixed
-        candidates[:, self.is_free] = free_values
-        return candidates
-
     def _score(self, candidates: Floats) -> tuple[Floats, Ints | None]:
-        request, scores, keys = self.request, [], []
+        scores, keys = [], []
         for first in range(0, len(candidates), self._chunk):
             self._checkpoint()
-            chunk = candidates[first : first + self._chunk]
-            with np.errstate(all="ignore"):
-                nll, pieces = request.model.score_batch(chunk, request.series, request.response)
-            scores.append(np.where(np.isfinite(nll), nll, np.inf))
+            nll, pieces = self.target.nll_batch(candidates[first : first + self._chunk])
+            scores.append(nll)
             if pieces is not None:
                 keys.append(pieces)
         return np.concatenate(scores), np.concatenate(keys) if keys else None

@@ -10,12 +10,11 @@ from pydantic import BaseModel
 
 from latentfit.data.errors import LatentfitError
 from latentfit.inference.exact import ExactMethod
-from latentfit.inference.flags import parameter_flags, restart_flags, series_flags
+from latentfit.inference.flags import chance_flags, parameter_flags, restart_flags, series_flags
 from latentfit.inference.method import Method
 from latentfit.inference.noisy import NoisyMethod
 from latentfit.inference.outcome import Estimate, Point, Restart, Winner
 from latentfit.inference.request import PROCEDURE_VERSION, Checkpoint, FitRequest, carry_on
-from latentfit.models.base import SampledModel
 
 
 class Searched(BaseModel):
@@ -26,7 +25,7 @@ class Searched(BaseModel):
 
 
 def method_for(request: FitRequest, checkpoint: Checkpoint = carry_on) -> Method:
-    if isinstance(request.model, SampledModel):
+    if request.is_sampled:
         return NoisyMethod(request, checkpoint)
     return ExactMethod(request, checkpoint)
 
@@ -88,7 +87,11 @@ def _estimate(request: FitRequest, winner: Winner) -> Estimate:
         n_ratings=request.series.n_ratings,
         n_parameters=len(request.free),
         restarts_at_best=0,
-        flags=[*series_flags(request), *parameter_flags(request, winner)],
+        flags=[
+            *series_flags(request),
+            *parameter_flags(request, winner),
+            *chance_flags(winner.nll, request.response.chance_nll(request.series)),
+        ],
         versions={"model": str(request.model.version), **software_versions()},
     )
 

@@ -64,8 +64,8 @@ def search(objective: Objective, effort: float, rng: np.random.Generator) -> Flo
 
 def _corners(objective: Objective) -> Iterator[Floats]:
     """The model's corners as boxes in the cube: a row of lows and a row of highs."""
-    cube, free = objective.cube, objective.request.free
-    for corner in objective.request.model.corners:
+    cube, free = objective.cube, objective.target.free
+    for corner in objective.target.model.corners:
         ends = np.array([corner.get(p.name, p.bounds) for p in free], dtype=np.float64).T
         box = cube.to_unit(np.clip(ends, cube.low, cube.high))
         if (box[1] > box[0]).any():

@@ -10,7 +10,6 @@ from latentfit.data.units import Unit, split
 from latentfit.inference.outcome import Estimate
 from latentfit.inference.request import FitRequest
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.models.registry import get_model
 
 FitKey = tuple[str, str, str, str]
 NO_RATINGS = "The series has no rating."
@@ -54,7 +53,7 @@ def job_units(
 ) -> list[Unit]:
     return split(
         trials,
-        [get_model(entry.name) for entry in spec.models],
+        spec.models,
         participants=participants or spec.participants,
         sessions=spec.sessions,
         cues=spec.cues,
@@ -70,6 +69,9 @@ def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:
         response_name=str(spec.response),
         fixed=entry.fixed,
         bounds=entry.bounds,
+        tie=entry.tie,
+        shared=entry.scope == "shared",
+        priors=entry.priors,
         restarts=spec.restarts_of(entry),
         search=spec.search,
         effort=spec.effort,
@@ -80,7 +82,7 @@ def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:
 def plan_unit(spec: JobSpec, unit: Unit, **tag: Any) -> Iterator[PlannedFit]:
     """Every model's fits on one unit."""
     for entry in spec.models:
-        for part, _ in unit.parts(get_model(entry.name)):
+        for part, _ in unit.parts(entry):
             yield PlannedFit(
                 participant=part.participant,
                 session=part.session,

@@ -15,7 +15,6 @@ from latentfit.inference.procedure import method_for
 from latentfit.inference.request import FitRequest
 from latentfit.jobs.fits import FitKey, fit_request
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.models.registry import get_model
 from latentfit.simulation.noise import autoregressive_noise, lag_one_correlation
 
 # Keeps one wild rating from having an infinite normal score.
@@ -54,7 +53,7 @@ class FittedUnit:
     ) -> Self | None:
         """None if the unit has no rating, or a rated part of it has no fit."""
         parts = []
-        for part, positions in unit.parts(get_model(entry.name)):
+        for part, positions in unit.parts(entry):
             if estimate := estimates.get((*part.key, entry.title)):
                 parts.append(FittedPart.of(spec, entry, part, positions, estimate.parameters))
             elif part.series.n_ratings:

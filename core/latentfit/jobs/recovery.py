@@ -82,7 +82,7 @@ class Recovery(JobKind):
         simulations = defaultdict(list)
         for record in derived:
             simulations[record.tag["generator"], record.tag["simulation"]].append(record)
-        fixed = {entry.title: entry.fixed for entry in self.spec.models}
+        fixed = {entry.title: entry.held for entry in self.spec.models}
 
         bics: list[tuple[Any, ...]] = []
         points: list[tuple[Any, ...]] = []
@@ -132,7 +132,7 @@ class Recovery(JobKind):
         self, entry: ModelSpec, unit: Unit, fitted: Sequence[FitRecord], rng: np.random.Generator
     ) -> FittedUnit:
         parts = []
-        for part, positions in unit.parts(get_model(entry.name)):
+        for part, positions in unit.parts(entry):
             request = fit_request(self.spec, entry, part.series)
             if self.spec.generators == "ranges":
                 ranges = {**entry.bounds, **self.spec.ranges.get(entry.title, {})}

@@ -6,9 +6,10 @@ from typing import Any
 from latentfit.data.errors import Problem, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
+from latentfit.inference.priors import prior_of
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.models.registry import get_model
-from latentfit.responses import RESPONSES
+from latentfit.models.registry import get_model, response_for
+from latentfit.responses.registry import get_response
 
 
 def resolve(spec: JobSpec, *, has_data: bool = True) -> JobSpec:
@@ -51,8 +52,7 @@ def _response(spec: JobSpec) -> str:
         )
     response = spec.response or own.pop()
     for model in models:
-        if response not in model.responses:
-            raise SpecError(f"{model.name} has no {response} response.", field="response")
+        response_for(model, response)
     return response
 
 
@@ -92,7 +92,7 @@ def _calibration_settings(spec: JobSpec) -> dict[str, Any]:
 
 
 def _model_problems(spec: JobSpec, entry: ModelSpec) -> Iterator[Problem]:
-    declared = get_model(entry.name).parameters + RESPONSES[str(spec.response)].parameters
+    declared = get_model(entry.name).parameters + get_response(str(spec.response)).parameters
     parameters = {parameter.name: parameter for parameter in declared}
     stated: dict[str, Mapping[str, tuple[float, ...]]] = {
         f"models.{entry.title}.fixed": {name: (value,) for name, value in entry.fixed.items()},
@@ -108,10 +108,48 @@ def _model_problems(spec: JobSpec, entry: ModelSpec) -> Iterator[Problem]:
             else:
                 fault = _fault(parameters[name], numbers, may_be_equal=group.startswith("ranges"))
             if fault:
-                yield Problem(f"{group}.{name}: {fault}", field=f"{group}.{name}")
-    if not spec.search and spec.restarts_of(entry) == 0 and set(parameters) - set(entry.fixed):
+                yield _problem(f"{group}.{name}", fault)
+    yield from _tie_problems(entry, parameters)
+    yield from _prior_problems(entry, parameters)
+    if not spec.search and spec.restarts_of(entry) == 0 and set(parameters) - entry.held:
         message = f"restarts: with no search and no restarts, nothing would fit {entry.title}."
         yield Problem(message, field="restarts")
+
+
+def _tie_problems(entry: ModelSpec, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
+    bounds = {name: tuple(entry.bounds.get(name, p.bounds)) for name, p in parameters.items()}
+    for name, leader in entry.tie.items():
+        if unknown := [each for each in (name, leader) if each not in parameters]:
+            fault = f"{entry.name} has no {unknown[0]!r}. It has {', '.join(parameters)}."
+        elif name in entry.fixed:
+            fault = "it is also fixed. Give one or the other."
+        elif leader in entry.tie:
+            fault = f"{leader} is itself tied. Name a parameter that is not."
+        elif bounds[name] != bounds[leader]:
+            spans = " and ".join("{:g} to {:g}".format(*bounds[each]) for each in (name, leader))
+            fault = f"it and {leader} need the same bounds, but have {spans}."
+        else:
+            continue
+        yield _problem(f"models.{entry.title}.tie.{name}", fault)
+
+
+def _prior_problems(entry: ModelSpec, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
+    for name, stated in entry.priors.items():
+        field = f"models.{entry.title}.priors.{name}"
+        if name not in parameters:
+            known = ", ".join(parameters)
+            yield _problem(field, f"{entry.name} has no such parameter. It has {known}.")
+        elif name in entry.held:
+            yield _problem(field, "it is fixed or tied, and so has no prior of its own.")
+        else:
+            try:
+                prior_of(parameters[name], entry.bounds.get(name, parameters[name].bounds), stated)
+            except SpecError as error:
+                yield _problem(field, str(error).removeprefix(f"{name}: "))
+
+
+def _problem(field: str, fault: str) -> Problem:
+    return Problem(f"{field}: {fault}", field=field)
 
 
 def _fault(parameter: Parameter, numbers: tuple[float, ...], may_be_equal: bool) -> str:

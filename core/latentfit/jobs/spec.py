@@ -13,6 +13,8 @@ from pydantic import (
 )
 
 from latentfit.data.errors import parsed
+from latentfit.data.units import Scope
+from latentfit.models.registry import get_model
 
 Kind = Literal["fit", "recovery", "calibration", "cross-validation"]
 Task = Literal["reversal", "conditioning"]
@@ -20,6 +22,7 @@ Task = Literal["reversal", "conditioning"]
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]
 Range = tuple[FiniteFloat, FiniteFloat]
 Restarts = Annotated[int, Field(ge=0, le=100_000)]
+StatedPrior = Annotated[dict[Text, list[FiniteFloat]], Field(min_length=1, max_length=1)]
 
 DEFAULT_RESTARTS = 45
 DEFAULT_SIMULATIONS = {"recovery": 100, "calibration": 99}
@@ -42,9 +45,26 @@ class ModelSpec(BaseModel):
     label: Text | None = Field(
         None, description="Its name in the results, to tell two variants of one model apart."
     )
-    fixed: dict[str, FiniteFloat] = Field({}, description="Parameters held at a value.")
-    bounds: dict[str, Range] = Field({}, description="Other bounds, as [low, high].")
+    fixed: dict[Text, FiniteFloat] = Field({}, description="Parameters held at a value.")
+    bounds: dict[Text, Range] = Field({}, description="Other bounds, as [low, high].")
     restarts: Restarts | None = Field(None, description="Overrides the job's restarts.")
+    share: Literal["cues"] | None = Field(
+        None, description="One parameter vector, and one fit, for all of a session's cues."
+    )
+    tie: dict[Text, Text] = Field({}, description="Each key always equals the parameter it names.")
+    priors: dict[Text, StatedPrior] = Field(
+        {}, description='By SciPy\'s names, such as {"rate_shock": {"beta": [2, 5]}}.'
+    )
+
+    @property
+    def scope(self) -> Scope:
+        own = get_model(self.name).scope
+        return "shared" if self.share and own == "cue" else own
+
+    @property
+    def held(self) -> set[str]:
+        """The parameters that are not estimated."""
+        return {*self.fixed, *self.tie}
 
     @property
     def title(self) -> str:
@@ -67,7 +87,7 @@ class JobSpec(BaseModel):
     models: list[ModelEntry] = Field(
         ["one-state", "n-state"], min_length=1, max_length=50, validate_default=True
     )
-    response: Literal["beta", "gaussian"] | None = Field(
+    response: Text | None = Field(
         None, description="How ratings scatter around a prediction. By default the models' own."
     )
     participants: list[Text] | None = Field(None, min_length=1, description="Null fits all.")

@@ -1,4 +1,4 @@
-"""The gradual baselines' expectancies: one row per candidate, one column per row of the series."""
+"""The gradual baselines' expectancies, from their parameters. Both are `[block, row, lane]`."""
 
 import math
 
@@ -6,33 +6,32 @@ import numpy as np
 
 from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
+from latentfit.kernels.lanes import WIDTH, load, store
 
 
 @kernel
-def rescorla_wagner(
-    rate_shock: Floats, rate_noshock: Floats, initial: Floats, outcomes: Floats
-) -> Floats:
-    expectancies, p = np.empty((len(initial), len(outcomes))), initial.copy()
-    for row, outcome in enumerate(outcomes):
-        rate = rate_shock if outcome == 1 else rate_noshock
-        for i in range(len(p)):
-            expectancies[i, row] = p[i]
+def rescorla_wagner(parameters: Floats, outcomes: Floats) -> Floats:
+    expectancies = np.empty((len(parameters), len(outcomes), WIDTH))
+    for block in range(len(parameters)):
+        own, by_row = parameters[block], expectancies[block]
+        p = load(own, 2)
+        for row, outcome in enumerate(outcomes):
+            store(by_row, row, p)
             if not math.isnan(outcome):
-                p[i] += rate[i] * (outcome - p[i])
+                p = p + load(own, 0 if outcome == 1 else 1) * (outcome - p)
     return expectancies
 
 
 @kernel
-def pearce_hall(
-    kappa: Floats, gamma: Floats, initial: Floats, associability0: Floats, outcomes: Floats
-) -> Floats:
-    expectancies, p = np.empty((len(initial), len(outcomes))), initial.copy()
-    associability = associability0.copy()
-    for row, outcome in enumerate(outcomes):
-        for i in range(len(p)):
-            expectancies[i, row] = p[i]
+def pearce_hall(parameters: Floats, outcomes: Floats) -> Floats:
+    expectancies = np.empty((len(parameters), len(outcomes), WIDTH))
+    for block in range(len(parameters)):
+        own, by_row = parameters[block], expectancies[block]
+        kappa, gamma, p, associability = load(own, 0), load(own, 1), load(own, 2), load(own, 3)
+        for row, outcome in enumerate(outcomes):
+            store(by_row, row, p)
             if not math.isnan(outcome):
-                error = outcome - p[i]
-                p[i] += kappa[i] * associability[i] * error
-                associability[i] = (1 - gamma[i]) * associability[i] + gamma[i] * abs(error)
+                error = outcome - p
+                p = p + kappa * associability * error
+                associability = (1 - gamma) * associability + gamma * abs(error)
     return expectancies

@@ -1,12 +1,13 @@
 """The Beta belief of `models.belief` in lanes, operation for operation."""
 
+import numpy as np
+
 from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
+from latentfit.kernels.constants import CAP, FLOOR
 from latentfit.kernels.lanes import Lanes, anywhere, inlined, load, sqrt, store, where
-from latentfit.kernels.scoring import beta_nll, gaussian_nll
-from latentfit.models.belief import CAP, FLOOR
 
-# The rows of a block of candidates. Sigma, if there is one, comes last.
+# The rows of a block of candidates.
 TAU_SHOCK, TAU_NOSHOCK, ALPHA0, BETA0, DECAY, ETA = range(6)
 
 
@@ -45,14 +46,12 @@ def learn(
 
 
 @kernel
-def score_beliefs(
-    a: Floats, b: Floats, block: Floats, terms: Floats, gaussian: bool, nll: Floats, number: int
-) -> None:
-    """Score a block's beliefs on every row into `nll[number]`. This may overwrite `a`."""
-    if not gaussian:
-        store(nll, number, beta_nll(a, b, terms))
-        return
-    for row in range(len(terms)):
-        raw = mode(load(a, row), load(b, row))
-        store(a, row, where(raw < 0, 0.0, where(raw > 1, 1.0, raw)))
-    store(nll, number, gaussian_nll(a, load(block, len(block) - 1), terms))
+def clipped_modes(a: Floats, b: Floats) -> Floats:
+    """The expectancies of beliefs. All are `[block, row, lane]`."""
+    modes = np.empty_like(a)
+    for block in range(len(a)):
+        own_a, own_b, by_row = a[block], b[block], modes[block]
+        for row in range(len(by_row)):
+            raw = mode(load(own_a, row), load(own_b, row))
+            store(by_row, row, where(raw < 0, 0.0, where(raw > 1, 1.0, raw)))
+    return modes

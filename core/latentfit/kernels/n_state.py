@@ -1,4 +1,4 @@
-"""The n-state model's likelihood for a batch of candidates, and the pieces that they lie in."""
+"""The n-state model's beliefs for a batch of candidates, and the pieces that they lie in."""
 
 import math
 
@@ -16,10 +16,10 @@ from latentfit.kernels.belief import (
     floored,
     learn,
     mode,
-    score_beliefs,
     sd,
 )
 from latentfit.kernels.compile import kernel
+from latentfit.kernels.constants import DIFFICULTY, MAX_STATES
 from latentfit.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -31,7 +31,6 @@ from latentfit.kernels.lanes import (
     store,
     where,
 )
-from latentfit.kernels.scoring import block_count, take_block
 from latentfit.kernels.special import (
     ROUGH_ERROR,
     ROUGH_FROM,
@@ -39,7 +38,6 @@ from latentfit.kernels.special import (
     log,
     rough_log_beta_density,
 )
-from latentfit.models.n_state import DIFFICULTY, MAX_STATES
 
 # Where each quantity's rows begin in the table of states.
 _A, _B, _SURPRISE, _MODE, _EXPECTED = range(0, 5 * MAX_STATES, MAX_STATES)
@@ -48,21 +46,15 @@ _LOG_ZERO = -1e300
 
 
 @kernel
-def score_n_state(
-    candidates: Floats, outcomes: Floats, terms: Floats, gaussian: bool
-) -> tuple[Floats, Floats]:
-    """The NLLs and the keys of the switch patterns, both in rows of WIDTH."""
-    nll = np.empty((block_count(candidates), WIDTH))
-    keys = np.empty_like(nll)
-    block, states = np.empty((candidates.shape[1], WIDTH)), np.empty((5 * MAX_STATES, WIDTH))
-    a, b = np.empty((len(outcomes), WIDTH)), np.empty((len(outcomes), WIDTH))
-    active = np.empty((len(outcomes), WIDTH))
-    for number in range(len(nll)):
-        take_block(candidates, number * WIDTH, block)
-        _run(block, outcomes, states, a, b, active)
-        score_beliefs(a, b, block, terms, gaussian, nll, number)
+def n_state(parameters: Floats, outcomes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each row's a and b as `[block, row, lane]`, and the keys of the switch patterns."""
+    beliefs = np.empty((2, len(parameters), len(outcomes), WIDTH))
+    keys = np.empty((len(parameters), WIDTH))
+    states, active = np.empty((5 * MAX_STATES, WIDTH)), np.empty((len(outcomes), WIDTH))
+    for number in range(len(parameters)):
+        _run(parameters[number], outcomes, states, beliefs[0, number], beliefs[1, number], active)
         store(keys, number, _pattern_key(active))
-    return nll, keys
+    return beliefs[0], beliefs[1], keys
 
 
 @inlined

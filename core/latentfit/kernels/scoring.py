@@ -1,88 +1,98 @@
-"""The responses' likelihoods, for WIDTH candidates at a time."""
+"""The responses' negative log likelihoods. Arrays are `[block, row, lane]`, as in a Forecast.
+
+`terms` has a row for each row of the series, led by NaN where there is no rating.
+"""
 
 import math
 
 import numpy as np
 
-from latentfit.data.arrays import Floats
-from latentfit.data.series import Series
+from latentfit.data.arrays import Floats, Ints
 from latentfit.kernels.compile import kernel
-from latentfit.kernels.lanes import WIDTH, Lanes, inlined, load, spread, store, where
+from latentfit.kernels.lanes import WIDTH, Lanes, inlined, load, spread, sqrt, store, where
 from latentfit.kernels.special import beta_density, log, normal_cdf
-from latentfit.responses import DENSITY_FLOOR, LAPSE, RATING_CLIP, Response, rating_levels
 
 # Likelihoods are multiplied, and a logarithm is taken only this often. None is far under 1e-12.
-_ROWS_PER_LOG = 16
-
-
-def rating_terms(series: Series, response: Response) -> Floats:
-    """What a response needs of each rating, one row each, led by NaN where there is none.
-
-    Beta: the logs of r and 1 - r. Gaussian: the edges of r's level, and the chance of a lapse.
-    """
-    terms = np.empty((len(series), 3))
-    if response.name == "beta":
-        ratings = np.clip(series.ratings, *RATING_CLIP)
-        terms[:, 0], terms[:, 1] = np.log(ratings), np.log1p(-ratings)
-    else:
-        level, top = rating_levels(series), series.levels - 1
-        terms[:, 0] = np.where(level <= 0, -np.inf, (level - 0.5) / top)
-        terms[:, 1] = np.where(level >= top, np.inf, (level + 0.5) / top)
-        terms[:, 2] = LAPSE / series.levels
-    return terms
-
-
-@inlined
-def take_block(rows: Floats, first: int, block: Floats) -> None:
-    """Turn WIDTH candidates' rows into the block's lanes. The last candidate fills any spare."""
-    for lane in range(WIDTH):
-        row = min(first + lane, len(rows) - 1)
-        for column in range(rows.shape[1]):
-            block[column, lane] = rows[row, column]
-
-
-@inlined
-def block_count(candidates: Floats) -> int:
-    return (len(candidates) + WIDTH - 1) // WIDTH
-
-
-@inlined
-def beta_nll(a: Floats, b: Floats, terms: Floats) -> Lanes:
-    nll = spread(0.0)
-    for first in range(0, len(terms), _ROWS_PER_LOG):
-        product = spread(1.0)
-        for row in range(first, min(first + _ROWS_PER_LOG, len(terms))):
-            if not math.isnan(terms[row, 0]):
-                density = beta_density(load(a, row), load(b, row), terms[row, 0], terms[row, 1])
-                product = product * (DENSITY_FLOOR + density)
-        nll = nll - log(product)
-    return nll
-
-
-@inlined
-def gaussian_nll(expectancy: Floats, sigma: Lanes, terms: Floats) -> Lanes:
-    nll, precision = spread(0.0), 1 / sigma
-    for first in range(0, len(terms), _ROWS_PER_LOG):
-        product = spread(1.0)
-        for row in range(first, min(first + _ROWS_PER_LOG, len(terms))):
-            if not math.isnan(terms[row, 0]):
-                mean = load(expectancy, row)
-                below = normal_cdf((terms[row, 0] - mean) * precision)
-                through = normal_cdf((terms[row, 1] - mean) * precision)
-                product = product * ((1 - LAPSE) * (through - below) + terms[row, 2])
-                # A prediction that is not finite must spoil the total.
-                nll = where(abs(mean) < math.inf, nll, math.nan)
-        nll = nll - log(product)
-    return nll
+ROWS_PER_LOG = 16
 
 
 @kernel
-def score_expectancies(expectancies: Floats, sigmas: Floats, terms: Floats) -> Floats:
-    """Each candidate's gaussian NLL, from its row of expectancies and its row of one sigma."""
-    nll = np.empty((block_count(expectancies), WIDTH))
-    block, sigma = np.empty((len(terms), WIDTH)), np.empty((1, WIDTH))
-    for number in range(len(nll)):
-        take_block(expectancies, number * WIDTH, block)
-        take_block(sigmas, number * WIDTH, sigma)
-        store(nll, number, gaussian_nll(block, load(sigma, 0), terms))
-    return nll
+def score_beta(a: Floats, b: Floats, terms: Floats, floor: float) -> Floats:
+    """`terms` holds the logs of r and 1 - r."""
+    scores = np.empty((len(a), WIDTH))
+    for block in range(len(a)):
+        nll, own_a, own_b = spread(0.0), a[block], b[block]
+        for first in range(0, len(terms), ROWS_PER_LOG):
+            product = spread(1.0)
+            for row in range(first, min(first + ROWS_PER_LOG, len(terms))):
+                if not math.isnan(terms[row, 0]):
+                    density = beta_density(
+                        load(own_a, row), load(own_b, row), terms[row, 0], terms[row, 1]
+                    )
+                    product = product * (floor + density)
+            nll = nll - log(product)
+        store(scores, block, nll)
+    return scores
+
+
+@inlined
+def _level_probability(
+    mean: Lanes, precision: Lanes, terms: Floats, row: int, lapse: float
+) -> Lanes:
+    """`terms` holds the edges of the rating's level, and the chance of lapsing onto it."""
+    below = normal_cdf((terms[row, 0] - mean) * precision)
+    through = normal_cdf((terms[row, 1] - mean) * precision)
+    return (1 - lapse) * (through - below) + terms[row, 2]
+
+
+@inlined
+def spoilt(nll: Lanes, prediction: Lanes) -> Lanes:
+    """A prediction that is not finite must spoil the total."""
+    return where(abs(prediction) < math.inf, nll, math.nan)
+
+
+@kernel
+def score_gaussian(expectancy: Floats, parameters: Floats, terms: Floats, lapse: float) -> Floats:
+    scores = np.empty((len(expectancy), WIDTH))
+    for block in range(len(expectancy)):
+        nll, precision, means = spread(0.0), 1 / load(parameters[block], 0), expectancy[block]
+        for first in range(0, len(terms), ROWS_PER_LOG):
+            product = spread(1.0)
+            for row in range(first, min(first + ROWS_PER_LOG, len(terms))):
+                if not math.isnan(terms[row, 0]):
+                    mean = load(means, row)
+                    product = product * _level_probability(mean, precision, terms, row, lapse)
+                    nll = spoilt(nll, mean)
+            nll = nll - log(product)
+        store(scores, block, nll)
+    return scores
+
+
+@kernel
+def score_correlated(
+    expectancy: Floats, parameters: Floats, terms: Floats, order: Ints, lapse: float
+) -> Floats:
+    """`order` lists the rated rows cue by cue.
+
+    After the gaussian's three, `terms` holds the rating, and whether it is its cue's first.
+    """
+    scores = np.empty((len(expectancy), WIDTH))
+    for block in range(len(expectancy)):
+        own, means = parameters[block], expectancy[block]
+        persistence, usual = load(own, 1), 1 / load(own, 0)
+        gain = load(own, 2) * persistence
+        at_first = usual / sqrt(1 + gain * gain / (1 - persistence * persistence))
+        nll, drift = spread(0.0), spread(0.0)
+        for first in range(0, len(order), ROWS_PER_LOG):
+            product = spread(1.0)
+            for place in range(first, min(first + ROWS_PER_LOG, len(order))):
+                row, precision = order[place], usual
+                if terms[row, 4]:
+                    drift, precision = spread(0.0), at_first
+                centre = load(means, row) + drift
+                product = product * _level_probability(centre, precision, terms, row, lapse)
+                drift = persistence * drift + gain * (terms[row, 3] - centre)
+                nll = spoilt(nll, centre)
+            nll = nll - log(product)
+        store(scores, block, nll)
+    return scores

@@ -8,10 +8,15 @@ import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.errors import LatentfitError, Problem, SpecError
+from latentfit.data.forecast import WIDTH, Forecast, to_lanes
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.responses import Response, ResponseName
+from latentfit.data.units import Scope
+from latentfit.responses.base import Response
+
+# Candidates times rows in one forecast, which then stays in the CPU's cache until it is scored.
+FORECAST_ROWS = 32_768
 
 
 class BatchScores(NamedTuple):
@@ -28,8 +33,11 @@ class Model(ABC):
     parameters: ClassVar[tuple[Parameter, ...]]
     version: ClassVar[int] = 1
     """Raise it with any change to the numbers, so that old fits are not reused."""
-    responses: ClassVar[tuple[ResponseName, ...]] = ("gaussian",)
-    """The responses that can score this model, its own first."""
+    cited_as: ClassVar[str] = ""
+    citation: ClassVar[str] = ""
+    """Its source as it stands in a sentence, and in a list of references."""
+    responses: ClassVar[tuple[str, ...]] = ("gaussian",)
+    """Its own response first. Any that reads only the expectancy serves without being named."""
     all_cues: ClassVar[bool] = False
     """Whether the model sees all of a session's cues in one sequence."""
     creates_states: ClassVar[bool] = False
@@ -41,6 +49,13 @@ class Model(ABC):
     search_seconds: ClassVar[float] = 2.0
     restart_seconds: ClassVar[float] = 1.0
     """Rough CPU costs on 200 rows. They size tasks and estimates, and never change a result."""
+
+    @property
+    def scope(self) -> Scope:
+        return "all" if self.all_cues else "cue"
+
+    def offers(self, response: Response) -> bool:
+        return response.name in self.responses or not response.needs_belief
 
     @abstractmethod
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
@@ -54,36 +69,54 @@ class Model(ABC):
         """Optional: `predict`'s expectancy for many candidates at once, to speed up fitting.
 
         Each parameter is an array with one value per candidate. The result has a row for each
-        candidate and a column for each row of the series. It serves the gaussian response.
+        candidate and a column for each row of the series. It serves every response but beta.
         """
         raise NotImplementedError
 
+    def forecast(self, candidates: Floats, series: Series) -> Forecast:
+        """The predictions for rows of the model's own parameters. A kernel overrides this."""
+        names = [parameter.name for parameter in self.parameters]
+        columns = dict(zip(names, candidates.T.copy(), strict=True))
+        expectancies = np.asarray(self.predict_batch(columns, series), dtype=np.float64)
+        if expectancies.shape != (wanted := (len(candidates), len(series))):
+            raise LatentfitError(
+                f"{self.name}: predict_batch must return the shape {wanted}, which is "
+                f"(candidates, rows), not {expectancies.shape}."
+            )
+        return Forecast(len(candidates), lambda: to_lanes(expectancies))
+
+    def forecasts_for(self, response: Response) -> bool:
+        """Whether `forecast` gives what this response reads."""
+        kind = type(self)
+        return kind.forecast is not Model.forecast or (
+            kind.predict_batch is not Model.predict_batch and not response.needs_belief
+        )
+
     def is_batched(self, response: Response) -> bool:
         """Whether `score_batch` is much faster than `score`, which buys a larger search."""
-        return type(self).score_batch is not Model.score_batch or (
-            type(self).predict_batch is not Model.predict_batch and response.name == "gaussian"
+        own_scorer = type(self).score_batch is not Model.score_batch
+        return (own_scorer and response.name in self.responses) or (
+            self.forecasts_for(response) and response.is_compiled
         )
 
     def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
         """Score each row of `candidates`: the model's parameters, then the response's."""
         names = [p.name for p in self.parameters + response.parameters]
         candidates = self._checked_batch(candidates, response)
-        if type(self).predict_batch is Model.predict_batch or response.name != "gaussian":
+        if not (self.forecasts_for(response) and len(candidates)):
             points = (dict(zip(names, row, strict=True)) for row in candidates.tolist())
             return BatchScores(np.array([self.score(point, series, response) for point in points]))
 
-        from latentfit.kernels.scoring import rating_terms, score_expectancies
-
-        columns = dict(zip(names, candidates.T.copy(), strict=True))
-        expectancies = np.ascontiguousarray(self.predict_batch(columns, series), dtype=np.float64)
-        if expectancies.shape != (wanted := (len(candidates), len(series))):
-            raise LatentfitError(
-                f"{self.name}: predict_batch must return the shape {wanted}, which is "
-                f"(candidates, rows), not {expectancies.shape}."
-            )
-        sigmas = columns["sigma"].reshape(-1, 1)
-        nll = score_expectancies(expectancies, sigmas, rating_terms(series, response))
-        return BatchScores(nll.ravel()[: len(candidates)])
+        own, scorer = len(self.parameters), response.scorer(series)
+        size = WIDTH * max(1, FORECAST_ROWS // WIDTH // max(1, len(series)))
+        scores, pieces = [], []
+        for first in range(0, len(candidates), size):
+            chunk = candidates[first : first + size]
+            forecast = self.forecast(chunk[:, :own], series)
+            scores.append(scorer(forecast, chunk[:, own:]))
+            if forecast.pieces is not None:
+                pieces.append(forecast.pieces)
+        return BatchScores(np.concatenate(scores), np.concatenate(pieces) if pieces else None)
 
     def _checked_batch(self, candidates: Floats, response: Response) -> Floats:
         """Kernels do not check their indices, and compile anew for each kind of array."""

@@ -6,11 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.forecast import Forecast
 from latentfit.data.parameters import LOG, NEAR_ONE, SQUARE_ROOT, Parameter
 from latentfit.data.prediction import Prediction
+from latentfit.kernels.constants import CAP, FLOOR
 
-FLOOR = 1.01
-CAP = 30.0
+CITED_AS = "Zika et al., 2023"
+CITATION = (
+    "Zika, O., Wiech, K., Reinecke, A., Browning, M., & Schuck, N. W. (2023). Trait anxiety is "
+    "associated with hidden state inference during aversive reversal learning. Nature "
+    "Communications, 14, 4203."
+)
 
 # A belief that barely moves, or moves one way only, fits in ways that ordinary learning cannot.
 _SLOW_DECAY = (0.93, 1.0)
@@ -66,11 +73,17 @@ class Belief(NamedTuple):
 def belief_parameters(decay_bounds: tuple[float, float]) -> tuple[Parameter, ...]:
     def tau(name: str, description: str) -> Parameter:
         return Parameter(
-            name, (0, 2), description, search_scale=SQUARE_ROOT, limits=(0, 100), typical=(0.3, 2)
+            name,
+            (0, 2),
+            description,
+            search_scale=SQUARE_ROOT,
+            limits=(0, 100),
+            typical=(0.3, 2),
+            prior=SQUARE_ROOT,
         )
 
     def prior(name: str, description: str) -> Parameter:
-        return Parameter(name, (1, 10), description, search_scale=LOG, limits=(1, 100))
+        return Parameter(name, (1, 10), description, search_scale=LOG, limits=(1, 100), prior=LOG)
 
     return (
         tau("tau_shock", "What an outcome adds to the belief"),
@@ -85,6 +98,8 @@ def belief_parameters(decay_bounds: tuple[float, float]) -> tuple[Parameter, ...
             search_scale=NEAR_ONE,
             limits=(1e-12, 1),
             typical=(0.8, 0.99),
+            prior=NEAR_ONE,
+            prior_range=(0.001, 0.999001),
         ),
     )
 
@@ -96,3 +111,9 @@ def prediction_from(beliefs: Sequence[Belief], states: Sequence[int]) -> Predict
         sd=np.array([belief.sd for belief in beliefs]),
         state=np.array(states, dtype=np.int64),
     )
+
+
+def forecast_from(count: int, a: Floats, b: Floats, pieces: Ints | None = None) -> Forecast:
+    from latentfit.kernels.belief import clipped_modes
+
+    return Forecast(count, lambda: clipped_modes(a, b), (a, b), pieces)

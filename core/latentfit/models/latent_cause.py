@@ -72,6 +72,11 @@ History = tuple[Move, ...]
 
 class LatentCauseModel(SampledModel):
     all_cues = True
+    cited_as = "Pisupati et al., 2023"
+    citation = (
+        "Pisupati, S., Berwian, I. M., Chiu, J., Ren, Y., & Niv, Y. (2023). Human inductive "
+        "biases for aversive continual learning: A hierarchical Bayesian nonparametric model."
+    )
     hidden: ClassVar[tuple[str, ...]] = ("cause",)
     closed_limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """Limits for prediction, with ends that a fit's log and logit scales cannot reach."""

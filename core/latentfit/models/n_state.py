@@ -6,18 +6,21 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats
+from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.models.base import BatchScores, Model
-from latentfit.models.belief import CORNERS, Belief, belief_parameters, prediction_from
-from latentfit.responses import Response
-
-# How hard it is to create a state when 1, 2, ... exist.
-DIFFICULTY = (
-    1.0, 2.7178, 7.2931, 15.0321, 26.8599, 46.3074, 67.4356, 87.0547, 122.3690, 153.2690, 204.7690,
-)  # fmt: skip
-MAX_STATES = len(DIFFICULTY)
+from latentfit.kernels.constants import DIFFICULTY, MAX_STATES
+from latentfit.models.base import Model
+from latentfit.models.belief import (
+    CITATION,
+    CITED_AS,
+    CORNERS,
+    Belief,
+    belief_parameters,
+    forecast_from,
+    prediction_from,
+)
 
 
 class NState(Model):
@@ -32,8 +35,10 @@ class NState(Model):
             search_scale=LOG,
             limits=(0.01, 1e6),
             typical=(1.5, 5),
+            prior=LOG,
         ),
     )
+    cited_as, citation = CITED_AS, CITATION
     responses = ("beta", "gaussian")
     search_seconds = 1.9
     restart_seconds = 0.85
@@ -73,13 +78,12 @@ class NState(Model):
             active = chosen
         return prediction_from(beliefs, numbers)
 
-    def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
-        from latentfit.kernels.n_state import score_n_state
-        from latentfit.kernels.scoring import rating_terms
+    def forecast(self, candidates: Floats, series: Series) -> Forecast:
+        from latentfit.kernels.n_state import n_state
 
-        batch, terms = self._checked_batch(candidates, response), rating_terms(series, response)
-        nll, keys = score_n_state(batch, series.outcomes, terms, response.name == "gaussian")
-        return BatchScores(nll.ravel()[: len(batch)], keys.ravel()[: len(batch)].astype(np.int64))
+        a, b, keys = n_state(to_lanes(candidates), series.outcomes)
+        pieces = keys.ravel()[: len(candidates)].astype(np.int64)
+        return forecast_from(len(candidates), a, b, pieces)
 
 
 def _expectation(state: Belief, surprise: float, outcome: float) -> float:

@@ -4,17 +4,26 @@ import math
 from collections.abc import Mapping
 
 from latentfit.data.arrays import Floats
+from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.models.base import BatchScores, Model
-from latentfit.models.belief import CORNERS, Belief, belief_parameters, prediction_from
-from latentfit.responses import Response
+from latentfit.models.base import Model
+from latentfit.models.belief import (
+    CITATION,
+    CITED_AS,
+    CORNERS,
+    Belief,
+    belief_parameters,
+    forecast_from,
+    prediction_from,
+)
 
 
 class OneState(Model):
     name = "one-state"
     description = "A gradual learner: one Beta belief that follows the outcomes and decays."
     parameters = belief_parameters(decay_bounds=(0.001, 0.999))
+    cited_as, citation = CITED_AS, CITATION
     responses = ("beta", "gaussian")
     search_seconds = 0.15
     restart_seconds = 0.75
@@ -29,10 +38,7 @@ class OneState(Model):
                 belief = belief.learn(outcome, parameters)
         return prediction_from(beliefs, states=[1] * len(beliefs))
 
-    def score_batch(self, candidates: Floats, series: Series, response: Response) -> BatchScores:
-        from latentfit.kernels.one_state import score_one_state
-        from latentfit.kernels.scoring import rating_terms
+    def forecast(self, candidates: Floats, series: Series) -> Forecast:
+        from latentfit.kernels.one_state import one_state
 
-        batch, terms = self._checked_batch(candidates, response), rating_terms(series, response)
-        nll = score_one_state(batch, series.outcomes, terms, response.name == "gaussian")
-        return BatchScores(nll.ravel()[: len(batch)])
+        return forecast_from(len(candidates), *one_state(to_lanes(candidates), series.outcomes))

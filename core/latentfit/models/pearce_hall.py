@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats
+from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -22,6 +23,12 @@ class PearceHall(Model):
         INITIAL,
         Parameter("associability0", (0, 1), "The associability before the first trial"),
     )
+    cited_as = "Pearce & Hall, 1980"
+    citation = (
+        "Pearce, J. M., & Hall, G. (1980). A model for Pavlovian learning: Variations in the "
+        "effectiveness of conditioned but not of unconditioned stimuli. Psychological Review, "
+        "87, 532-552."
+    )
     search_seconds = 0.15
     restart_seconds = 0.5
 
@@ -37,8 +44,7 @@ class PearceHall(Model):
                 associability = (1 - gamma) * associability + gamma * abs(error)
         return Prediction(np.array(expectancy))
 
-    def predict_batch(self, parameters: Mapping[str, Floats], series: Series) -> Floats:
+    def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.baselines import pearce_hall
 
-        columns = {p.name: parameters[p.name] for p in self.parameters}
-        return pearce_hall(**columns, outcomes=series.outcomes)
+        return Forecast(len(candidates), lambda: pearce_hall(to_lanes(candidates), series.outcomes))

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import entry_points
 
-from latentfit.data.errors import LatentfitError, SpecError
+from latentfit.data.errors import SpecError
+from latentfit.data.registry import gather
 from latentfit.models.base import Model
+from latentfit.models.constant import Constant
 from latentfit.models.forgetting import Forgetting
 from latentfit.models.n_state import NState
 from latentfit.models.one_state import OneState
@@ -13,8 +14,9 @@ from latentfit.models.pearce_hall import PearceHall
 from latentfit.models.remembering import Remembering
 from latentfit.models.rescorla_wagner import RescorlaWagner
 from latentfit.models.updating import Updating
+from latentfit.responses.base import Response
+from latentfit.responses.registry import get_response
 
-ENTRY_POINT_GROUP = "latentfit.models"
 BUILT_IN: tuple[type[Model], ...] = (
     OneState,
     NState,
@@ -23,27 +25,13 @@ BUILT_IN: tuple[type[Model], ...] = (
     Updating,
     Forgetting,
     Remembering,
+    Constant,
 )
 
 
 @cache
 def all_models() -> Mapping[str, Model]:
-    models = {kind.name: kind() for kind in BUILT_IN}
-    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
-        try:
-            model = entry.load()()
-            name = model.name
-        except Exception as error:
-            raise LatentfitError(
-                f"The installed model {entry.value} cannot be loaded ({error!r}). "
-                "Mend or uninstall its package."
-            ) from error
-        if name in models:
-            raise LatentfitError(
-                f"The installed model {entry.value} takes the name {name!r}, which is in use."
-            )
-        models[name] = model
-    return models
+    return gather(BUILT_IN, "latentfit.models", "model", lambda kind: kind())
 
 
 def get_model(name: str) -> Model:
@@ -51,3 +39,11 @@ def get_model(name: str) -> Model:
         known = ", ".join(all_models())
         raise SpecError(f"there is no model {name!r}. Choose from {known}.", field="models")
     return all_models()[name]
+
+
+def response_for(model: Model, name: str | None) -> Response:
+    """The named response if it can score this model, or else the model's own."""
+    response = get_response(name or model.responses[0])
+    if not model.offers(response):
+        raise SpecError(f"{model.name} has no {response.name} response.", field="response")
+    return response

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats
+from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import SQUARE_ROOT, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -26,6 +27,12 @@ class RescorlaWagner(Model):
         rate("rate_noshock", "The learning rate after an omitted outcome"),
         INITIAL,
     )
+    cited_as = "Rescorla & Wagner, 1972"
+    citation = (
+        "Rescorla, R. A., & Wagner, A. R. (1972). A theory of Pavlovian conditioning: Variations "
+        "in the effectiveness of reinforcement and nonreinforcement. In A. H. Black & W. F. "
+        "Prokasy (Eds.), Classical conditioning II (pp. 64-99). Appleton-Century-Crofts."
+    )
     search_seconds = 0.15
     restart_seconds = 0.5
 
@@ -38,8 +45,9 @@ class RescorlaWagner(Model):
                 p += parameters["rate_shock" if outcome == 1 else "rate_noshock"] * (outcome - p)
         return Prediction(np.array(expectancy))
 
-    def predict_batch(self, parameters: Mapping[str, Floats], series: Series) -> Floats:
+    def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.baselines import rescorla_wagner
 
-        columns = {p.name: parameters[p.name] for p in self.parameters}
-        return rescorla_wagner(**columns, outcomes=series.outcomes)
+        return Forecast(
+            len(candidates), lambda: rescorla_wagner(to_lanes(candidates), series.outcomes)
+        )

@@ -10,15 +10,9 @@ from latentfit.models.base import SampledModel
 from latentfit.report.jobs import finished_analyses
 from latentfit.report.repeat import software_used
 from latentfit.report.wording import counted, joined
-from latentfit.responses import LAPSE, RATING_CLIP
+from latentfit.responses.registry import get_response
 from latentfit.result import Result
 
-RESPONSES = {
-    "beta": "Each rating, on 0..1 and clipped to {}..{}, was scored as a draw from the model's "
-    "Beta belief.".format(*RATING_CLIP),
-    "gaussian": "Each rating was scored as the model's prediction plus normal noise of SD sigma, "
-    f"rounded to the levels of the rating scale, with {LAPSE:.0%} of lapses.",
-}
 GENERATORS = {
     "normal": "a normal distribution with the mean and SD of the fitted values, truncated to the "
     "bounds",
@@ -54,7 +48,7 @@ def _fitting(result: Result) -> Iterator[str]:
         )
     for entry in spec.models:
         yield from _model(result, entry)
-    yield RESPONSES[str(spec.response)]
+    yield get_response(str(spec.response)).method
     yield _optimisation(spec)
     if short := sum(record.status not in ("final", "skipped") for record in result.records):
         yield f"This was not completed for {short:,} of {counted(len(result.records), 'fit')}."
@@ -211,7 +205,7 @@ def _departures(job: Result, fit: Result) -> Iterator[str]:
         ):
             yield from _model(job, entry)
     if spec.response != fit.spec.response:
-        yield RESPONSES[str(spec.response)]
+        yield get_response(str(spec.response)).method
     if job.records and _scope(job) != _scope(fit):
         yield f"Here the models were fitted {_scope(job)}."
     if _optimisation(spec) == _optimisation(fit.spec):

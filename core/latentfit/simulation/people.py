@@ -14,14 +14,13 @@ from latentfit.data.trials import Trials
 from latentfit.data.units import split
 from latentfit.inference.request import random_stream
 from latentfit.models.base import Model, checked_values
-from latentfit.models.registry import get_model
+from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_trials
-from latentfit.responses import RESPONSES, Response
+from latentfit.responses.base import Response
 from latentfit.simulation.noise import autoregressive_noise
 from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
 
 TASKS = ("reversal", "conditioning")
-DEFAULT_SIGMA = 0.1
 MAX_PARTICIPANTS = 100_000
 
 
@@ -43,9 +42,11 @@ def simulate(
     from its typical range. `sigma` is 0.1 unless given, and 0 gives noise-free ratings.
     `contingency` (60, 75 or 90) and `experiment` (1 to 3) shape the reversal task.
     """
+    if not isinstance(task, str):
+        message = f"name a built-in task: {' or '.join(TASKS)}. For a table, use `recover`."
+        raise SpecError(message, field="task")
     learner = get_model(model)
-    require_known([response] if response else [], learner.responses, "response", "response")
-    scatter = RESPONSES[response or learner.responses[0]]
+    scatter = response_for(learner, response)
     if not 1 <= participants <= MAX_PARTICIPANTS:
         raise SpecError(f"must lie between 1 and {MAX_PARTICIPANTS:,}.", field="participants")
     if not -1 < autocorrelation < 1:
@@ -114,5 +115,9 @@ def _person(
     known = [*truth, *(p.name for p in model.parameters + response.parameters)]
     require_known(given, known, "parameters", "parameter")
     # Unlike a likelihood, a simulation can do without noise.
-    scatter = tuple(replace(p, limits=(0, p.allowed[1])) for p in response.parameters)
-    return truth | checked_values(scatter, {"sigma": DEFAULT_SIGMA, **given})
+    scatter = tuple(
+        replace(p, limits=(0, p.allowed[1])) if p.name == "sigma" else p
+        for p in response.parameters
+    )
+    usual = response.preset or draw_within(response.parameters, {}, rng)
+    return truth | checked_values(scatter, {**usual, **given})

@@ -1,0 +1,64 @@
+"""Many candidates' predictions, laid out for the compiled scorers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.prediction import Prediction
+
+WIDTH = 16
+"""How many candidates a kernel works on at once."""
+
+
+def to_lanes(rows: Floats) -> Floats:
+    """From `[candidate, column]` to `[block, column, lane]`. The last one fills spare lanes."""
+    spare = -len(rows) % WIDTH
+    padded = np.concatenate([rows, np.repeat(rows[-1:], spare, axis=0)]) if spare else rows
+    blocks = padded.reshape(len(padded) // WIDTH, WIDTH, rows.shape[1])
+    return np.ascontiguousarray(blocks.transpose(0, 2, 1), dtype=np.float64)
+
+
+def from_lanes(blocks: Floats, count: int) -> Floats:
+    """The inverse of `to_lanes`."""
+    return blocks.transpose(0, 2, 1).reshape(len(blocks) * WIDTH, blocks.shape[1])[:count]
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What a model hands a response. Arrays are `[block, row, lane]`.
+
+    A candidate that the model holds impossible has expectancies of NaN.
+    """
+
+    count: int
+    find_expectancy: Callable[[], Floats]
+    """Called only for a response that reads the expectancy."""
+    belief: tuple[Floats, Floats] | None = None
+    pieces: Ints | None = None
+    """For a piecewise likelihood: per candidate, a key to the piece that it lies in."""
+
+    @cached_property
+    def expectancy(self) -> Floats:
+        return self.find_expectancy()
+
+    @classmethod
+    def repeating(cls, prediction: Prediction, count: int) -> Self:
+        """One prediction, to be scored under many values of a response's parameters."""
+
+        def repeated(values: Floats) -> Floats:
+            return to_lanes(np.tile(values, (count, 1)))
+
+        weights = prediction.belief
+        belief = None if weights is None else (repeated(weights[0]), repeated(weights[1]))
+        return cls(count, lambda: repeated(prediction.expectancy), belief)
+
+    def predictions(self) -> Iterator[Prediction]:
+        expectancies, *belief = (
+            from_lanes(blocks, self.count) for blocks in (self.expectancy, *(self.belief or ()))
+        )
+        for k, expectancy in enumerate(expectancies):
+            yield Prediction(expectancy, (belief[0][k], belief[1][k]) if belief else None)

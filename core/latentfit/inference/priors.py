@@ -1,0 +1,94 @@
+"""Priors. Parameters are independent, and each is a rising function of a uniform u on 0..1."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from latentfit.data.arrays import Floats
+from latentfit.data.errors import SpecError
+from latentfit.data.parameters import Cube, Distribution, Parameter, Scale
+
+# Less than this within the bounds, and the cut prior would be made of rounding errors.
+LEAST_MASS = 1e-9
+
+
+@dataclass(frozen=True)
+class Prior:
+    to_value: Callable[[Floats], Floats]
+    to_unit: Callable[[Floats], Floats]
+    description: str
+
+
+class Priors:
+    """Maps the unit cube, where the prior is uniform, onto the parameters in the last axis."""
+
+    def __init__(self, priors: Mapping[str, Prior]) -> None:
+        self.by_name = dict(priors)
+
+    def to_values(self, unit: Floats) -> Floats:
+        values = np.empty(unit.shape)
+        for axis, prior in enumerate(self.by_name.values()):
+            values[..., axis] = prior.to_value(unit[..., axis])
+        return values
+
+    def to_unit(self, values: Floats) -> Floats:
+        unit = np.empty(values.shape)
+        for axis, prior in enumerate(self.by_name.values()):
+            unit[..., axis] = prior.to_unit(values[..., axis])
+        return unit
+
+
+def prior_of(
+    parameter: Parameter, bounds: tuple[float, float], stated: Distribution | None = None
+) -> Prior:
+    """The stated prior, or else the declared one, within the bounds that are in force."""
+    chosen = stated or parameter.prior or parameter.scale
+    if isinstance(chosen, Scale):
+        return _uniform(parameter, chosen, bounds)
+    ((family, arguments),) = chosen.items()
+    return _cut(parameter.name, family, arguments, bounds)
+
+
+def _uniform(parameter: Parameter, scale: Scale, bounds: tuple[float, float]) -> Prior:
+    """Narrower bounds cut it, and wider ones stretch it along its scale."""
+    (low, high), (usual_low, usual_high) = bounds, parameter.bounds
+    first, last = parameter.prior_range or parameter.bounds
+    if bounds == parameter.bounds:
+        low, high = first, last
+    elif max(low, first) < min(high, last):
+        low = low if low < usual_low else max(low, first)
+        high = high if high > usual_high else min(high, last)
+    cube = Cube((replace(parameter, bounds=(low, high), scale=scale),))
+    on_scale = "" if scale.name == "linear" else f" on the scale of its {scale.name}"
+    return Prior(
+        lambda unit: cube.to_values(unit[..., None])[..., 0],
+        lambda values: cube.to_unit(np.clip(values, low, high)[..., None])[..., 0],
+        f"uniform from {low:.6g} to {high:.6g}{on_scale}",
+    )
+
+
+def _cut(name: str, family: str, arguments: Sequence[float], bounds: tuple[float, float]) -> Prior:
+    # scipy.stats takes a second to import.
+    from scipy import stats
+
+    written = f"{family}({', '.join(f'{argument:g}' for argument in arguments)})"
+    kind = getattr(stats, family, None)
+    if not isinstance(kind, stats.rv_continuous):
+        raise SpecError(f"SciPy has no continuous distribution {family!r}.", field=name)
+    if not kind.numargs <= len(arguments) <= kind.numargs + 2:
+        needed = f"{kind.shapes}, and then " if kind.shapes else ""
+        raise SpecError(f"{family} takes {needed}an optional loc and scale.", field=name)
+    distribution = kind(*arguments)
+    with np.errstate(all="ignore"):
+        start, end = distribution.cdf(bounds)
+    if np.isnan([start, end]).any():
+        raise SpecError(f"{written} is no distribution: check its numbers.", field=name)
+    span = "{:.6g} to {:.6g}".format(*bounds)
+    if end - start < LEAST_MASS:
+        raise SpecError(f"{written} gives no probability to the bounds, {span}.", field=name)
+    return Prior(
+        lambda unit: np.clip(distribution.ppf(start + unit * (end - start)), *bounds),
+        lambda values: np.clip((distribution.cdf(values) - start) / (end - start), 0, 1),
+        f"{written}, cut to {span}",
+    )

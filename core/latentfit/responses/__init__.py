@@ -1,0 +1,1 @@
+"""Responses: how ratings scatter around a model's prediction."""
