@@ -67,7 +67,7 @@ def temper(
 ) -> Floats:
     """Particles that roughly follow the posterior."""
     swarm = _from_prior(likelihood, dimensions, schedule.particles, rng)
-    for stage in range(MOST_STAGES):
+    for _ in range(MOST_STAGES):
         left = 1 - swarm.power
         rise = power_keeping(swarm.log_likelihood, schedule.kept, left)
         weights = relative(rise * swarm.log_likelihood)

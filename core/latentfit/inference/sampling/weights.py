@@ -42,4 +42,5 @@ def power_keeping(log_weights: Floats, share: float, most: float = 1.0) -> float
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling. The rows come in rising order."""
     edges = np.cumsum(weights)
-    return edges.searchsorted((np.arange(count) + 1 - rng.random()) / count * edges[-1])
+    marks = (np.arange(count) + 1 - rng.random()) / count * edges[-1]
+    return np.asarray(edges.searchsorted(marks))
