@@ -11,9 +11,11 @@ from typing import Any, Self
 import httpx
 import pandas as pd
 import tenacity
+from pydantic import TypeAdapter
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
+from latentfit.data.advice import Note, NotedProblem
 from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
 from latentfit.data.read_options import ReadOptions
 from latentfit_api.files import Source, as_file
@@ -76,12 +78,13 @@ class Client:
         **options: Any,
     ) -> DatasetView:
         """Upload a file, a folder or a DataFrame. The options are those of `read_trials`."""
-        files = {"file": as_file(table)}
+        stated = parsed(ReadOptions, options)
+        files = {"file": as_file(table, stated.files)}
         if covariates is not None:
             files["covariates"] = as_file(covariates)
-        fields = as_fields(parsed(ReadOptions, options))
+        fields = as_fields(stated)
         if covariates_participant:
-            fields["covariates_participant"] = covariates_participant
+            fields["covariates_participant"] = [covariates_participant]
         answer = self._send("POST", "/datasets", idempotency_key, files=files, data=fields)
         return DatasetView.model_validate(answer.json())
 
@@ -172,8 +175,16 @@ class Client:
         if answer.status_code in BUSY:
             raise _UnavailableError(detail)
         if answer.is_client_error:
-            raise InputError([Problem(**entry) for entry in problem.get("errors", [])] or detail)
+            raise InputError(_problems(problem) or detail)
         raise LatentfitError(detail)
+
+
+def _problems(document: Mapping[str, Any]) -> list[Problem]:
+    errors = document.get("errors", [])
+    notes = TypeAdapter(list[Note]).validate_python(document.get("notes", []))
+    if not notes:
+        return [Problem(**entry) for entry in errors]
+    return [NotedProblem(**entry, note=note) for entry, note in zip(errors, notes, strict=True)]
 
 
 def _job(answer: httpx.Response) -> JobView:

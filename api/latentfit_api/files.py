@@ -1,6 +1,7 @@
 """A user's table as the bytes that are uploaded."""
 
 import hashlib
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -27,13 +28,14 @@ class File(NamedTuple):
         return "".join(filter(str.isprintable, self.name))[-MAX_NAME_LENGTH:]
 
 
-def as_file(source: Source) -> File:
+def as_file(source: Source, files: Sequence[str] = ()) -> File:
+    """`files` chooses among a folder's files."""
     if isinstance(source, pd.DataFrame):
         return File("table.csv", source.to_csv(index=False).encode())
     path = Path(source)
     try:
         if path.is_dir():
-            return File(f"{path.resolve().name}.zip", pack_folder(path))
+            return File(f"{path.resolve().name}.zip", pack_folder(path, files))
         return File(path.name, path.read_bytes())
     except OSError as error:
         raise TableError(f"{path} cannot be read: {error.strerror}.") from error

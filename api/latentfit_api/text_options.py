@@ -1,56 +1,49 @@
 """Settings that arrive as text: the command line's flags, and forms and queries over HTTP."""
 
-from collections.abc import Iterable, Sequence
+import json
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
+from latentfit.data.option_text import FORMS, as_texts, from_texts
+from latentfit.data.option_text import names as names
 from latentfit.data.read_options import ReadOptions
 
 NO_REASON = "no reason given"
 
 
 def read_options(
-    *,
-    column: Sequence[str] = (),
-    rating_scale: str | None = None,
-    missing: Sequence[str] = (),
-    shock: str | None = None,
-    phase_order: Sequence[str] = (),
-    file_order: bool = False,
-    sheet: str | None = None,
+    saved: bytes | str | None = None, **fields: str | bool | Sequence[str] | None
 ) -> ReadOptions:
-    stated = {
-        "columns": assignments(column, "column"),
-        "rating_scale": rating_scale.split(",") if rating_scale else None,
-        "missing": list(filter(None, missing)),
-        "shock": shock or None,
-        "phase_order": names(phase_order),
-        "file_order": file_order,
-        "sheet": sheet or None,
-    }
-    if rating_scale and rating_scale.count(",") != 1:
-        raise SpecError("give the lowest and highest rating, such as 1,5.", field="rating_scale")
+    """From the fields that `FORMS` names. They win over the `saved` options, entry by entry."""
+    stated = _from_saved(saved) if saved else {}
+    for option, form in FORMS.items():
+        given = fields.get(form.field) or ()
+        if texts := [str(t) for t in ([given] if isinstance(given, str | bool) else given) if t]:
+            value, earlier = from_texts(option, texts), stated.get(option)
+            both = isinstance(value, dict) and isinstance(earlier, dict)
+            stated[option] = earlier | value if both else value
     return parsed(ReadOptions, stated)
 
 
-def as_fields(options: ReadOptions) -> dict[str, str | list[str]]:
+def as_fields(options: ReadOptions) -> dict[str, list[str]]:
     """The form fields from which `read_options` makes these options again."""
-    scale = options.rating_scale
-    fields: dict[str, str | list[str] | None] = {
-        "column": [f"{role}={name}" for role, name in options.columns.items()],
-        "rating_scale": f"{scale[0]!r},{scale[1]!r}" if scale else None,
-        "missing": options.missing,
-        "shock": options.shock,
-        "phase_order": options.phase_order,
-        "file_order": "true" if options.file_order else None,
-        "sheet": options.sheet,
-    }
-    return {name: value for name, value in fields.items() if value}
+    return {FORMS[name].field: as_texts(name, value) for name, value in options.saved().items()}
 
 
-def names(given: Sequence[str]) -> list[str] | None:
-    """One value is a list with commas. Several values are taken whole, commas and all."""
-    values = [name.strip() for name in given[0].split(",")] if len(given) == 1 else given
-    return list(dict.fromkeys(filter(None, values))) or None
+def as_saved(options: ReadOptions) -> bytes:
+    return f"{json.dumps(options.saved(), indent=2, ensure_ascii=False)}\n".encode()
+
+
+def _from_saved(saved: bytes | str) -> dict[str, Any]:
+    try:
+        stated = json.loads(saved)
+    except (ValueError, RecursionError) as error:
+        raise SpecError(f"this is not valid JSON: {error}", field="reading") from None
+    if not isinstance(stated, Mapping):
+        raise SpecError('it must hold options, such as {"shock": "2"}.', field="reading")
+    return dict(stated)
 
 
 def assignments(given: Iterable[str], field: str) -> dict[str, str]:
@@ -69,3 +62,9 @@ def exclusions(given: Iterable[str]) -> dict[str, str]:
     """Each is ID=REASON or ID. The last `=` divides them, since an id may hold one."""
     pairs = (text.rpartition("=") for text in given)
     return {name or equals + rest: (name and rest) or NO_REASON for name, equals, rest in pairs}
+
+
+def is_one_line(text: str, longest: int) -> bool:
+    """Unlike `isprintable`, this allows what word processors put in, such as a no-break space."""
+    breaking = any(unicodedata.category(sign) in ("Cc", "Cs", "Zl", "Zp") for sign in text)
+    return 0 < len(text) <= longest and not breaking

@@ -58,7 +58,7 @@ def test_from_a_file_to_the_report(page, lab):
     page.on("request", lambda request: requests.append(request.url))
     token = sign_in(page, lab)
 
-    page.get_by_label("one row per trial").set_input_files(INPUTS / "formula_ids.csv")
+    page.get_by_label("A file of trials").set_input_files(INPUTS / "formula_ids.csv")
     page.get_by_role("button", name="Upload", exact=True).click()
     page.get_by_role("button", name="Yes, use this reading").click()
     expect(page.locator("#exclusions option")).to_have_text(["Choose…", "=1+1", "<b>x</b>"])

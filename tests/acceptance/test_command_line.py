@@ -94,7 +94,7 @@ def invoke(tmp_path, monkeypatch):
         ([INPUTS / "repeated_trial.csv"], "'007'"),
         (["absent.csv"], "absent.csv"),
         ([CLEAN, "--models=two-state"], "two-state"),
-        ([CLEAN, "--column=participant"], "NAME=VALUE"),
+        ([CLEAN, "--column=participant"], "ROLE=NAME"),
         ([CLEAN, "--rating-scale=5"], "rating_scale"),
         ([CLEAN, "--restarts=-1"], "restarts"),
         ([CLEAN, "--cross-validate=1"], "folds"),

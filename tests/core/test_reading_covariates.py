@@ -35,7 +35,7 @@ def test_columns_that_are_constant_within_sessions_are_covariates():
 
 def test_missing_codes_reach_covariates_but_spare_zero():
     columns = {"stai": [-99, -99, 0, 0]}
-    assert "--missing -99" in warned(read(**columns))
+    assert 'covariates_missing=["-99"]' in warned(read(**columns))
     trials = add(read({"missing": [-99, 0]}, **columns), "id,bdi\n007,3\n7,-99\n")
     np.testing.assert_array_equal(trials.covariates[["stai", "bdi"]], [[NAN, 3], [0, NAN]])
 
@@ -65,7 +65,7 @@ def test_scores_from_a_frame_with_its_own_id_column():
     scores = pd.DataFrame({"code": ["7", "007"], "stai": [1, 2]})
     trials = read({"covariates": scores, "covariates_participant": "code"}, stai=9)
     assert trials.covariates["stai"].tolist() == [2, 1]
-    assert "replaces the covariates 'stai'" in warned(trials)
+    assert "replaces 2 earlier values of 'stai'" in warned(trials)
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_a_row_cut_short_is_named():
         ("participant,outcome,rating\na\0,1,50\n", "line 2: a NUL"),
         ("", "is empty"),
         (HEADER, "no rows"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", "old or password-protected Excel"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "workbook.*locked by a password"),
         (b"PK\x03\x04 cut off", "damaged"),
         ('[{"id": "a", "us": 1, "rating": 50},\n{"id"', "line 2: not valid JSON"),
         ('[{"id": "a", "us": 1, "rating": 50, "rating": 60}]', "'rating' is given twice"),
@@ -209,7 +209,7 @@ def test_a_workbooks_sheet_of_trials_is_found():
 
 def test_two_sheets_of_trials_need_a_choice():
     content = workbook({"Pilot": SHEET[:3], "Main": SHEET})
-    with pytest.raises(TableError, match=r"'Pilot', 'Main'.*--sheet"):
+    with pytest.raises(TableError, match=r"'Pilot', 'Main'.*option sheet"):
         read(content)
     with pytest.raises(TableError, match="no sheet 'main '"):
         read(content, sheet="main ")
@@ -270,8 +270,8 @@ def test_a_problem_in_an_archive_names_its_file():
 
 def test_many_files_give_few_warnings():
     trials = read(zipped({f"{n}.csv": f"Title\nid,us,rating\n{n},1,50\n" for n in range(40)}))
-    assert len(trials.reading.warnings) == 3
-    assert "37 more files" in warned(trials)
+    assert len(trials.reading.warnings) == 1
+    assert "39 more places" in warned(trials)
 
 
 @pytest.mark.parametrize(

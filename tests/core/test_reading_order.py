@@ -53,7 +53,7 @@ def test_each_participants_phases_follow_as_they_first_appear():
 
 
 def test_phases_in_alphabetical_order_are_doubted():
-    assert "--phase-order" in warned(read(phase=["acq", "ext", "hab"], trial=1))
+    assert "phase_order" in warned(read(phase=["acq", "ext", "hab"], trial=1))
 
 
 def test_a_phase_of_probes_may_start_its_own_count():
@@ -102,7 +102,7 @@ def test_a_missing_code_does_not_take_a_trials_number():
 @pytest.mark.parametrize(
     ("options", "columns", "message"),
     [
-        ({}, {"trial": [1, None]}, "number is missing.*--file-order"),
+        ({}, {"trial": [1, None]}, "number is missing.*file_order"),
         ({}, {"trial": ["1", "t2"]}, "'t2' is not a number"),
         ({}, {"trial": ["999", "1.000"]}, "thousands separator"),
         ({}, {"trial": ["1", "1.0"]}, "twice"),

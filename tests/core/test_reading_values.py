@@ -30,11 +30,11 @@ def warned(trials):
     [
         (
             "likert.csv",
-            r"scale is unclear.*rating_scale \(--rating-scale",
+            r"scale is unclear.*rating_scale",
             {"rating_scale": (1, 9)},
         ),
-        ("missing_code.csv", r"line 17.*'-99'.*missing \(--missing -99\)", {"missing": [-99]}),
-        ("outcome_one_two.csv", r"'1' and '2'.*shock \(--shock", {"shock": 2}),
+        ("missing_code.csv", r"line 17.*'-99'.*missing=\[.-99.\]", {"missing": [-99]}),
+        ("outcome_one_two.csv", r"'1' and '2'.*option shock", {"shock": 2}),
         ("repeated_trial.csv", r"'007'.*trial 3 twice.*lines 4, 26", {"columns": {"trial": ""}}),
     ],
 )
@@ -64,7 +64,7 @@ def test_the_conditioning_study(real_data):
     path = real_data / "conditioning" / "ratings.csv"
     stated = {"columns": {"cue": "threat"}, "rating_scale": (1, 5)}
     untouched, source = read_trials(path, **stated), pd.read_csv(path)
-    (warning,) = (text for text in untouched.reading.warnings if "--missing 0" in text)
+    (warning,) = (text for text in untouched.reading.warnings if 'missing=["0"]' in text)
     assert [str(row + 2) in warning for row in source.index[source["rating"] == 0]] == [True] * 2
     with pytest.raises(TableError, match=r"outside 1\.\.4"):
         read_trials(path, **stated | {"rating_scale": (1, 4)})
@@ -190,12 +190,12 @@ def test_outcome_codes(outcomes, options, expected):
     ],
 )
 def test_unclear_outcomes_are_refused(outcomes, options):
-    with pytest.raises(TableError, match="--shock"):
+    with pytest.raises(TableError, match="option shock"):
         read(options, outcome=outcomes)
 
 
 def test_empty_outcomes_beside_only_shocks_are_doubted():
-    assert "if it means no shock, write 0" in warned(read(outcome=[1, NAN, 1]))
+    assert 'empty_outcome="no-shock"' in warned(read(outcome=[1, NAN, 1]))
 
 
 def test_breaks_have_no_shock():
@@ -242,7 +242,7 @@ def test_problems_come_together_and_are_capped():
     with pytest.raises(TableError) as caught:
         read(rating=[-99] * 500 + [777, 50], outcome=[1] * 500 + [0, 5])
     assert len(caught.value.problems) < 10
-    assert all(text in str(caught.value) for text in ("'777'", "outcome '5'", "495 more rows"))
+    assert all(text in str(caught.value) for text in ("'777'", "outcome '5'", "501 rows"))
 
 
 def test_stated_columns_beat_recognised_ones():
@@ -291,7 +291,7 @@ def test_trials_pass_through_but_take_no_options():
 @pytest.mark.parametrize(
     "option",
     [
-        {"rating_scale": (5, 1)},
+        {"rating_scale": (5, 5)},
         {"rating_scale": (0, NAN)},
         {"columns": {"colour": "x"}},
         {"phase_order": ["a", "a"]},

@@ -48,7 +48,7 @@ def test_an_unknown_order_is_refused_unless_the_files_order_is_true():
     table = pd.DataFrame(
         {"participant": "p", "cue": [*"ABAB"], "trial": [1, 1, 2, 2], "outcome": 1, "rating": 0.5}
     )
-    with pytest.raises(latentfit.InputError, match=r"order is unknown.*--file-order"):
+    with pytest.raises(latentfit.InputError, match=r"order is unknown.*file_order=True"):
         latentfit.fit(table, "updating")
     (unit,) = split(latentfit.read_trials(table, file_order=True), [UPDATING])
     assert unit.series.cues.tolist() == [0, 1, 0, 1]

@@ -131,7 +131,7 @@ def test_errors_are_pages_for_people_and_documents_for_programs(local):
 def test_an_ambiguous_file_is_settled_without_sending_it_again(site):
     ada = browser(site, "ada")
     draft = ada.upload((INPUTS / "likert.csv").read_bytes().replace(b"rating", b"answer"))
-    assert "name the rating column under “Columns”" in words(ada.see(draft))
+    assert "Name the rating column under “Columns”" in words(ada.see(draft))
     half = ada.see(draft, column="rating=answer", lowest="1")
     assert "give both" in half and 'value="rating=answer" selected' in half
     stated = {"column": "rating=answer", "lowest": "1", "highest": "9"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from latentfit_api.cli import analyse, operate
+from latentfit_api.cli import analyse, check, operate
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -20,13 +20,16 @@ class _Commands(click.Group):
             click.echo("\nInterrupted. Run the same command again to carry on.", err=True)
             sys.exit(INTERRUPTED)
         except Exception as error:
+            from latentfit.data.advice import note_of, on_command_line
             from latentfit.data.errors import InputError, LatentfitError
 
             if not isinstance(error, LatentfitError | OSError) or isinstance(
                 error, BrokenPipeError
             ):
                 raise
-            click.echo(f"Error: {error}", err=True)
+            problems = error.problems if isinstance(error, InputError) else ()
+            worded = "\n".join(note_of(each).worded(on_command_line) for each in problems)
+            click.echo(f"Error: {worded or error}", err=True)
             sys.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
 
 
@@ -39,5 +42,5 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _command in (*analyse.COMMANDS, *operate.COMMANDS):
+for _command in (check.check, *analyse.COMMANDS, *operate.COMMANDS):
     main.add_command(_command)

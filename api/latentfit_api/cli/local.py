@@ -49,7 +49,7 @@ class LocalStore:
         **options: Any,
     ) -> DatasetView:
         return Datasets(self.database, LOCAL).upload(
-            as_file(table),
+            as_file(table, options.get("files", ())),
             ReadOptions(**options),
             covariates=as_file(covariates) if covariates else None,
             covariates_participant=covariates_participant,

@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import click
 
+from latentfit.data.option_text import FORMS
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 TABLE = click.Path(exists=True, path_type=Path)
-READING = ("column", "rating_scale", "missing", "shock", "phase_order", "file_order", "sheet")
+READING = tuple(form.field for form in FORMS.values())
 MEASURING = ("meaningful_trials", "cs_plus", "cs_minus", "acquisition", "extinction", "retrieval")
 
 
@@ -31,15 +33,17 @@ output_folder = click.option(
 )
 
 reading = _together(
-    click.option(
-        "--column", multiple=True, metavar="ROLE=NAME", help="Such as participant=subject."
+    *(
+        click.option(form.flag, multiple=form.repeats, metavar=form.shape, help=form.help)
+        if form.shape
+        else click.option(form.flag, is_flag=True, help=form.help)
+        for form in FORMS.values()
     ),
-    click.option("--rating-scale", metavar="LOW,HIGH", help="Unless it is 0..1 or 0..100."),
-    click.option("--missing", multiple=True, metavar="CODE", help="A code for 'no value'."),
-    click.option("--shock", metavar="CODE", help="The outcome code that means the shock."),
-    _list("--phase-order", "The phases, first to last."),
-    click.option("--file-order", is_flag=True, help="The rows stand in their true order."),
-    click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the trials."),
+    click.option(
+        "--reading",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Such options, saved as JSON by `latentfit check`. Flags win over it.",
+    ),
     click.option("--covariates", type=TABLE, help="A table of scores per participant."),
     click.option("--covariates-participant", metavar="NAME", help="That table's column of ids."),
 )

@@ -8,6 +8,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from latentfit.analysis.covariates import Relation
+from latentfit.data.advice import on_command_line
 from latentfit.data.export import to_csv
 from latentfit.data.trials import Reading
 
@@ -37,7 +38,13 @@ def say(*lines: str) -> None:
 
 
 def show_reading(reading: Reading) -> None:
-    say(reading.describe(), *(f"Warning: {warning}" for warning in reading.warnings), "")
+    say(reading.describe())
+    show_warnings(reading)
+    say("")
+
+
+def show_warnings(reading: Reading) -> None:
+    say(*(f"Warning: {note.worded(on_command_line)}" for note in reading.all_notes()))
 
 
 def show_table(title: str, table: pd.DataFrame, columns: Iterable[str] | None = None) -> None:

@@ -37,7 +37,8 @@ def output_folder(flags: Flags) -> Path:
 
 def reading(flags: Flags) -> dict[str, Any]:
     """As `read_trials` and `Client.upload` take them, but for the table of covariates itself."""
-    options = read_options(**given(flags, READING)).model_dump()
+    saved = flags["reading"] and flags["reading"].read_bytes()
+    options = read_options(saved, **given(flags, READING)).model_dump()
     return options | {"covariates_participant": flags["covariates_participant"]}
 
 

@@ -68,7 +68,8 @@ class Study:
 
     def upload(self, file: Path, flags: settings.Flags) -> str:
         options, covariates = settings.reading(flags), flags["covariates"]
-        key = self._key([as_file(path).sha256 for path in (file, covariates) if path], options)
+        sent = [as_file(path, options.get("files", ())) for path in (file, covariates) if path]
+        key = self._key([each.sha256 for each in sent], options)
         dataset = self.place.upload(file, covariates=covariates, idempotency_key=key, **options)
         output.show_reading(dataset.reading)
         return dataset.id

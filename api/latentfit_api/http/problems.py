@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from latentfit.data.advice import Note, note_of
 from latentfit.data.errors import (
     InputError,
     LatentfitError,
@@ -42,6 +43,7 @@ class ProblemDocument(BaseModel):
     status: int
     detail: str = Field(description="Everything that is wrong, a line for each problem.")
     errors: list[Problem] = Field([], description="The same, each with its line, column or field.")
+    notes: list[Note] = Field([], description="Each error's facts, with the options that help.")
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         challenge = {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
@@ -78,5 +80,9 @@ def answer(request: Request, error: Exception) -> Response:
 
 def _document(status: int, detail: str, problems: Sequence[Problem] = ()) -> ProblemDocument:
     return ProblemDocument(
-        title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(problems)
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail,
+        errors=list(problems),
+        notes=list(map(note_of, problems)),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 from fastapi import APIRouter, Depends, Request, Response, UploadFile
@@ -10,9 +10,12 @@ from fastapi import APIRouter, Depends, Request, Response, UploadFile
 from latentfit.data.errors import InputError, SpecError
 from latentfit.data.trials import CueCount, Reading
 from latentfit_api.pages.forms import Posted, Typed, chosen_file, own_address
-from latentfit_api.pages.rendering import go_to, page
+from latentfit_api.pages.preview import Preview, preview
+from latentfit_api.pages.reading_form import fields_of, options_in
+from latentfit_api.pages.rendering import go_to, page, url
 from latentfit_api.pages.tables import Table, paged, shown
 from latentfit_api.routes.shared import DatasetService, DraftService, JobService
+from latentfit_api.text_options import is_one_line
 from latentfit_infra.errors import ForbiddenError, NotFoundError
 
 router = APIRouter(prefix="/datasets/{dataset_id}")
@@ -29,6 +32,7 @@ class DatasetPage:
     jobs: JobService
     drafts: DraftService
     counts_page: int | None = None
+    person: str | None = None
 
     def show(self, form: Typed, errors: dict[str, InputError]) -> Response:
         """`errors` are by the section whose form caused them."""
@@ -46,10 +50,17 @@ class DatasetPage:
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
             jobs=self.jobs.recent(dataset_id=dataset.id),
             draft_id=self.drafts.behind(dataset.id),
-            as_stated=_as_stated(dataset.reading),
+            as_stated=fields_of(dataset.reading.stated),
+            preview=self._preview(),
             form=form,
             problems={section: error.problems for section, error in errors.items()},
         )
+
+    def _preview(self) -> Preview | None:
+        """Only on request, since it needs the whole table."""
+        if self.person is None:
+            return None
+        return preview(self.datasets.open(self.dataset_id)[1], self.person)
 
     def change(self, section: str, form: Typed, action: Callable[[], object]) -> Response:
         try:
@@ -73,16 +84,36 @@ def show_dataset(this: ThisPage) -> Response:
 def add_scores(this: ThisPage, form: Posted, file: UploadFile | None = None) -> Response:
     def add() -> None:
         column = form.text("participant_column") or None
-        this.datasets.add_covariates(this.dataset_id, chosen_file(file), column)
+        missing = options_in(form).covariates_missing
+        this.datasets.add_covariates(this.dataset_id, chosen_file(file), column, missing)
 
     return this.change("scores", form, add)
+
+
+@router.post("/scores/{scores_id}/remove")
+def remove_scores(dataset_id: str, scores_id: int, datasets: DatasetService) -> Response:
+    datasets.remove_covariates(dataset_id, scores_id)
+    return go_to(f"/datasets/{dataset_id}#scores")
+
+
+@router.post("/again")
+def upload_again(this: ThisPage, file: UploadFile | None = None) -> Response:
+    stated = this.datasets.get(this.dataset_id).reading.stated
+    draft_id = this.drafts.keep(chosen_file(file), this.dataset_id)
+    return go_to(url(f"/uploads/{draft_id}", fields_of(stated)))
+
+
+@router.post("/rename")
+def rename(this: ThisPage, form: Posted) -> Response:
+    name = form.text("name")
+    return this.change("name", form, lambda: this.datasets.rename(this.dataset_id, name))
 
 
 @router.post("/exclude")
 def exclude(this: ThisPage, form: Posted) -> Response:
     def add() -> None:
         standing, reason = this.datasets.get(this.dataset_id).exclusions, form.text("reason")
-        if not (0 < len(reason) <= LONGEST_REASON and reason.isprintable()):
+        if not is_one_line(reason, LONGEST_REASON):
             raise SpecError("Give a short reason. It is stated wherever the exclusion applies.")
         this.datasets.exclude(this.dataset_id, standing | {form.get("participant", ""): reason})
 
@@ -124,22 +155,6 @@ def count_summary(reading: Reading) -> Table:
     spans = {name: (name, span) for name in COUNTED if name != "probes" or counts[name].any()}
     groups = counts.groupby(["session", "cue"], sort=False)
     return shown(groups.agg(participants=("participant", "size"), **spans).reset_index())
-
-
-def _as_stated(reading: Reading) -> dict[str, Any]:
-    """The fields of an upload's form that gave this reading."""
-    stated = reading.stated
-    lowest, highest = stated.rating_scale or (None, None)
-    lists = {"missing": stated.missing, "phase_order": stated.phase_order}
-    return {
-        "column": [f"{role}={name}" for role, name in stated.columns.items()],
-        "lowest": lowest,
-        "highest": highest,
-        **{name: ", ".join(values) for name, values in lists.items() if values},
-        "shock": stated.shock,
-        "file_order": "yes" if stated.file_order else None,
-        "sheet": stated.sheet,
-    }
 
 
 def _frame(counts: list[CueCount]) -> pd.DataFrame:

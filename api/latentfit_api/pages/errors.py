@@ -36,6 +36,7 @@ def answer(request: Request, error: Exception) -> Response:
         return go_to(url("/sign-in", next=wanted if returns else None))
     title, advice = ADVICE.get(problem.status, ADVICE[400])
     details = [] if problem.detail == problem.title else problem.detail.splitlines()
-    response = page(request, "error", problem.status, title=title, details=details, advice=advice)
+    faults = problem.errors or details
+    response = page(request, "error", problem.status, title=title, details=faults, advice=advice)
     response.headers.update(getattr(error, "headers", None) or {})
     return response

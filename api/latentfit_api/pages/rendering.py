@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from latentfit.report.wording import counted, joined
 from latentfit_api.http.guards import API_PREFIX
-from latentfit_api.pages import wording
+from latentfit_api.pages import advice, wording
 from latentfit_api.progress import duration
 
 POLICY = (
@@ -34,11 +34,12 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(url=url, API=API_PREFIX, KINDS=wording.KINDS, STATUSES=wording.STATUSES)
+_templates.globals.update(FIELD_LABELS=advice.FIELD_LABELS)
 _templates.filters.update(
     ago=wording.ago,
     counted=counted,
     duration=duration,
-    for_pages=wording.for_pages,
+    for_pages=advice.for_pages,
     joined=joined,
     label=wording.label,
     thousands="{:,}".format,

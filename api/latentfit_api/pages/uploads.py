@@ -1,14 +1,21 @@
 """Sending a file, and settling how it is read."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from fastapi import APIRouter, Request, Response, UploadFile
 
-from latentfit.data.errors import InputError, Problem, SpecError
+from latentfit.data.advice import Note, note_of
+from latentfit.data.errors import InputError, Problem
 from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit_api.pages.datasets import count_summary
 from latentfit_api.pages.forms import Posted, Queried, Typed, chosen_file
-from latentfit_api.pages.rendering import go_to, page
+from latentfit_api.pages.preview import preview
+from latentfit_api.pages.reading_form import answer_to, fields_of, options_in
+from latentfit_api.pages.rendering import go_to, page, url
 from latentfit_api.routes.shared import DraftService
-from latentfit_api.text_options import names, read_options
+from latentfit_api.service.drafts import Drafts
+from latentfit_api.text_options import read_options
 
 router = APIRouter(prefix="/uploads")
 
@@ -20,29 +27,33 @@ def send_file(drafts: DraftService, file: UploadFile | None = None) -> Response:
 
 @router.get("/{draft_id}")
 def show_reading(request: Request, draft_id: str, form: Queried, drafts: DraftService) -> Response:
-    file = drafts.file(draft_id)
-    problems: tuple[Problem, ...] = ()
-    try:
-        reading = drafts.preview(file, _options(form))
-    except InputError as error:
-        reading, problems = None, error.problems
-    return page(
-        request,
-        "upload",
-        draft_id=draft_id,
-        name=file.name,
-        form=form,
-        reading=reading,
-        summary=reading and count_summary(reading),
-        problems=problems,
-        roles=ROLES,
-        columns=list(dict.fromkeys(filter(None, drafts.columns(file, form.text("sheet") or None)))),
-    )
+    return _show(request, draft_id, form, drafts)
+
+
+@router.post("/{draft_id}/again")
+def read_again(
+    request: Request,
+    draft_id: str,
+    form: Posted,
+    drafts: DraftService,
+    file: UploadFile | None = None,
+    reading: UploadFile | None = None,
+) -> Response:
+    """With other answers, a mended file, or both."""
+    if file and file.filename:
+        draft_id = drafts.mend(draft_id, chosen_file(file))
+    fields = {name: list(filter(None, form.getlist(name))) for name in form}
+    if reading and reading.filename:
+        try:
+            fields = fields_of(read_options(reading.file.read()))
+        except InputError as error:
+            return _show(request, draft_id, form, drafts, error.problems)
+    return go_to(url(f"/uploads/{draft_id}", fields))
 
 
 @router.post("/{draft_id}")
 def confirm_reading(draft_id: str, form: Posted, drafts: DraftService) -> Response:
-    return go_to(f"/datasets/{drafts.confirm(draft_id, _options(form)).id}")
+    return go_to(f"/datasets/{drafts.confirm(draft_id, options_in(form)).id}")
 
 
 @router.post("/{draft_id}/discard")
@@ -51,16 +62,43 @@ def discard_file(draft_id: str, drafts: DraftService) -> Response:
     return go_to("/")
 
 
-def _options(form: Typed) -> ReadOptions:
-    scale = form.filled(["lowest", "highest"])
-    if len(scale) == 1:
-        raise SpecError("give both the lowest and the highest rating.", field="rating_scale")
-    return read_options(
-        column=form.getlist("column"),
-        rating_scale=",".join(scale.values()),
-        missing=names([form.text("missing")]) or (),
-        shock=form.text("shock"),
-        phase_order=[form.text("phase_order")],
-        file_order="file_order" in form,
-        sheet=form.text("sheet"),
+def _show(
+    request: Request, draft_id: str, form: Typed, drafts: Drafts, problems: Sequence[Problem] = ()
+) -> Response:
+    file, earlier = drafts.file(draft_id), drafts.earlier(draft_id)
+    options = ReadOptions()
+    understood: dict[str, Any] = {"reading": None}
+    faults: Sequence[Problem | Note] = problems
+    try:
+        options = options_in(form)
+        if not problems:
+            trials = drafts.preview(file, options, earlier)
+            faults = trials.reading.all_notes()
+            understood = {
+                "reading": trials.reading,
+                "summary": count_summary(trials.reading),
+                "preview": preview(trials, form.get("person")),
+            }
+    except InputError as error:
+        faults = [*problems, *error.problems]
+    # A stated column that the file lacks, such as a survey's question, must stay chosen.
+    stated = (text.partition("=")[2] for text in form.getlist("column"))
+    columns = drafts.columns(file, options)
+    return page(
+        request,
+        "upload",
+        422 if problems else 200,
+        draft_id=draft_id,
+        name=file.name,
+        earlier=earlier,
+        form=form,
+        faults=[(fault, _answers(fault, form)) for fault in faults],
+        roles=ROLES,
+        columns=columns and list(dict.fromkeys(filter(None, [*columns, *stated]))),
+        **understood,
     )
+
+
+def _answers(fault: Problem | Note, form: Typed) -> list[Any]:
+    remedies = (fault if isinstance(fault, Note) else note_of(fault)).remedies
+    return list(filter(None, (answer_to(remedy, form) for remedy in remedies)))

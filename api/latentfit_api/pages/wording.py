@@ -1,6 +1,5 @@
 """The service's names and messages in the words of the pages."""
 
-import re
 from datetime import UTC, datetime
 
 from latentfit.figures.contents import series_names
@@ -17,15 +16,6 @@ STATUSES = {
     "succeeded": "Finished",
     "failed": "Failed",
     "cancelled": "Cancelled",
-}
-_FIELDS = {
-    "columns": "Columns",
-    "rating_scale": "Rating scale",
-    "missing": "Missing codes",
-    "shock": "Shock code",
-    "phase_order": "Order of the phases",
-    "file_order": "Order of the rows",
-    "sheet": "Sheet",
 }
 _LABELS = {
     "aic": "AIC",
@@ -62,22 +52,6 @@ _LABELS = {
     "sum_bic": "Summed BIC",
     "t": "t",
 }
-# Messages name a setting and its flag. A page has a labelled field in their place.
-_REWRITES = [
-    (r"by giving columns an empty name \(--[^)]*\)", "by choosing “None” under “Columns”"),
-    (r"Name one for all \(--response gaussian\)", "Choose gaussian under “Response”"),
-    (r"^response: these", "These"),
-    (r"^models\.(.+?)\.(fixed|bounds)\.(\w+): ", r"\1, \3 (\2): "),
-    *((rf"\b(with|in) {name} \(--[^)]*\)", f"under “{text}”") for name, text in _FIELDS.items()),
-    *((rf"\b{name} \(--[^)]*\)", f"“{text}”") for name, text in _FIELDS.items()),
-    *((rf"^{name}: ", f"{text}: ") for name, text in _FIELDS.items()),
-]
-
-
-def for_pages(message: str) -> str:
-    for pattern, replacement in _REWRITES:
-        message = re.sub(pattern, replacement, message)
-    return message
 
 
 def label(name: str) -> str:

@@ -1,35 +1,61 @@
 """Routes for tables of trials."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Form, UploadFile
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import APIRouter, Body, Form, Response, UploadFile
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from latentfit.data.option_text import FORMS
+from latentfit.data.read_options import ReadOptions
 from latentfit.jobs.spec import Text
-from latentfit_api.bodies import Sharing
-from latentfit_api.routes.shared import DatasetService, IdempotencyKey, Limit, Offset, uploaded
-from latentfit_api.text_options import read_options
+from latentfit_api.routes.shared import (
+    DatasetService,
+    IdempotencyKey,
+    Limit,
+    Offset,
+    download,
+    uploaded,
+)
+from latentfit_api.text_options import as_saved, read_options
 from latentfit_api.views import DatasetSummary, DatasetView
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
-NOT_ABOUT_READING = {"file", "covariates", "covariates_participant", "shared"}
+_OPTION_FIELDS: dict[str, Any] = {
+    form.field: (list[Text], Field([], description=f"{form.help} Write {form.shape}, or JSON."))
+    if form.repeats
+    else (Text | None, Field(None, description=form.help))
+    if form.shape
+    else (bool, Field(False, description=form.help))
+    for form in FORMS.values()
+}
+_Options: Any = create_model("Options", **_OPTION_FIELDS)
 
 
-class Upload(BaseModel):
+class Upload(_Options):
     model_config = ConfigDict(extra="forbid")
 
-    file: UploadFile = Field(description="CSV, TSV, xlsx, JSON records, or a zip of such files.")
+    file: UploadFile = Field(description="A table in any format that is read, or a zip of them.")
     covariates: UploadFile | None = Field(None, description="A table of scores per participant.")
     covariates_participant: Text | None = Field(None, description="That table's column of ids.")
-    column: list[Text] = Field([], description="A role's column, such as participant=subject.")
-    rating_scale: Text | None = Field(None, description="The lowest and highest rating, as 1,5.")
-    missing: list[Text] = Field([], description="A code that means 'no value', such as -99.")
-    shock: Text | None = Field(None, description="The outcome code that means the shock.")
-    phase_order: list[Text] = Field([], description="The phases in their order, as A,B.")
-    file_order: bool = Field(False, description="The rows stand in their true order.")
-    sheet: Text | None = Field(None, description="The workbook's sheet that holds the trials.")
+    columns: list[Text] = Field([], description="The same as `column`.")
+    reading: UploadFile | Text | None = Field(
+        None, description="Options saved as JSON. The other fields win over them."
+    )
     shared: bool = Field(False, description="Whether everyone in the lab can see the dataset.")
+
+    def options(self) -> ReadOptions:
+        fields = self.model_dump(include=set(_OPTION_FIELDS))
+        fields["column"] += self.columns
+        saved = self.reading if isinstance(self.reading, str | None) else self.reading.file.read()
+        return read_options(saved, **fields)
+
+
+class Change(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    shared: bool | None = Field(None, description="Whether everyone in the lab can see it.")
+    name: Text | None = None
 
 
 @router.post("", status_code=201)
@@ -41,7 +67,7 @@ def upload_dataset(
     """Upload a table with one row per trial. Only `file` is needed, unless it is ambiguous."""
     return datasets.upload(
         uploaded(upload.file),
-        read_options(**upload.model_dump(exclude=NOT_ABOUT_READING)),
+        upload.options(),
         covariates=uploaded(upload.covariates) if upload.covariates else None,
         covariates_participant=upload.covariates_participant,
         shared=upload.shared,
@@ -64,9 +90,20 @@ def get_dataset(dataset_id: str, datasets: DatasetService) -> DatasetView:
 
 
 @router.patch("/{dataset_id}")
-def share_dataset(dataset_id: str, sharing: Sharing, datasets: DatasetService) -> DatasetView:
-    """Share a dataset with the lab, or withdraw it. That also hides others' jobs on it."""
-    return datasets.share(dataset_id, sharing.shared)
+def share_dataset(dataset_id: str, change: Change, datasets: DatasetService) -> DatasetView:
+    """Rename a dataset, share it with the lab, or withdraw it. That hides others' jobs on it."""
+    if change.name is not None:
+        datasets.rename(dataset_id, change.name)
+    if change.shared is not None:
+        datasets.share(dataset_id, change.shared)
+    return datasets.get(dataset_id)
+
+
+@router.get("/{dataset_id}/reading.json", response_model=ReadOptions)
+def download_reading(dataset_id: str, datasets: DatasetService) -> Response:
+    """What was stated about the file, to be given as `reading` with the next study's."""
+    saved = as_saved(datasets.get(dataset_id).reading.stated)
+    return download(saved, "reading.json", "application/json")
 
 
 @router.delete("/{dataset_id}", status_code=204)
@@ -91,6 +128,14 @@ def add_covariates(
     file: UploadFile,
     datasets: DatasetService,
     covariates_participant: Annotated[Text | None, Form()] = None,
+    covariates_missing: Annotated[list[Text] | None, Form()] = None,
 ) -> DatasetView:
     """Join a table of scores by participant. The warnings name the ids that found no match."""
-    return datasets.add_covariates(dataset_id, uploaded(file), covariates_participant)
+    missing = read_options(covariates_missing=covariates_missing).covariates_missing
+    return datasets.add_covariates(dataset_id, uploaded(file), covariates_participant, missing)
+
+
+@router.delete("/{dataset_id}/covariates/{scores_id}")
+def remove_covariates(dataset_id: str, scores_id: int, datasets: DatasetService) -> DatasetView:
+    """Take away one of `reading.scores`, with its warnings. What it had replaced comes back."""
+    return datasets.remove_covariates(dataset_id, scores_id)

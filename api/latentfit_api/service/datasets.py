@@ -1,6 +1,6 @@
 """Uploading, sharing and deleting tables, and the analyses that need no fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import col, delete, select
@@ -9,13 +9,18 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures, measures
 from latentfit.analysis.variables import RelationSettings, relate_named
+from latentfit.data.advice import Note
+from latentfit.data.errors import SpecError
 from latentfit.data.read_options import ReadLimits, ReadOptions
-from latentfit.data.selection import Selection, require_known
+from latentfit.data.selection import Selection, listed, require_known
 from latentfit.data.trials import Reading, Trials
 from latentfit.reading import add_covariates, read_upload
-from latentfit_api.files import File
+from latentfit.reading.scores import scores_of, with_scores
+from latentfit_api.files import MAX_NAME_LENGTH, File
 from latentfit_api.service.base import Service, moment
+from latentfit_api.text_options import is_one_line
 from latentfit_api.views import DatasetSummary, DatasetView
+from latentfit_infra.errors import NotFoundError
 from latentfit_infra.records import load_trials
 from latentfit_infra.tables import Dataset, DatasetContent, Job
 
@@ -26,6 +31,19 @@ class Datasets(Service):
         settings = self.database.settings
         return ReadLimits(settings.max_rows, settings.max_unpacked_bytes, settings.max_cells)
 
+    def read(self, file: File, options: ReadOptions, earlier: DatasetView | None = None) -> Trials:
+        """With the scores of an `earlier` reading of the same study."""
+        trials = read_upload(file.content, file.shown_name, options, self.limits)
+        if earlier is None:
+            return trials
+        if lost := earlier.exclusions.keys() - set(trials.covariates["participant"]):
+            fault = (
+                f"{listed(sorted(lost))} had been excluded, but no participant has that id now. "
+                "Exclude them again if they are there under another."
+            )
+            trials.reading.notes.append(Note(fault))
+        return with_scores(trials, scores_of(self.open(earlier.id)[1]))
+
     def upload(
         self,
         file: File,
@@ -33,15 +51,16 @@ class Datasets(Service):
         *,
         covariates: File | None = None,
         covariates_participant: str | None = None,
+        earlier: DatasetView | None = None,
         shared: bool = False,
         key: str | None = None,
     ) -> DatasetView:
         scores = [covariates.sha256, covariates_participant] if covariates else None
         asked = [file.sha256, options.model_dump(), scores, shared]
         submission = self._submission(key, asked)
-        if earlier := self._submitted_before(Dataset, submission):
-            return self.get(earlier.id)
-        trials = read_upload(file.content, file.shown_name, options, self.limits)
+        if same := self._submitted_before(Dataset, submission):
+            return self.get(same.id)
+        trials = self.read(file, options, earlier)
         if covariates:
             trials = add_covariates(
                 trials,
@@ -58,6 +77,10 @@ class Datasets(Service):
             rows=trials.reading.rows,
             participants=trials.reading.participants,
         )
+        if earlier:
+            people = set(trials.covariates["participant"])
+            dataset.name = earlier.name
+            dataset.exclusions = {p: why for p, why in earlier.exclusions.items() if p in people}
         content = _content(dataset.id, trials)
         try:
             with self.database.write() as session:
@@ -65,8 +88,8 @@ class Datasets(Service):
                 session.flush()
                 session.add(content)
         except IntegrityError:
-            if earlier := self._submitted_before(Dataset, submission):
-                return self.get(earlier.id)
+            if same := self._submitted_before(Dataset, submission):
+                return self.get(same.id)
             raise
         return self._view(dataset, trials.reading)
 
@@ -100,6 +123,13 @@ class Datasets(Service):
             self._dataset(session, dataset_id, change=True).shared = shared
         return self.get(dataset_id)
 
+    def rename(self, dataset_id: str, name: str) -> DatasetView:
+        if not is_one_line(name := name.strip(), MAX_NAME_LENGTH):
+            raise SpecError(f"give one line of 1 to {MAX_NAME_LENGTH} characters.", field="name")
+        with self.database.write() as session:
+            self._dataset(session, dataset_id, change=True).name = name
+        return self.get(dataset_id)
+
     def exclude(self, dataset_id: str, exclusions: Mapping[str, str]) -> DatasetView:
         """Replace the exclusions that every analysis of this dataset carries."""
         _, trials = self.open(dataset_id, change=True)
@@ -109,17 +139,34 @@ class Datasets(Service):
         return self.get(dataset_id)
 
     def add_covariates(
-        self, dataset_id: str, file: File, participant_column: str | None = None
+        self,
+        dataset_id: str,
+        file: File,
+        participant_column: str | None = None,
+        missing: Sequence[str] = (),
     ) -> DatasetView:
+        def add(trials: Trials) -> Trials:
+            name, limits = file.shown_name, self.limits
+            return add_covariates(trials, file.content, name, limits, participant_column, missing)
+
+        return self._change_scores(dataset_id, add)
+
+    def remove_covariates(self, dataset_id: str, scores_id: int) -> DatasetView:
+        def remove(trials: Trials) -> Trials:
+            rest = [each for each in scores_of(trials) if each[0].id != scores_id]
+            if len(rest) == len(trials.reading.scores):
+                raise NotFoundError("This dataset has no such table of scores.")
+            return with_scores(trials, rest)
+
+        return self._change_scores(dataset_id, remove)
+
+    def _change_scores(self, dataset_id: str, change: Callable[[Trials], Trials]) -> DatasetView:
         # Under the dataset's lock, so that two tables sent at once are both kept.
         with self.database.write() as session:
             self._dataset(session, dataset_id, change=True)
             trials = load_trials(session, dataset_id)
             assert trials is not None
-            joined = add_covariates(
-                trials, file.content, file.shown_name, self.limits, participant_column
-            )
-            session.merge(_content(dataset_id, joined))
+            session.merge(_content(dataset_id, change(trials)))
         return self.get(dataset_id)
 
     def delete(self, dataset_id: str) -> None:

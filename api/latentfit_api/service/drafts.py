@@ -7,8 +7,8 @@ from sqlmodel import col, delete, select, update
 
 from latentfit.data.errors import InputError
 from latentfit.data.read_options import ReadOptions
-from latentfit.data.trials import Reading
-from latentfit.reading import header_of, read_upload
+from latentfit.data.trials import Trials
+from latentfit.reading import header_of
 from latentfit_api.files import File
 from latentfit_api.service.base import Service
 from latentfit_api.service.datasets import Datasets
@@ -18,42 +18,70 @@ from latentfit_infra.errors import NotFoundError
 from latentfit_infra.tables import Draft
 
 KEPT_SECONDS = 24 * 3600
+GONE = "There is no such upload. Files are kept for a day: send it again."
 
 
 class Drafts(Service):
-    def keep(self, file: File) -> str:
-        draft = Draft(owner_id=self.caller.user_id, name=file.shown_name, content=file.content)
+    def keep(self, file: File, dataset_id: str | None = None) -> str:
+        """With `dataset_id`, the file is to be another reading of that dataset's."""
+        draft = Draft(
+            owner_id=self.caller.user_id,
+            dataset_id=dataset_id,
+            name=file.shown_name,
+            content=file.content,
+        )
         with self.database.write() as session:
+            if dataset_id:
+                self._dataset(session, dataset_id, change=True)
             session.add(draft)
         return draft.id
+
+    def mend(self, draft_id: str, file: File) -> str:
+        """A new draft in place of this one."""
+        earlier = self.earlier(draft_id)
+        mended = self.keep(file, earlier.id if earlier else None)
+        self.discard(draft_id)
+        return mended
 
     def file(self, draft_id: str) -> File:
         with self.database.read() as session:
             draft = session.exec(select(Draft).where(Draft.id == draft_id, self._kept())).first()
         if draft is None:
-            raise NotFoundError("There is no such upload. Files are kept for a day: send it again.")
+            raise NotFoundError(GONE)
         return File(draft.name, draft.content)
 
     def behind(self, dataset_id: str) -> str | None:
-        """The draft from which the caller made this dataset, while it is kept."""
+        """The caller's latest draft of this dataset, while it is kept."""
         query = select(Draft.id).where(Draft.dataset_id == dataset_id, self._kept())
         with self.database.read() as session:
-            return session.exec(query).first()
+            return session.exec(query.order_by(col(Draft.created_at).desc())).first()
 
-    def columns(self, file: File, sheet: str | None) -> list[str]:
+    def earlier(self, draft_id: str) -> DatasetView | None:
+        """The dataset whose name, scores and exclusions another reading takes over."""
+        query = select(Draft.id, Draft.dataset_id).where(Draft.id == draft_id, self._kept())
+        with self.database.read() as session:
+            found = session.exec(query).first()
+        if found is None:
+            raise NotFoundError(GONE)
+        return self._datasets.get(found[1]) if found[1] else None
+
+    def columns(self, file: File, options: ReadOptions) -> list[str]:
         """Empty if not even the header can be read. `preview` then says why."""
         try:
-            return header_of(file.content, file.name, self._datasets.limits, sheet)
+            return header_of(file.content, file.name, self._datasets.limits, **options.saved())
         except InputError:
             return []
 
-    def preview(self, file: File, options: ReadOptions) -> Reading:
-        return read_upload(file.content, file.name, options, self._datasets.limits).reading
+    def preview(self, file: File, options: ReadOptions, earlier: DatasetView | None) -> Trials:
+        return self._datasets.read(file, options, earlier)
 
     def confirm(self, draft_id: str, options: ReadOptions) -> DatasetView:
         """Confirming the same reading twice gives the same dataset."""
-        key = f"draft {draft_id} {options.model_dump_json()}"
-        dataset = self._datasets.upload(self.file(draft_id), options, key=key)
+        file, earlier = self.file(draft_id), self.earlier(draft_id)
+        if earlier and (earlier.sha256, earlier.reading.stated) == (file.sha256, options):
+            return earlier
+        key = f"draft {draft_id} {earlier and earlier.id} {options.model_dump_json()}"
+        dataset = self._datasets.upload(file, options, earlier=earlier, key=key)
         with self.database.write() as session:
             self._dataset(session, dataset.id, change=True)
             own = update(Draft).where(col(Draft.id) == draft_id)

@@ -1,4 +1,4 @@
-"""What reading has to say, kept as facts so that each way in can use its own words."""
+"""Faults and their remedies, kept as facts so that each way in can use its own words."""
 
 import json
 import shlex
@@ -12,13 +12,13 @@ from latentfit.data.option_text import FORMS, as_texts
 
 @dataclass(frozen=True)
 class Remedy:
-    """A reading option that settles a doubt."""
+    """A setting that settles a doubt."""
 
     action: str
     """The start of a sentence, such as "State the scale"."""
     option: str
     value: Any = None
-    """As `read_trials` takes it."""
+    """As the library takes it."""
     exact: bool = False
     """Whether the value can be used as it stands, rather than showing the form."""
 
@@ -36,7 +36,8 @@ def in_python(remedy: Remedy) -> str:
 
 def on_command_line(remedy: Remedy) -> str:
     if (form := FORMS.get(remedy.option)) is None:
-        return f"with --{remedy.option.replace('_', '-')}"
+        flag = f"--{remedy.option.replace('_', '-')}"
+        return f"with {flag}" if remedy.value is None else f"with {flag} {remedy.value}"
     if remedy.value is None or remedy.value is True:
         return f"with {form.flag} {form.shape}".rstrip()
     texts = as_texts(remedy.option, remedy.value)
@@ -59,15 +60,17 @@ class Note:
         ways_on = (f"{remedy.action} {words(remedy)}." for remedy in self.remedies)
         return " ".join([self.statement, *ways_on])
 
-    def as_problem(self, line: int | None = None, column: str | None = None) -> "ReadingProblem":
+    def as_problem(self, line: int | None = None, column: str | None = None) -> "NotedProblem":
         field = self.remedies[0].option if self.remedies else None
-        return ReadingProblem(self.worded(), line, column, field, self)
+        return NotedProblem(self.worded(), line, column, field, self)
 
 
 @dataclass(frozen=True)
-class ReadingProblem(Problem):
+class NotedProblem(Problem):
+    """A problem that keeps the facts from which its message was made."""
+
     note: Note = Note("")
 
 
 def note_of(problem: Problem) -> Note:
-    return problem.note if isinstance(problem, ReadingProblem) else Note(problem.message)
+    return problem.note if isinstance(problem, NotedProblem) else Note(problem.message)

@@ -23,6 +23,11 @@ class Problem:
     field: str | None = None
     """The setting at fault, or the one that would settle the matter."""
 
+    @property
+    def fault(self) -> str:
+        """The message without the field's name, for a form that has its own label for it."""
+        return self.message.removeprefix(f"{self.field}: ")
+
 
 class InputError(LatentfitError, ValueError):
     """Input that cannot be used, with everything that is wrong with it."""

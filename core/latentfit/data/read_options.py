@@ -27,7 +27,9 @@ def _unless_default(default: Any, description: str) -> Any:
 class ReadOptions(BaseModel):
     """What cannot be told from the file itself."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, str_max_length=100_000
+    )
 
     columns: dict[str, str] = Field(
         {},

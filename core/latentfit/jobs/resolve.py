@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.errors import Problem, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
@@ -45,11 +46,12 @@ def _response(spec: JobSpec) -> str:
     models = [get_model(entry.name) for entry in spec.models]
     own = {model.responses[0] for model in models}
     if spec.response is None and len(own) > 1:
-        raise SpecError(
-            "these models have different responses of their own, whose likelihoods cannot be "
-            "compared. Name one for all (--response gaussian); it changes the beta models' BICs.",
-            field="response",
+        fault = (
+            "These models have different responses of their own, whose likelihoods cannot be "
+            "compared. One response for all changes the beta models' BICs."
         )
+        remedy = Remedy("Name it", "response", "gaussian", exact=True)
+        raise SpecError([Note(fault, remedies=(remedy,)).as_problem()])
     response = spec.response or own.pop()
     for model in models:
         response_for(model, response)

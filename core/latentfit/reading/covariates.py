@@ -11,6 +11,7 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, first_rows
 from latentfit.reading.findings import Findings, declare_missing, named, proposal, quoted
 from latentfit.reading.numbers import USUAL_MISSING, code_of, maybe_thousands, missing_codes
+from latentfit.reading.ratings import LEVELS_COLUMN
 
 KEYS = ["participant", "session"]
 _OPTION = "covariates_missing"
@@ -29,7 +30,7 @@ def constant_columns(
     table = key_table(cells, first_rows(groups))
     spare = len(USUAL_MISSING) + len(options.missing) + len(options.covariates_missing)
     covariates, varying = {}, []
-    for column in cells.others:
+    for column in (other for other in cells.others if other.name != LEVELS_COLUMN):
         # Far more texts than sessions, as with reaction times, need not be parsed to tell.
         too_many = len(column.labels) > 2 * len(table) + spare
         noted = Findings()

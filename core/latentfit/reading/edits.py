@@ -82,7 +82,7 @@ def with_phases(cells: Cells, options: ReadOptions, findings: Findings) -> Cells
     if np.isnan(numbers).all() or (cells.counts_screens() and "trial" not in options.columns):
         sessions = cells.groups("participant", "session")
         order = pd.Series(np.nan_to_num(numbers)).groupby(sessions)
-        numbers = order.rank(method="first").to_numpy()
+        numbers = np.asarray(order.rank(method="first"), np.float64)
     codes = np.full(len(cells), len(options.phases), np.int32)
     for code, (first, last) in enumerate(options.phases.values()):
         codes[(first <= numbers) & (numbers <= last)] = code

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from latentfit.data.advice import Note, Remedy, note_of
 from latentfit.data.errors import Problem, TableError
+from latentfit.reading.numbers import NUMBER, as_written
 
 _PROBLEMS_SHOWN = 30
 _CHARACTERS_SHOWN = 60
@@ -91,7 +92,9 @@ def proposal(action: str, option: str, value: object) -> Remedy:
 
 
 def declare_missing(cell: str, noun: str, option: str = "missing") -> Remedy:
-    return proposal(f"If {quoted(cell)} means 'no {noun}', declare it", option, [cell])
+    # In a list with commas, the code -99,0 would be two codes, and one of them a real rating.
+    code = as_written(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else cell
+    return proposal(f"If {quoted(cell)} means 'no {noun}', declare it", option, [code])
 
 
 def name_column(role: str) -> Remedy:

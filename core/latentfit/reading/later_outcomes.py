@@ -26,8 +26,8 @@ def with_later_outcomes(cells: Cells, plugins: Column | None, findings: Findings
 
     later = has_outcome & ~rated & ~cue.where(BREAK.__eq__)
     anchors = _latest(rated if are_screens else rated | blank, stretches)
-    previous = pd.Series(np.where(later, np.arange(len(cells)), np.nan)).groupby(stretches)
-    before = previous.ffill().groupby(stretches).shift().fillna(_NONE).to_numpy(np.int64)
+    so_far = pd.Series(_latest(later, stretches)).groupby(stretches)
+    before = np.asarray(so_far.shift(fill_value=_NONE), np.int64)
     other_cue = known_cue & cue.given() & cue.given()[anchors] & (cue.codes != cue.codes[anchors])
     anchors = np.where((anchors <= before) | other_cue, _latest(blank, stretches), anchors)
     other_cue = known_cue & cue.given() & cue.given()[anchors] & (cue.codes != cue.codes[anchors])
@@ -54,7 +54,7 @@ def with_later_outcomes(cells: Cells, plugins: Column | None, findings: Findings
 def _latest(marked: Bools, stretches: Ints) -> Ints:
     """For each row, the last marked row of its stretch up to it."""
     rows = pd.Series(np.where(marked, np.arange(len(marked)), _NONE))
-    return rows.groupby(stretches).cummax().to_numpy(np.int64)
+    return np.asarray(rows.groupby(stretches).cummax(), np.int64)
 
 
 def _always_repeated(later: Bools, moved: Bools, before: Ints) -> bool:

@@ -151,7 +151,7 @@ def note_absences(
     sessions = cells.groups(*KEYS)
 
     def lacking(rows: Bools, groups: Ints = sessions) -> Bools:
-        return (np.bincount(groups, rows) == 0)[groups]
+        return ~np.isin(groups, groups[rows])
 
     def labels(role: str, rows: Bools) -> str:
         return named(cells.role(role).take(rows).labels)

@@ -29,6 +29,8 @@ from latentfit.reading.numbers import (
 
 Scale = tuple[float, float]
 
+LEVELS_COLUMN = "rating_levels"
+"""How many answers the scale had, in a table whose ratings were already brought to 0..1."""
 _UNIT: Scale = (0.0, 1.0)
 _PERCENT: Scale = (0.0, 100.0)
 _LIKERT_TOP = 11
@@ -83,7 +85,17 @@ def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Rati
     answers = np.concatenate([scale, values[~np.isnan(values)]])
     whole = options.rating_scale is not None and not percent.any() and (answers % 1 == 0).all()
     levels = int(min(abs(high - low) + 1, SLIDER_LEVELS)) if whole else SLIDER_LEVELS
+    if options.rating_scale is None:
+        levels = _recorded_levels(cells, normal) or levels
     return Ratings(normal, scale, levels)
+
+
+def _recorded_levels(cells: Cells, ratings: Floats) -> int | None:
+    labels = next((column.labels for column in cells.others if column.name == LEVELS_COLUMN), [])
+    if len(labels) != 1 or (levels := to_numbers(labels)[0]) not in range(2, SLIDER_LEVELS):
+        return None
+    steps = ratings[~np.isnan(ratings)] * (levels - 1)
+    return int(levels) if np.allclose(steps, steps.round()) else None
 
 
 def _rounded(ratings: Floats) -> Floats:
@@ -165,7 +177,11 @@ def _recognise(cells: Cells, values: Floats, percent: Bools, findings: Findings)
     if top == 0:
         return _PERCENT if percent.any() else _UNIT
     if top <= 1 + 1e-13 and not percent.any():
-        if len(given) >= _MANY and np.isin(given, _UNIT).all():
+        if (
+            len(given) >= _MANY
+            and np.isin(given, _UNIT).all()
+            and not _recorded_levels(cells, given)
+        ):
             findings.warn("Every rating is 0 or 1. Check that this is the column of ratings.")
         return _UNIT
     if doubt := _doubt_about_percent(cells, plain, percent):

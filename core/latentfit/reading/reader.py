@@ -104,10 +104,11 @@ def add_covariates(
 
 
 def header_of(
-    content: bytes, filename: str, limits: ReadLimits, options: ReadOptions | None = None
+    content: bytes, filename: str, limits: ReadLimits, sheet: str | None = None, **options: Any
 ) -> list[str]:
     """The names of a file's columns. For an archive, those of all its files of trials."""
-    return Loader(options or ReadOptions(), limits, ()).column_names(content, filename)
+    loader = Loader(parsed(ReadOptions, {"sheet": sheet, **options}), limits, ())
+    return loader.column_names(content, filename)
 
 
 def _trials(cells: Cells, loader: Loader) -> Trials:

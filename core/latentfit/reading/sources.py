@@ -169,7 +169,7 @@ class Loader:
         positions = self._positions(header, grid, excused, among_many=among_many)
         if implied and "cue" not in positions.keys() | self.options.columns.keys():
             free = [at for at in called(header, "trial_type") if at not in positions.values()]
-            positions |= {"cue": at for at in free[:1]}
+            positions |= {"cue": free[0]} if free else {}
         table = grid.table() if table is None else table
         size, kept = len(table), np.flatnonzero(self._keeper.rows(table, grid.place))
         table = table if len(kept) == size else table.take(kept)

@@ -58,19 +58,19 @@ def _records(utf8: bytes, separator: str, origin: Origin, *, strict: bool) -> It
     reader = csv.reader(
         lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict
     )
-    line, cells = 1, []
+    line, width = 1, 0
     while True:
         try:
             for found in reader:
                 yield line, found
-                cells = found or cells
+                width = len(found) or width
                 line += len(pending)
                 pending.clear()
             return
         except csv.Error as error:
             if not strict:
                 return
-            if (mended := _with_undoubled_quotes(pending, lines, separator, len(cells))) is None:
+            if (mended := _with_undoubled_quotes(pending, lines, separator, width)) is None:
                 fault = (
                     "a cell opens with a double quote but does not end with one. Close it, and "
                     "write any double quote inside the cell twice."

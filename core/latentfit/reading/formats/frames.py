@@ -31,7 +31,7 @@ def column_of(name: str, series: pd.Series, *, short_floats: bool = False) -> Co
     else:
         # Not pandas' factorize, which merges 1 with True and ends text at a NUL.
         texts = Column.of_texts(name, map(as_text, series.to_numpy(object)))
-        codes, labels = texts.codes, texts.labels
+        codes, labels = texts.codes.astype(np.int64), texts.labels
     return Column.merged(name, np.where(absent, len(labels), codes).astype(np.int32), [*labels, ""])
 
 

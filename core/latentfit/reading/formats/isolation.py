@@ -115,9 +115,10 @@ def serve() -> None:
     # What a library prints must not get among the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):
-        pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
-        answers.flush()
+    with suppress(EOFError):
+        while True:
+            pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
+            answers.flush()
 
 
 def _answer(module: str, source: Source) -> Answer:

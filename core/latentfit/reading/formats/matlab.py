@@ -87,7 +87,8 @@ def _stacked(parts: list[Any], name: str, source: Source) -> pd.DataFrame:
     if isinstance(parts[0], pd.DataFrame):
         return parts[0]
     pieces: dict[str, list[Any]] = {field: [] for field in parts[0]}
-    rows, unfitting = 0, {}
+    unfitting: dict[str, None] = {}
+    rows = 0
     for part in parts:
         vectors = {field: _vector(value) for field, value in part.items()}
         lengths = [len(each) for each in vectors.values() if each is not None and len(each) > 1]

@@ -94,7 +94,7 @@ def _labelled(values: Any, attributes: Mapping[str, Any]) -> _Labelled:
     absent = series.isin(list(attributes.get("na_values", ())))
     if "na_range" in attributes:
         absent |= series.between(*np.asarray(attributes["na_range"]))
-    labels = attributes.get("labels")
+    labels = attributes.get("labels", ())
     names = labels.coords[labels.dims[0]].values if hasattr(labels, "coords") else ()
     meanings = dict(zip(np.asarray(labels).tolist(), names, strict=True)) if len(names) else {}
     return _Labelled(series.mask(absent), meanings)

@@ -1,0 +1,59 @@
+"""Faults and their remedies in the words of the pages, which have labelled fields."""
+
+from latentfit.data.advice import Note, NotedProblem, Remedy
+from latentfit.data.errors import Problem
+from latentfit.data.option_text import FORMS, as_texts
+
+FIELD_LABELS = {
+    "columns": "Columns",
+    "rating_scale": "Rating scale",
+    "missing": "Missing codes",
+    "shock": "Shock code",
+    "empty_outcome": "An empty outcome",
+    "outcome_row": "A rating's outcome",
+    "keep": "Keep only rows with",
+    "recode": "Replace values",
+    "wide": "Patterns of a wide table",
+    "file_name": "Pattern of the files' names",
+    "files": "Files to read",
+    "sheet": "Sheet",
+    "phases": "Phases by trial number",
+    "phase_order": "Order of the phases",
+    "file_order": "Order of the rows",
+    "covariates_missing": "Missing codes of the scores",
+    "covariates_participant": "Its column of participant ids",
+    "reading": "Saved answers",
+    "name": "Name",
+    "response": "Response",
+}
+_CHOSEN = ("columns", "rating_scale", "empty_outcome", "outcome_row", "file_order")
+"""Nothing is typed into these in the shape that a flag takes."""
+
+
+def for_pages(fault: Problem | Note | str) -> str:
+    if isinstance(fault, str):
+        return fault
+    if isinstance(fault, Note | NotedProblem):
+        return (fault if isinstance(fault, Note) else fault.note).worded(_in_form)
+    if fault.field is None or fault.fault == fault.message:
+        return fault.message
+    return f"{_field_label(fault.field)}: {fault.fault}"
+
+
+def _in_form(remedy: Remedy) -> str:
+    where = f"under “{_field_label(remedy.option)}”"
+    if remedy.value is None or remedy.option in _CHOSEN:
+        return where
+    texts = as_texts(remedy.option, remedy.value) if remedy.option in FORMS else [remedy.value]
+    return f"{where}, as {' and '.join(texts)}"
+
+
+def _field_label(field: str) -> str:
+    match field.split("."):
+        case ["models", *model, "fixed" | "bounds" as setting, parameter]:
+            return f"{'.'.join(model)}, {parameter} ({setting})"
+        case ["column", *_]:
+            return FIELD_LABELS["columns"]
+        case [first, *_] if first in FIELD_LABELS:
+            return FIELD_LABELS[first]
+    return field

@@ -1,0 +1,63 @@
+"""The trials as they were understood, in forms that a person can check."""
+
+import pandas as pd
+
+from latentfit.data.selection import require_known
+from latentfit.data.series import SLIDER_LEVELS
+from latentfit.data.trials import Trials
+from latentfit.reading.covariates import KEYS
+from latentfit.reading.ratings import LEVELS_COLUMN
+
+_COLUMNS = ["participant", "session", "phase", "cue", "trial", "state", "outcome", "rating"]
+
+
+def first_session(trials: Trials, participant: str | None = None) -> pd.DataFrame:
+    """One person's, by default the first one's, in the order in which models meet them."""
+    table = trials.table
+    if participant is not None:
+        require_known([participant], table["participant"].unique(), "participant", "participant")
+        table = table[table["participant"] == participant]
+    own = (table[KEYS] == table[KEYS].iloc[0]).all(axis="columns")
+    return _readable(table.loc[own, _COLUMNS])
+
+
+def counts_per_phase(trials: Trials) -> pd.DataFrame:
+    """For each session, phase and cue, over all participants."""
+    table = trials.table.assign(probe=trials.table["outcome"].isna())
+    counts = table.groupby(["session", "phase", "cue"], observed=True, sort=False).agg(
+        participants=("participant", "nunique"),
+        trials=("outcome", "count"),
+        shocks=("outcome", "sum"),
+        probes=("probe", "sum"),
+        ratings=("rating", "count"),
+        mean_rating=("rating", "mean"),
+    )
+    return _readable(counts.astype({"shocks": int}).reset_index())
+
+
+def plain_table(trials: Trials) -> pd.DataFrame:
+    """A table that gives the same trials, and so the same fits, when it is read with no option."""
+    table = trials.table[_COLUMNS]
+    sessions = table.groupby(KEYS, observed=True, sort=False)
+    # Numbers that start again, or that count screens, would have to be interpreted once more.
+    ordered = trials.reading.order == "session" and not (sessions["trial"].diff() < 0).any()
+    of_screens = "index" in trials.reading.columns.get("trial", "").casefold()
+    if trials.cue_order_known and (of_screens or not ordered):
+        table = table.assign(trial=sessions.cumcount() + 1)
+    if trials.levels != SLIDER_LEVELS:
+        table = table.assign(**{LEVELS_COLUMN: trials.levels})
+    keys = dict.fromkeys(KEYS, "str")
+    table = table.astype(keys).merge(trials.covariates, "left", KEYS, suffixes=("", " (score)"))
+    table = _readable(table)
+    unused = [role for role in ("session", "phase", "cue", "state") if table[role].eq("").all()]
+    return table.drop(columns=unused)
+
+
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    """With labels as text, and whole numbers without a decimal point."""
+    labels = [name for name in table if isinstance(table[name].dtype, pd.CategoricalDtype)]
+    numbers = [name for name in ("trial", "outcome") if name in table]
+    whole = [n for n in numbers if ((given := table[n].dropna()) == given.round()).all()]
+    whole = [name for name in whole if not (table[name].abs() > 2**53).any()]
+    kinds = dict.fromkeys(labels, "str") | dict.fromkeys(whole, "Int64")
+    return table.astype(kinds).reset_index(drop=True)
