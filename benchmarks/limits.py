@@ -28,7 +28,7 @@ def main() -> None:
         wide = b"," * 9_999 + b"\n"
         files = {
             "max_upload_mb": ("a.csv", b"0" * round(limits.max_upload_mb * MEGABYTE + 1)),
-            "max_rows": ("a.csv", header + b"p,1,50\n" * (limits.max_rows + 2000)),
+            "max_rows": ("a.csv", header + b"p,1,50\n" * (limits.max_rows + 1)),
             "max_cells": ("a.csv", header[:-1] + wide + (b"p,1,50" + wide) * 10_001),
             "max_unpacked_bytes": ("a.zip", _zip_of(limits.max_unpacked_bytes + MEGABYTE)),
         }

@@ -27,6 +27,7 @@ from latentfit.reading.labels import (
 from latentfit.reading.later_outcomes import with_later_outcomes
 from latentfit.reading.order import find_order
 from latentfit.reading.outcomes import read_outcomes
+from latentfit.reading.rare_labels import check_rare_labels
 from latentfit.reading.ratings import read_ratings
 from latentfit.reading.screens import one_row_per_trial
 
@@ -46,7 +47,7 @@ def assemble(
     ratings = read_ratings(cells, options, findings)
     order = find_order(cells, np.isnan(outcomes), options, findings)
     if not keep_every_row:
-        plausibility.check_rare_labels(cells, options, findings)
+        check_rare_labels(cells, options, findings)
         plausibility.check_copied_files(cells, outcomes, ratings.values, findings)
     findings.raise_problems()
 
@@ -60,6 +61,7 @@ def assemble(
         }
     )
     if not keep_every_row:
+        plausibility.check_doubled_sessions(cells, ratings.values, findings)
         plausibility.note_empty_columns(cells, findings)
         plausibility.note_absences(cells, outcomes, ratings.values, options, findings)
         plausibility.note_direction(table, ratings.scale, findings)

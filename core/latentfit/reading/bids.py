@@ -4,9 +4,19 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+import numpy as np
+
+from latentfit.data.arrays import Floats
+from latentfit.reading.grid import Table
+from latentfit.reading.numbers import to_numbers
+
 PEOPLE = "participants.tsv"
 RUN = "run-"
+TIMING = ("onset", "duration")
 _NAME = re.compile(r"sub-[^_]+(_[a-z]+-[^_]+)+(_[A-Za-z]+)?|sub-[^_]+_(events|beh)")
+_NO_TRIALS = re.compile(
+    r"(\.(nii|bval|bvec|tsv\.gz)(\.gz)?|_scans\.tsv|(^|/)(README|CHANGES|LICENSE))$"
+)
 _COPIES = {"derivatives", "sourcedata", "code", "stimuli", "phenotype"}
 
 
@@ -39,18 +49,24 @@ def people_table(paths: Sequence[str]) -> str | None:
     return min(found, key=lambda path: path.count("/"))
 
 
+def onsets(table: Table) -> Floats | None:
+    """The events' times, if each has one. BIDS does not require the rows to be in their order."""
+    column = next((column for column in table.columns if column.name == TIMING[0]), None)
+    times = None if column is None else to_numbers(column.labels)[column.codes]
+    return None if times is None or np.isnan(times).any() else times
+
+
 def without_sidecars(paths: Sequence[str]) -> list[str]:
-    """Beside BIDS tables, a JSON file describes the dataset or the table of the same name."""
-    stems = {
-        path.removesuffix(".tsv") for path in paths if path.endswith(".tsv") and roles_in(path)
-    }
+    """Without what BIDS keeps beside its tables: descriptions, recordings and lists of scans."""
+    stems = {p.removesuffix(".tsv") for p in paths if p.endswith(".tsv") and roles_in(p)}
     if not stems:
         return list(paths)
-    return [
-        path
-        for path in paths
-        if not path.endswith(".json") or (roles_in(path) and path[:-5] not in stems)
-    ]
+
+    def describes(path: str) -> bool:
+        is_table = path.endswith(("_events.json", "_beh.json")) and roles_in(path)
+        return path.endswith(".json") and not (is_table and path.removesuffix(".json") not in stems)
+
+    return [path for path in paths if not describes(path) and not _NO_TRIALS.search(path)]
 
 
 def without_copies(paths: Sequence[str]) -> list[str]:

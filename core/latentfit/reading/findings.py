@@ -25,6 +25,8 @@ CHOOSE_FILES = Remedy("Choose the files to read", "files")
 class Findings:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
+        self.doubted: set[tuple[str, str]] = set()
+        """Each role and label that has its warning, and needs no second one."""
         self._warnings: dict[str, list[Note]] = {}
 
     def warn(self, fault: str, *remedies: Remedy, place: str = "", kind: str = "") -> None:

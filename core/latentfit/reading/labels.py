@@ -21,6 +21,7 @@ from latentfit.reading.findings import (
     Findings,
     counted,
     named,
+    proposal,
     quoted,
     recode,
     refusal,
@@ -28,6 +29,7 @@ from latentfit.reading.findings import (
 from latentfit.reading.numbers import USUAL_MISSING
 
 LABEL_ROLES = ("participant", "session", "phase", "cue")
+_SLIPS_NAMED = 5
 _STATES = ("high", "low")
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 _STRAY_SIGNS = re.compile(r"\s|^['\"`]+|[.,;:'\"`*?!]+$")
@@ -124,14 +126,21 @@ def check_labels(cells: Cells, findings: Findings) -> None:
             )
             row = int(column.where(second.__eq__).argmax())
             findings.problems.append(cells.problem(row, column, fault, recode(role)))
-        for groups, how in (
-            (by_case := _lookalikes(column.labels, str.casefold), "letter case"),
-            ([g for g in _lookalikes(column.labels, _bare) if g not in by_case], "stray signs"),
-        ):
-            if groups:
-                alike = named(label for group in groups for label in group)
-                fault = f"These differ only in {how}, but each is its own {role}: {alike}."
-                findings.warn(fault, recode(role))
+        for group in _lookalikes(column.labels, _bare)[:_SLIPS_NAMED]:
+            _doubt_spellings(cells, role, group, findings)
+
+
+def _doubt_spellings(cells: Cells, role: str, spellings: list[str], findings: Findings) -> None:
+    column = cells.roles[role]
+    usual, *others = sorted(spellings, key=lambda label: -column.where(label.__eq__).sum())
+    how = "letter case" if len(set(map(str.casefold, spellings))) == 1 else "stray signs"
+    meant = {role: dict.fromkeys(others, usual)}
+    findings.warn(
+        f"{named(others)} and {quoted(usual)} differ only in {how}, but each is its own {role}.",
+        proposal("If that is a slip, replace it", "recode", meant),
+        place=cells.place(column.where(others.__contains__)),
+    )
+    findings.doubted |= {(role, label) for label in others}
 
 
 def _empty_cells(cells: Cells, empty: Bools, role: str) -> list[Problem]:

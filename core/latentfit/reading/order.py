@@ -41,6 +41,8 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
         stated = _ranks_across_files(cells, sessions, stated, options, findings)
         rows = np.lexsort((stated, sessions, people))
         _doubt_file_order(cells, sessions, findings)
+        if options.phase_order is None and not options.file_order:
+            _doubt_sorted_numbers(cells, rows[sessions[rows] == 0], findings)
         return Order(rows, numbers, "file", True)
 
     cue = cells.role("cue").codes
@@ -81,7 +83,7 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
             "the stated order of phases goes against the trial numbers, and was followed.",
             place=cells.place(rows[falling]),
         )
-    _note_gaps(cells, runs, numbers, findings)
+    _note_gaps(cells, runs, numbers, options, findings)
     kind: TrialOrder = "cue" if per_cue.any() else "phase" if per_phase.any() else "session"
     return Order(rows, numbers, kind, not per_cue.any())
 
@@ -261,6 +263,15 @@ def _doubt_file_order(cells: Cells, sessions: Ints, findings: Findings) -> None:
         )
 
 
+def _doubt_sorted_numbers(cells: Cells, session: Ints, findings: Findings) -> None:
+    phases = cells.role("phase").take(session).labels
+    if phases == sorted(phases) != sorted(phases, key=natural):
+        findings.warn(
+            f"The rows' order was kept, but the phases look sorted as text: {named(phases)}.",
+            _STATE_PHASES,
+        )
+
+
 def _doubt_phase_order(
     cells: Cells, counters: Ints, phases: Ints, per_phase: Bools, findings: Findings
 ) -> None:
@@ -289,13 +300,17 @@ def _doubt_phase_order(
         )
 
 
-def _note_gaps(cells: Cells, runs: Ints, numbers: Floats, findings: Findings) -> None:
+def _note_gaps(
+    cells: Cells, runs: Ints, numbers: Floats, options: ReadOptions, findings: Findings
+) -> None:
     # An index of screens skips a number at every screen that is not a trial.
     if cells.counts_screens():
         return
     rows = np.lexsort((numbers, runs))
+    # Rows that the user chose not to keep explain as many numbers.
+    expected = np.diff(cells.rows[rows]).clip(1) if options.keep else 1
     with np.errstate(over="ignore"):
-        after_gap = rows[1:][(np.diff(runs[rows]) == 0) & (np.diff(numbers[rows]) > 1)]
+        after_gap = rows[1:][(np.diff(runs[rows]) == 0) & (np.diff(numbers[rows]) > expected)]
     if len(after_gap):
         findings.warn(
             "trial numbers are skipped for "

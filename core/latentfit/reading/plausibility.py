@@ -1,6 +1,5 @@
 """Doubts about the table that came out, whatever its source: is this an experiment?"""
 
-import difflib
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column, combined, first_rows, run_numbers
-from latentfit.reading.columns import is_general
+from latentfit.reading.covariates import KEYS
 from latentfit.reading.findings import (
     CHOOSE_FILES,
     EMPTY_IS_NO_SHOCK,
@@ -20,17 +19,14 @@ from latentfit.reading.findings import (
     counted,
     name_column,
     named,
-    proposal,
     quoted,
-    recode,
     refusal,
 )
 
-KEYS = ("participant", "session")
-_RARE = 2
-_LONG_SESSION = 8
 _MANY_PROBES = 4
 _CLEAR_Z = 2
+_VARIED = 3
+"""With more distinct ratings than this, two series are not equal by chance."""
 
 
 def check_rows_meet(cells: Cells, options: ReadOptions, findings: Findings) -> None:
@@ -56,69 +52,6 @@ def check_rows_meet(cells: Cells, options: ReadOptions, findings: Findings) -> N
     )
 
 
-def check_rare_labels(cells: Cells, options: ReadOptions, findings: Findings) -> None:
-    sessions = cells.groups(*KEYS)
-    if np.bincount(sessions).max() < _LONG_SESSION:
-        return
-    for role in ("participant", "session", "phase", "cue"):
-        if (column := cells.roles.get(role)) is None:
-            continue
-        series = sessions if role in KEYS else combined(sessions, column.codes)
-        rare = ~column.like(np.bincount(series)[series] > _RARE)
-        rare &= ~column.where(lambda label: label in ("", BREAK))
-        if not rare.any():
-            continue
-        labels = column.take(rare).labels
-        fault = f"the {role} {named(labels, 6)} has at most {_RARE} trials"
-        fault += "." if role in KEYS else " in any session."
-        if role == "cue" and rare.mean() > 0.5:
-            _doubt_cue_column(cells, rare, fault, options, findings)
-            continue
-        common = column.take(~rare).labels[:1000]
-        meant = {label: near for label in labels[:6] if (near := _slip_of(label, common))}
-        if meant:
-            remedy = proposal("If that is a slip, replace it", "recode", {role: meant})
-            findings.warn(fault, remedy, place=cells.place(rare))
-        elif role != "phase":
-            findings.warn(fault, recode(role), place=cells.place(rare))
-
-
-def _slip_of(label: str, common: list[str]) -> str | None:
-    """The one common label that this is with stray signs, or with one letter added or lost."""
-
-    def is_near(other: str) -> bool:
-        changes = [
-            part for part in difflib.ndiff(other.casefold(), label.casefold()) if part[0] != " "
-        ]
-        # With another digit or sign, it is as likely another person or cue.
-        return len(changes) <= 1 and not any(part[-1] in "0123456789+-" for part in changes)
-
-    near = [c for c in common if abs(len(c) - len(label)) <= 1 and len(c) < 60 and is_near(c)]
-    return near[0] if len(near) == 1 else None
-
-
-def _doubt_cue_column(
-    cells: Cells, rare: Bools, fault: str, options: ReadOptions, findings: Findings
-) -> None:
-    cue, sessions = cells.role("cue"), cells.groups(*KEYS)
-    # A cue recurs throughout a session, unlike a block or a score.
-    rivals = [
-        column.name
-        for column in cells.others
-        if 2 <= len(column.labels) <= _LONG_SESSION
-        and run_numbers(sessions, column.codes).max() > combined(sessions, column.codes).max()
-    ]
-    remedies = [
-        proposal(f"If {quoted(name)} is the cue, say so", "columns", {"cue": name})
-        for name in rivals[:3]
-    ] or [name_column("cue")]
-    fault += " Little can be learned about such cues. Which column is the cue?"
-    if is_general(cue.name) and "cue" not in options.columns:
-        findings.problems.append(cells.problem(int(rare.argmax()), cue, fault, *remedies))
-    else:
-        findings.warn(fault, *remedies, place=f"Column {quoted(cue.name)}")
-
-
 def check_copied_files(cells: Cells, outcomes: Floats, ratings: Floats, findings: Findings) -> None:
     """One session in two files, as when it was saved in two formats."""
     sessions = cells.groups(*KEYS)
@@ -128,12 +61,25 @@ def check_copied_files(cells: Cells, outcomes: Floats, ratings: Floats, findings
     rows = np.argsort(parts, kind="stable")
     seen: dict[tuple[int, bytes], int] = {}
     for part in np.split(rows, first_rows(parts[rows])[1:]):
-        if len(np.unique(ratings[part])) > 3:
+        if len(np.unique(ratings[part])) > _VARIED:
             key = int(sessions[part[0]]), outcomes[part].tobytes() + ratings[part].tobytes()
             if (first := seen.setdefault(key, int(part[0]))) != part[0]:
                 fault = "these files hold the same trials of one participant."
                 place = cells.place([first, int(part[0])])
                 findings.problems += refusal(fault, CHOOSE_FILES, place=place).problems
+
+
+def check_doubled_sessions(cells: Cells, ratings: Floats, findings: Findings) -> None:
+    """Without trial numbers, nothing else would show that a session was pasted in twice."""
+    if cells.role("trial").given().any():
+        return
+    sessions = cells.groups(*KEYS)
+    rows = np.argsort(sessions, kind="stable")
+    for part in np.split(rows, first_rows(sessions[rows])[1:]):
+        first, second = np.array_split(ratings[part], 2)
+        if np.array_equal(first, second, equal_nan=True) and len(np.unique(first)) > _VARIED:
+            fault = "from here on, a session repeats all its ratings. Was it pasted in twice?"
+            findings.warn(fault, place=cells.place([int(part[len(first)])]))
 
 
 def note_absences(
@@ -214,16 +160,24 @@ def note_direction(table: pd.DataFrame, scale: tuple[float, float], findings: Fi
     higher, rising = np.bincount(people, shocks * levels), np.bincount(people, shocks * changes)
     telling, against = np.abs(higher) > 1e-9, (higher < -1e-9) & (rising < 0)
     noise = np.sqrt((shocks @ shocks) * (levels @ levels) / len(people))
-    if 2 * against.sum() > telling.sum() and higher.sum() < -_CLEAR_Z * noise:
-        findings.warn(
-            f"Ratings fall after shocks and rise after none for {against.sum():,} of "
-            f"{counted(telling.sum(), 'participant')}. The scale may be reversed, or the outcome "
-            "codes swapped.",
-            Remedy(
-                f"If {scale[1]:g} means 'surely not', say so", "rating_scale", list(scale[::-1])
-            ),
-            Remedy("If the other code is the shock, say so", "shock"),
-        )
+    if 2 * against.sum() <= telling.sum() or higher.sum() >= -_CLEAR_Z * noise:
+        return
+    if ("cue", "") in findings.doubted:
+        return
+    causes = "The scale may be reversed, or the outcome codes swapped."
+    remedies = [
+        Remedy(f"If {scale[1]:g} means 'surely not', say so", "rating_scale", list(scale[::-1])),
+        Remedy("If the other code is the shock, say so", "shock"),
+    ]
+    if table["cue"].nunique() == 1:
+        # A safe cue that follows each shock gives the same picture.
+        causes = f"Several cues may have been taken as one. {causes}"
+        remedies.insert(0, name_column("cue"))
+    findings.warn(
+        f"Ratings fall after shocks and rise after none for {against.sum():,} of "
+        f"{counted(telling.sum(), 'participant')}. {causes}",
+        *remedies,
+    )
 
 
 def note_empty_columns(cells: Cells, findings: Findings) -> None:
@@ -231,6 +185,7 @@ def note_empty_columns(cells: Cells, findings: Findings) -> None:
     for role, consequence in consequences.items():
         column: Column | None = cells.roles.get(role)
         if column and not (column.given().any() or (role == "cue" and len(column.labels) > 1)):
+            findings.doubted.add((role, ""))
             fault = f"The {role} column {quoted(column.name)} is empty, so {consequence}."
             findings.warn(
                 fault, replace(name_column(role), action="If another column holds it, name that")

@@ -4,6 +4,7 @@ Left as they are, each shock would be learned from several times. The rows are j
 table shows which belong together: by a loop's counter, a trial number or a steady rhythm.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,11 +15,15 @@ from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column, combined, first_rows, run_numbers
-from latentfit.reading.findings import Findings, counted, proposal, quoted
+from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, proposal, quoted
 from latentfit.reading.jspsych import plugin_column
 
+_COUNTER = re.compile(r"[._ ]this_?n$", re.IGNORECASE)
+"""PsychoPy's `trials.thisN`, also as other programs rename it."""
 _NEARLY_ALL = 0.95
 _ENOUGH_RUNS = 6
+_ENOUGH_ECHOES = 4
+_CODES = 3
 _LONE_SHARE = 0.2
 """In a real sequence, at least this share of the runs of like trials are one trial long."""
 _KEEP = "If so, keep one row of each trial"
@@ -72,7 +77,7 @@ def _joined(cells: Cells, groups: Ints, joining: Bools, findings: Findings, why:
 
 
 def _loop_counters(cells: Cells) -> list[str]:
-    return [c.name for c in [*cells.others, *cells.roles.values()] if c.name.endswith(".thisN")]
+    return [c.name for c in [*cells.others, *cells.roles.values()] if _COUNTER.search(c.name)]
 
 
 def _by_loop(cells: Cells, name: str, findings: Findings) -> Cells:
@@ -94,7 +99,7 @@ def _by_loop(cells: Cells, name: str, findings: Findings) -> Cells:
     # After several trials, the closing row only repeats the last one's conditions.
     echo = closing & ~rated & ~one_trial[passes]
     groups = np.where(one_trial[passes], passes, passes.max() + 1 + np.cumsum(~echo))
-    why = f"since PsychoPy ends the loop {quoted(name.removesuffix('.thisN'))} with one more row"
+    why = f"since PsychoPy ends the loop {quoted(_COUNTER.sub('', name))} with one more row"
     return _joined(cells, groups, np.ones(len(cells), bool), findings, why)
 
 
@@ -131,9 +136,10 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     kinds = combined(cells.role("cue").codes[rows], outcome.codes[rows])
     runs = run_numbers(sessions, cells.role("phase").codes[rows], kinds)
     lengths = np.bincount(runs)
-    if (lengths > 1).mean() < 1 - _LONE_SHARE:
-        return cells
     rated = cells.role("rating").given()[rows]
+    if (lengths > 1).mean() < 1 - _LONE_SHARE:
+        _doubt_echoes(cells, rows, runs, rated, findings)
+        return cells
     plugins = plugin_column(cells)
     twins = (runs[1:] == runs[:-1]) & (rated[1:] != rated[:-1])
     twinned = (
@@ -148,6 +154,7 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     of_screens = plugins is not None and "trial" not in options.columns
     mixed = plugins is not None and len(np.unique(plugins.codes[rows])) > 1 and twinned
     if not (one_rating or steady or (of_screens and mixed)):
+        _doubt_echoes(cells, rows, runs, rated, findings)
         return cells
     groups = np.full(len(cells), len(cells), np.int64)
     if of_screens and one_rating and (trials := _beats(runs, kinds, sessions, rated)) is not None:
@@ -169,6 +176,28 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     else:
         findings.warn(note.fault, *remedies, place=note.place)
     return cells
+
+
+def _doubt_echoes(cells: Cells, rows: Ints, runs: Ints, rated: Bools, findings: Findings) -> None:
+    """One outcome alone may be repeated, as when giving the shock writes a row of its own."""
+    outcome = cells.role("outcome")
+    unrated, ratings = _count(runs, ~rated), _count(runs, rated)
+    of_run = outcome.codes[rows][first_rows(runs)]
+    rating = cells.role("rating").codes[rows]
+    copies = run_numbers(runs, rating)
+    for code in np.unique(of_run)[:_CODES]:
+        own, with_code = (of_run == code) & (ratings > 0), outcome.codes[rows] == code
+        blank = own.sum() >= _ENOUGH_ECHOES and (unrated >= ratings)[own].mean() >= _NEARLY_ALL
+        copied = np.gcd.reduce(np.bincount(copies)[copies[with_code & rated]]) > 1
+        if blank or (copied and len(np.unique(rating[with_code & rated])) >= _ENOUGH_ECHOES):
+            findings.warn(
+                f"nearly every rated row with the outcome {quoted(outcome.labels[code])} has a row "
+                "beside it that repeats its cue and outcome, with no rating of its own. Each was "
+                "read as a trial, and is learned from.",
+                KEEP_TRIALS,
+                place=cells.place(rows[own[runs] & (~rated if blank else rated)]),
+                kind="echoes",
+            )
 
 
 def _beats(runs: Ints, kinds: Ints, sessions: Ints, rated: Bools) -> Ints | None:

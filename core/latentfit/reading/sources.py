@@ -164,7 +164,7 @@ class Loader:
         excused = [*stated, *implied, *["participant"] * (among_many and not self._of_scores)]
         table = None
         if self.options.wide:
-            table = unpivot(grid.table(), self.options, limits, grid.place)
+            table = unpivot(grid.table(), self.options, limits, grid.place, self.findings)
         header = grid.header if table is None else table.header
         positions = self._positions(header, grid, excused, among_many=among_many)
         if implied and "cue" not in positions.keys() | self.options.columns.keys():
@@ -172,7 +172,10 @@ class Loader:
             positions |= {"cue": free[0]} if free else {}
         table = grid.table() if table is None else table
         size, kept = len(table), np.flatnonzero(self._keeper.rows(table, grid.place))
-        table = table if len(kept) == size else table.take(kept)
+        timed = bids.onsets(table) if implied and "trial" not in positions else None
+        if timed is not None:
+            kept = kept[np.argsort(timed[kept], kind="stable")]
+        table = table if len(kept) == size and timed is None else table.take(kept)
 
         roles = {role: self._labelled(table.columns[at], role) for role, at in positions.items()}
         for role, pattern in self.options.wide.items():
@@ -186,7 +189,8 @@ class Loader:
         if "outcome" not in roles and not self._of_scores:
             self._without_outcomes.append(grid.origin.name)
         others = other_columns(table.columns, positions)
-        others = {name: self._labelled(column, "") for name, column in others.items()}
+        timing = () if timed is None else bids.TIMING
+        others = {n: self._labelled(column, "") for n, column in others.items() if n not in timing}
         self._stack.add(grid.origin, roles, others, table.lines, kept, size)
 
     def _labelled(self, column: Column, role: str) -> Column:

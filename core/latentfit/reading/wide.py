@@ -13,7 +13,7 @@ from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import WIDE_FIELDS, ReadLimits, ReadOptions
 from latentfit.reading.cells import Column, combined, encode, numbering
 from latentfit.reading.columns import KNOWN_NAMES, plain
-from latentfit.reading.findings import named, quoted, refusal
+from latentfit.reading.findings import Findings, named, quoted, refusal
 from latentfit.reading.grid import Table
 from latentfit.reading.limits import check_size
 
@@ -22,6 +22,7 @@ Key = tuple[tuple[str, str], ...]
 
 _LEAST_TRIALS = 3
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
+_LETTERS = re.compile(r"[^\W\d_]+")
 _WORD_BOUNDS = re.compile(r"([_. ]+)")
 _SHORT_NAMES = {"exp": "rating", "expect": "rating", "usexp": "rating", "rate": "rating"}
 _CUE_WORD = re.compile(r"cs|gs|cue|plus|minus|threat|safe", re.IGNORECASE)
@@ -31,7 +32,9 @@ _PHASE_WORD = re.compile(
 _SESSION_WORD = re.compile(r"day|ses|visit", re.IGNORECASE)
 
 
-def unpivot(table: Table, options: ReadOptions, limits: ReadLimits | None, place: str) -> Table:
+def unpivot(
+    table: Table, options: ReadOptions, limits: ReadLimits | None, place: str, findings: Findings
+) -> Table:
     """A row for each person and trial. The new columns are named after their roles."""
     families = _families(table, options, place)
     fullest = max(len(key) for family in families.values() for key in family)
@@ -45,6 +48,13 @@ def unpivot(table: Table, options: ReadOptions, limits: ReadLimits | None, place
         for position, column in enumerate(table.columns)
         if position not in used and plain(column.name) not in (*families, *fields)
     ]
+    if strays := _strays([column.name for column in rest], options):
+        findings.warn(
+            f"{named(strays, 6)} look like trials too, but fit no pattern, and were not read as such.",
+            Remedy("If they are trials, rename them or correct the patterns", "wide"),
+            place=place,
+            kind="stray columns",
+        )
     if limits:
         check_size(len(table) * len(keys), len(rest) + len(families) + len(fields), limits)
     values = [_gathered(role, family, keys, table) for role, family in families.items()]
@@ -60,6 +70,20 @@ def unpivot(table: Table, options: ReadOptions, limits: ReadLimits | None, place
     if options.empty_outcome == "no-shock" and not _one_cue_per_number(long, filled, labels):
         return long
     return long.take(filled)
+
+
+def _strays(names: list[str], options: ReadOptions) -> list[str]:
+    """Numbered columns that begin or end as a pattern does."""
+    shapes = [re.sub(r"\{\w+\}", "*", text).casefold() for text in options.wide.values()]
+    words = [_LETTERS.findall(shape) for shape in shapes]
+    firsts = {each[0] for each, shape in zip(words, shapes, strict=True) if shape[:1].isalpha()}
+    lasts = {each[-1] for each, shape in zip(words, shapes, strict=True) if shape[-1:].isalpha()}
+    numbered = (name for name in names if any(map(str.isdigit, name)))
+    return [
+        name
+        for name in numbered
+        if (own := _LETTERS.findall(name.casefold())) and (own[0] in firsts or own[-1] in lasts)
+    ]
 
 
 def _families(table: Table, options: ReadOptions, place: str) -> dict[str, dict[Key, int]]:

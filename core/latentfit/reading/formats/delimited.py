@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+import numpy as np
+
 from latentfit.data.errors import LimitError
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Origin
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import refusal
 from latentfit.reading.grid import HEAD_ROWS, Grid, Record, Source, filled, find_header, grid_of
-from latentfit.reading.limits import check_cells, count_lines
+from latentfit.reading.limits import check_cells, check_size, count_lines
 
 _SEPARATORS = ",;\t| "
 _DECLARATION = re.compile(rb'"?sep=([,;\t| ])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
@@ -34,11 +36,32 @@ def read_delimited(utf8: bytes, source: Source) -> Grid:
     records = _records(utf8, separator, origin, strict=True)
     # With commas, an extra cell in every row is more likely a decimal comma than a row name.
     grid = grid_of(records, origin, source, may_have_row_names=separator != ",")
+    lines = count_lines(utf8)
+    if lines - (grid.header_line or 0) >= source.limits.max_rows:
+        check_size(_least_rows(utf8, grid), 1, source.limits)
     if (width := len(grid.header)) > 1:
         # Quoted cells may hold many line ends or many separators, so the lower count is taken.
-        rows = min(count_lines(utf8), utf8.count(separator.encode()) // (width - 1))
+        rows = min(lines, utf8.count(separator.encode()) // (width - 1))
         check_cells((rows - (grid.header_line or 0)) * width, source.limits)
     return grid
+
+
+def _least_rows(utf8: bytes, grid: Grid) -> int:
+    """The lines below the header that surely start a row, counted far quicker than by parsing."""
+    signs = np.frombuffer(utf8, np.uint8)
+    starts = (
+        np.flatnonzero(signs[:-1] == (10 if b"\n" in utf8 else 13))[(grid.header_line or 1) - 1 :]
+        + 1
+    )
+    if not len(starts):
+        return 0
+    # A digit marks a line that is not empty. A header again, or a quoted cell's line, may have one.
+    with_digit = np.logical_or.reduceat(signs - np.uint8(48) < 10, starts)
+    quotes = np.logical_xor.reduceat(signs == 34, starts)
+    inside_quotes = np.logical_xor.accumulate(quotes) ^ quotes
+    numbered = [name for name in grid.header if any(map(str.isdigit, name))]
+    headers = utf8.count(numbered[0].encode()) - 1 if numbered else 0
+    return int((with_digit & ~inside_quotes).sum()) - max(headers, 0)
 
 
 def _fitness(utf8: bytes, separator: str, origin: Origin, options: ReadOptions) -> tuple[int, int]:
