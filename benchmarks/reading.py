@@ -1,17 +1,20 @@
 """How long a million rows take to read, and how much memory."""
 
 import multiprocessing
+import os
 import resource
-import sys
 import tempfile
-import time
 import zipfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
+import pyreadstat
 import xlsxwriter
 
 from latentfit.data.errors import LimitError
@@ -68,6 +71,19 @@ def write_xlsx(path: Path) -> None:
             sheet.write_row(number, 0, row)
 
 
+def write_spss(path: Path) -> None:
+    pyreadstat.write_sav(study(), path)
+
+
+def write_parquet(path: Path) -> None:
+    study().to_parquet(path)
+
+
+def write_too_long(path: Path) -> None:
+    header, _, rows = study().to_csv(index=False).partition("\n")
+    path.write_text(f"{header}\n{rows * 5}0001,CS+,1,1,50,20\n")
+
+
 def write_oversized(path: Path) -> None:
     block = b"p,1,50\n" * 100_000
     with (
@@ -84,32 +100,53 @@ CASES: dict[str, tuple[str, Callable[[Path], None]]] = {
     "zip, a file per participant": ("files.zip", write_zip),
     "JSON records": ("records.json", write_json),
     "xlsx": ("sheet.xlsx", write_xlsx),
+    "SPSS": ("trials.sav", write_spss),
+    "Parquet": ("trials.parquet", write_parquet),
+    "CSV of 5,000,001 rows": ("long.csv", write_too_long),
     "zip that unpacks to 1.1 GB": ("oversized.zip", write_oversized),
 }
 
 
-def measure(path: Path) -> str:
-    started, cpu_started = time.perf_counter(), time.process_time()
+def _cpu_seconds() -> float:
+    """With those of the child process that parses a binary format."""
+    own, child = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(each.ru_utime + each.ru_stime for each in (own, child))
+
+
+def measure(path: Path) -> tuple[str, float]:
+    before = _cpu_seconds()
     try:
         result = f"{len(read_trials(path).table):,} rows"
     except LimitError:
         result = "refused"
-    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-    return f"{result} | {seconds:.2f} | {cpu_seconds:.2f} | {peak:.0f}"
+    return result, _cpu_seconds() - before
+
+
+def _peak_megabytes(worker: psutil.Process, reading: Future[Any]) -> float:
+    """Of the reading process and its child together, sampled until the reading ends."""
+    peak = 0
+    while wait([reading], timeout=0.01).not_done:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in (worker, *worker.children())))
+    return peak / 1e6
 
 
 def main() -> None:
-    print("| File | MB | Result | Seconds | CPU seconds | Peak MB |\n|---|---|---|---|---|---|")
+    print("| File | MB | Result | CPU seconds | Times the CSV's | Peak MB |")
+    print("|---|---|---|---|---|---|")
     # Every step has a fresh process, so that a peak belongs to one reading alone.
     context = multiprocessing.get_context("spawn")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool,
-    ):
+    plain = 0.0
+    with tempfile.TemporaryDirectory() as folder:
         for label, (name, write) in CASES.items():
             path = Path(folder) / name
-            pool.submit(write, path).result()
-            figures = pool.submit(measure, path).result()
+            with ProcessPoolExecutor(1, context) as pool:
+                pool.submit(write, path).result()
+            with ProcessPoolExecutor(1, context) as pool:
+                worker = psutil.Process(pool.submit(os.getpid).result())
+                reading = pool.submit(measure, path)
+                peak = _peak_megabytes(worker, reading)
+            result, seconds = reading.result()
+            plain = plain or seconds
+            figures = f"{result} | {seconds:.2f} | {seconds / plain:.1f} | {peak:.0f}"
             print(f"| {label} | {path.stat().st_size / 1e6:.0f} | {figures} |", flush=True)

@@ -4,7 +4,9 @@ import pytest
 
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ReadLimits
+from latentfit.data.trials import Trials
 from latentfit.reading import add_covariates, read_trials
+from latentfit.reading.scores import scores_of, with_scores
 
 NAN = np.nan
 
@@ -80,3 +82,42 @@ def test_scores_from_a_frame_with_its_own_id_column():
 def test_scores_that_cannot_be_joined(text, message):
     with pytest.raises(TableError, match=message):
         add(read(), text)
+
+
+PEOPLE = pd.DataFrame({"participant": [*"abcde"], "outcome": [1, 0, 1, 0, 1], "rating": 50})
+
+
+def scores(*values, name="stai"):
+    return f"id,{name}\n" + "".join(f"{p},{v}\n" for p, v in zip("abcde", values, strict=False))
+
+
+def test_a_score_that_looks_like_a_code_is_asked_about():
+    trials, text = read_trials(PEOPLE), scores(30, 45, -999, 52, "n.a.")
+    with pytest.raises(TableError, match=r"'-999' lies far.*covariates_missing"):
+        add(trials, text)
+    stai = add(trials, text, missing=["-999"]).covariates["stai"]
+    np.testing.assert_array_equal(stai, [30, 45, NAN, 52, NAN])
+    assert add(trials, text, missing=["none"]).covariates["stai"][2] == -999
+
+
+def test_the_ratings_missing_code_spares_a_real_score():
+    trials = read_trials(PEOPLE.assign(iq=[99, 104, 88, 120, 101]), missing=[99])
+    joined = add(trials, scores(99, 45, 60, 52, 71))
+    assert joined.covariates.loc[0, ["iq", "stai"]].tolist() == [99, 99]
+
+
+def test_each_table_of_scores_is_kept_and_can_be_taken_away():
+    own = read_trials(PEOPLE.assign(stai=1))
+    first = add_covariates(own, scores(30, 45).encode(), "first.csv", ReadLimits())
+    both = Trials.from_bytes(add(first, scores(3, 4, 5, 6, 7, name="bdi")).to_bytes())
+    assert both.covariates["stai"].tolist() == [30, 45, 1, 1, 1]
+    assert [file.name for file in both.reading.scores] == ["first.csv", "scores.csv"]
+    assert "replaces 2 earlier values" in warned(both)
+    second = with_scores(both, scores_of(both)[1:])
+    assert second.covariates[["stai", "bdi"]].sum().tolist() == [5, 25]
+    assert second.reading.warnings == own.reading.warnings
+
+
+def test_scores_for_other_people_add_to_the_first():
+    joined = add(add(read_trials(PEOPLE), scores(30, 45)), "id,stai\nc,1\nd,2\ne,3\n")
+    assert (joined.covariates["stai"].tolist(), warned(joined)) == ([30, 45, 1, 2, 3], "")

@@ -14,6 +14,7 @@ from latentfit.data.errors import InputError, LimitError, TableError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.trials import Trials
 from latentfit.reading import header_of, pack_folder, read_trials, read_upload
+from tests.support.layouts import zipped
 
 INPUTS = Path(__file__).parent.parent / "inputs"
 CLEAN = (INPUTS / "clean.csv").read_text()
@@ -34,14 +35,6 @@ def assert_clean(trials):
 
 def warned(trials):
     return "\n".join(trials.reading.warnings)
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content, method)
-    return buffer.getvalue()
 
 
 def workbook(sheets):
@@ -290,6 +283,24 @@ def test_too_many_cells_are_refused_before_the_rows_are_parsed():
     broken_at_the_end = "participant,outcome,rating\n" + "p,1,50\n" * 5000 + '"p"x,1,50\n'
     with pytest.raises(LimitError, match="max_cells"):
         read(broken_at_the_end, limits=ReadLimits(max_cells=15_000))
+
+
+def test_one_row_too_many_is_refused_before_the_rows_are_parsed():
+    rows = '"p",1,50\n' * 5000
+    with pytest.raises(LimitError, match="max_rows"):
+        read(f'id,us,rating\n{rows}"p"x,1,50\n', limits=ReadLimits(max_rows=5000))
+
+
+@pytest.mark.parametrize("no_row", ["", ",,,", "id,us,rating,day1", '"p",1,50,"1\n2"'])
+def test_only_rows_count_towards_the_limit(no_row):
+    text = "Study 1\nid,us,rating,day1\n" + f"p,1,50,\n{no_row}\n" * 10
+    rows = 20 if "50" in no_row else 10
+    assert len(read(text, limits=ReadLimits(max_rows=rows)).table) == rows
+
+
+def test_psychopys_undoubled_quotes():
+    trials = read('id,us,text,rating\np,1,"plain",40\np,0,"say "yes", or "no" now",50\n')
+    assert trials.table["rating"].tolist() == [0.4, 0.5]
 
 
 @pytest.mark.parametrize("note", ["a,b,c,d,e,f", "a\nb\nc"])

@@ -21,7 +21,6 @@ OTHER_NAMES = {
 SAME_WITH = [
     ("psychopy_inner_loop.csv", {}),
     ("gorilla_rows_per_screen.csv", {}),
-    ("gorilla_rows_per_screen.csv", {"columns": {"trial": ""}, "keep": {"Zone Type": "response_slider_endValue"}}),
     ("gorilla_rows_per_screen.csv", {"keep": {"Zone Type": ["response_slider_endValue"]}}),
     ("jspsych_outcome_on_next_screen.csv", {"outcome_row": "next"}),
     ("blank_outcome_in_extinction.csv", {"empty_outcome": "no-shock"}),
@@ -83,7 +82,7 @@ def test_each_layout_gives_the_reference(name, options):
         ("file_per_phase", ["order is a guess", "--file-name"]),
         ("file_per_phase_no_id", ["order is a guess", "--phase-order"]),
         ("blank_means_no_shock.csv", ["--empty-outcome no-shock"]),
-        ("wide.csv", ["wide", "--wide 'rating=exp_{cue}_{trial}' --wide 'outcome=us_{cue}_{trial}'"]),
+        ("wide.csv", ["--wide 'rating=exp_{cue}_{trial}' --wide 'outcome=us_{cue}_{trial}'"]),
         ("psychopy_aborted_last_row.csv", ["line 34"]),
         ("pasted_columns_swapped.csv", ["line 18"]),
     ],

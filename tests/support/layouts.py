@@ -191,7 +191,7 @@ def _write_xls(table, path):
     book.save(str(path))
 
 
-def _for_r(table):
+def with_factors(table):
     texts = table.select_dtypes(exclude="number").columns
     factors = {name: pd.Categorical(table[name].to_numpy(object)) for name in texts}
     return table.assign(**factors).reset_index(drop=True)
@@ -216,8 +216,8 @@ WRITERS = {
     "sav": pyreadstat.write_sav,
     "zsav": lambda table, path: pyreadstat.write_sav(table, path, compress=True),
     "dta": lambda table, path: pyreadstat.write_dta(_plain_names(table), path),
-    "rds": lambda table, path: rdata.write_rds(path, _for_r(table)),
-    "RData": lambda table, path: rdata.write_rda(path, {"n": 3, "trials": _for_r(table)}),
+    "rds": lambda table, path: rdata.write_rds(path, with_factors(table)),
+    "RData": lambda table, path: rdata.write_rda(path, {"n": 3, "trials": with_factors(table)}),
     "mat": lambda table, path: scipy.io.savemat(path, {"data": _matlab_columns(table)}),
     "MAT": lambda table, path: matio.save_to_mat(
         str(path), {"t": _plain_names(table).reset_index(drop=True)}

@@ -14,9 +14,7 @@ PEOPLE = "participants.tsv"
 RUN = "run-"
 TIMING = ("onset", "duration")
 _NAME = re.compile(r"sub-[^_]+(_[a-z]+-[^_]+)+(_[A-Za-z]+)?|sub-[^_]+_(events|beh)")
-_NO_TRIALS = re.compile(
-    r"(\.(nii|bval|bvec|tsv\.gz)(\.gz)?|_scans\.tsv|(^|/)(README|CHANGES|LICENSE))$"
-)
+_NO_TRIALS = re.compile(r"(\.(nii|bval|bvec|gz)|_scans\.tsv|(^|/)(README|CHANGES|LICENSE))$")
 _COPIES = {"derivatives", "sourcedata", "code", "stimuli", "phenotype"}
 
 

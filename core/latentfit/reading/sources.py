@@ -172,8 +172,11 @@ class Loader:
             positions |= {"cue": free[0]} if free else {}
         table = grid.table() if table is None else table
         size, kept = len(table), np.flatnonzero(self._keeper.rows(table, grid.place))
-        timed = bids.onsets(table) if implied and "trial" not in positions else None
-        if timed is not None:
+        # Onsets may start again with a session or phase that the table itself names.
+        by_time = implied and not positions.keys() & {"trial", "session", "phase"}
+        if (timed := bids.onsets(table) if by_time else None) is not None:
+            if (np.diff(timed[kept]) < 0).any():
+                self.findings.warn("the rows were put in the order of their onsets.", place=path)
             kept = kept[np.argsort(timed[kept], kind="stable")]
         table = table if len(kept) == size and timed is None else table.take(kept)
 

@@ -50,7 +50,7 @@ def unpivot(
     ]
     if strays := _strays([column.name for column in rest], options):
         findings.warn(
-            f"{named(strays, 6)} look like trials too, but fit no pattern, and were not read as such.",
+            f"no pattern fits {named(strays, 6)}, so they were not read as trials.",
             Remedy("If they are trials, rename them or correct the patterns", "wide"),
             place=place,
             kind="stray columns",

@@ -49,15 +49,13 @@ def read_delimited(utf8: bytes, source: Source) -> Grid:
 def _least_rows(utf8: bytes, grid: Grid) -> int:
     """The lines below the header that surely start a row, counted far quicker than by parsing."""
     signs = np.frombuffer(utf8, np.uint8)
-    starts = (
-        np.flatnonzero(signs[:-1] == (10 if b"\n" in utf8 else 13))[(grid.header_line or 1) - 1 :]
-        + 1
-    )
+    ends = np.flatnonzero(signs[:-1] == ord("\n" if b"\n" in utf8 else "\r"))
+    starts = ends[(grid.header_line or 1) - 1 :] + 1
     if not len(starts):
         return 0
     # A digit marks a line that is not empty. A header again, or a quoted cell's line, may have one.
-    with_digit = np.logical_or.reduceat(signs - np.uint8(48) < 10, starts)
-    quotes = np.logical_xor.reduceat(signs == 34, starts)
+    with_digit = np.logical_or.reduceat(signs - np.uint8(ord("0")) < 10, starts)
+    quotes = np.logical_xor.reduceat(signs == ord('"'), starts)
     inside_quotes = np.logical_xor.accumulate(quotes) ^ quotes
     numbered = [name for name in grid.header if any(map(str.isdigit, name))]
     headers = utf8.count(numbered[0].encode()) - 1 if numbered else 0
