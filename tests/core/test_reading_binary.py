@@ -70,7 +70,7 @@ def test_the_limits_hold_and_damage_is_refused(suffix, tmp_path):
     content = layouts.write({"study": STUDY}, tmp_path, suffix).read_bytes()
     # A refusal by a limit ends the child process, and starting the next takes a second.
     limit = "max_rows" if suffix in ("xls", "sav", "rds", "parquet") else "max_cells"
-    with pytest.raises(InputError, match="cannot be read|damaged"):
+    with pytest.raises(InputError, match=r"cannot be read|damaged"):
         read_upload(content[:140], "study", ReadOptions(), ReadLimits())
     with pytest.raises(LimitError, match=limit):
         read_upload(content, "study", ReadOptions(), ReadLimits(**{limit: len(STUDY) - 1}))

@@ -2,15 +2,19 @@
 
 import io
 import json
+import warnings
 import zipfile
 
-import matio
 import numpy as np
 import pandas as pd
 import pyreadstat
 import rdata
 import scipy.io
 import xlwt
+
+# It sets an option that pandas has deprecated.
+with warnings.catch_warnings(action="ignore"):
+    import matio
 
 PHASES = ["habituation", "acquisition", "extinction"]
 
