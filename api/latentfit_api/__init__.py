@@ -3,18 +3,7 @@
 Of the Python names in this package, only `Client` is public.
 """
 
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from latentfit_api.client import Client
-
-__all__ = ["Client"]
-
-
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `latentfit --help` stays quick.
-    if name != "Client":
-        raise AttributeError(f"module 'latentfit_api' has no attribute {name!r}")
-    from latentfit_api.client import Client
-
-    return Client
+# Loaded on first use, so that `latentfit --help` stays quick.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,18 +2,21 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetJsonSchemaHandler
 
-from latentfit.jobs.spec import JobSpec, Task, Text
+from latentfit.jobs.spec import Task, Text
+from latentfit.kinds.registry import all_kinds
 
 
-class JobRequest(JobSpec):
+class JobRequest(BaseModel):
     """Only `dataset_id` is needed."""
 
+    # The other fields are the job's settings, which its kind checks.
     model_config = ConfigDict(
+        extra="allow",
         json_schema_extra={
             "examples": [{"dataset_id": "...", "models": ["one-state", "n-state"], "restarts": 0}]
-        }
+        },
     )
 
     dataset_id: Text | None = None
@@ -23,7 +26,26 @@ class JobRequest(JobSpec):
     shared: bool = Field(False, description="Whether everyone in the lab can see the job.")
 
     def stated_settings(self) -> dict[str, Any]:
-        return self.model_dump(include=set(JobSpec.model_fields), exclude_unset=True)
+        return dict(self.model_extra or {})
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core: Any, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        """Lists every installed kind's settings."""
+        schema = handler(core)
+        forms: dict[str, list[Any]] = {}
+        for kind in all_kinds().values():
+            own = handler.resolve_ref_schema(handler(kind.settings.__pydantic_core_schema__))
+            for name, form in own["properties"].items():
+                if form not in forms.setdefault(name, []):
+                    only = {} if kind.name == "fit" else {"title": f"{name}, in a {kind.name} job"}
+                    forms[name].append(form | only)
+        listed = handler.resolve_ref_schema(schema)
+        listed["additionalProperties"] = False
+        listed["properties"] |= {k: v[0] if len(v) == 1 else {"anyOf": v} for k, v in forms.items()}
+        listed["properties"]["kind"] = {"enum": list(all_kinds()), "default": "fit"}
+        return schema
 
 
 class Sharing(BaseModel):

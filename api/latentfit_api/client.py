@@ -15,6 +15,7 @@ import tenacity
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
 from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
+from latentfit.data.layout import Summary, Table
 from latentfit.data.read_options import ReadOptions
 from latentfit_api.files import Source, as_file
 from latentfit_api.progress import follow
@@ -33,7 +34,7 @@ class Client:
 
     The token is by default that of the environment variable LATENTFIT_TOKEN. Datasets and jobs
     are given by their ids. Selections are the keywords `cues`, `sessions` and `exclude`;
-    `follow_ups` lists the jobs whose tables go with a fit's, in place of the latest ones.
+    `follow_ups` lists the jobs whose tables go with a fit's, in place of all of them.
     """
 
     def __init__(self, url: str, token: str | None = None, *, patience: float = 300) -> None:
@@ -117,6 +118,13 @@ class Client:
         """One of a job's tables, such as fits, comparison, trajectories or model_recovery."""
         answer = self._send("GET", f"/jobs/{job_id}/tables/{name}", params=_query(selection))
         return pd.DataFrame(answer.json())
+
+    def summary(self, job_id: str, **selection: Any) -> Summary:
+        """A job's `headline`, `caveats` and main `tables`, rounded for reading."""
+        answer = self._send("GET", f"/jobs/{job_id}/summary", params=_query(selection)).json()
+        return Summary(
+            answer["headline"], answer["caveats"], [Table(**t) for t in answer["tables"]]
+        )
 
     def save(
         self,

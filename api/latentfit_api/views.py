@@ -54,7 +54,7 @@ class JobView(BaseModel):
     data_sha256: str | None
     fit_job_id: str | None = Field(description="The fit that this job follows up.")
     spec: dict[str, Any] = Field(description="The job's settings, defaults included.")
-    versions: dict[str, int] = Field(description="Of its models and of the fitting procedure.")
+    versions: dict[str, int] = Field(description="Of its models, response, kind and procedure.")
     shared: bool
     mine: bool
     created_at: datetime
@@ -71,6 +71,7 @@ class DryRun(BaseModel):
     cpu_seconds: float = Field(description="A rough estimate, before any fit is reused.")
     workers: int = Field(description="How many workers could run it now.")
     seconds: float = Field(description="The likely time, with those workers all to itself.")
+    spec: dict[str, Any] = Field({}, description="Its settings, with what was left open filled in.")
 
 
 class FitView(BaseModel):

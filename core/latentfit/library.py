@@ -1,38 +1,70 @@
 """The library's entry points. They run in this process, with no database or broker."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from tqdm.auto import tqdm
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures
 from latentfit.analysis.measures import measures as behaviour
-from latentfit.analysis.variables import RelationSettings, relate_fitted, relate_named
-from latentfit.data.errors import SpecError, describe_failure, parsed
+from latentfit.data.errors import SpecError, parsed
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED, split
-from latentfit.inference.outcome import Restart
-from latentfit.inference.procedure import fit_whole
-from latentfit.jobs.cost import Workload, workload
-from latentfit.jobs.fits import NO_RATINGS, FitRecord, PlannedFit
-from latentfit.jobs.kinds import job_for
-from latentfit.jobs.spec import JobSpec, Kind
+from latentfit.jobs.fits import Workload
+from latentfit.jobs.runner import Runner, restarts_of
+from latentfit.kinds.registry import follow_up, job_for, parse_spec
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
+from latentfit.report.variables import RelationSettings, relate_fitted, relate_named
 from latentfit.responses.registry import all_responses
 from latentfit.result import Result
 
 Table = Trials | pd.DataFrame | str | PathLike[str]
 Models = Sequence[str | Mapping[str, Any]] | str
+
+
+def run(
+    kind: str, source: Result | Table | None, /, models: Models | None = None, **settings: Any
+) -> Result:
+    """A job of any kind, a plug-in's too. The functions below are its short forms.
+
+    Given a fit's result, it inherits its settings, reuses its fits and returns it with the new
+    job's tables added.
+    """
+    runner = Runner(settings.pop("workers", 1), settings.pop("progress", False))
+    settings = _with_models(models, settings)
+    if isinstance(source, Result):
+        if kind == "fit":
+            raise SpecError("fit takes a table. To fit a result's table again, pass its `trials`.")
+        selected = source.spec.model_copy(update=source.selection.model_dump(exclude_none=True))
+        job = job_for(follow_up(selected, kind, settings, lambda: source), source.trials)
+        runner.remember(source)
+    else:
+        spec = parse_spec({**settings, "kind": kind})
+        job = job_for(spec, None if source is None else read_trials(source))
+    job.later_work()  # Refuses a job that cannot go on before any fit is run.
+
+    rounds = runner.run(job)
+    own = Result(
+        spec=job.spec,
+        records=rounds[0],
+        stored=job.conclude(rounds),
+        load_trials=lambda: job.trials,
+        load_restarts=restarts_of,
+        selection=Selection(exclude=job.spec.exclude),
+        load_rounds=lambda: rounds,
+    )
+    if isinstance(source, Result):
+        chosen = source.select(exclude=job.spec.exclude)
+        return replace(chosen, follow_ups=[*source.follow_ups, own])
+    return own
 
 
 def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:
@@ -42,33 +74,29 @@ def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:
     `workers` (1) sets the number of processes and `progress` (False) shows a bar; neither
     changes a result.
     """
-    return _run("fit", trials, models, settings)
+    return run("fit", trials, models, **settings)
 
 
 def recover(source: Result | Table | None, models: Models | None = None, **settings: Any) -> Result:
-    """Model and parameter recovery, from a table, a built-in `task` (with None) or a fit.
-
-    Given a fit's result, this and the two functions below inherit its settings, reuse its fits
-    and return it with their own tables added.
-    """
-    return _run("recovery", source, models, settings)
+    """Model and parameter recovery, from a table, a built-in `task` (with None) or a fit."""
+    return run("recovery", source, models, **settings)
 
 
 def calibrate(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
     """A p-value for each BIC difference, against a null learner with that person's noise."""
-    return _run("calibration", source, models, settings)
+    return run("calibration", source, models, **settings)
 
 
 def cross_validate(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
     """Each model's likelihood on ratings that its fit has not seen."""
-    return _run("cross-validation", source, models, settings)
+    return run("cross-validation", source, models, **settings)
 
 
 def dry_run(trials: Table | None, models: Models | None = None, **settings: Any) -> Workload:
     """How many `fits` a job would run, and about how many `cpu_seconds`. Takes `kind` too."""
-    spec = parsed(JobSpec, _with_models(models, settings))
+    spec = parse_spec(_with_models(models, settings))
     job = job_for(spec, None if trials is None else read_trials(trials))
-    return workload(job, job.observed())
+    return job.workload(job.observed())
 
 
 def measures(trials: Table, **settings: Any) -> Measures:
@@ -165,76 +193,3 @@ def _with_models(models: Models | None, settings: dict[str, Any]) -> dict[str, A
     if models is None:
         return settings
     return {**settings, "models": [models] if isinstance(models, str | Mapping) else models}
-
-
-def _run(
-    kind: Kind, source: Result | Table | None, models: Models | None, settings: dict[str, Any]
-) -> Result:
-    runner = _Runner(settings.pop("workers", 1), settings.pop("progress", False))
-    settings = _with_models(models, settings)
-    if isinstance(source, Result):
-        if kind == "fit":
-            raise SpecError("fit takes a table. To fit a result's table again, pass its `trials`.")
-        selected = source.spec.model_copy(update=source.selection.model_dump(exclude_none=True))
-        spec = selected.follow_up(kind, settings)
-        job = job_for(spec, source.trials)
-        runner.remember(source)
-    else:
-        spec = parsed(JobSpec, {**settings, "kind": kind})
-        job = job_for(spec, None if source is None else read_trials(source))
-    job.derived_outlook()  # Refuses a job with nothing to simulate on before any fit is run.
-
-    observed = runner.run(job.observed())
-    restarts = {record.id: runs for record, runs in observed}
-    records = [record for record, _ in observed]
-    derived = [record for record, _ in runner.run(job.derived(records))]
-    own = Result(
-        spec=job.spec,
-        records=records,
-        stored=job.conclude(records, derived),
-        load_trials=lambda: job.trials,
-        load_restarts=lambda record: restarts[record.id],
-        selection=Selection(exclude=job.spec.exclude),
-    )
-    if isinstance(source, Result):
-        return replace(source.select(exclude=spec.exclude), follow_ups=[*source.follow_ups, own])
-    return own
-
-
-class _Runner:
-    def __init__(self, workers: int, progress: bool) -> None:
-        if not isinstance(workers, int) or workers < 1:
-            raise SpecError("must be at least 1.", field="workers")
-        self.workers, self.progress = workers, progress
-        self.known: dict[str, tuple[FitRecord, list[Restart]]] = {}
-
-    def remember(self, earlier: Result) -> None:
-        records = {record.key: record for record in earlier.records if record.status == "final"}
-        for planned in job_for(earlier.spec, earlier.trials).observed():
-            if record := records.get(planned.key):
-                self.known[planned.request.identity] = record, earlier.load_restarts(record)
-
-    def run(self, planned: Iterable[PlannedFit]) -> list[tuple[FitRecord, list[Restart]]]:
-        fits = list(planned)
-        calls = (
-            delayed(_fit_one)(number, fit, self.known.get(fit.request.identity))
-            for number, fit in enumerate(fits)
-        )
-        done = Parallel(self.workers, return_as="generator")(calls)
-        if self.progress and fits:
-            done = tqdm(done, total=len(fits), unit="fit")
-        return list(done)
-
-
-def _fit_one(
-    number: int, planned: PlannedFit, known: tuple[FitRecord, list[Restart]] | None
-) -> tuple[FitRecord, list[Restart]]:
-    labels = {"id": number, **planned.labels()}
-    if not planned.request.series.n_ratings:
-        return FitRecord(**labels, status="skipped", note=NO_RATINGS), []
-    try:
-        estimate, runs = (known[0].estimate, known[1]) if known else fit_whole(planned.request)
-    except Exception as error:
-        return FitRecord(**labels, status="failed", note=describe_failure(error)), []
-    record = FitRecord(**labels, status="final", estimate=estimate, restarts_done=len(runs))
-    return record, [] if planned.tag else runs

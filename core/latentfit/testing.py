@@ -7,11 +7,11 @@ import numpy as np
 from latentfit.data.series import Series
 from latentfit.inference.procedure import fit_whole, method_for
 from latentfit.inference.request import FitRequest
+from latentfit.jobs.job_result import DOUBT_COLUMNS, FIT_COLUMNS
 from latentfit.models.base import Model, SampledModel
 from latentfit.models.registry import get_model
 from latentfit.responses.base import Response
 from latentfit.responses.registry import get_response
-from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS
 from latentfit.simulation.people import draw_within
 
 __all__ = ["check_model"]

@@ -1,29 +1,21 @@
 """Converts between rows of the database and the core's objects."""
 
-import json
-import zlib
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 from sqlmodel import Session, col, delete, select
 from sqlmodel.sql.expression import SelectOfScalar
 
+from latentfit.data.layout import Tables
+from latentfit.data.packing import unpack
 from latentfit.data.trials import Trials
 from latentfit.inference.outcome import Estimate, Restart
-from latentfit.inference.request import FitRequest
-from latentfit.jobs.fits import FitRecord
-from latentfit.jobs.kind import Tables
+from latentfit.inference.records import Output, Record, Rounds
 from latentfit_infra.database import Database
 from latentfit_infra.tables import DatasetContent, Fit, FitDetail, Job, ResultTable
-
-
-def pack_request(request: FitRequest) -> bytes:
-    return zlib.compress(json.dumps(request.to_json()).encode(), level=1)
-
-
-def unpack_request(packed: bytes) -> FitRequest:
-    return FitRequest.from_json(json.loads(zlib.decompress(packed)))
 
 
 def load_trials(session: Session, dataset_id: str | None) -> Trials | None:
@@ -32,13 +24,21 @@ def load_trials(session: Session, dataset_id: str | None) -> Trials | None:
     return None if content is None else Trials.from_bytes(content)
 
 
-def load_records(database: Database, job: Job, *, derived: bool = False) -> list[FitRecord]:
-    number = col(Fit.number)
-    part = number >= job.fits_observed if derived else number < job.fits_observed
-    query = select(Fit).where(Fit.job_id == job.id, part).order_by(number)
+def load_records(database: Database, job: Job) -> list[Record]:
+    """Those of the first round."""
+    return _records(database, job, col(Fit.number) < job.fits_observed)
+
+
+def load_rounds(database: Database, job: Job) -> Rounds:
+    records = _records(database, job)
+    return [records[start:end] for start, end in pairwise([0, *job.round_starts, len(records)])]
+
+
+def _records(database: Database, job: Job, *conditions: Any) -> list[Record]:
+    query = select(Fit).where(Fit.job_id == job.id, *conditions).order_by(col(Fit.number))
     with database.read() as session:
         rows = plain_fits(session, query)
-    return [to_record(row) for row in rows]
+    return [_record(database, row) for row in rows]
 
 
 def plain_fits(session: Session, query: SelectOfScalar[Fit]) -> Sequence[Fit]:
@@ -54,8 +54,8 @@ def estimate_of(fit: Fit) -> Estimate | None:
     )
 
 
-def to_record(fit: Fit) -> FitRecord:
-    return FitRecord(
+def _record(database: Database, fit: Fit) -> Record:
+    return Record(
         id=fit.number,
         participant=fit.participant,
         session=fit.session,
@@ -66,7 +66,16 @@ def to_record(fit: Fit) -> FitRecord:
         estimate=estimate_of(fit),
         restarts_done=fit.restarts_done,
         note=fit.note,
+        identity=fit.identity,
+        load_output=partial(_output, database, fit.job_id, fit.number),
     )
+
+
+def _output(database: Database, job_id: str, number: int) -> Output:
+    query = select(FitDetail.output).where(FitDetail.job_id == job_id, FitDetail.number == number)
+    with database.read() as session:
+        packed = session.exec(query).first()
+    return unpack(packed) if packed else {}
 
 
 def load_restarts(session: Session, job_id: str, number: int) -> list[Restart]:

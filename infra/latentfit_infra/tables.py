@@ -103,9 +103,12 @@ class Job(Owned, table=True):
     kind: str
     spec: dict[str, Any] = _json()
     requires: dict[str, int] = _json()
-    """The versions of the models and of the fitting procedure that a worker must have."""
+    """The versions of its kind, models, response and procedure that a worker must have."""
     status: str = Field(default="queued", index=True)
     phase: str = "observed"
+    """observed; then derive, while the next round is planned, and derived, while it runs."""
+    round_starts: list[int] = _json(default_factory=list)
+    """The number of the first step of each round after the first."""
     error: str | None = None
     started_at: float | None = Field(default=None, sa_type=Double)
     finished_at: float | None = Field(default=None, sa_type=Double)
@@ -124,6 +127,8 @@ class Job(Owned, table=True):
 
 
 class Fit(SQLModel, table=True):
+    """A fit, or any other step of a job."""
+
     __table_args__ = (
         # Only the key starts with the job. PostgreSQL takes a new job for one row, so it would
         # find a fit through any index that does, and read the whole job each time.
@@ -163,6 +168,8 @@ class FitDetail(SQLModel, table=True):
     """Deflated JSON: a large job holds all its requests in memory before it stores them."""
     searched: dict[str, Any] | None = _json(default=None)
     restarts: list[dict[str, Any]] = _json(default_factory=list)
+    output: bytes | None = None
+    """The packed result of a step that is no fit."""
 
 
 class ResultTable(SQLModel, table=True):
@@ -191,6 +198,7 @@ class Task(SQLModel, table=True):
     fit_number: int
     step: str
     first_restart: int = 0
+    """For a task of the whole job: how many later rounds came before it."""
     restarts: int = 0
     rank: int
     cost: float = Field(sa_type=Double)

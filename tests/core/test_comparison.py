@@ -7,17 +7,17 @@ from latentfit.analysis.comparison import compare
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.outcome import Estimate
-from latentfit.jobs.fits import FitRecord
+from latentfit.inference.records import Record
 from tests.support.studies import QUICK, reversal_study
 
 
 def record(participant, cue, model, nll, k=0, n=10, se=None):
     labels = {"id": 0, "participant": participant, "session": "", "cue": cue, "model": model}
     if nll is None:
-        return FitRecord(**labels, status="failed")
+        return Record(**labels, status="failed")
     rest = {"parameters": {}, "restarts_at_best": 0, "flags": [], "versions": {}}
     estimate = Estimate(nll=nll, nll_se=se, n_ratings=n, n_parameters=k, **rest)
-    return FitRecord(**labels, status="final", estimate=estimate)
+    return Record(**labels, status="final", estimate=estimate)
 
 
 RECORDS = [

@@ -14,12 +14,13 @@ from matplotlib.text import Text
 import latentfit
 from latentfit import figures
 from latentfit.data.errors import SpecError
-from latentfit.figures import canvas
-from latentfit.figures.catalogue import available, draw, render
-from latentfit.figures.colours import model_colours
-from latentfit.figures.lettering import plain
+from latentfit.drawing import canvas
+from latentfit.drawing.colours import model_colours
+from latentfit.drawing.lettering import plain
+from latentfit.drawing.rendering import render
 from latentfit.inference.outcome import Restart
 from latentfit.jobs.spec import JobSpec
+from latentfit.report.catalogue import available, draw
 
 INPUTS = Path(__file__).parent.parent / "inputs"
 QUICK = {"restarts": 0, "effort": 0.01}
@@ -59,7 +60,7 @@ def names(infos):
 def test_participant_shows_the_ratings_predictions_and_outcomes(fitted):
     (axes,) = figures.participant(fitted, "p002").axes
     trajectories = fitted.trajectories("p002")
-    for model, colour in model_colours(fitted).items():
+    for model, colour in fitted.colours.items():
         own = trajectories[trajectories["model"] == model]
         (line,) = [line for line in axes.lines if line.get_color() == colour]
         np.testing.assert_array_equal(line.get_xydata(), own[["position", "prediction"]])
@@ -77,7 +78,7 @@ def test_a_model_of_all_cues_is_lined_up_with_a_per_cue_model():
     trajectories = result.trajectories()
     figure = figures.participant(result, "p001")
     assert [axes.get_title("left") for axes in figure.axes] == ["cue CS+", "cue CS-"]
-    for model, colour in model_colours(result).items():
+    for model, colour in result.colours.items():
         own = trajectories[(trajectories["model"] == model) & (trajectories["cue"] == "CS-")]
         (line,) = [line for line in figure.axes[1].lines if line.get_color() == colour]
         np.testing.assert_array_equal(line.get_ydata(), own["prediction"])
@@ -97,7 +98,7 @@ def test_bic_differences_are_sorted_named_and_coloured_by_the_winner(fitted):
     drawn = points(axes)
     np.testing.assert_allclose(drawn[drawn[:, 1].argsort(), 0], expected)
     assert [label.get_text() for label in axes.get_yticklabels()] == list(expected.index)
-    assert len(points(axes, model_colours(fitted)["n-state"])) == (expected > 0).sum()
+    assert len(points(axes, fitted.colours["n-state"])) == (expected > 0).sum()
 
 
 def test_a_calibration_with_other_differences_gets_its_own_panel(fitted, followed_up):
@@ -175,9 +176,9 @@ def test_what_is_listed_can_be_drawn_and_the_rest_says_why_not(fitted, followed_
     for info in available(followed_up):
         assert all(axes.get_xlabel() for axes in draw(followed_up, info.name).axes)
     reasons = {
-        "cross_validation": "no finished cross-validation",
-        "recovery_matrices": "no finished recovery",
-        "parameter_recovery": "no finished recovery",
+        "cross_validation": "no finished job that draws it",
+        "recovery_matrices": "no finished job that draws it",
+        "parameter_recovery": "no finished job that draws it",
         "restarts": "Quick mode",
         "posteriors": "infers latent causes",
         "pie": "there is no figure",
@@ -219,8 +220,8 @@ def test_plain_text_keeps_ids_apart():
 
 def test_a_model_keeps_its_colour_and_a_variant_gets_another(fitted):
     spec = JobSpec(models=[{"name": "n-state", "label": "variant"}, "updating", "n-state"])
-    colours = model_colours(replace(fitted, spec=spec))
-    assert colours["n-state"] == model_colours(fitted)["n-state"]
+    colours = replace(fitted, spec=spec).colours
+    assert colours["n-state"] == fitted.colours["n-state"]
     assert len(set(colours.values())) == 3
 
 
@@ -244,7 +245,7 @@ def test_threads_render_the_same_bytes_and_change_no_setting(fitted, format, sta
 
 def test_listing_figures_and_findings_does_not_load_matplotlib():
     code = (
-        "import sys, latentfit.figures.catalogue, latentfit.report.findings;"
+        "import sys, latentfit.report.catalogue, latentfit.report.findings;"
         "sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 
 import latentfit
-from latentfit.analysis.recovery_tables import recovery_tables
 from latentfit.inference.procedure import fit_whole
-from latentfit.jobs.calibration import calibrated_score, p_value
-from latentfit.jobs.kinds import job_for
 from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.calibration.kind import calibrated_score
+from latentfit.kinds.calibration.section import p_value
+from latentfit.kinds.recovery.tables import recovery_tables
+from latentfit.kinds.registry import follow_up, job_for, parse_spec
 from latentfit.simulation.noise import lag_one_correlation
 from tests.support.studies import QUICK, assert_same, reversal_study
 
@@ -16,7 +17,7 @@ STEADY = {"rate_shock": 0.3, "rate_noshock": 0.2, "initial": 0.5, "sigma": 0.1}
 
 
 def job(table, **settings):
-    return job_for(JobSpec(**settings), latentfit.read_trials(table))
+    return job_for(parse_spec(settings), latentfit.read_trials(table))
 
 
 def test_a_hidden_rating_cannot_change_its_folds_parameters():
@@ -27,8 +28,8 @@ def test_a_hidden_rating_cannot_change_its_folds_parameters():
     def parameters(table):
         validation = job(table, kind="cross-validation", folds=2, **QUICK)
         return {
-            (fit.tag["fold"], fit.model): fit_whole(fit.request)[0].parameters
-            for fit in validation.derived([])
+            (fit.tag["fold"], fit.model): fit_whole(fit.step.fit)[0].parameters
+            for fit in validation.next_round([[]])
         }
 
     before, after = parameters(study), parameters(changed)
@@ -40,7 +41,7 @@ def test_a_hidden_rating_cannot_change_its_folds_parameters():
 def test_folds_are_interleaved_blocks_that_keep_every_outcome():
     study = reversal_study(1).query("cue == 'reversal'").head(14)
     validation = job(study, kind="cross-validation", models=["n-state"], folds=2, block_ratings=3)
-    first, second = (fit.request.series for fit in validation.derived([]))
+    first, second = (fit.step.fit.series for fit in validation.next_round([[]]))
     assert np.flatnonzero(~first.rated).tolist() == [0, 1, 2, 6, 7, 8, 12, 13]
     assert (first.rated != second.rated).all()
     assert first.outcomes.tolist() == study["outcome"].tolist()
@@ -94,9 +95,9 @@ def test_a_group_is_calibrated_again_after_an_exclusion(calibrated):
 
 def test_calibration_fits_real_and_simulated_series_by_the_search_alone():
     spec = JobSpec(models=["one-state", {"name": "n-state", "restarts": 9}], restarts=45)
-    follow_up = spec.follow_up("calibration", {})
-    assert [follow_up.restarts_of(entry) for entry in follow_up.models] == [0, 0]
-    recovery = spec.follow_up("recovery", {})
+    calibration = follow_up(spec, "calibration", {})
+    assert [calibration.restarts_of(entry) for entry in calibration.models] == [0, 0]
+    recovery = follow_up(spec, "recovery", {})
     assert [recovery.restarts_of(entry) for entry in recovery.models] == [45, 9]
 
 
@@ -107,9 +108,9 @@ def test_recovery_draws_from_the_fits_and_keeps_missing_ratings(generators):
     fitted = latentfit.fit(study, "one-state", **REVERSAL)
     settings = {"models": ["one-state"], "simulations": 40, "exclude": {"p003": "asleep"}}
     recovery = job(study, kind="recovery", generators=generators, **settings, **REVERSAL)
-    planned = list(recovery.derived(fitted.records))
+    planned = list(recovery.next_round([fitted.records]))
     kept = fitted.fits.head(2)
-    assert {fit.request.series.n_ratings for fit in planned} == set(kept["n_ratings"])
+    assert {fit.step.fit.series.n_ratings for fit in planned} == set(kept["n_ratings"])
     decays = pd.Series([fit.tag["truth"]["reversal"]["decay"] for fit in planned])
     assert decays.between(0.001, 0.999).all()
     assert decays.mean() == pytest.approx(kept["decay"].mean(), abs=kept["decay"].std())
@@ -119,8 +120,8 @@ def test_recovery_draws_from_the_fits_and_keeps_missing_ratings(generators):
 def test_recovery_noise_has_the_stated_correlation():
     ranges = {"rescorla-wagner": {"rate_shock": [0, 0], "rate_noshock": [0, 0], "sigma": [0.1] * 2}}
     settings = {"models": [*ranges], "ranges": ranges, "simulations": 10, "autocorrelation": 0.7}
-    recovery = job_for(JobSpec(kind="recovery", task="reversal", **settings), None)
-    found = [lag_one_correlation(fit.request.series.ratings) for fit in recovery.derived([])]
+    recovery = job_for(parse_spec({"kind": "recovery", "task": "reversal", **settings}), None)
+    found = [lag_one_correlation(fit.step.fit.series.ratings) for fit in recovery.next_round([[]])]
     assert np.mean(found) == pytest.approx(0.7, abs=0.1)
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 
 import latentfit
-from latentfit.report import page, render_report, tables
-from latentfit.report.findings import findings
-from latentfit.report.methods import methods
+from latentfit.report import page
+from latentfit.report.summary import summary
+from latentfit.report.findings import findings, methods
+from latentfit.report.page import render_report
 from latentfit.report.repeat import reading_flags, runs, table_digest
 from latentfit_api.cli import options, settings
 
@@ -56,7 +57,7 @@ def test_the_report_opens_with_the_findings_and_has_every_part(followed_up, html
     found = findings(followed_up)
     assert all(sentence in opening for sentence in found.headline + found.caveats)
     assert sections(html) == [
-        "finding", "comparison", "calibration", "cross-validation", "recovery", "parameters",
+        "finding", "comparison", "calibration", "cross-validation", "recovery",
         "behaviour", "participants", "warnings", "reading", "methods", "repeat", "references",
     ]  # fmt: skip
     assert html.count("<img") == 6 + 3
@@ -70,7 +71,7 @@ def test_the_report_needs_nothing_else(html):
 
 def test_tables_round_the_results(followed_up):
     first = followed_up.comparison.iloc[0]
-    shown = tables.report_tables(followed_up)["comparison"]
+    shown = summary(followed_up).tables[0]
     row = dict(zip(shown.headings, shown.rows[0], strict=True))
     assert (row["Model"], row["Wins"]) == (first["model"], str(first["wins"]))
     mean_bic = float(row["Mean BIC"].replace("\N{MINUS SIGN}", "-").replace(",", ""))
@@ -79,14 +80,14 @@ def test_tables_round_the_results(followed_up):
 
 def test_what_is_capped_says_so(fitted, monkeypatch):
     monkeypatch.setattr(page, "MOST_FITS_DRAWN", 2)
-    monkeypatch.setattr(tables, "MOST_ROWS", 4)
+    monkeypatch.setattr(page, "MOST_ROWS", 4)
     html = render_report(fitted)
     assert "the first 1 of 3 participants" in html
     assert "Not shown: 2 more rows. See comparison_series.csv." in html
 
 
 def test_methods_state_the_true_settings(followed_up):
-    fitting, _, calibration, held_out, recovery = methods(followed_up)
+    fitting, calibration, held_out, recovery = methods(followed_up)
     assert "3 participants, for cue reversal" in fitting
     assert "n-state had 1 free parameter: decay (0.5 to 0.99)" in fitting
     assert "eta fixed at 3" in fitting

@@ -4,13 +4,9 @@ import pandas as pd
 import pytest
 
 from latentfit.analysis.comparison import SERIES
-from latentfit.data.selection import Selection
 from latentfit.inference.outcome import Estimate, Flag
-from latentfit.jobs.calibration import Calibration
-from latentfit.jobs.cross_validation import CrossValidation
-from latentfit.jobs.fits import FitRecord
-from latentfit.jobs.resolve import resolve
-from latentfit.jobs.spec import JobSpec
+from latentfit.inference.records import Record
+from latentfit.kinds.registry import follow_up, get_kind, parse_spec
 from latentfit.models.registry import get_model
 from latentfit.report.findings import findings
 from latentfit.result import Result
@@ -20,6 +16,10 @@ PAIR = ("one-state", "n-state")
 
 def never(*_):
     raise AssertionError("Findings need neither trials nor restarts.")
+
+
+def settled(spec):
+    return get_kind(spec.kind).settle(spec, has_data=True)
 
 
 def study(differences, models=PAIR, nll_se=None, **settings):
@@ -33,10 +33,10 @@ def study(differences, models=PAIR, nll_se=None, **settings):
                     restarts_at_best=2, flags=[], versions={"model": "1"},
                 )  # fmt: skip
                 labels = {"participant": f"p{person}", "session": "", "cue": cue, "model": model}
-                records.append(
-                    FitRecord(**labels, id=len(records), status="final", estimate=estimate)
-                )
-    return Result(resolve(JobSpec(models=list(models), **settings)), records, {}, never, never)
+                records.append(Record(**labels, id=len(records), status="final", estimate=estimate))
+    return Result(
+        settled(parse_spec({"models": list(models), **settings})), records, {}, never, never
+    )
 
 
 def changed(result, number, **changes):
@@ -59,8 +59,8 @@ def calibrated(result, real, simulated):
         columns=[*SERIES, "simulation", "bic_difference"],
     )
     stored = {"calibration": series, "calibration_simulations": simulations}
-    spec = resolve(result.spec.follow_up("calibration", {"simulations": len(simulated)}))
-    job = replace(result, spec=spec, stored=Calibration.select(stored, Selection()))
+    spec = settled(follow_up(result.spec, "calibration", {"simulations": len(simulated)}))
+    job = replace(result, spec=spec, stored=stored)
     return replace(result, follow_ups=[job])
 
 
@@ -78,7 +78,10 @@ def test_a_clear_winner():
 
 def test_a_bare_majority_is_inconclusive_and_a_dissenting_sum_is_named():
     (line,) = findings(study({"": [-10] * 6 + [90] * 4})).headline
-    assert line.startswith("The comparison is inconclusive: one-state has the lowest BIC for 6 of")
+    assert line.startswith(
+        "The comparison is inconclusive. Of 10 participants, the lowest BIC is one-state's for 6 "
+        "and n-state's for 4."
+    )
     assert line.endswith("The summed BIC is lowest for n-state, though.")
 
 
@@ -145,12 +148,12 @@ def test_cross_validation_that_contradicts_bic_says_so():
     result = study({"": [30] * 20})
     rows = [(f"p{n}", "", "", *each) for n in range(20) for each in zip(PAIR, (7, 9), strict=True)]
     scores = pd.DataFrame(rows, columns=[*SERIES, "model", "held_out_nll"]).assign(nll_difference=0)
-    stored = CrossValidation.select({"cross_validation": scores}, Selection())
-    job = replace(result, spec=result.spec.follow_up("cross-validation", {}), stored=stored)
+    stored = {"cross_validation": scores}
+    job = replace(result, spec=follow_up(result.spec, "cross-validation", {}), stored=stored)
     assert findings(replace(result, follow_ups=[job])).headline[1] == (
-        "Cross-validation: one-state predicts held-out ratings best on average (mean negative log "
-        "likelihood 7.0, against 9.0 for n-state), and is best for 20 of 20 participants. BIC "
-        "favours n-state instead."
+        "Cross-validation: one-state predicts held-out ratings best. Its mean negative log "
+        "likelihood is 2.0 lower than that of n-state (standard error 0.0), and it is best for "
+        "20 of 20 participants. BIC favours n-state."
     )
 
 
@@ -175,7 +178,7 @@ def test_failures_exclusions_and_flags_are_counted_within_the_selection():
 
 def test_leads_within_monte_carlo_error_are_counted():
     result = study({"": [-1, -30, -40]}, models=("updating", "forgetting"), nll_se=0.5)
-    assert "In 1 of 3 series the winner's lead is within Monte Carlo error" in caveats(result)
+    assert "In 1 of 3 series the lowest BICs are within Monte Carlo error" in caveats(result)
 
 
 def test_parameters_that_recover_poorly_are_named():

@@ -229,7 +229,7 @@ def test_exclusions_and_scores_reach_a_finished_job(fitted):
     refused = ada.post(f"{dataset}/exclude", data={"participant": "..", "reason": " "})
     assert refused.status_code == 422 and 'value=".." selected' in refused.text
     ada.post(f"{dataset}/exclude", data={"participant": "..", "reason": "fell asleep"})
-    assert "Excluded: fell asleep" in ada.see(job) and "of 3 participants" in ada.see(job)
+    assert "Excluded: fell asleep" in ada.see(job) and "of 3 participants" in ada.see(job).lower()
     ada.post(f"{dataset}/include", data={"participant": ".."})
     scores = pd.DataFrame({"who": ODD_IDS, "worry": [3, 1, 4, 2]}).to_csv(index=False)
     sent = {"files": {"file": ("scores.csv", scores)}}
@@ -261,8 +261,8 @@ def test_every_figure_of_a_page_loads(fitted):
     ("kind", "setting", "heading"),
     [
         ("recovery", "simulations", "Model recovery"),
-        ("calibration", "simulations", "Calibration"),
-        ("cross-validation", "folds", "Cross-validation"),
+        ("calibration", "simulations", "Calibration by group"),
+        ("cross-validation", "folds", "Cross-validation by group"),
     ],
 )
 def test_a_follow_up_joins_the_results_of_its_fit(local, kind, setting, heading):

@@ -117,7 +117,7 @@ def test_ids_come_back_as_typed_and_stay_text_in_a_spreadsheet(site):
     site.work()
     ids = ["=1+1", "<b>x</b>"]
     assert [fit["participant"] for fit in me.read(f"{job}/fits")["items"]] == ids
-    assert me.read(f"{job}/comparison", exclude="=1+1=a test")["notes"] == [
+    assert me.read(f"{job}/comparison", exclude="=1+1=a test")["notes"][:1] == [
         "Excluded '=1+1': a test"
     ]
     sheet = openpyxl.load_workbook(io.BytesIO(me.get(f"{job}/results.xlsx").content))["fits"]

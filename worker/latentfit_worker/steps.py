@@ -4,16 +4,17 @@ from collections.abc import Callable
 
 from sqlmodel import Session
 
+from latentfit.data.packing import pack
 from latentfit.inference import procedure
 from latentfit.inference.outcome import Restart
 from latentfit.inference.request import Checkpoint
-from latentfit.jobs.kinds import KINDS
-from latentfit.jobs.spec import JobSpec
+from latentfit.inference.step import FitStep, unpack_step
+from latentfit.kinds.registry import all_steps, get_kind, parse_spec
 from latentfit_infra.database import Database
 from latentfit_infra.ledger import outcomes
 from latentfit_infra.ledger.jobs import WHOLE_JOB, prepare
 from latentfit_infra.ledger.leases import LeaseLost
-from latentfit_infra.records import load_records, load_trials, unpack_request
+from latentfit_infra.records import load_rounds, load_trials
 from latentfit_infra.tables import FitDetail, Job, Task
 
 Store = Callable[[Session, Job], None]
@@ -30,7 +31,12 @@ def _fit_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
         detail = session.get(FitDetail, (task.job_id, task.fit_number))
     if detail is None:
         raise LeaseLost
-    request = unpack_request(detail.request)
+    step = unpack_step(detail.request, all_steps())
+    if not isinstance(step, FitStep):
+        output = pack(step.run(checkpoint))
+        return lambda session, job: outcomes.store_output(session, job, task, output)
+
+    request = step.fit
     if task.step == "search":
         found = procedure.search(request, checkpoint)
         return lambda session, job: outcomes.store_search(session, job, task, request, found)
@@ -39,7 +45,9 @@ def _fit_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
     if task.step == "restarts":
         numbers = range(task.first_restart, task.first_restart + task.restarts)
         runs = [procedure.restart(request, searched, number, checkpoint) for number in numbers]
-        return lambda session, job: outcomes.store_restarts(session, job, task, runs)
+        return lambda session, job: outcomes.store_restarts(
+            session, job, task, runs, request.restarts
+        )
 
     restarts = [Restart.model_validate(run) for run in detail.restarts]
     estimate = procedure.score(request, searched, restarts, checkpoint)
@@ -52,14 +60,12 @@ def _job_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
         trials = load_trials(session, stored.dataset_id if stored else None)
     if stored is None:
         raise LeaseLost
-    kind = KINDS[stored.kind](JobSpec.model_validate(stored.spec), trials)
-    observed = load_records(database, stored)
-    if task.step == "derive":
-        fits = []
-        for planned in kind.derived(observed):
-            checkpoint()
-            fits.append(prepare(planned))
-        return lambda session, job: outcomes.store_derived(session, job, fits)
-
-    tables = kind.conclude(observed, load_records(database, stored, derived=True))
+    kind = get_kind(stored.kind)(parse_spec(stored.spec), trials)
+    rounds, steps = load_rounds(database, stored), []
+    for planned in kind.next_round(rounds):
+        checkpoint()
+        steps.append(prepare(planned))
+    if steps:
+        return lambda session, job: outcomes.store_round(session, job, steps)
+    tables = kind.conclude(rounds)
     return lambda session, job: outcomes.store_conclusion(session, job, tables)

@@ -11,7 +11,9 @@ import pandas as pd
 from latentfit import library
 from latentfit.analysis.covariates import Relation
 from latentfit.data.errors import parsed
+from latentfit.data.layout import Summary
 from latentfit.data.read_options import ReadOptions
+from latentfit.report.summary import summary
 from latentfit_api.bodies import JobRequest
 from latentfit_api.files import as_file
 from latentfit_api.service.datasets import Datasets
@@ -67,6 +69,9 @@ class LocalStore:
 
     def table(self, job_id: str, name: str) -> pd.DataFrame:
         return self._results.result(job_id, follow_up_ids=[]).table(name)
+
+    def summary(self, job_id: str, *, follow_ups: Sequence[str]) -> Summary:
+        return summary(self._results.result(job_id, follow_up_ids=follow_ups))
 
     def save(self, job_id: str, folder: os.PathLike[str], *, follow_ups: Sequence[str]) -> None:
         self._results.result(job_id, follow_up_ids=follow_ups).save(folder)

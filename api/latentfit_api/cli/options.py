@@ -52,28 +52,47 @@ selecting = _together(
     ),
 )
 
-fitting = _together(
+running = _together(
     _list("--models", "The models to fit.  [default: one-state,n-state]"),
     _list("--participants", "Only these participants."),
-    click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
-    click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
-    click.option("--effort", type=float, help="Multiplies the search's budget.  [default: 1]"),
+    click.option("--effort", type=float, help="Multiplies the work per series.  [default: 1]"),
     click.option("--seed", type=int, help="[default: 0]"),
-    click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]"),
+    click.option("--response", metavar="NAME", help="See `latentfit models`."),
+    click.option(
+        "--share", type=click.Choice(["cues"]), help="One set of parameters for all cues."
+    ),
+    click.option("--tie", multiple=True, metavar="A=B", help="Parameter A always equals B."),
     _list("--join-sessions", "Join these sessions, in this order, into one sequence."),
     click.option(
         "--spec",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A job's settings as JSON, such as fixed parameters and bounds. Flags win over it.",
     ),
-    click.option(
-        "--cross-validate", type=int, metavar="FOLDS", help="Also score held-out ratings."
-    ),
-    click.option("--calibrate", type=int, metavar="N", help="Also calibrate, with N simulations."),
     click.option("--dry-run", is_flag=True, help="Only tell the number of fits and likely time."),
     click.option("--workers", type=click.IntRange(1), help="Processes.  [default: one per core]"),
     click.option("--server", metavar="URL", help="Run there, with the token in LATENTFIT_TOKEN."),
 )
+"""For a job of any kind."""
+
+fitting = _together(
+    running,
+    click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
+    click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
+    click.option(
+        "--cross-validate", type=int, metavar="FOLDS", help="Also score held-out ratings."
+    ),
+    click.option("--calibrate", type=int, metavar="N", help="Also calibrate, with N simulations."),
+    click.option("--null-model", metavar="NAME", help="Of --calibrate.  [default: the simplest]"),
+    click.option("--rival-model", metavar="NAME", help="Of --calibrate.  [default: the leading]"),
+)
+
+FOLLOW_UPS = {
+    "cross-validation": {"cross_validate": "folds"},
+    "calibration": {
+        "calibrate": "simulations", "null_model": "null_model", "rival_model": "rival_model",
+    },
+}  # fmt: skip
+"""By kind: the flag that asks for it after the first job, then its others, with their settings."""
 
 relating = _together(
     click.option("--result", metavar="NAME", help="Relate this result to the covariate."),

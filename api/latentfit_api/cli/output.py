@@ -9,26 +9,11 @@ from tqdm import tqdm
 
 from latentfit.analysis.covariates import Relation
 from latentfit.data.export import to_csv
+from latentfit.data.layout import Summary
 from latentfit.data.trials import Reading
 
 ROWS_SHOWN = 60
 FIT_COLUMNS = ["participant", "session", "cue", "model", "status", "nll", "bic", "flags"]
-SUMMARIES = (
-    ("fit", "comparison", ["group", "model", "mean_bic", "wins", "protected_exceedance"]),
-    (
-        "cross-validation",
-        "cross_validation_groups",
-        ["group", "model", "mean_held_out_nll", "wins"],
-    ),
-    (
-        "calibration",
-        "calibration_groups",
-        ["group", "mean_difference", "p_mean_difference", "wins", "simulated_wins", "p_wins"],
-    ),
-    ("recovery", "model_recovery", ["generator", "fitted", "wins", "proportion", "mean_bic"]),
-    ("recovery", "parameter_recovery", ["model", "parameter", "pearson", "bias", "rmse"]),
-)
-"""What is printed after each kind of job: the kind, the table and its columns."""
 
 
 def say(*lines: str) -> None:
@@ -40,14 +25,27 @@ def show_reading(reading: Reading) -> None:
     say(reading.describe(), *(f"Warning: {warning}" for warning in reading.warnings), "")
 
 
-def show_table(title: str, table: pd.DataFrame, columns: Iterable[str] | None = None) -> None:
+def show_table(
+    title: str, table: pd.DataFrame, columns: Iterable[str] | None = None, omitted: int = 0
+) -> None:
     if table.empty:
         return
     used = [name for name in columns or table.columns if (table[name] != "").any()]
     text = table[used].head(ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep="")
-    more = f"\n... and {len(table) - ROWS_SHOWN:,} more rows" if len(table) > ROWS_SHOWN else ""
+    omitted += max(0, len(table) - ROWS_SHOWN)
+    more = f"\n... and {omitted:,} more rows" if omitted else ""
     with tqdm.external_write_mode():
         click.echo(f"\n{title}\n{text}{more}\n")
+
+
+def show_summary(summary: Summary) -> None:
+    for table in summary.tables:
+        show_table(
+            table.title, pd.DataFrame(table.rows, columns=table.headings), omitted=table.omitted
+        )
+    click.echo(
+        "\n".join([*summary.headline, *(f"Caution: {line}" for line in summary.caveats), ""])
+    )
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterable[str]) -> None:

@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 from latentfit.data.errors import SpecError
-from latentfit_api.cli.options import READING
-from latentfit_api.text_options import exclusions, names, read_options
+from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.variants import varied
+from latentfit.kinds.registry import get_kind, parse_spec
+from latentfit_api.cli.options import FOLLOW_UPS, READING
+from latentfit_api.text_options import assignments, exclusions, names, read_options
 
 Flags = Mapping[str, Any]
-PLAIN = (
-    "restarts", "effort", "seed", "response",
-    "simulations", "generators", "noise", "autocorrelation", "task",
-)  # fmt: skip
+PLAIN = ("restarts", "effort", "seed", "response")
 
 
 def given(flags: Flags, keys: Iterable[str]) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def given(flags: Flags, keys: Iterable[str]) -> dict[str, Any]:
 
 
 def _lists(flags: Flags, *keys: str) -> dict[str, list[str]]:
-    return {key: found for key in keys if (found := names(flags[key]))}
+    return {key: found for key in keys if (found := names(flags.get(key, ())))}
 
 
 def output_folder(flags: Flags) -> Path:
@@ -42,7 +42,7 @@ def reading(flags: Flags) -> dict[str, Any]:
 
 
 def selection(flags: Flags) -> dict[str, Any]:
-    excluded = {"exclude": exclusions(flags["exclude"])} if flags["exclude"] else {}
+    excluded = {"exclude": exclusions(flags["exclude"])} if flags.get("exclude") else {}
     return {**_lists(flags, "cues", "sessions"), **excluded}
 
 
@@ -53,12 +53,26 @@ def relation(flags: Flags) -> dict[str, Any]:
     return asked
 
 
-def job(flags: Flags) -> dict[str, Any]:
-    """The settings of --spec, overridden by the flags."""
+def follow_ups(flags: Flags) -> list[dict[str, Any]]:
+    bodies = []
+    for kind, settings in FOLLOW_UPS.items():
+        stated, asks = given(flags, settings), next(iter(settings))
+        if stated and asks not in stated:
+            needy, needed = (name.replace("_", "-") for name in (next(iter(stated)), asks))
+            raise click.UsageError(f"--{needy} needs --{needed}.")
+        if stated:
+            bodies.append({"kind": kind, **{settings[flag]: stated[flag] for flag in stated}})
+    return bodies
+
+
+def job(kind: str, flags: Flags) -> JobSpec:
+    """The settings of --spec, overridden by the flags. A flag is named as its kind's setting is."""
     stated = _spec_file(flags["spec"]) if flags["spec"] else {}
-    flagged = given(flags, PLAIN) | selection(flags)
+    if stated.get("kind") in (None, "fit"):
+        stated["kind"] = kind
+    flagged = given(flags, [*PLAIN, *get_kind(kind).settings.own_fields()]) | selection(flags)
     flagged |= _lists(flags, "models", "participants", "join_sessions")
-    if flags["no_search"]:
+    if flags.get("no_search"):
         flagged["search"] = False
     if "models" in flagged and isinstance(stated.get("models"), list):
         # --models chooses among the file's models, and keeps what the file says of each.
@@ -70,7 +84,7 @@ def job(flags: Flags) -> dict[str, Any]:
     merged = stated | flagged
     if "restarts" in flagged and isinstance(models := merged.get("models"), list):
         merged["models"] = [m | {"restarts": None} if isinstance(m, dict) else m for m in models]
-    return merged
+    return varied(parse_spec(merged), flags["share"], assignments(flags["tie"], "tie"))
 
 
 def _spec_file(path: Path) -> dict[str, Any]:

@@ -1,14 +1,15 @@
-"""`fit` and `recover`: upload, run each job, and write the results, here or on a server."""
+"""A command's jobs: upload, run each job, and write the results, here or on a server."""
 
 from contextlib import closing, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from latentfit.data.errors import LatentfitError, SpecError, parsed
+from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.export import to_csv
 from latentfit.inference.request import digest
-from latentfit.jobs.spec import JobSpec, Kind
+from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.registry import follow_up, get_kind
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore
 from latentfit_api.cli.operate import open_database
@@ -21,19 +22,11 @@ from latentfit_api.views import JobView
 Body = dict[str, Any]
 
 
-def run_study(kind: Kind, file: Path | None, flags: settings.Flags) -> None:
-    stated = settings.job(flags)
-    if kind == "recovery" and stated.get("kind") in (None, "fit"):
-        stated["kind"] = kind
-    spec = parsed(JobSpec, stated)
-    follow_ups: list[Body] = []
-    if flags["cross_validate"] is not None:
-        follow_ups.append({"kind": "cross-validation", "folds": flags["cross_validate"]})
-    if flags["calibrate"] is not None:
-        follow_ups.append({"kind": "calibration", "simulations": flags["calibrate"]})
+def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
+    spec, follow_ups = settings.job(kind, flags), settings.follow_ups(flags)
     relation = settings.relation(flags)
-    if file is None and (spec.task is None or follow_ups or relation):
-        raise SpecError("give a FILE. Only a recovery on a built-in --task needs none.")
+    if file is None and (spec.needs_data or follow_ups or relation):
+        raise SpecError("give a FILE. Only a job on a built-in --task needs none.")
 
     server = flags["server"]
     place = Client(server) if server else LocalStore(open_database(), flags["workers"])
@@ -41,7 +34,7 @@ def run_study(kind: Kind, file: Path | None, flags: settings.Flags) -> None:
         study = Study(place)
         dataset_id = study.upload(file, flags) if file else None
         # Every job is checked before the first one starts.
-        for each in (spec, *(spec.follow_up(body["kind"], body) for body in follow_ups)):
+        for each in (spec, *(follow_up(spec, body["kind"], body) for body in follow_ups)):
             study.announce(dataset_id, each)
         if flags["dry_run"]:
             return
@@ -50,9 +43,9 @@ def run_study(kind: Kind, file: Path | None, flags: settings.Flags) -> None:
         later = [study.run({**body, "fit_job_id": first.id}, folder) for body in follow_ups]
         later_ids = [job.id for job in later]
         place.save(first.id, folder, follow_ups=later_ids)
-        output.show_table("Fits", place.table(first.id, "fits"), output.FIT_COLUMNS)
-        for job in (first, *later):
-            study.summarise(job, compare=job is first)
+        if not get_kind(spec.kind).section.eclipses_fits:
+            output.show_table("Fits", place.table(first.id, "fits"), output.FIT_COLUMNS)
+        output.show_summary(place.summary(first.id, follow_ups=later_ids))
         if relation:
             asked = {**relation, **settings.given(flags, MEASURING), "seed": spec.seed}
             output.write_relation(folder, place.relate(first.id, follow_ups=later_ids, **asked))
@@ -103,12 +96,6 @@ class Study:
             place.working_on(job) if isinstance(place, LocalStore) and job.active else nullcontext()
         ):
             return follow(lambda: place.job(job.id), each_time=show_provisional)
-
-    def summarise(self, job: JobView, compare: bool) -> None:
-        for kind, name, columns in output.SUMMARIES:
-            if kind == job.kind or (kind == "fit" and compare):
-                title = name.replace("_", " ").capitalize()
-                output.show_table(title, self.place.table(job.id, name), columns)
 
     def _key(self, *content: Any) -> str:
         """The same command gives the same key, and so finds what an interrupted run began."""

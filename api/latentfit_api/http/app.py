@@ -50,6 +50,7 @@ def create_app(database: Database) -> FastAPI:
     api = APIRouter(prefix=API_PREFIX, dependencies=[bearer], responses=DOCUMENTED)
     for module in (datasets, models, jobs, results, analyses, figures):
         api.include_router(module.router)
+    api.include_router(analyses.kinds_router())
     app.include_router(api)
     app.include_router(operations.for_admins, dependencies=[bearer], responses=DOCUMENTED)
     app.include_router(operations.probes)

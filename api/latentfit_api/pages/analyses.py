@@ -8,15 +8,15 @@ from fastapi import APIRouter, Request, Response
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
-from latentfit.analysis.variables import (
+from latentfit.data.errors import SpecError, TableError, parsed
+from latentfit.data.trials import Trials
+from latentfit.report.variables import (
     RelationSettings,
     covariate_variables,
     fit_variables,
     measure_variables,
     relate_fitted,
 )
-from latentfit.data.errors import SpecError, TableError, parsed
-from latentfit.data.trials import Trials
 from latentfit.result import Result
 from latentfit_api.pages.forms import Queried, Typed
 from latentfit_api.pages.jobs import series_choices, visible_dataset

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response, UploadFile
 
 from latentfit.data.errors import InputError, SpecError
 from latentfit.data.trials import CueCount, Reading
+from latentfit.kinds.registry import all_kinds
 from latentfit_api.pages.forms import Posted, Typed, chosen_file, own_address
 from latentfit_api.pages.rendering import go_to, page
 from latentfit_api.pages.tables import Table, paged, shown
@@ -44,6 +45,7 @@ class DatasetPage:
             counts_table=shown(_frame(list(counts.items))),
             counts_open=self.counts_page is not None,
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
+            kinds=[kind for kind in all_kinds().values() if kind.starts_from_data],
             jobs=self.jobs.recent(dataset_id=dataset.id),
             draft_id=self.drafts.behind(dataset.id),
             as_stated=_as_stated(dataset.reading),

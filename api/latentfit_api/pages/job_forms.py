@@ -1,16 +1,21 @@
 """From the forms that start a job to its request."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
 from latentfit.data.parameters import Parameter
 from latentfit.data.trials import BREAK, Reading
-from latentfit.jobs.spec import KIND_SETTINGS, JobSpec, Kind
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.variants import varied
+from latentfit.kinds.registry import parse_spec
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
-from latentfit.responses.registry import get_response
+from latentfit.responses.registry import all_responses
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Typed
+from latentfit_api.pages.kind_fields import KindField, stated_in
 from latentfit_api.text_options import names
 from latentfit_api.views import DatasetView
 
@@ -23,16 +28,20 @@ def offered_series(reading: Reading) -> dict[str, list[str]]:
 
 def adjustable(model: Model) -> list[Parameter]:
     """The model's parameters, and those of the responses that can score it."""
-    of_responses = (p for name in model.responses for p in get_response(name).parameters)
-    return [*model.parameters, *of_responses]
+    usable = (each for each in all_responses().values() if model.offers(each))
+    of_responses = {p.name: p for response in usable for p in response.parameters}
+    return [*model.parameters, *of_responses.values()]
 
 
-def default_fit(reading: Reading) -> Typed:
-    ticked = {"model": [entry.name for entry in JobSpec().models], **offered_series(reading)}
+def default_form(kind: type[JobKind], reading: Reading) -> Typed:
+    models = kind.settings.model_fields["models"].default
+    ticked = {"model": models, **offered_series(reading)}
     return Typed([(field, value) for field, values in ticked.items() for value in values])
 
 
-def fit_request(dataset: DatasetView, form: Typed) -> JobRequest:
+def job_request(
+    kind: type[JobKind], fields: Sequence[KindField], dataset: DatasetView, form: Typed
+) -> JobRequest:
     if "model" not in form:
         raise SpecError("Tick at least one model.")
     stated = form.filled(["response", "restarts", "effort", "seed"]) | _mode(form)
@@ -44,12 +53,23 @@ def fit_request(dataset: DatasetView, form: Typed) -> JobRequest:
             stated[f"{field}s"] = form.getlist(field)
     if joined := names([form.text("join_sessions")]):
         stated["join_sessions"] = joined
-    return parsed(JobRequest, {**stated, "dataset_id": dataset.id})
+    spec = parse_spec({**stated, **stated_in(form, fields), "kind": kind.name})
+    spec = varied(spec, "cues" if _shares(spec, form) else None, {})
+    return JobRequest(**spec.model_dump(mode="json", exclude_unset=True), dataset_id=dataset.id)
 
 
-def follow_up_request(fit_job_id: str, kind: Kind, form: Typed) -> JobRequest:
-    stated = form.filled(KIND_SETTINGS[kind]) | _mode(form)
-    return parsed(JobRequest, {**stated, "kind": kind, "fit_job_id": fit_job_id})
+def follow_up_request(
+    kind: type[JobKind], fields: Sequence[KindField], fit_job_id: str, form: Typed
+) -> JobRequest:
+    stated = stated_in(form, fields) | _mode(form)
+    return parsed(JobRequest, {**stated, "kind": kind.name, "fit_job_id": fit_job_id})
+
+
+def _shares(spec: JobSpec, form: Typed) -> bool:
+    """By default where a model of all cues would otherwise be favoured."""
+    if form.text("share"):
+        return form.text("share") == "cues"
+    return any(get_model(entry.name).all_cues for entry in spec.models)
 
 
 def _mode(form: Typed) -> dict[str, Any]:
@@ -57,11 +77,13 @@ def _mode(form: Typed) -> dict[str, Any]:
 
 
 def _model_entry(name: str, form: Typed) -> dict[str, Any]:
-    fixed, bounds = {}, {}
+    fixed, bounds, tie = {}, {}, {}
     for parameter in adjustable(get_model(name)):
         value, low, high = (
             _number(form, name, parameter.name, part) for part in ("fixed", "low", "high")
         )
+        if leader := form.text(f"{name}.{parameter.name}.tie"):
+            tie[parameter.name] = leader
         if value is not None:
             fixed[parameter.name] = value
         if (low, high) != (None, None):
@@ -70,7 +92,7 @@ def _model_entry(name: str, form: Typed) -> dict[str, Any]:
                 usual_low if low is None else low,
                 usual_high if high is None else high,
             )
-    return {"name": name, "fixed": fixed, "bounds": bounds}
+    return {"name": name, "fixed": fixed, "bounds": bounds, "tie": tie}
 
 
 def _number(form: Typed, model: str, parameter: str, part: str) -> float | None:

@@ -6,15 +6,21 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from latentfit.data.units import ALL_CUES
-from latentfit.figures.catalogue import available
-from latentfit.figures.contents import selected_records
-from latentfit.jobs.spec import JobSpec
-from latentfit.report.findings import findings
+from latentfit.jobs.contents import selected_records
+from latentfit.kinds.registry import all_kinds, parse_spec
+from latentfit.report.catalogue import available
+from latentfit.report.summary import summary
 from latentfit.result import Result
 from latentfit_api.pages.forms import Posted, Queried, Typed
-from latentfit_api.pages.participants import parameter_table, restart_tables, series_rows
+from latentfit_api.pages.participants import (
+    parameter_table,
+    restart_tables,
+    series_rows,
+    series_tests,
+    tables_of,
+)
 from latentfit_api.pages.rendering import go_to, page
-from latentfit_api.pages.tables import PAGE_SIZE, paged, shown
+from latentfit_api.pages.tables import PAGE_SIZE, paged
 from latentfit_api.pages.wording import series_name
 from latentfit_api.routes.shared import DatasetService, JobService, ResultService
 from latentfit_api.service.datasets import Datasets
@@ -22,17 +28,6 @@ from latentfit_api.views import DatasetView, JobView
 from latentfit_infra.errors import NotFoundError
 
 router = APIRouter(prefix="/jobs/{job_id}")
-
-# The tables that the page shows, each with the columns that are left to the download.
-GROUP_TABLES = {
-    "comparison": ["session", "cue", "exceedance"],
-    "calibration_groups": ["session", "cue"],
-    "cross_validation_groups": ["session", "cue"],
-    "model_recovery": [
-        "proportion_low", "proportion_high", "inversion", "inversion_low", "inversion_high",
-    ],
-    "parameter_recovery": [],
-}  # fmt: skip
 
 
 @router.get("")
@@ -47,14 +42,20 @@ def show_job(
 ) -> Response:
     # The job first: results that are read later are at least as complete as its status says.
     job = jobs.get(job_id)
-    found = None
+    found, spec = None, parse_spec(job.spec)
     if job.counts.done or job.counts.provisional or job.status == "succeeded":
         found = _found(results.result(job_id, form.selection), job, form, number)
     return page(
         request,
         "job",
         job=job,
-        spec=JobSpec.model_validate(job.spec),
+        spec=spec,
+        further=[
+            kind
+            for kind in all_kinds().values()
+            if job.kind in kind.follows and len(spec.models) >= kind.fewest_models
+        ],
+        included=results.follow_up_ids(job_id),
         dataset=visible_dataset(datasets, job),
         follow_ups=jobs.recent(fit_job_id=job_id),
         form=form,
@@ -72,7 +73,7 @@ def show_participant(
     jobs: JobService,
     results: ResultService,
 ) -> Response:
-    job, result = jobs.get(job_id), results.result(job_id, form.selection, follow_up_ids=[])
+    job, result = jobs.get(job_id), results.result(job_id, form.selection)
     people = _people(result)
     if id not in people:
         raise NotFoundError("This job has no such participant.")
@@ -97,7 +98,8 @@ def show_participant(
         previous=people[at - 1] if at else None,
         following=people[at + 1] if at + 1 < len(people) else None,
         figures=available(result, id),
-        fits=fits,
+        fits=fits if result.parts[0] in result.told else [],
+        tables=tables_of(result, id),
     )
 
 
@@ -158,18 +160,15 @@ def _found(result: Result, job: JobView, form: Typed, number: int) -> dict[str, 
     series = {(record.session, record.cue) for record in selected_records(result)}
     people = paged(matching, number, math.ceil(PAGE_SIZE / max(1, len(series))))
     return {
-        "findings": findings(result),
-        "tables": {
-            name: shown(result.analyses[name], without)
-            for name, without in GROUP_TABLES.items()
-            if name in result.analyses and not result.analyses[name].empty
-        },
+        "summary": summary(result),
         # Drawing them anew at each update would take the time that the fits need.
         "figures": [] if job.active else available(result),
         "choices": series_choices(result),
         "has_people": bool(everyone),
         "people": people,
-        "is_calibrated": "calibration" in result.analyses,
+        "compares": result.parts[0] in result.told,
+        "tests": series_tests(result),
         "rows": series_rows(result, people.items),
         "table_names": result.table_names,
+        "file_names": list(result.other_files),
     }

@@ -2,77 +2,93 @@
 
 import secrets
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from latentfit.data.errors import LimitError, SpecError, TableError
-from latentfit.jobs.resolve import resolve
-from latentfit.jobs.spec import DEFAULT_RESTARTS, DEFAULT_SIMULATIONS, JobSpec
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import DEFAULT_RESTARTS
+from latentfit.kinds.registry import all_kinds, parse_spec
 from latentfit.models.registry import all_models
+from latentfit.responses.registry import all_responses
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages import job_forms
 from latentfit_api.pages.forms import Posted
 from latentfit_api.pages.jobs import visible_dataset
+from latentfit_api.pages.kind_fields import kind_fields
 from latentfit_api.pages.rendering import go_to, page
 from latentfit_api.routes.shared import DatasetService, JobService
 from latentfit_api.service.jobs import Jobs
+from latentfit_infra.errors import NotFoundError
 
 router = APIRouter()
 
-FollowUp = Literal["recovery", "calibration", "cross-validation"]
-
 
 @router.api_route("/datasets/{dataset_id}/fit", methods=["GET", "POST"])
-def new_fit(
-    request: Request, dataset_id: str, form: Posted, datasets: DatasetService, jobs: JobService
+@router.api_route("/datasets/{dataset_id}/new/{name}", methods=["GET", "POST"])
+def new_job(
+    request: Request,
+    dataset_id: str,
+    form: Posted,
+    datasets: DatasetService,
+    jobs: JobService,
+    name: str = "fit",
 ) -> Response:
-    dataset = datasets.get(dataset_id)
+    dataset, kind = datasets.get(dataset_id), _offered(name, lambda kind: kind.starts_from_data)
     if request.method == "GET":
-        form = job_forms.default_fit(dataset.reading)
+        form = job_forms.default_form(kind, dataset.reading)
+    offered = {"models": list(all_models()), "covariates": dataset.reading.covariates}
+    own = kind_fields(kind, offered)
     return _start_or_estimate(
         request,
-        "new_fit",
+        "new_job",
         jobs,
-        lambda: job_forms.fit_request(dataset, form),
+        lambda: job_forms.job_request(kind, own, dataset, form),
         form=form,
         dataset=dataset,
+        kind=kind,
+        own=own,
         models=[(model, job_forms.adjustable(model)) for model in all_models().values()],
+        responses=all_responses().values(),
         series=job_forms.offered_series(dataset.reading),
         restarts=DEFAULT_RESTARTS,
     )
 
 
-@router.api_route("/jobs/{job_id}/follow-up/{kind}", methods=["GET", "POST"])
+@router.api_route("/jobs/{job_id}/follow-up/{name}", methods=["GET", "POST"])
 def new_follow_up(
     request: Request,
     job_id: str,
-    kind: FollowUp,
+    name: str,
     form: Posted,
     datasets: DatasetService,
     jobs: JobService,
 ) -> Response:
-    fit = jobs.get(job_id)
-    spec = JobSpec.model_validate(fit.spec)
+    fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.follows)
+    spec, dataset = parse_spec(fit.spec), visible_dataset(datasets, fit)
+    covariates = dataset.reading.covariates if dataset else []
+    own = kind_fields(kind, {"models": [e.title for e in spec.models], "covariates": covariates})
+    restarted = spec.search and any(map(spec.restarts_of, spec.models))
     return _start_or_estimate(
         request,
         "new_follow_up",
         jobs,
-        lambda: job_forms.follow_up_request(job_id, kind, form),
+        lambda: job_forms.follow_up_request(kind, own, job_id, form),
         form=form,
         job=fit,
-        dataset=visible_dataset(datasets, fit),
+        dataset=dataset,
         kind=kind,
-        titles=[entry.title for entry in spec.models],
-        pair=_usual_pair(spec) if kind == "calibration" else None,
-        may_be_quicker=spec.search and any(map(spec.restarts_of, spec.models)),
-        simulations=DEFAULT_SIMULATIONS.get(kind),
+        own=own,
+        may_be_quicker=restarted and not kind.settings.quick,
     )
 
 
-def _usual_pair(fit: JobSpec) -> JobSpec:
-    """Its null and rival are those that a calibration would choose by itself."""
-    return resolve(fit.follow_up("calibration", {}))
+def _offered(name: str, here: Callable[[type[JobKind]], object]) -> type[JobKind]:
+    kind = all_kinds().get(name)
+    if kind is None or not here(kind):
+        raise NotFoundError("There is no such page.")
+    return kind
 
 
 def _start_or_estimate(
@@ -81,7 +97,12 @@ def _start_or_estimate(
     form = context["form"]
     starting = request.method == "POST" and "start" in form
     key = form.text("key") or secrets.token_hex(16)
-    context |= {"key": key, "defaults": JobSpec()}
+    usual = {
+        name: f.default
+        for name, f in context["kind"].settings.model_fields.items()
+        if not f.is_required()
+    }
+    context |= {"key": key, "address": request.url.path, "usual": usual}
     try:
         wanted = stated()
         if starting:
@@ -92,4 +113,5 @@ def _start_or_estimate(
     except (SpecError, TableError, LimitError) as error:
         status = 422 if starting else 200
         return page(request, template, status, estimate=None, problems=error.problems, **context)
+    context["usual"] = usual | {k: v for k, v in estimate.spec.items() if not form.get(k)}
     return page(request, template, estimate=estimate, problems=(), **context)

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.contrasts import Contrast
+from latentfit.data import layout
 from latentfit.data.units import ALL_CUES
-from latentfit.figures.contents import declared_parameters, model_entries
-from latentfit.jobs.fits import FitRecord
+from latentfit.inference.records import Record
+from latentfit.jobs.contents import declared_parameters
+from latentfit.report.tables import MOST_ROWS
 from latentfit.result import Result
 from latentfit_api.pages.tables import Table, cell, shown
 from latentfit_api.pages.wording import label, series_name
@@ -24,9 +27,22 @@ class SeriesRow:
     bics: dict[str, str] = field(default_factory=dict)
     winner: str | None = None
     lead: str = ""
-    calibrated_p: str = ""
+    p_values: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     excluded: str | None = None
+
+
+def series_tests(result: Result) -> list[Contrast]:
+    return [test for part in result.parts for test in part.section.tests()]
+
+
+def tables_of(result: Result, participant: str) -> list[layout.Table]:
+    """A person's rows of each analysis beyond the fits."""
+    shown = (pair for part in result.told if part is not result.parts[0] for pair in part.shown())
+    own = ((form, t[t["participant"] == participant]) for form, t in shown if "participant" in t)
+    return [
+        form.written(rows.drop(columns="participant"), MOST_ROWS) for form, rows in own if len(rows)
+    ]
 
 
 def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
@@ -45,18 +61,17 @@ def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
         for person, reason in result.selection.exclude.items()
         if person in wanted
     ]
-    calibrated = result.analyses.get("calibration")
-    p_values = {} if calibrated is None else calibrated.set_index(SERIES)["p_value"].to_dict()
+    p_values = [test.series["p_value"].to_dict() for test in series_tests(result)]
     for (person, session, cue), models in scores.items():
         own = [r for r in records[person] if r.session == session and cue in (r.cue, ALL_CUES)]
         row = _series_row(person, series_name(session, cue), models, own)
-        row.calibrated_p = cell(p_values.get((person, session, cue)), "p_value")
+        row.p_values = [cell(test.get((person, session, cue)), "p_value") for test in p_values]
         rows.append(row)
     return sorted(rows, key=lambda row: people.index(row.participant))
 
 
 def _series_row(
-    person: str, series: str, models: list[dict[Any, Any]], records: list[FitRecord]
+    person: str, series: str, models: list[dict[Any, Any]], records: list[Record]
 ) -> SeriesRow:
     flags = [label(record.status) for record in records if record.status != "final"]
     flagged = defaultdict(list)
@@ -72,19 +87,22 @@ def _series_row(
     bics = {model["model"]: cell(model["bic"], "bic") for model in models}
     row = SeriesRow(person, series, bics, flags=list(dict.fromkeys(flags)))
     behind = [model["bic_difference"] for model in models if not model["winner"]]
-    if 0 < len(behind) < len(models):
+    if any(model["tied"] for model in models):
+        row.winner = "tie: " + ", ".join(model["model"] for model in models if model["tied"])
+    elif 0 < len(behind) < len(models):
         row.winner = next(model["model"] for model in models if model["winner"])
         row.lead = cell(min(behind), "bic")
     return row
 
 
-def parameter_table(result: Result, record: FitRecord) -> Table:
+def parameter_table(result: Result, record: Record) -> Table:
     assert record.estimate is not None
     declared = declared_parameters(result, record.model)
-    fixed = model_entries(result)[record.model].fixed
+    entry = result.entries[record.model]
+    held = dict.fromkeys(entry.fixed, "fixed") | {k: f"tied to {v}" for k, v in entry.tie.items()}
     rows = [
         [
-            f"{name} (fixed)" if name in fixed else name,
+            f"{name} ({held[name]})" if name in held else name,
             f"{value:.5g}",
             declared[name].description if name in declared else "",
         ]

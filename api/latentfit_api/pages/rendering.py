@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from latentfit.report.wording import counted, joined
+from latentfit.data.wording import counted, joined
 from latentfit_api.http.guards import API_PREFIX
 from latentfit_api.pages import wording
 from latentfit_api.progress import duration
@@ -33,13 +33,14 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(url=url, API=API_PREFIX, KINDS=wording.KINDS, STATUSES=wording.STATUSES)
+_templates.globals.update(url=url, API=API_PREFIX, STATUSES=wording.STATUSES)
 _templates.filters.update(
     ago=wording.ago,
     counted=counted,
     duration=duration,
     for_pages=wording.for_pages,
     joined=joined,
+    kind_title=wording.kind_title,
     label=wording.label,
     thousands="{:,}".format,
 )

@@ -3,14 +3,9 @@
 import re
 from datetime import UTC, datetime
 
-from latentfit.figures.contents import series_names
+from latentfit.data.wording import series_names
+from latentfit.kinds.registry import all_kinds
 
-KINDS = {
-    "fit": "Fit",
-    "recovery": "Recovery",
-    "calibration": "Calibration",
-    "cross-validation": "Cross-validation",
-}
 STATUSES = {
     "queued": "Waiting",
     "running": "Running",
@@ -67,7 +62,7 @@ _REWRITES = [
     (r"by giving columns an empty name \(--[^)]*\)", "by choosing “None” under “Columns”"),
     (r"Name one for all \(--response gaussian\)", "Choose gaussian under “Response”"),
     (r"^response: these", "These"),
-    (r"^models\.(.+?)\.(fixed|bounds)\.(\w+): ", r"\1, \3 (\2): "),
+    (r"^models\.(.+?)\.(fixed|bounds|tie|priors)\.(\w+): ", r"\1, \3 (\2): "),
     *((rf"\b(with|in) {name} \(--[^)]*\)", f"under “{text}”") for name, text in _FIELDS.items()),
     *((rf"\b{name} \(--[^)]*\)", f"“{text}”") for name, text in _FIELDS.items()),
     *((rf"^{name}: ", f"{text}: ") for name, text in _FIELDS.items()),
@@ -83,6 +78,11 @@ def for_pages(message: str) -> str:
 def label(name: str) -> str:
     """For one of our own names, never a user's."""
     return _LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def kind_title(name: str) -> str:
+    """A job outlives the package of its kind."""
+    return all_kinds()[name].title if name in all_kinds() else name
 
 
 def series_name(session: str, cue: str) -> str:

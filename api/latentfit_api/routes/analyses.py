@@ -6,8 +6,10 @@ from fastapi import APIRouter, Query, Response
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
-from latentfit.analysis.variables import RelationSettings, relate_fitted
 from latentfit.data.selection import require_known
+from latentfit.jobs.kind import JobKind
+from latentfit.kinds.registry import all_kinds
+from latentfit.report.variables import RelationSettings, relate_fitted
 from latentfit.result import Result
 from latentfit_api.routes.results import Asked, ResultQuery
 from latentfit_api.routes.shared import (
@@ -43,26 +45,7 @@ class JobRelationQuery(RelationSettings, ResultQuery):
 def compare_models(job_id: str, asked: Selected, results: ResultService) -> Analysis:
     """Which model won: per group, with protected exceedance, and per series."""
     result = results.result(job_id, asked.selection, follow_up_ids=[])
-    return _tables(result, "comparison", "comparison_series", "left_out")
-
-
-@router.get("/jobs/{job_id}/recovery")
-def get_recovery(job_id: str, asked: Asked, results: ResultService) -> Analysis:
-    """The confusion, inversion and mean BIC matrices, and parameter recovery."""
-    result = asked.load(results, job_id)
-    return _tables(result, "model_recovery", "recovery_rates", "parameter_recovery")
-
-
-@router.get("/jobs/{job_id}/calibration")
-def get_calibration(job_id: str, asked: Asked, results: ResultService) -> Analysis:
-    """A p-value for the BIC difference of each series and group."""
-    return _tables(asked.load(results, job_id), "calibration", "calibration_groups")
-
-
-@router.get("/jobs/{job_id}/cross-validation")
-def get_cross_validation(job_id: str, asked: Asked, results: ResultService) -> Analysis:
-    """Each model's likelihood on held-out ratings, per series and group."""
-    return _tables(asked.load(results, job_id), "cross_validation", "cross_validation_groups")
+    return _tables(result, "comparison")
 
 
 @router.get("/jobs/{job_id}/relation")
@@ -102,13 +85,30 @@ def relate_measure(
     return analysis(relation.tables, relation.notes)
 
 
-def _tables(result: Result, *names: str) -> Analysis:
-    if names[0] not in result.analyses:
+def kinds_router() -> APIRouter:
+    """A route for each installed job kind's tables."""
+    kinds = APIRouter(tags=["Analyses"])
+    for kind in all_kinds().values():
+        if kind.name != "fit":
+            _add_route(kinds, kind)
+    return kinds
+
+
+def _add_route(kinds: APIRouter, kind: type[JobKind]) -> None:
+    @kinds.get(f"/jobs/{{job_id}}/{kind.name}", name=f"get_{kind.name}", description=kind.purpose)
+    def get_tables(job_id: str, asked: Asked, results: ResultService) -> Analysis:
+        return _tables(asked.load(results, job_id), kind.name)
+
+
+def _tables(result: Result, name: str) -> Analysis:
+    section = next((part.section for part in result.parts if part.name == name), None)
+    if section is None:
         raise ConflictError(
-            f"There is no {names[0]} table yet. It comes from a job of that kind, or from one "
+            f"There is no {name} yet. It comes from a job of that kind, or from one "
             "that names this job as its fit_job_id, once it has succeeded."
         )
     notes = result.selection.notes()
     if unfinished := sum(r.status in ("pending", "provisional") for r in result.records):
         notes.append(f"{unfinished} fits are not final yet, so these figures may change.")
-    return analysis({name: result.analyses[name] for name in names}, notes)
+    names = (layout.name for layout in section.layouts if layout.name in section.tables)
+    return analysis({name: section.tables[name] for name in names}, [*notes, *section.caveats()])

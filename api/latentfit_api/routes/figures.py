@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from latentfit import figures
-from latentfit.figures.catalogue import MEDIA_TYPES, FigureInfo, available, draw, render
+from latentfit.drawing.rendering import MEDIA_TYPES, render
+from latentfit.report.catalogue import FigureInfo, available, draw
 from latentfit_api.routes.analyses import JobRelationQuery, MeasureQuery, RelationQuery
 from latentfit_api.routes.results import ResultQuery
 from latentfit_api.routes.shared import DatasetService, ResultService
@@ -27,6 +28,12 @@ AS_FIGURE: dict[str, Any] = {
 
 class FigureQuery(ResultQuery):
     participant: str | None = Field(None, description="For the figures of one person.")
+
+
+class DrawingQuery(FigureQuery):
+    pair: list[str] | None = Field(
+        None, min_length=2, max_length=2, description="For `bic_differences`: the two models."
+    )
 
 
 Asked = Annotated[FigureQuery, Query()]
@@ -50,10 +57,16 @@ def draw_result_relation(
 
 @router.get("/jobs/{job_id}/figures/{name}.{format}", **AS_FIGURE)
 def draw_figure(
-    job_id: str, name: str, format: Format, asked: Asked, results: ResultService
+    job_id: str,
+    name: str,
+    format: Format,
+    asked: Annotated[DrawingQuery, Query()],
+    results: ResultService,
 ) -> Response:
     """One of the job's figures, such as `bic_differences` or `participant`."""
-    return _answer(draw(asked.load(results, job_id), name, asked.participant), name, format)
+    options = asked.model_dump(include={"pair"}, exclude_none=True)
+    figure = draw(asked.load(results, job_id), name, asked.participant, **options)
+    return _answer(figure, name, format)
 
 
 @router.get("/datasets/{dataset_id}/figures/reversal_curves.{format}", **AS_FIGURE)

@@ -17,7 +17,7 @@ def submit_job(
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> JobView:
-    """Start a fit, a recovery, a calibration or a cross-validation."""
+    """Start a job of any kind."""
     job = jobs.submit(request, idempotency_key)
     response.headers["Location"] = f"{API_PREFIX}/jobs/{job.id}"
     return job

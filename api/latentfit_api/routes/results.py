@@ -9,6 +9,9 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from latentfit.data.export import to_xlsx
+from latentfit.data.layout import Summary
+from latentfit.data.selection import require_known
+from latentfit.report.summary import summary
 from latentfit.result import Result
 from latentfit_api.routes.shared import (
     LARGEST_INTEGER,
@@ -33,8 +36,8 @@ NOT_IN_WORKBOOK = ("trajectories", "restarts")
 class ResultQuery(SelectionQuery):
     follow_up: list[str] | None = Field(
         None,
-        description="A job that follows this fit up, whose tables to include. By default the "
-        "latest of each kind; an empty value includes none.",
+        description="A job that follows this fit up, whose tables to include. By default all "
+        "that are about its models and series; an empty value includes none.",
     )
 
     def load(self, results: Results, job_id: str) -> Result:
@@ -86,6 +89,20 @@ def get_fit(
 ) -> FitWithRestarts:
     """One fit with each of its restarts."""
     return results.fit(job_id, number)
+
+
+@router.get("/summary")
+def get_summary(job_id: str, asked: Asked, results: ResultService) -> Summary:
+    """The findings, the reasons to doubt them, and the main tables rounded for reading."""
+    return summary(asked.load(results, job_id))
+
+
+@router.get("/files/{name}", response_class=Response)
+def download_file(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
+    """A result that is no table."""
+    files = asked.load(results, job_id).other_files
+    require_known([name], files, "name", "file")
+    return download(files[name](), name, "application/octet-stream")
 
 
 @router.get("/tables")

@@ -8,11 +8,11 @@ from sqlmodel import col, delete, select
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures, measures
-from latentfit.analysis.variables import RelationSettings, relate_named
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.trials import Reading, Trials
 from latentfit.reading import add_covariates, read_upload
+from latentfit.report.variables import RelationSettings, relate_named
 from latentfit_api.files import File
 from latentfit_api.service.base import Service, moment
 from latentfit_api.views import DatasetSummary, DatasetView

@@ -1,20 +1,21 @@
 """Submitting jobs, following them and stopping them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, delete, select
 
-from latentfit.data.errors import LimitError, SpecError, parsed
-from latentfit.jobs.cost import Workload, workload
-from latentfit.jobs.fits import PlannedFit
-from latentfit.jobs.kinds import job_for
+from latentfit.data.errors import LimitError, SpecError
+from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit_api.bodies import JobRequest
 from latentfit_api.service.base import Service, moment
 from latentfit_api.service.datasets import Datasets
+from latentfit_api.service.results import Results
 from latentfit_api.views import Counts, DryRun, JobView
 from latentfit_infra.errors import ConflictError, NotFoundError
 from latentfit_infra.ledger import jobs as ledger
@@ -29,12 +30,12 @@ SETTLING_SECONDS = 20
 class Plan(NamedTuple):
     spec: JobSpec
     dataset_id: str | None
-    observed: list[PlannedFit]
+    observed: list[Planned]
     workload: Workload
 
     @property
     def requires(self) -> dict[str, int]:
-        return installed_versions(entry.name for entry in self.spec.models)
+        return installed_versions(self.spec)
 
 
 class Jobs(Service):
@@ -43,10 +44,17 @@ class Jobs(Service):
         with self.database.read() as session:
             workers = len(_able(live_workers(session), plan.requires))
         seconds = plan.workload.cpu_seconds / max(1, workers)
-        return DryRun(**plan.workload.model_dump(), workers=workers, seconds=seconds)
+        return DryRun(
+            **plan.workload.model_dump(),
+            workers=workers,
+            seconds=seconds,
+            spec=plan.spec.model_dump(mode="json"),
+        )
 
     def submit(self, request: JobRequest, key: str | None = None) -> JobView:
-        submission = self._submission(key, request.model_dump(mode="json", exclude_unset=True))
+        envelope = request.model_dump(include=set(JobRequest.model_fields), exclude_unset=True)
+        stated = parse_spec(request.stated_settings()).model_dump(mode="json", exclude_unset=True)
+        submission = self._submission(key, stated | envelope)
         if earlier := self._submitted_before(Job, submission):
             return self.get(earlier.id)
         plan = self._plan(request)
@@ -129,11 +137,11 @@ class Jobs(Service):
         trials = None
         if dataset_id is not None:
             dataset, trials = Datasets(self.database, self.caller).open(dataset_id)
-            if spec.kind == "recovery":  # Its generators are drawn once, so they must know now.
+            if get_kind(spec.kind).fixes_exclusions:
                 spec = spec.model_copy(update={"exclude": dataset.exclusions | spec.exclude})
         kind = job_for(spec, trials)
         observed = kind.observed()
-        load = workload(kind, observed)
+        load = kind.workload(observed)
         if load.fits > settings.max_fits:
             raise LimitError(
                 f"This job has {load.fits:,} fits, past this server's limit of "
@@ -144,14 +152,16 @@ class Jobs(Service):
 
     def _stated(self, request: JobRequest) -> tuple[JobSpec, str | None]:
         if request.fit_job_id is None:
-            return parsed(JobSpec, request.stated_settings()), request.dataset_id
+            return parse_spec(request.stated_settings()), request.dataset_id
         with self.database.read() as session:
             fit = self._job(session, request.fit_job_id)
         if fit.status != "succeeded":
             raise ConflictError(f"That fit is {fit.status}. Follow it up once it has succeeded.")
         if request.dataset_id not in (None, fit.dataset_id):
             raise SpecError("that fit was made on another dataset.", field="dataset_id")
-        spec = JobSpec.model_validate(fit.spec).follow_up(request.kind, request.stated_settings())
+        stated = request.stated_settings()
+        load_fit = partial(Results(self.database, self.caller).result, fit.id, follow_up_ids=[])
+        spec = follow_up(parse_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
 
     def _views(self, session: Session, jobs: Sequence[Job]) -> list[JobView]:
@@ -168,6 +178,7 @@ class Jobs(Service):
                 **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
                 **_pace(job, workers, running)._asdict(),
                 counts=_counts(job),
+                spec=ALWAYS_LISTED | job.spec,
                 data_sha256=hashes.get(job.dataset_id or ""),
                 versions=job.requires,
                 mine=self.caller.owns(job),
@@ -179,7 +190,12 @@ class Jobs(Service):
         ]
 
 
-TRANSLATED = {"counts", "created_at", "started_at", "finished_at"}
+# Release 0.1.0 listed these settings for jobs of every kind, and clients may read them.
+ALWAYS_LISTED: dict[str, Any] = {
+    **dict.fromkeys(["simulations", "generators", "noise", "autocorrelation", "task"]),
+    **{"ranges": {}, "null_model": None, "rival_model": None, "folds": 5, "block_ratings": 10},
+}
+TRANSLATED = {"counts", "spec", "created_at", "started_at", "finished_at"}
 
 
 class Pace(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,8 +11,8 @@ from sqlmodel import Session, col, select
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.inference.outcome import Restart
-from latentfit.jobs.fits import FitRecord
-from latentfit.jobs.spec import JobSpec
+from latentfit.inference.records import Record
+from latentfit.kinds.registry import all_kinds, parse_spec
 from latentfit.result import Result
 from latentfit_api.service.base import Service
 from latentfit_api.views import FitPage, FitView, FitWithRestarts
@@ -21,6 +21,7 @@ from latentfit_infra.records import (
     estimate_of,
     load_records,
     load_restarts,
+    load_rounds,
     load_tables,
     load_trials,
     plain_fits,
@@ -37,15 +38,18 @@ class Results(Service):
         selection: Selection | None = None,
         follow_up_ids: Sequence[str] | None = None,
     ) -> Result:
-        """With these follow-ups' tables, or by default the latest of each kind."""
+        """With these follow-ups' tables, or by default those of all that belong with it."""
         with self.database.read() as session:
             job = self._job(session, job_id)
             dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
-            spec = JobSpec.model_validate(job.spec)
-            standing = Selection(exclude=(dataset.exclusions if dataset else {}) | spec.exclude)
-            follow_ups = self._follow_ups(session, job, standing, follow_up_ids)
+            follow_ups = self._follow_ups(session, job, follow_up_ids)
+            siblings = self._siblings(session, job)
+        own = self._result(job)
         result = replace(
-            self._result(job), selection=standing, follow_ups=list(map(self._result, follow_ups))
+            own,
+            selection=Selection(exclude=(dataset.exclusions if dataset else {}) | own.spec.exclude),
+            follow_ups=list(map(self._result, follow_ups)),
+            siblings=list(map(self._result, siblings)),
         )
         return result.select(**selection.model_dump()) if selection else result
 
@@ -74,26 +78,35 @@ class Results(Service):
             restarts = load_restarts(session, job.id, number)
         return FitWithRestarts(**_view(job, fit).model_dump(), restarts=restarts)
 
+    def follow_up_ids(self, job_id: str) -> list[str]:
+        """Those that are part of its result by default."""
+        with self.database.read() as session:
+            return [job.id for job in self._follow_ups(session, self._job(session, job_id))]
+
     def _follow_ups(
-        self, session: Session, job: Job, standing: Selection, ids: Sequence[str] | None
+        self, session: Session, job: Job, ids: Sequence[str] | None = None
     ) -> list[Job]:
-        finished = select(Job).where(
-            Job.fit_job_id == job.id, Job.status == "succeeded", self.caller.sees_jobs()
-        )
-        jobs = session.exec(finished.order_by(col(Job.created_at))).all()
+        jobs = self._finished_after(session, job.id)
         if ids is None:
-            own = JobSpec.model_validate(job.spec).model_copy(update={"exclude": standing.exclude})
-            jobs = [
-                other
-                for other in jobs
-                if other.owner_id in (job.owner_id, self.caller.user_id)
-                and JobSpec.model_validate(other.spec).speaks_for(own)
-            ]
-        else:
-            jobs = [other for other in jobs if other.id in ids]
-            if len(jobs) < len(set(ids)):
-                raise ConflictError("Each follow_up must be a finished job that follows this fit.")
-        return list({other.kind: other for other in jobs if other.kind != "fit"}.values())
+            mine = (job.owner_id, self.caller.user_id)
+            return [other for other in jobs if other.owner_id in mine and _belongs(other, job)]
+        jobs = [other for other in jobs if other.id in ids]
+        if len(jobs) < len(set(ids)):
+            raise ConflictError("Each follow_up must be a finished job that follows this fit.")
+        return [other for other in jobs if other.kind != "fit"]
+
+    def _siblings(self, session: Session, job: Job) -> list[Job]:
+        seen = select(Job).where(Job.id == job.fit_job_id, self.caller.sees_jobs())
+        fit = session.exec(seen).first() if job.fit_job_id else None
+        if fit is None or not _belongs(job, fit):
+            return []
+        return [other for other in self._follow_ups(session, fit) if other.id != job.id]
+
+    def _finished_after(self, session: Session, job_id: str) -> Sequence[Job]:
+        finished = select(Job).where(
+            Job.fit_job_id == job_id, Job.status == "succeeded", self.caller.sees_jobs()
+        )
+        return session.exec(finished.order_by(col(Job.created_at))).all()
 
     def _result(self, job: Job) -> Result:
         @cache
@@ -109,15 +122,25 @@ class Results(Service):
             # Sharing a job shows its ratings, but not the questionnaires of its private dataset.
             return replace(loaded, covariates=loaded.covariates[["participant", "session"]])
 
-        def restarts(record: FitRecord) -> list[Restart]:
+        def restarts(record: Record) -> list[Restart]:
             with self.database.read() as session:
                 return load_restarts(session, job.id, record.id)
 
         with self.database.read() as session:
             stored = load_tables(session, job.id)
-        spec = JobSpec.model_validate(job.spec)
-        records = load_records(self.database, job)
-        return Result(spec, records, stored, trials, restarts, Selection(exclude=spec.exclude))
+        spec, records = parse_spec(job.spec), load_records(self.database, job)
+        selection, rounds = (
+            Selection(exclude=spec.exclude),
+            partial(load_rounds, self.database, job),
+        )
+        return Result(spec, records, stored, trials, restarts, selection, load_rounds=cache(rounds))
+
+
+def _belongs(follow_up: Job, fit: Job) -> bool:
+    kind = all_kinds().get(follow_up.kind)
+    if kind is None or not kind.follows:
+        return False
+    return kind.belongs_with(parse_spec(follow_up.spec), parse_spec(fit.spec))
 
 
 def _page_and_total(

@@ -2,28 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from latentfit.analysis.group_selection import random_effects
+from latentfit.analysis.ties import wins_and_ties
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.outcome import Penalised
-from latentfit.jobs.fits import FitRecord
+from latentfit.inference.records import Record
 
 SERIES = ["participant", "session", "cue"]
 SERIES_COLUMNS = [
     *SERIES, "model", "n_ratings", "n_parameters", "nll", "bic", "aic",
-    "bic_difference", "winner", "within_monte_carlo_error",
+    "bic_difference", "winner", "within_monte_carlo_error", "tied", "lowest_model", "bic_se",
 ]  # fmt: skip
 GROUP_COLUMNS = [
     "group", "session", "cue", "model", "n_participants", "mean_bic", "sum_bic", "wins",
-    "expected_frequency", "exceedance", "protected_exceedance",
+    "expected_frequency", "exceedance", "protected_exceedance", "ties",
 ]  # fmt: skip
 OVERALL = "overall"
+CONVINCING = 0.95
+"""The protected exceedance probability from which a group is said to favour a model."""
+NEGLIGIBLE_BIC = 2
 
 SeriesKey = tuple[str, str, str]
 
@@ -37,11 +42,15 @@ class Score(Penalised):
     nll: float
     nll_variance: float
 
+    @property
+    def bic_variance(self) -> float:
+        return 4 * self.nll_variance
 
-def unit_scores(records: Sequence[FitRecord]) -> dict[SeriesKey, dict[str, Score | None]]:
+
+def unit_scores(records: Sequence[Record]) -> dict[SeriesKey, dict[str, Score | None]]:
     """None where a model's fit is missing, in whole or in part."""
     pooled = any(record.cue == ALL_CUES for record in records)
-    grouped: dict[SeriesKey, dict[str, list[FitRecord]]] = defaultdict(lambda: defaultdict(list))
+    grouped: dict[SeriesKey, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for record in records:
         cue = ALL_CUES if pooled else record.cue
         grouped[record.participant, record.session, cue][record.model].append(record)
@@ -51,16 +60,16 @@ def unit_scores(records: Sequence[FitRecord]) -> dict[SeriesKey, dict[str, Score
     }
 
 
-def comparable_bics(records: Sequence[FitRecord]) -> dict[SeriesKey, dict[str, float]]:
-    """The BICs of the units on which every model has one."""
+def comparable_scores(records: Sequence[Record]) -> dict[SeriesKey, dict[str, Score]]:
+    """Those of the units on which every model has one."""
     return {
-        key: {model: score.bic for model, score in scores.items() if score}
+        key: {model: score for model, score in scores.items() if score}
         for key, scores in unit_scores(records).items()
         if all(scores.values())
     }
 
 
-def _added(parts: Sequence[FitRecord]) -> Score | None:
+def _added(parts: Sequence[Record]) -> Score | None:
     rated = [part for part in parts if part.status != "skipped"]
     estimates = [part.estimate for part in rated if part.estimate]
     if not rated or len(estimates) < len(rated):
@@ -73,7 +82,7 @@ def _added(parts: Sequence[FitRecord]) -> Score | None:
     )
 
 
-def compare(records: Sequence[FitRecord], selection: Selection) -> dict[str, pd.DataFrame]:
+def compare(records: Sequence[Record], selection: Selection) -> dict[str, pd.DataFrame]:
     rows = [row for key, scores in unit_scores(records).items() for row in _ranked(key, scores)]
     series = selection.apply_to_part(pd.DataFrame(rows, columns=SERIES_COLUMNS))
 
@@ -106,33 +115,67 @@ def groups_of(table: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], pd.Da
             yield (title, named.get("session", ""), named.get("cue", "")), part
 
 
+def main_groups(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The whole study, each session and each cue, but not each pairing of the two."""
+    single = table[(table["session"] == "") | (table["cue"] == "")]
+    return {str(group): rows for group, rows in single.groupby("group", sort=False)}
+
+
+class Verdict(NamedTuple):
+    favoured: str | None
+    """None where the evidence is inconclusive."""
+    leader: str
+
+
+def verdict(group: pd.DataFrame) -> Verdict:
+    """From a group's rows of the comparison, with two models or more."""
+    by_sum = group.sort_values("sum_bic", kind="stable").to_dict("records")
+    if by_sum[0]["n_participants"] == 1:
+        best = by_sum[0]
+        clear = by_sum[1]["sum_bic"] - best["sum_bic"] >= NEGLIGIBLE_BIC and best["wins"] == 1
+    else:
+        best = max(by_sum, key=lambda row: row["protected_exceedance"])
+        clear = best["protected_exceedance"] >= CONVINCING and best["wins"] > 0
+    return Verdict(best["model"] if clear else None, best["model"])
+
+
 def _ranked(key: SeriesKey, scores: dict[str, Score | None]) -> Iterator[tuple[Any, ...]]:
-    known = {model: score for model, score in scores.items() if score}
-    best = min(known, key=lambda model: known[model].bic) if len(known) == len(scores) else None
-    for model, score in scores.items():
+    known = [score for score in scores.values() if score]
+    ranks: Iterable[tuple[Any, ...]] = [(math.nan, False, False, False, "")] * len(scores)
+    if len(known) == len(scores) > 1:
+        bics = np.array([score.bic for score in known])
+        variances = np.array([score.bic_variance for score in known])
+        wins, ties = wins_and_ties(bics, variances)
+        best = int(bics.argmin())
+        by_chance = ties & (np.arange(len(bics)) != best) & (variances + variances[best] > 0)
+        lowest = [list(scores)[best]] * len(bics)
+        ranks = zip(bics - bics[best], wins, by_chance, ties, lowest, strict=True)
+    for (model, score), rank in zip(scores.items(), ranks, strict=True):
         if score is None:
-            yield *key, model, *[math.nan] * 6, False, False
-            continue
-        figures = (score.n_ratings, score.n_parameters, score.nll, score.bic, score.aic)
-        if best is None:
-            yield *key, model, *figures, math.nan, False, False
-            continue
-        behind = score.bic - known[best].bic
-        standard_error = 2 * math.sqrt(score.nll_variance + known[best].nll_variance)
-        close = model != best and behind < 2 * standard_error
-        yield *key, model, *figures, behind, model == best, close
+            yield *key, model, *[math.nan] * 5, *rank, math.nan
+        else:
+            figures = (score.n_ratings, score.n_parameters, score.nll, score.bic, score.aic)
+            yield *key, model, *figures, *rank, math.sqrt(score.bic_variance)
 
 
 def _group_rows(series: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    bics = series.pivot_table("bic", "participant", "model", aggfunc="sum", sort=False)
+    bics, variances = (
+        series.assign(variance=series["bic_se"] ** 2).pivot_table(
+            column, "participant", "model", aggfunc="sum", sort=False
+        )
+        for column in ("bic", "variance")
+    )
     values = bics.to_numpy(dtype=float)
+    if len(bics.columns) == 1:  # A lone model has beaten nothing.
+        yield bics.columns[0], len(values), values.mean(), values.sum(), *[math.nan] * 5
+        return
     selected = random_effects(-values / 2)
-    winners = values.argmin(axis=1)
+    wins, ties = (marks.sum(axis=0) for marks in wins_and_ties(values, variances.to_numpy(float)))
     for k, model in enumerate(bics.columns):
         yield (
-            model, len(values), values[:, k].mean(), values[:, k].sum(), (winners == k).sum(),
+            model, len(values), values[:, k].mean(), values[:, k].sum(), wins[k],
             selected.expected_frequency[k], selected.exceedance[k],
-            selected.protected_exceedance[k],
+            selected.protected_exceedance[k], ties[k],
         )  # fmt: skip
 
 

@@ -73,10 +73,12 @@ def score(
     return estimate
 
 
-def fit_whole(request: FitRequest) -> tuple[Estimate, list[Restart]]:
-    searched = search(request)
-    restarts = [restart(request, searched, n) for n in range(restarts_needed(request))]
-    return score(request, searched, restarts), restarts
+def fit_whole(
+    request: FitRequest, checkpoint: Checkpoint = carry_on
+) -> tuple[Estimate, list[Restart]]:
+    searched = search(request, checkpoint)
+    restarts = [restart(request, searched, n, checkpoint) for n in range(restarts_needed(request))]
+    return score(request, searched, restarts, checkpoint), restarts
 
 
 def _estimate(request: FitRequest, winner: Winner) -> Estimate:

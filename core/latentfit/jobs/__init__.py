@@ -1,1 +1,1 @@
-"""Job kinds: which fits to run, and how to summarise them."""
+"""What all job kinds share: settings, planning, and the view of a job's fits."""

@@ -1,51 +1,28 @@
-"""A job's fits: as planned, and as they turned out."""
+"""Planning a job's steps."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
+
+from pydantic import BaseModel, Field
 
 from latentfit.data.series import Series
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, split
-from latentfit.inference.outcome import Estimate
+from latentfit.inference.records import Labels
 from latentfit.inference.request import FitRequest
+from latentfit.inference.step import FitStep, Step
 from latentfit.jobs.spec import JobSpec, ModelSpec
 
-FitKey = tuple[str, str, str, str]
-NO_RATINGS = "The series has no rating."
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FitLabels:
-    participant: str
-    session: str
-    cue: str
-    model: str
-    tag: dict[str, Any] = field(default_factory=dict)
-    """What a job kind must remember about a fit that it derived, such as its fold."""
-
-    @property
-    def key(self) -> FitKey:
-        return self.participant, self.session, self.cue, self.model
-
-    def labels(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in FitLabels.__dataclass_fields__}
+class Planned(Labels):
+    step: Step
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PlannedFit(FitLabels):
-    request: FitRequest
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FitRecord(FitLabels):
-    id: int
-    status: str
-    """pending, provisional, final, skipped or failed."""
-    estimate: Estimate | None = None
-    restarts_done: int = 0
-    note: str | None = None
-    """Why a fit was skipped, or failed."""
+class Workload(BaseModel):
+    fits: int = Field(description="How many fits and other steps the job runs.")
+    cpu_seconds: float = Field(description="A rough estimate, before any fit is reused.")
 
 
 def job_units(
@@ -79,19 +56,21 @@ def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:
     )
 
 
-def plan_unit(spec: JobSpec, unit: Unit, **tag: Any) -> Iterator[PlannedFit]:
+def plan_unit(spec: JobSpec, unit: Unit, **tag: Any) -> Iterator[Planned]:
     """Every model's fits on one unit."""
     for entry in spec.models:
         for part, _ in unit.parts(entry):
-            yield PlannedFit(
+            yield Planned(
                 participant=part.participant,
                 session=part.session,
                 cue=part.cue,
                 model=entry.title,
                 tag=tag,
-                request=fit_request(spec, entry, part.series),
+                step=FitStep([fit_request(spec, entry, part.series)]),
             )
 
 
-def estimates_by_key(records: Iterable[FitRecord]) -> dict[FitKey, Estimate]:
-    return {record.key: record.estimate for record in records if record.estimate}
+def repeated_fits(spec: JobSpec, units: Sequence[Unit], repeats: float) -> Workload:
+    """The work of fitting every model to series like these, so many times each."""
+    typical = [fit.step.seconds for unit in units for fit in plan_unit(spec, unit)]
+    return Workload(fits=round(len(typical) * repeats), cpu_seconds=repeats * sum(typical))

@@ -1,7 +1,8 @@
 """A model with parameters for each of its parts of a unit: its residuals and its simulations."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,13 +13,16 @@ from latentfit.data.prediction import Prediction
 from latentfit.data.units import Unit
 from latentfit.inference.outcome import Estimate, Point
 from latentfit.inference.procedure import method_for
-from latentfit.inference.request import FitRequest
-from latentfit.jobs.fits import FitKey, fit_request
+from latentfit.inference.records import FitKey
+from latentfit.inference.request import FitRequest, random_stream
+from latentfit.jobs.fits import fit_request
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.simulation.noise import autoregressive_noise, lag_one_correlation
+from latentfit.simulation.noise import MAX_CORRELATION, autoregressive_noise, lag_one_correlation
 
 # Keeps one wild rating from having an infinite normal score.
 QUANTILE_CLIP = 1e-6
+# Matching an autocorrelation: the ratings simulated at each of so many trial values.
+MATCHED_RATINGS, MATCHING_STEPS = 3000, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,42 @@ class FittedUnit:
             cdf = part.request.response.cdf(part.prediction, part.unit.series, part.parameters)
             quantiles[part.positions] = np.clip(cdf, QUANTILE_CLIP, 1 - QUANTILE_CLIP)
         return lag_one_correlation(ndtri(quantiles[self.unit.series.rated]))
+
+    def matching_autocorrelation(self) -> float:
+        """That of the noise under which simulated ratings are as autocorrelated as these.
+
+        Rounding to a few levels hides much of it, and so does a short series.
+        """
+        if self.parts[0].request.response.drifts:
+            return 0.0
+        observed, series = self.autocorrelation(), self.unit.series
+        repeats = min(100, math.ceil(MATCHED_RATINGS / series.n_ratings))
+
+        def shortfall(correlation: float) -> float:
+            # The same noise at each value, which makes this a smooth function.
+            rng = random_stream(self.parts[0].request.identity, "matching")
+            simulated = (self._rated(self.simulate(correlation, rng)) for _ in range(repeats))
+            return observed - float(np.mean([each.autocorrelation() for each in simulated]))
+
+        if observed == 0:
+            return 0.0
+        near, far = 0.0, math.copysign(MAX_CORRELATION, observed)
+        at_near, at_far = shortfall(near), shortfall(far)
+        if at_near * at_far >= 0:
+            return near if abs(at_near) <= abs(at_far) else far
+        for _ in range(MATCHING_STEPS):
+            middle = (near + far) / 2
+            if (at_middle := shortfall(middle)) * at_near > 0:
+                near, at_near = middle, at_middle
+            else:
+                far, at_far = middle, at_middle
+        return near + (far - near) * at_near / (at_near - at_far)
+
+    def _rated(self, other: Unit) -> "FittedUnit":
+        """The same predictions, with another's ratings."""
+        ratings = other.series.ratings
+        parts = [replace(p, unit=p.unit.with_ratings(ratings[p.positions])) for p in self.parts]
+        return FittedUnit(other, parts)
 
     def simulate(self, autocorrelation: float, rng: np.random.Generator) -> Unit:
         noise = autoregressive_noise(self.unit.series.rated, autocorrelation, rng)

@@ -1,52 +1,102 @@
-"""A job kind says which fits to run and how to summarise them. This base is the plain fit."""
+"""What a job kind must declare, and what it gets in return."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any, ClassVar
 
-import pandas as pd
-
-from latentfit.data.selection import Selection
+from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit
-from latentfit.jobs.fits import FitRecord, PlannedFit, job_units, plan_unit
-from latentfit.jobs.spec import JobSpec
-
-Tables = dict[str, pd.DataFrame]
+from latentfit.inference.records import Rounds
+from latentfit.inference.step import Step
+from latentfit.jobs.checks import checked
+from latentfit.jobs.fits import Planned, Workload, job_units, plan_unit
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.section import Section
+from latentfit.jobs.spec import SCOPE, JobSpec
 
 
 class JobKind:
-    """Every job runs in one order: its observed fits, the fits derived from them, a summary."""
+    """A job runs the fits to people's own ratings, then any later rounds, and then concludes.
 
-    derives = False
+    An instance holds no state between rounds: the queue makes a new one for each.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    purpose: ClassVar[str]
+    """The question that it answers, and how, for a newcomer."""
+    settings: ClassVar[type[JobSpec]] = JobSpec
+    """The fields that it adds are its settings by every way in, and make up its form."""
+    section: ClassVar[type[Section]]
+    steps: ClassVar[tuple[type[Step], ...]] = ()
+    """The steps that it plans, other than fits."""
+    version: ClassVar[int] = 1
+    """Only a worker with this version runs its jobs."""
+    command: ClassVar[str] = "fit"
+    """The command that repeats it from its saved settings."""
+    fewest_models: ClassVar[int] = 1
+    follows: ClassVar[tuple[str, ...]] = ("fit",)
+    """The kinds of finished job on whose pages it is offered."""
+    starts_from_data: ClassVar[bool] = False
+    """Whether it is offered on a dataset's page."""
+    chooses_anew: ClassVar[frozenset[str]] = frozenset()
+    """The settings that it does not take over from a fit that it follows."""
+    fixes_exclusions: ClassVar[bool] = False
+    """Whether its work depends on who is excluded, who must then be known at the start."""
 
     def __init__(self, spec: JobSpec, trials: Trials | None) -> None:
         self.spec = spec
         self.trials = trials
 
+    @classmethod
+    def settle(cls, spec: Any, has_data: bool) -> JobSpec:
+        """Check the settings, and fill in what they leave open."""
+        settled: JobSpec = checked(spec, has_data)
+        return settled
+
+    @classmethod
+    def suggest(cls, fit: Callable[[], JobResult], spec: Any) -> dict[str, Any]:
+        """Settings that follow from the results of the fit that it follows up."""
+        return {}
+
+    @classmethod
+    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
+        """Whether this follow-up is about that fit's models and series."""
+        scope, apart = SCOPE - cls.chooses_anew, {"restarts", "priors"}
+        theirs = [entry.model_dump(exclude=apart) for entry in fit.models]
+        return spec.model_dump(include=scope) == fit.model_dump(include=scope) and all(
+            entry.model_dump(exclude=apart) in theirs for entry in spec.models
+        )
+
+    @classmethod
+    def goes_on(cls) -> bool:
+        """Whether there is any work after the first round."""
+        return cls.next_round is not JobKind.next_round or cls.conclude is not JobKind.conclude
+
     @cached_property
     def units(self) -> list[Unit]:
         return job_units(self.spec, self.trials) if self.trials else []
 
-    def observed(self) -> list[PlannedFit]:
-        """The fits to the people's own ratings."""
+    def observed(self) -> list[Planned]:
+        """The first round: the fits to the people's own ratings."""
         return [fit for unit in self.units for fit in plan_unit(self.spec, unit)]
 
-    def derived(self, observed: Sequence[FitRecord]) -> Iterator[PlannedFit]:
-        return iter(())
+    def next_round(self, rounds: Rounds) -> Iterable[Planned]:
+        """The steps that follow from the rounds so far. With none, the job concludes."""
+        return ()
 
-    def derived_outlook(self) -> tuple[list[Unit], float]:
-        """For a dry run: units like those that will be derived, and how often each is fitted."""
-        return [], 0
+    def later_work(self) -> Workload:
+        """An estimate of all later rounds. Raise here what should be refused before any work."""
+        return Workload(fits=0, cpu_seconds=0)
 
-    def conclude(self, observed: Sequence[FitRecord], derived: Sequence[FitRecord]) -> Tables:
-        """Everything that the job stores when it ends."""
-        return self.select(self.summarise(observed, derived), Selection())
-
-    def summarise(self, observed: Sequence[FitRecord], derived: Sequence[FitRecord]) -> Tables:
-        """Tables per series, which hold enough to take any selection without refitting."""
+    def conclude(self, rounds: Rounds) -> Tables:
+        """What the job stores: enough for its section to take any selection without new work."""
         return {}
 
-    @staticmethod
-    def select(stored: Mapping[str, pd.DataFrame], selection: Selection) -> Tables:
-        """The stored tables for a part of the study, with their group statistics."""
-        return {}
+    def workload(self, observed: list[Planned]) -> Workload:
+        later = self.later_work()
+        return Workload(
+            fits=len(observed) + later.fits,
+            cpu_seconds=sum(each.step.seconds for each in observed) + later.cpu_seconds,
+        )

@@ -1,5 +1,1 @@
-"""A job's report: one HTML file that needs nothing else."""
-
-from latentfit.report.page import render_report
-
-__all__ = ["render_report"]
+"""A result's sections put together: its findings, tables, figures and report."""

@@ -3,58 +3,64 @@
 import base64
 import contextlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from latentfit import figures
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
 from latentfit.data.errors import InputError
+from latentfit.data.layout import Table
 from latentfit.data.selection import Selection
-from latentfit.figures.catalogue import FigureInfo, available, draw, render
-from latentfit.figures.contents import estimated_records
-from latentfit.report.findings import findings
-from latentfit.report.methods import methods
+from latentfit.data.wording import counted, joined
+from latentfit.drawing.behaviour import reversal_curves
+from latentfit.drawing.rendering import render
+from latentfit.jobs.contents import estimated_records, installed_model
+from latentfit.jobs.section import Drawing
+from latentfit.report.analysed import Analysed, Part
+from latentfit.report.catalogue import offered
+from latentfit.report.findings import findings, methods
 from latentfit.report.repeat import runs, software_used, table_digest
-from latentfit.report.tables import report_tables
-from latentfit.report.wording import counted
-from latentfit.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from latentfit.report.tables import DOUBTFUL_FITS, MOST_ROWS, doubtful_fits
 
 # People get their own figures until their fits number this many, which bounds size and time.
 MOST_FITS_DRAWN = 48
 MOST_PEOPLE_DRAWN = 20
-CURVES = FigureInfo(
-    "reversal_curves",
-    "Ratings around reversals",
-    "No model is involved: each person's reversals are averaged, and then the people.",
-)
 
 
 @dataclass(frozen=True)
 class Picture:
-    info: FigureInfo
+    title: str
+    caption: str
     source: str
     """A data URL."""
 
 
-def render_report(result: Result) -> str:
+@dataclass(frozen=True)
+class Chapter:
+    name: str
+    title: str
+    summaries: list[Table]
+    pictures: list[Picture]
+    details: list[Table]
+
+
+def render_report(result: Analysed) -> str:
     """The same result gives the same page."""
     trials = result.trials
     fits_by_person = Counter(record.participant for record in estimated_records(result))
+    chapters, doubtful = map(_chapter, result.told), doubtful_fits(result)
     return _template().render(
         spec=result.spec,
         selection=result.selection,
         n_participants=len({record.participant for record in result.records}),
         findings=findings(result),
-        tables=report_tables(result),
-        pictures={info.name: _picture(info, draw(result, info.name)) for info in available(result)},
+        chapters=[c for c in chapters if c.summaries or c.pictures or c.details],
+        doubtful=None if doubtful.empty else DOUBTFUL_FITS.written(doubtful, MOST_ROWS),
+        references=_references(result),
         curves=_reversal_curves(result),
         people=_people(result, fits_by_person),
         n_fitted=len(fits_by_person),
@@ -80,24 +86,42 @@ def _template() -> Template:
     return environment.get_template("report.html")
 
 
-def _picture(info: FigureInfo, figure: "Figure") -> Picture:
-    encoded = base64.b64encode(render(figure, "svg")).decode()
-    return Picture(info, f"data:image/svg+xml;base64,{encoded}")
+def _picture(drawing: Drawing) -> Picture:
+    encoded = base64.b64encode(render(drawing.draw(), "svg")).decode()
+    return Picture(drawing.title, drawing.caption, f"data:image/svg+xml;base64,{encoded}")
 
 
-def _people(result: Result, fits_by_person: Counter[str]) -> dict[str, list[Picture]]:
+def _chapter(part: Part) -> Chapter:
+    tables: dict[str, list[Table]] = {"summary": [], "series": []}
+    for layout, table in part.shown():
+        tables[layout.detail].append(layout.written(table, MOST_ROWS))
+    pictures = [_picture(drawing) for drawing in offered(part)]
+    return Chapter(part.name, part.title, tables["summary"], pictures, tables["series"])
+
+
+def _references(result: Analysed) -> dict[str, Sequence[str]]:
+    cited: dict[str, list[str]] = {}
+    for title in result.entries:
+        if (model := installed_model(result, title)) and model.citation:
+            cited.setdefault(model.citation, []).append(title)
+    found: dict[str, Sequence[str]] = {joined(titles): [text] for text, titles in cited.items()}
+    for part in result.told:
+        found |= part.section.references()
+    return found
+
+
+def _people(result: Analysed, fits_by_person: Counter[str]) -> dict[str, list[Picture]]:
     people: dict[str, list[Picture]] = {}
     drawn = 0
     for person, fits in list(fits_by_person.items())[:MOST_PEOPLE_DRAWN]:
         if drawn >= MOST_FITS_DRAWN:
             break
         drawn += fits
-        offered = available(result, person)
-        people[person] = [_picture(info, draw(result, info.name, person)) for info in offered]
+        people[person] = [_picture(each) for part in result.told for each in offered(part, person)]
     return people
 
 
-def _reversal_curves(result: Result) -> Picture | None:
+def _reversal_curves(result: Analysed) -> Picture | None:
     """Of the people, sessions and cues that the job covers, where they have reversals."""
     trials, spec, chosen = result.trials, result.spec, result.selection
     if trials is None:
@@ -111,5 +135,8 @@ def _reversal_curves(result: Result) -> Picture | None:
     )
     with contextlib.suppress(InputError):
         found = measures(trials, MeasureSettings(), covered)
-        return _picture(CURVES, figures.reversal_curves(found))
+        caption = "No model is involved: each person's reversals are averaged, and then the people."
+        return _picture(
+            Drawing("", "Ratings around reversals", caption, lambda: reversal_curves(found))
+        )
     return None

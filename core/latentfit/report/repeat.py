@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from latentfit.data.trials import Trials
-from latentfit.jobs.spec import ANALYSIS_SETTINGS, KIND_SETTINGS, ModelSpec
-from latentfit.report.jobs import finished_analyses
-from latentfit.result import Result
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import ModelSpec
+from latentfit.kinds.registry import all_kinds
+from latentfit.report.analysed import Analysed
 
 LABELS = ("participant", "session", "phase", "cue", "state")
 NUMBERS = ("trial", "outcome", "rating")
@@ -28,24 +30,27 @@ class Run:
     command: str
 
 
-def runs(result: Result) -> list[Run]:
+def runs(result: Analysed) -> list[Run]:
     """The job, then the follow-ups whose tables are shown."""
-    later = [job for job in finished_analyses(result).values() if job is not result]
-    return [_run(job, result) for job in (result, *later)]
+    later = (part for part in result.parts if part.section.job is not result)
+    return [
+        _run(result, result, result.spec.kind),
+        *(_run(part.section.job, result, f"follow-up-{part.name}") for part in later),
+    ]
 
 
-def _run(job: Result, whole: Result) -> Run:
-    spec = job.spec
-    foreign = ANALYSIS_SETTINGS - KIND_SETTINGS[spec.kind]
-    settings = spec.model_dump(mode="json", exclude=foreign, exclude_none=True)
+def _run(job: JobResult, whole: JobResult, name: str) -> Run:
+    spec, kind, chosen = job.spec, all_kinds().get(job.spec.kind, JobKind), whole.selection
+    settings = spec.model_dump(mode="json", exclude_none=True)
     settings["models"] = [entry.model_dump(exclude_defaults=True) for entry in spec.models]
     # Stated even where it was left open, in case a later version has another default.
     settings["restarts"] = spec.restarts_of(ModelSpec(name=spec.models[0].name))
-    # In a recovery an exclusion also changes what is simulated, so a later one is not the same.
-    if spec.kind != "recovery":
-        settings["exclude"] = whole.selection.exclude
-    name = spec.kind if job is whole else f"follow-up-{spec.kind}"
-    words = ["latentfit", "recover" if spec.kind == "recovery" else "fit"]
+    # Where the selection changes the work itself, one that is made later is not the same.
+    if not kind.fixes_exclusions:
+        settings |= chosen.model_dump(
+            exclude={"sessions"} if spec.join_sessions else None, exclude_none=True
+        )
+    words = ["latentfit", kind.command]
     if whole.trials:
         words += ["FILE", *reading_flags(whole.trials)]
     words += ["--spec", f"{name}.json", "--out", name]
@@ -84,7 +89,7 @@ def table_digest(trials: Trials) -> str:
     return digest.hexdigest()
 
 
-def software_used(result: Result) -> dict[str, list[str]]:
+def software_used(result: JobResult) -> dict[str, list[str]]:
     """The versions that computed the fits to people's ratings. Reused fits may differ in them."""
     found = defaultdict(set)
     for job in (result, *result.follow_ups):

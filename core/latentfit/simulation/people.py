@@ -20,7 +20,8 @@ from latentfit.responses.base import Response
 from latentfit.simulation.noise import autoregressive_noise
 from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
 
-TASKS = ("reversal", "conditioning")
+TASKS = {"reversal": "reversal", "conditioning": "CS+"}
+"""The built-in tasks, each with the cue on which a per-cue model has most to learn."""
 MAX_PARTICIPANTS = 100_000
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from sqlmodel import Session, col, update
 
+from latentfit.inference.cost import restart_seconds
 from latentfit.inference.outcome import Estimate, Restart
 from latentfit.inference.procedure import Searched, restarts_needed
 from latentfit.inference.request import FitRequest
-from latentfit.jobs.cost import restart_seconds
 from latentfit_infra.ledger.jobs import (
     WHOLE_JOB,
     NewFit,
@@ -19,7 +19,7 @@ from latentfit_infra.ledger.jobs import (
     set_status,
     task_row,
 )
-from latentfit_infra.records import store_tables, unpack_request
+from latentfit_infra.records import store_tables
 from latentfit_infra.tables import Fit, FitDetail, Job, Task
 
 # Short enough that a crash loses little, one fit spreads over many workers, and nobody waits.
@@ -49,12 +49,14 @@ def store_search(
     add_tasks(session, rows)
 
 
-def store_restarts(session: Session, job: Job, task: Task, restarts: Sequence[Restart]) -> None:
+def store_restarts(
+    session: Session, job: Job, task: Task, restarts: Sequence[Restart], total: int
+) -> None:
     fit, detail = _fit(session, task), _detail(session, task)
     runs = [*detail.restarts, *(restart.model_dump() for restart in restarts)]
     detail.restarts = sorted(runs, key=lambda run: run["number"])
     fit.restarts_done = len(runs)
-    if len(runs) == unpack_request(detail.request).restarts:
+    if len(runs) == total:
         add_tasks(session, [task_row(job, fit.number, "score", cost=0)])
 
 
@@ -65,14 +67,23 @@ def store_score(session: Session, job: Job, task: Task, estimate: Estimate) -> N
     advance(session, job)
 
 
-def store_derived(session: Session, job: Job, fits: Sequence[NewFit]) -> None:
+def store_output(session: Session, job: Job, task: Task, packed: bytes) -> None:
+    _detail(session, task).output = packed
+    set_status(job, _fit(session, task), "final")
+    advance(session, job)
+
+
+def store_round(session: Session, job: Job, fits: Sequence[NewFit]) -> None:
+    job.phase, job.round_starts = "derived", [*job.round_starts, sum(job.counts.values())]
+    job.fits_to_derive = max(0, job.fits_to_derive - len(fits))
+    job.cost_to_derive = max(0, job.cost_to_derive - sum(fit.cost for fit in fits))
     add_fits(session, job, fits)
-    job.phase, job.fits_to_derive, job.cost_to_derive = "derived", 0, 0
     advance(session, job)
 
 
 def store_conclusion(session: Session, job: Job, tables: Mapping[str, pd.DataFrame]) -> None:
     store_tables(session, job.id, tables)
+    job.fits_to_derive, job.cost_to_derive = 0, 0
     end(job, "succeeded")
 
 

@@ -1,15 +1,27 @@
 """Which workers may run which jobs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from latentfit.inference.request import PROCEDURE_VERSION
+from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.registry import all_kinds
 from latentfit.models.registry import all_models
+from latentfit.responses.registry import all_responses
 
 
-def installed_versions(models: Iterable[str] | None = None) -> dict[str, int]:
-    installed = all_models()
-    versions = {name: installed[name].version for name in (installed if models is None else models)}
-    return {"(fitting procedure)": PROCEDURE_VERSION, **versions}
+def installed_versions(spec: JobSpec | None = None) -> dict[str, int]:
+    """Of everything, or of what one job uses."""
+    models, responses, kinds = all_models(), all_responses(), all_kinds()
+    if spec:
+        models = {entry.name: models[entry.name] for entry in spec.models}
+        responses = {str(spec.response): responses[str(spec.response)]}
+        kinds = {spec.kind: kinds[spec.kind]}
+    return {
+        "(fitting procedure)": PROCEDURE_VERSION,
+        **{name: model.version for name, model in models.items()},
+        **{f"({name} response)": response.version for name, response in responses.items()},
+        **{f"({name} job)": kind.version for name, kind in kinds.items()},
+    }
 
 
 def can_run(offers: Mapping[str, int], requires: Mapping[str, int]) -> bool:

@@ -1,0 +1,50 @@
+"""A job kind's own settings as form fields, made from their declarations.
+
+A setting with a `title` gets a field. In its `json_schema_extra`, `labels` word its values, and
+`choices` takes them from the "models" or the "covariates".
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from latentfit.jobs.kind import JobKind
+from latentfit_api.pages.forms import Typed
+from latentfit_api.text_options import assignments, names
+
+
+@dataclass(frozen=True)
+class KindField:
+    name: str
+    title: str
+    hint: str
+    type: str
+    """As JSON Schema names it."""
+    choices: Mapping[str, str] | None
+
+    def value(self, form: Typed) -> Any:
+        if self.type == "array":
+            return form.getlist(self.name) if self.choices else names([form.text(self.name)])
+        if self.type == "object":
+            return assignments(names([form.text(self.name)]) or (), self.name)
+        return form.get(self.name) if self.choices else form.text(self.name)
+
+
+def kind_fields(kind: type[JobKind], offered: Mapping[str, Sequence[str]]) -> list[KindField]:
+    schemas = kind.settings.model_json_schema()["properties"]
+    fields = []
+    for name, declared in kind.settings.own_fields().items():
+        if declared.title:
+            schema = schemas[name] | schemas[name].get("anyOf", [{}])[0]
+            values = schema.get("enum", offered.get(schema.get("choices")))
+            labels = schema.get("labels", {})
+            choices = None if values is None else {str(v): labels.get(v, str(v)) for v in values}
+            if schema.get("type") == "boolean":
+                choices = {"true": "Yes", "false": "No"}
+            hint, type = declared.description or "", schema.get("type", "string")
+            fields.append(KindField(name, declared.title, hint.replace("`", ""), type, choices))
+    return fields
+
+
+def stated_in(form: Typed, fields: Sequence[KindField]) -> dict[str, Any]:
+    return {field.name: value for field in fields if (value := field.value(form))}

@@ -1,0 +1,89 @@
+"""A result table's title and columns, declared once for the report, the pages and the terminal."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from latentfit.data.wording import probability
+
+Tables = dict[str, pd.DataFrame]
+
+
+def _number(pattern: str) -> Callable[[Any], str]:
+    return lambda value: format(value, pattern).replace("-", "\N{MINUS SIGN}")
+
+
+WHOLE, TENTHS, HUNDREDTHS, FIGURES = map(_number, (",.0f", "z,.1f", "z.2f", ".3g"))
+PROBABILITY = probability
+
+
+def p_figures(value: float) -> str:
+    """As many digits as it takes to stay on its side of 0.05."""
+    return f"{value:.6g}" if round(value, 4) == 0.05 else f"{value:.3g}"
+
+
+class Column(NamedTuple):
+    heading: str
+    write: Callable[[Any], str] = str
+    """How a cell is written. Cells that are not written by `str` are numbers."""
+
+
+LABELS = {name: Column(name.capitalize()) for name in ("participant", "session", "cue")}
+MODEL = {"model": Column("Model")}
+GROUP = {"group": Column("Group")}
+PEOPLE = {"n_participants": Column("People", WHOLE)}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rounded for reading. The CSV file keeps every row and digit."""
+
+    title: str
+    note: str
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    omitted: int
+    file: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: list[str]
+    caveats: list[str]
+    tables: list[Table]
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    title: str
+    note: str
+    """What the columns mean."""
+    columns: Mapping[str, Column]
+    """Those that a reader sees. The file may have more."""
+    detail: Literal["summary", "series"] = "summary"
+    """A summary is shown everywhere. A table with a row per series is left to the report."""
+
+    def written(self, frame: pd.DataFrame, most_rows: int) -> Table:
+        """A column with nothing in it, like the session of a one-session study, is dropped."""
+        columns = {
+            key: column
+            for key, column in self.columns.items()
+            if key in frame and (frame[key].notna() & (frame[key] != "")).any()
+        }
+        rows = [
+            ["n/a" if pd.isna(row[key]) else write(row[key]) for key, (_, write) in columns.items()]
+            for row in frame.head(most_rows).to_dict("records")
+        ]
+        return Table(
+            self.title,
+            self.note,
+            [column.heading for column in columns.values()],
+            [column.write is not str for column in columns.values()],
+            rows,
+            omitted=len(frame) - len(rows),
+            file=f"{self.name}.csv",
+        )

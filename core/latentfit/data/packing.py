@@ -1,0 +1,44 @@
+"""JSON that may hold NumPy arrays, as bytes. Unpacking runs no code."""
+
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+
+_ARRAY = "__array__"
+
+
+def serialised(content: Any) -> bytes:
+    """A line of JSON, and then the arrays' bytes. Equal content gives equal bytes."""
+    buffers: list[bytes] = []
+    size = 0
+
+    def set_aside(value: Any) -> Any:
+        nonlocal size
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise TypeError(f"A {type(value).__name__} is neither JSON nor an array of numbers.")
+        buffers.append(value.tobytes())
+        start, size = size, size + value.nbytes
+        return {_ARRAY: [value.dtype.str, value.shape, start]}
+
+    line = json.dumps(content, default=set_aside).encode()
+    return b"".join([line, b"\n", *buffers])
+
+
+def pack(content: Any) -> bytes:
+    return zlib.compress(serialised(content), level=1)
+
+
+def unpack(packed: bytes) -> Any:
+    line, _, data = zlib.decompress(packed).partition(b"\n")
+
+    def restored(entry: dict[str, Any]) -> Any:
+        if not isinstance(entry.get(_ARRAY), list):
+            return entry
+        kind, shape, start = entry[_ARRAY]
+        return np.frombuffer(data, kind, int(np.prod(shape)), start).reshape(shape).copy()
+
+    return json.loads(line, object_hook=restored if _ARRAY.encode() in line else None)

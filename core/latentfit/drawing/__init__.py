@@ -1,0 +1,1 @@
+"""The toolkit for figures. Only `colours` and `rendering` load without matplotlib."""

@@ -1,0 +1,146 @@
+"""Checks a job's settings against the registry, and settles what they leave open."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from latentfit.data.errors import Problem, SpecError
+from latentfit.data.parameters import Parameter
+from latentfit.data.selection import require_known
+from latentfit.inference.priors import prior_of
+from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.models.registry import get_model, response_for
+from latentfit.responses.registry import get_response
+
+Spec = TypeVar("Spec", bound=JobSpec)
+
+
+def checked(spec: Spec, has_data: bool = True) -> Spec:
+    titles = [entry.title for entry in spec.models]
+    if repeated := [title for title in titles if titles.count(title) > 1]:
+        message = f"{repeated[0]!r} is given twice. Give each variant its own label."
+        raise SpecError(message, field="models")
+    if spec.join_sessions and spec.sessions:
+        raise SpecError("join_sessions already says which sessions to use.", field="sessions")
+    if spec.join_sessions and len(set(spec.join_sessions)) < len(spec.join_sessions):
+        raise SpecError("a session is given twice.", field="join_sessions")
+    if not has_data and spec.needs_data:
+        message = "this job needs a table of trials."
+        raise SpecError(message, field="dataset_id")
+    for name in ("participants", "sessions", "cues", "join_sessions"):
+        if not has_data and getattr(spec, name):
+            raise SpecError("this chooses among a table's trials, and there is none.", field=name)
+
+    spec = spec.model_copy(update={"response": _response(spec)})
+    if problems := [p for entry in spec.models for p in _model_problems(spec, entry)]:
+        raise SpecError(problems)
+    return spec
+
+
+def _response(spec: JobSpec) -> str:
+    models = [get_model(entry.name) for entry in spec.models]
+    own = {spec.usual_response or model.responses[0] for model in models}
+    if spec.response is None and len(own) > 1:
+        raise SpecError(
+            "these models have different responses of their own, whose likelihoods cannot be "
+            "compared. Name one for all (--response gaussian); it changes the beta models' BICs.",
+            field="response",
+        )
+    response = spec.response or own.pop()
+    for model in models:
+        response_for(model, response)
+    return response
+
+
+def check_ranges(spec: JobSpec, ranges: Mapping[str, Mapping[str, tuple[float, float]]]) -> None:
+    """Ranges per model and parameter, from which people are to be drawn."""
+    require_known(ranges, (entry.title for entry in spec.models), "ranges", "model")
+    stated = ((entry, ranges.get(entry.title, {})) for entry in spec.models)
+    problems = [
+        problem
+        for entry, own in stated
+        for problem in _value_problems(spec, entry, f"ranges.{entry.title}", own, may_be_equal=True)
+    ]
+    if problems:
+        raise SpecError(problems)
+
+
+def _parameters(spec: JobSpec, entry: ModelSpec) -> dict[str, Parameter]:
+    declared = get_model(entry.name).parameters + get_response(str(spec.response)).parameters
+    return {parameter.name: parameter for parameter in declared}
+
+
+def _value_problems(
+    spec: JobSpec,
+    entry: ModelSpec,
+    group: str,
+    values: Mapping[str, tuple[float, ...]],
+    may_be_equal: bool = False,
+) -> Iterator[Problem]:
+    parameters = _parameters(spec, entry)
+    for name, numbers in values.items():
+        if name not in parameters:
+            fault = f"{entry.name} has no such parameter. It has {', '.join(parameters)}."
+        elif len(numbers) == 2 and name in entry.fixed:
+            fault = "it is also fixed. Give one or the other."
+        else:
+            fault = _fault(parameters[name], numbers, may_be_equal)
+        if fault:
+            yield _problem(f"{group}.{name}", fault)
+
+
+def _model_problems(spec: JobSpec, entry: ModelSpec) -> Iterator[Problem]:
+    parameters = _parameters(spec, entry)
+    fixed = {name: (value,) for name, value in entry.fixed.items()}
+    yield from _value_problems(spec, entry, f"models.{entry.title}.fixed", fixed)
+    yield from _value_problems(spec, entry, f"models.{entry.title}.bounds", entry.bounds)
+    yield from _tie_problems(entry, parameters)
+    yield from _prior_problems(entry, parameters)
+    if not spec.search and spec.restarts_of(entry) == 0 and set(parameters) - entry.held:
+        message = f"restarts: with no search and no restarts, nothing would fit {entry.title}."
+        yield Problem(message, field="restarts")
+
+
+def _tie_problems(entry: ModelSpec, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
+    bounds = {name: tuple(entry.bounds.get(name, p.bounds)) for name, p in parameters.items()}
+    for name, leader in entry.tie.items():
+        if unknown := [each for each in (name, leader) if each not in parameters]:
+            fault = f"{entry.name} has no {unknown[0]!r}. It has {', '.join(parameters)}."
+        elif name in entry.fixed:
+            fault = "it is also fixed. Give one or the other."
+        elif leader in entry.tie:
+            fault = f"{leader} is itself tied. Name a parameter that is not."
+        elif bounds[name] != bounds[leader]:
+            spans = " and ".join("{:g} to {:g}".format(*bounds[each]) for each in (name, leader))
+            fault = f"it and {leader} need the same bounds, but have {spans}."
+        else:
+            continue
+        yield _problem(f"models.{entry.title}.tie.{name}", fault)
+
+
+def _prior_problems(entry: ModelSpec, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
+    for name, stated in entry.priors.items():
+        field = f"models.{entry.title}.priors.{name}"
+        if name not in parameters:
+            known = ", ".join(parameters)
+            yield _problem(field, f"{entry.name} has no such parameter. It has {known}.")
+        elif name in entry.held:
+            yield _problem(field, "it is fixed or tied, and so has no prior of its own.")
+        else:
+            try:
+                prior_of(parameters[name], entry.bounds.get(name, parameters[name].bounds), stated)
+            except SpecError as error:
+                yield _problem(field, str(error).removeprefix(f"{name}: "))
+
+
+def _problem(field: str, fault: str) -> Problem:
+    return Problem(f"{field}: {fault}", field=field)
+
+
+def _fault(parameter: Parameter, numbers: tuple[float, ...], may_be_equal: bool) -> str:
+    if not all(parameter.allows(number) for number in numbers):
+        return f"{parameter.describe_limits()}."
+    if len(numbers) == 2 and numbers[0] > numbers[1]:
+        return "the lower bound must come first."
+    if len(numbers) == 2 and numbers[0] == numbers[1] and not may_be_equal:
+        return "the bounds are equal. To hold a parameter at one value, fix it."
+    return ""

@@ -1,0 +1,179 @@
+"""A job's fits and what it stored, with the part of the study that is selected."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.comparison import SERIES, compare
+from latentfit.data.layout import Tables
+from latentfit.data.selection import Selection
+from latentfit.data.trials import Trials
+from latentfit.data.units import INSERTED
+from latentfit.drawing.colours import model_colours
+from latentfit.inference.outcome import Restart
+from latentfit.inference.records import Record, Rounds
+from latentfit.jobs.fits import job_units
+from latentfit.jobs.fitted import FittedPart
+from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.models.registry import all_models
+from latentfit.responses.registry import all_responses
+
+FIT_COLUMNS = [
+    *SERIES, "model", "response", "status", "n_ratings", "n_parameters", "nll", "bic", "aic",
+    "restarts_done", "restarts_at_best",
+]  # fmt: skip
+DOUBT_COLUMNS = ["nll_se", "flags", "warnings"]
+RESTART_COLUMNS = [*SERIES, "model", "restart", "from_search", "nll", "evaluations", "stopped"]
+TRAJECTORY_COLUMNS = [
+    *SERIES, "model", "position", "phase", "trial", "outcome", "rating",
+    "prediction", "sd", "state", "log_likelihood",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JobResult:
+    spec: JobSpec
+    records: Sequence[Record]
+    """The fits to people's own ratings."""
+    stored: Mapping[str, pd.DataFrame]
+    """What the job's kind concluded. Empty until the job has ended."""
+    load_trials: Callable[[], Trials | None]
+    load_restarts: Callable[[Record], list[Restart]]
+    selection: Selection = field(default_factory=Selection)
+    follow_ups: Sequence["JobResult"] = ()
+    """Further jobs on these fits, oldest first."""
+    siblings: Sequence["JobResult"] = ()
+    """For a follow-up: the others of its fit, which are not shown but may vouch for a win."""
+    load_rounds: Callable[[], Rounds] = tuple
+    """Every record, those of later rounds too."""
+
+    @cached_property
+    def trials(self) -> Trials | None:
+        return self.load_trials()
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        """One row per fit, like fits.csv."""
+        rows = [_fit_row(record, str(self.spec.response)) for record in self.records]
+        estimates = (record.estimate for record in self.records if record.estimate)
+        parameters = dict.fromkeys(name for e in estimates for name in e.parameters)
+        table = pd.DataFrame(rows, columns=[*FIT_COLUMNS, *parameters, *DOUBT_COLUMNS])
+        return table.astype(
+            dict.fromkeys(["n_ratings", "n_parameters", "restarts_at_best"], "Int64")
+        )
+
+    @cached_property
+    def compared(self) -> Tables:
+        return compare(self.records, self.selection)
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        """One row per group and model, like comparison.csv."""
+        return self.compared["comparison"]
+
+    @cached_property
+    def entries(self) -> dict[str, ModelSpec]:
+        """By title: the job's models, and any that only a follow-up has."""
+        entries: dict[str, ModelSpec] = {}
+        for job in (self, *self.follow_ups, *self.siblings):
+            for entry in job.spec.models:
+                entries.setdefault(entry.title, entry)
+        return entries
+
+    @property
+    def colours(self) -> dict[str, str]:
+        return model_colours({title: entry.name for title, entry in self.entries.items()})
+
+    def fitted_parts(self, participant: str | None = None) -> Iterator[tuple[Record, FittedPart]]:
+        """Each fit with its prediction, unless its model has since changed or been removed."""
+        models = all_models()
+        installed = all(entry.name in models for entry in self.spec.models)
+        if self.trials is None or not installed or self.spec.response not in all_responses():
+            return
+        records = {record.key: record for record in self.records}
+        for unit in job_units(
+            self.spec, self.trials, None if participant is None else [participant]
+        ):
+            for entry in self.spec.models:
+                model = models[entry.name]
+                for part, positions in unit.parts(entry):
+                    record = records.get((*part.key, entry.title))
+                    if not (record and record.estimate):
+                        continue
+                    if record.estimate.versions["model"] == str(model.version):
+                        point = record.estimate.parameters
+                        yield record, FittedPart.of(self.spec, entry, part, positions, point)
+
+    def trajectories(self, participant: str | None = None) -> pd.DataFrame:
+        """One row per fit and trial. `position` counts the rows of the fitted series from 1."""
+        pieces = [self._trajectory(record, part) for record, part in self.fitted_parts(participant)]
+        if not pieces:
+            return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
+        table = pd.concat(pieces, ignore_index=True)[TRAJECTORY_COLUMNS]
+        return table.astype({"outcome": "Int64", "state": "Int64"})
+
+    def restarts(self, participant: str | None = None) -> pd.DataFrame:
+        """One row per run of BADS, with its start and end."""
+        rows = [
+            {
+                **dict(zip(RESTART_COLUMNS, record.key, strict=False)),
+                "restart": run.number,
+                **run.model_dump(include={"from_search", "nll", "evaluations", "stopped"}),
+                **{f"start_{name}": value for name, value in run.start.items()},
+                **{f"end_{name}": value for name, value in (run.end or {}).items()},
+            }
+            for record in self.records
+            if record.restarts_done and participant in (None, record.participant)
+            for run in self.load_restarts(record)
+        ]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=RESTART_COLUMNS)
+
+    def _trajectory(self, record: Record, part: FittedPart) -> pd.DataFrame:
+        assert self.trials is not None
+        real = part.unit.rows != INSERTED
+        rows = self.trials.table.iloc[part.unit.rows[real]]
+        return pd.DataFrame(
+            {
+                "participant": record.participant,
+                "session": record.session,
+                "model": record.model,
+                "position": np.flatnonzero(real) + 1,
+                **{name: rows[name].to_numpy() for name in ("cue", "phase", "trial")},
+                **{name: rows[name].to_numpy() for name in ("outcome", "rating")},
+                "sd": np.nan,
+                "state": np.nan,
+                **{name: values[real] for name, values in part.prediction.columns().items()},
+                "log_likelihood": part.log_likelihood()[real],
+            }
+        )
+
+
+def _fit_row(record: Record, response: str) -> dict[str, Any]:
+    row = {
+        **dict(zip(FIT_COLUMNS, record.key, strict=False)),
+        "response": response,
+        "status": record.status,
+        "restarts_done": record.restarts_done,
+        "n_ratings": 0 if record.status == "skipped" else None,
+        "flags": "",
+        "warnings": record.note or "",
+    }
+    estimate = record.estimate
+    if estimate is None:
+        return row | dict.fromkeys(["nll", "bic", "aic", "nll_se"], np.nan)
+    return row | {
+        "n_ratings": estimate.n_ratings,
+        "n_parameters": estimate.n_parameters,
+        "nll": estimate.nll,
+        "bic": estimate.bic,
+        "aic": estimate.aic,
+        "restarts_at_best": estimate.restarts_at_best,
+        **estimate.parameters,
+        "nll_se": np.nan if estimate.nll_se is None else estimate.nll_se,
+        "flags": " ".join(flag.code for flag in estimate.flags),
+        "warnings": " ".join(flag.message for flag in estimate.flags),
+    }

@@ -1,0 +1,99 @@
+"""What a finished job tells: its tables, findings, caveats, methods text, figures and files."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+from latentfit.analysis.contrasts import Contrast
+from latentfit.data.layout import Layout, Tables
+from latentfit.data.selection import Selection
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.methods import departures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    title: str
+    caption: str
+    draw: Callable[..., "Figure"]
+    """It imports matplotlib itself, so that figures can be listed without it."""
+    check: Callable[[], object] = tuple
+    """Raises a SpecError that says why, if there is nothing to show."""
+
+
+class Section:
+    """One job's part of a result. Routes, pages, the terminal and the report all read this."""
+
+    layouts: ClassVar[tuple[Layout, ...]] = ()
+    """The tables that are shown, in order. Any other is a download alone."""
+    eclipses_fits: ClassVar[bool] = False
+    """Whether its own first round is only a means, on which its report stays silent."""
+
+    def __init__(self, job: JobResult, whole: JobResult, peers: Sequence["Section"] = ()) -> None:
+        self.job, self.spec = job, job.spec
+        self.whole = whole
+        """The result that is shown: the job itself, or the fit that it follows up."""
+        self.peers = peers
+        """Every section that bears on the same fits, this one too."""
+
+    @property
+    def selection(self) -> Selection:
+        return self.whole.selection
+
+    @cached_property
+    def tables(self) -> Tables:
+        """For the selected part of the study."""
+        return {
+            name: self.selection.apply_to_part(table) if "participant" in table else table
+            for name, table in self.job.stored.items()
+        }
+
+    @property
+    def shown(self) -> Sequence[Layout]:
+        return self.layouts
+
+    @property
+    def subject(self) -> str:
+        """What it is about, in a few words. Of two with the same subject, the later stands."""
+        return ""
+
+    def findings(self) -> Iterable[str]:
+        """Plain sentences, the main one first. They never load the table of trials."""
+        return ()
+
+    def caveats(self) -> Iterable[str]:
+        """The reasons to doubt it, the gravest first."""
+        return ()
+
+    def methods(self) -> Iterable[str]:
+        """The sentences of its paragraph in a methods section."""
+        return ()
+
+    def departures(self) -> Iterable[str]:
+        """How a follow-up's own fits differ from those of the fit that it follows."""
+        return (
+            () if self.job is self.whole or self.eclipses_fits else departures(self.job, self.whole)
+        )
+
+    def references(self) -> Mapping[str, Sequence[str]]:
+        """The sources of its methods, by what they are the source of."""
+        return {}
+
+    def figures(self) -> Iterable[Drawing]:
+        return ()
+
+    def figures_of(self, participant: str) -> Iterable[Drawing]:
+        return ()
+
+    def files(self) -> Mapping[str, Callable[[], bytes]]:
+        """Downloads that are no tables, by file name."""
+        return {}
+
+    def tests(self) -> Iterable[Contrast]:
+        """The BIC differences that it has set against what drifting noise gives."""
+        return ()

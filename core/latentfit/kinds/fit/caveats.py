@@ -1,0 +1,131 @@
+"""The reasons to doubt a comparison of fits, the gravest first."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from latentfit.analysis.comparison import OVERALL, SERIES
+from latentfit.analysis.contrasts import Contrast
+from latentfit.data.units import ALL_CUES
+from latentfit.data.wording import counted, joined
+from latentfit.jobs.contents import (
+    declared_parameters,
+    estimated_records,
+    infers_structure,
+    installed_model,
+    tilt,
+)
+from latentfit.jobs.job_result import JobResult
+from latentfit.responses.registry import all_responses
+
+FLAG_MEANINGS = {
+    "no_better_than_chance": "The model does no better than guessing, even where it wins,",
+    "constant_ratings": "The ratings are constant, and say nothing about learning,",
+    "no_outcome": "The series holds no shock to learn from",
+    "few_ratings": "There are too few ratings for the number of parameters",
+    "coarse_scale": "The beta response treats a coarse scale as continuous (prefer the gaussian)",
+    "best_reached_once": "The best likelihood was reached only once, so a better one may exist,",
+    "crashed_restarts": "Some restarts crashed",
+    "on_bound": "A parameter lies on a bound, so that its value is only a limit,",
+    "weak_parameter": "A parameter is known to recover poorly, and is no personal trait,",
+}
+
+
+def caveats(result: JobResult, tests: Sequence[Contrast]) -> Iterator[str]:
+    yield from tilt(result)
+    yield from _uncalibrated(result, tests)
+    for check in (_shallow_search, _lacking, _monte_carlo, _flags):
+        yield from check(result)
+
+
+def _uncalibrated(result: JobResult, tests: Sequence[Contrast]) -> Iterator[str]:
+    response = all_responses().get(str(result.spec.response))
+    if response and response.drifts:
+        return
+    series = result.compared["comparison_series"].dropna(subset="bic_difference")
+    sizes = series.groupby("model", sort=False)["n_parameters"].mean()
+    flexibility = {
+        str(title): (infers_structure(installed_model(result, str(title))), size)
+        for title, size in sizes.items()
+    }
+    flexible = [title for title, rank in flexibility.items() if rank > min(flexibility.values())]
+    won = series[series["winner"].astype(bool) & series["model"].isin(flexible)]
+    wins = list(won[[*SERIES, "model"]].itertuples(index=False, name=None))
+    tested = {(*key, test.second) for test in tests for key in test.series.index}
+    # A test of some models is by cue, even where the comparison adds the cues up.
+    tested |= {(person, session, ALL_CUES, title) for person, session, _, title in tested}
+    if untested := [win for win in wins if win not in tested]:
+        doubtful = [title for title in flexible if any(win[-1] == title for win in untested)]
+        of_those = sum(win[-1] in doubtful for win in wins)
+        which = "The" if len(untested) == of_those else f"{len(untested):,} of the {of_those:,}"
+        yield (
+            f"{which} wins of {joined(doubtful)} are not calibrated, and so are weak evidence. BIC "
+            "takes rating noise to be independent, but real people's is autocorrelated, and a "
+            "flexible model can beat a gradual or simpler one just by following that noise. A "
+            "calibration tests this, and a posterior job weighs the evidence with the drift "
+            "modelled."
+        )
+
+
+def _shallow_search(result: JobResult) -> Iterator[str]:
+    spec = result.spec
+    searched = {r.model for r in result.records if not r.estimate or r.estimate.n_parameters}
+    titles = [title for title in _titles(result) if title in searched or not result.records]
+    quick = [e.title for e in spec.models if e.title in titles and not spec.restarts_of(e)]
+    if quick:
+        yield (
+            f"Quick mode: no restarts of BADS checked the search for {joined(quick)}, so better "
+            "fits may exist."
+        )
+    if titles and spec.search and spec.effort < 1:
+        yield (
+            f"The search ran at an effort of {spec.effort:g}, where 1 is usual. A thin search "
+            "handicaps the models that are hardest to fit, and can change the winner."
+        )
+    if titles and not spec.search:
+        yield "BADS ran without the global search, and alone it can stop short of the best fit."
+
+
+def _lacking(result: JobResult) -> Iterator[str]:
+    selection = result.selection
+    table = result.compared["left_out"]
+    lacking = table.loc[table["group"] == OVERALL, "participant"]
+    names = [name for name in lacking if name not in selection.exclude]
+    if names and not result.comparison.empty and len(result.spec.models) > 1:
+        yield (
+            f"The overall comparison leaves out {counted(len(names), 'participant')} for want of "
+            f"a fit: {joined(names)}."
+        )
+
+
+def _monte_carlo(result: JobResult) -> Iterator[str]:
+    series = result.compared["comparison_series"]
+    close = series[series["within_monte_carlo_error"].astype(bool)]
+    if count := len(close.drop_duplicates(SERIES)):
+        yield (
+            f"In {count:,} of {len(series.drop_duplicates(SERIES)):,} series the lowest BICs are "
+            "within Monte Carlo error of each other, and count as tied."
+        )
+
+
+def _titles(result: JobResult) -> list[str]:
+    return [entry.title for entry in result.spec.models]
+
+
+def _flags(result: JobResult) -> Iterator[str]:
+    estimates = [record.estimate for record in estimated_records(result) if record.estimate]
+    counts = Counter(code for e in estimates for code in {flag.code for flag in e.flags})
+    for code in [*FLAG_MEANINGS, *sorted(set(counts) - set(FLAG_MEANINGS))]:
+        if counts[code]:
+            meaning = FLAG_MEANINGS.get(code, f"The flag {code} is raised")
+            said = f"{meaning} in {counts[code]:,} of {counted(len(estimates), 'fit')}"
+            yield f"{said}{_weak_parameters(result) if code == 'weak_parameter' else ''}."
+
+
+def _weak_parameters(result: JobResult) -> str:
+    weak = [
+        f"{name} of {entry.title}"
+        for entry in result.spec.models
+        for name, parameter in declared_parameters(result, entry.title).items()
+        if parameter.weak and name not in entry.held
+    ]
+    return f": {joined(weak)}" if weak else ""

@@ -1,0 +1,1 @@
+"""Recovery: simulate from each model, fit every model, and see what comes back."""

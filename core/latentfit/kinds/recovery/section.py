@@ -1,0 +1,237 @@
+"""What a recovery tells."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from latentfit.data.errors import SpecError
+from latentfit.data.layout import FIGURES, HUNDREDTHS, MODEL, TENTHS, WHOLE, Column, Layout, Tables
+from latentfit.data.selection import Selection
+from latentfit.data.wording import counted, joined
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.recovery.settings import RecoverySpec
+from latentfit.kinds.recovery.tables import recovery_tables
+from latentfit.responses.registry import all_responses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+POOR_RECOVERY = 0.8
+POOR_CORRELATION = 0.5
+GENERATORS = {
+    "normal": "a normal distribution with the mean and SD of the fitted values, truncated to the "
+    "bounds",
+    "resample": "the fitted parameter vectors",
+    "ranges": "uniform distributions, on each parameter's own scale, over its typical range",
+}
+MODELS = Layout(
+    "model_recovery",
+    "Model recovery",
+    "How often each fitted model won on the simulations of each model. A tie is no win. The "
+    "limits are those of the proportion's 95% Wilson interval.",
+    {
+        "generator": Column("Simulated by"),
+        "fitted": Column("Fitted model"),
+        "simulations": Column("Simulations", WHOLE),
+        "wins": Column("Wins", WHOLE),
+        "ties": Column("Ties", WHOLE),
+        "proportion": Column("Proportion", HUNDREDTHS),
+        "proportion_low": Column("Lower limit", HUNDREDTHS),
+        "proportion_high": Column("Upper limit", HUNDREDTHS),
+        "mean_bic": Column("Mean BIC", TENTHS),
+    },
+)
+RATES = Layout(
+    "recovery_rates",
+    "Recovery rates",
+    "A simulation that never leaves its first state learns gradually, whatever its model.",
+    {
+        "generator": Column("Simulated by"),
+        "recovery_rate": Column("Won by its own model", HUNDREDTHS),
+        "single_state": Column("In one state throughout", WHOLE),
+        "rate_without_single_state": Column("Won among the others", HUNDREDTHS),
+    },
+    detail="series",
+)
+PARAMETERS = Layout(
+    "parameter_recovery",
+    "Parameter recovery",
+    "How closely the fitted values follow the true ones. Bias is the mean of recovered minus true.",
+    {
+        **MODEL,
+        "parameter": Column("Parameter"),
+        "n": Column("Fits", WHOLE),
+        "pearson": Column("Pearson r", HUNDREDTHS),
+        "spearman": Column("Spearman r", HUNDREDTHS),
+        "bias": Column("Bias", FIGURES),
+        "rmse": Column("RMSE", FIGURES),
+    },
+)
+
+
+class RecoverySection(Section):
+    layouts = (MODELS, RATES, PARAMETERS)
+    spec: RecoverySpec
+
+    @cached_property
+    def tables(self) -> Tables:
+        # People simulated on a built-in task are none of the study's, whatever their ids.
+        selection = Selection() if self.spec.task else self.selection
+        simulations = selection.apply_to_part(self.job.stored["recovery_simulations"])
+        points = selection.apply_to_part(self.job.stored["recovery_points"])
+        return {
+            **recovery_tables(simulations, points),
+            "recovery_simulations": simulations,
+            "recovery_points": points,
+        }
+
+    @property
+    def shown(self) -> Sequence[Layout]:
+        return self.layouts if len(self.spec.models) > 1 else (PARAMETERS,)
+
+    @property
+    def subject(self) -> str:
+        task = f", on the {self.spec.task} task" if self.spec.task else ""
+        return f"{self.spec.noise} noise{task}"
+
+    def findings(self) -> Iterator[str]:
+        matrix = self.tables["model_recovery"]
+        if matrix.empty:
+            yield "The recovery has no simulation of the selected series with a fit of every model."
+            return
+        if matrix["fitted"].nunique() > 1:
+            own = matrix[matrix["generator"] == matrix["fitted"]].to_dict("records")
+            rates = (
+                f"{r['generator']} {r['wins']:,} of {r['simulations']:,}"
+                + (f" (with {counted(r['ties'], 'tie')})" if r["ties"] else "")
+                for r in own
+            )
+            yield f"Model recovery, as wins on each model's own simulations: {joined(rates)}."
+            for row in self.tables["recovery_rates"].to_dict("records"):
+                if row["single_state"] > 0:
+                    rest = row["rate_without_single_state"]
+                    yield (
+                        f"In {row['single_state']:,.0f} of its simulations {row['generator']} "
+                        "never left its first state, and so learned gradually."
+                        + ("" if pd.isna(rest) else f" It won {rest:.0%} of the others.")
+                    )
+        parameters = self.tables["parameter_recovery"].dropna(subset="pearson")
+        if not parameters.empty:
+            poor = parameters[parameters["pearson"] < POOR_CORRELATION]
+            named = [
+                f"{joined(rows['parameter'])} of {model}"
+                for model, rows in poor.groupby("model", sort=False)
+            ]
+            yield (
+                "Parameter recovery: true and recovered values correlate at "
+                f"r ≥ {POOR_CORRELATION} for {len(parameters) - len(poor)} of "
+                f"{counted(len(parameters), 'parameter')}."
+                + (f" They do not for {'; '.join(named)}." if named else "")
+            )
+
+    def caveats(self) -> Iterator[str]:
+        spec, rates = self.spec, self.tables["recovery_rates"]
+        if len(poor := rates.loc[rates["recovery_rate"] < POOR_RECOVERY, "generator"]):
+            yield (
+                f"Fewer than {POOR_RECOVERY:.0%} of the series simulated from {joined(poor)} were "
+                "won by their own model, so one person's winner is an unsure guide to how they "
+                "learn."
+            )
+        if spec.noise == "independent" and not self._response_drifts:
+            yield (
+                "The recovery simulated independent noise. Real rating noise is autocorrelated, "
+                "so recovery from real ratings is likely to be worse."
+            )
+        if back := [name for name in spec.exclude if name not in self.selection.exclude]:
+            yield (
+                f"The recovery ran without {joined(back)}, whom these results include. Run it "
+                "again to simulate people like them too."
+            )
+        if late := [name for name in self.selection.exclude if name not in spec.exclude]:
+            drawn_from = {record.participant for record in self.job.records}
+            if late := [name for name in late if name in drawn_from]:
+                yield f"The recovery's parameters were drawn before {joined(late)} was excluded."
+        planned = spec.n_simulations * len(spec.models)
+        done = self.job.stored["recovery_simulations"].drop_duplicates(["generator", "simulation"])
+        if lost := planned - len(done):
+            yield (
+                f"The recovery leaves out {lost:,} of {planned:,} simulations, in which a fit "
+                "failed."
+            )
+
+    @property
+    def _response_drifts(self) -> bool:
+        response = all_responses().get(str(self.spec.response))
+        return response is not None and response.drifts
+
+    def methods(self) -> Iterator[str]:
+        spec = self.spec
+        schedules = (
+            f"the built-in {spec.task} task"
+            if spec.task
+            else "the participants' own outcomes, with their missing ratings"
+        )
+        stated = [
+            f"{name} of {title} from {low:.10g} to {high:.10g}"
+            for title, ranges in spec.ranges.items()
+            for name, (low, high) in ranges.items()
+        ]
+        source = GENERATORS[str(spec.generators)]
+        if spec.generators == "ranges" and any(entry.bounds for entry in spec.models):
+            source += " or stated bounds"
+        if self._response_drifts and spec.autocorrelation is None:
+            noise = "the response's own"
+        elif spec.noise == "independent":
+            noise = "independent"
+        elif spec.autocorrelation is None:
+            noise = "autoregressive, at each participant's own lag-1 autocorrelation"
+        else:
+            noise = f"autoregressive, with a lag-1 autocorrelation of {spec.autocorrelation:g}"
+        yield (
+            f"For recovery, {spec.n_simulations:,} series were simulated from each model, on "
+            f"{schedules}. Parameters were drawn from {source}"
+            + (f", except for {', '.join(stated)}." if stated else ".")
+        )
+        yield (
+            f"The noise was {noise}. Every model was fitted to each series, and the lowest BIC won."
+        )
+
+    def figures(self) -> Iterator[Drawing]:
+        yield Drawing(
+            "recovery_matrices",
+            "Model recovery",
+            "Where models can be told apart, each wins on its own simulations and the diagonal is "
+            "darkest.",
+            self._matrices,
+            self._matrix,
+        )
+        yield Drawing(
+            "parameter_recovery",
+            "Parameter recovery",
+            "Each point is one simulated series, and lies on the diagonal if the fit found its "
+            "true value.",
+            self._scatters,
+            self._points,
+        )
+
+    def _matrix(self) -> pd.DataFrame:
+        if self.tables["model_recovery"]["fitted"].nunique() < 2:
+            raise SpecError("Model recovery needs at least two models, and a simulation of them.")
+        return self.tables["model_recovery"]
+
+    def _points(self) -> pd.DataFrame:
+        if self.tables["recovery_points"].empty:
+            raise SpecError("These results hold no finished recovery of a free parameter.")
+        return self.tables["recovery_points"]
+
+    def _matrices(self) -> "Figure":
+        from latentfit.kinds.recovery.figures import recovery_matrices
+
+        return recovery_matrices(self._matrix())
+
+    def _scatters(self) -> "Figure":
+        from latentfit.kinds.recovery.figures import parameter_recovery
+
+        return parameter_recovery(self.whole, self._points(), self.tables["parameter_recovery"])

@@ -1,0 +1,74 @@
+"""A recovery's settings."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from latentfit.data.errors import SpecError
+from latentfit.jobs.spec import JobSpec, Range, Task, Text
+
+USUAL_SIMULATIONS = 100
+
+
+class RecoverySpec(JobSpec):
+    simulations: int | None = Field(
+        None, ge=1, le=100_000, title="Simulations per model", description="By default 100."
+    )
+    generators: Literal["normal", "resample", "ranges"] | None = Field(
+        None,
+        title="Draw parameters from",
+        description="By default the fitted mean and SD or, with `ranges` or no data, the ranges.",
+        json_schema_extra={
+            "labels": {
+                "normal": "The fitted mean and SD",
+                "resample": "The participants' own fits",
+                "ranges": "Their typical ranges",
+            }
+        },
+    )
+    ranges: dict[Text, dict[Text, Range]] = Field(
+        {}, description="Per model and parameter. Others keep their typical range."
+    )
+    noise: Literal["independent", "correlated"] | None = Field(
+        None,
+        title="Rating noise",
+        description="Independent, unless an autocorrelation is stated. Real ratings drift, which "
+        "makes models harder to tell apart.",
+        json_schema_extra={
+            "labels": {
+                "independent": "Independent on each trial",
+                "correlated": "Correlated, like each person's",
+            }
+        },
+    )
+    autocorrelation: float | None = Field(
+        None,
+        gt=-1,
+        lt=1,
+        title="Autocorrelation",
+        description="Of correlated noise. By default each person's. Typical ranges need one.",
+    )
+    task: Task | None = Field(
+        None, description="Simulate on this task, not on the data's own schedules."
+    )
+
+    @property
+    def n_simulations(self) -> int:
+        return self.simulations or USUAL_SIMULATIONS
+
+    @property
+    def needs_data(self) -> bool:
+        return self.task is None
+
+    def left_open(self, has_data: bool) -> dict[str, Any]:
+        generators = self.generators or ("ranges" if self.ranges or not has_data else "normal")
+        noise = self.noise or ("independent" if self.autocorrelation is None else "correlated")
+        if generators != "ranges" and (self.ranges or not has_data):
+            message = f"{generators!r} draws from fits to a table, and takes no ranges."
+            raise SpecError(message, field="generators")
+        if noise == "independent" and self.autocorrelation is not None:
+            raise SpecError("independent noise has none.", field="autocorrelation")
+        if noise == "correlated" and self.autocorrelation is None and generators == "ranges":
+            message = "state it: without fits there are no residuals to take it from."
+            raise SpecError(message, field="autocorrelation")
+        return {"generators": generators, "noise": noise, "simulations": self.n_simulations}

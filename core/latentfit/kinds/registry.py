@@ -1,0 +1,86 @@
+"""Every job kind on offer, and the way from a user's settings to a job."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from latentfit.data.errors import SpecError, parsed
+from latentfit.data.registry import gather
+from latentfit.data.selection import require_known
+from latentfit.data.trials import Trials
+from latentfit.inference.step import FitStep, Step
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.calibration.kind import Calibration
+from latentfit.kinds.cross_validation.kind import CrossValidation
+from latentfit.kinds.fit.kind import Fit
+from latentfit.kinds.recovery.kind import Recovery
+
+BUILT_IN: tuple[type[JobKind], ...] = (
+    Fit,
+    Calibration,
+    CrossValidation,
+    Recovery,
+)
+
+
+@cache
+def all_kinds() -> Mapping[str, type[JobKind]]:
+    return gather(BUILT_IN, "latentfit.kinds", "job kind", lambda kind: kind)
+
+
+def get_kind(name: str) -> type[JobKind]:
+    require_known([str(name)], all_kinds(), "kind", "job kind")
+    return all_kinds()[name]
+
+
+def all_steps() -> Mapping[str, type[Step]]:
+    planned = {step.name: step for kind in all_kinds().values() for step in kind.steps}
+    return {FitStep.name: FitStep, **planned}
+
+
+def kind_settings() -> dict[str, list[FieldInfo]]:
+    """Each setting that some kind adds, with its declarations."""
+    found: dict[str, list[FieldInfo]] = {}
+    for kind in all_kinds().values():
+        for name, field in kind.settings.own_fields().items():
+            found.setdefault(name, []).append(field)
+    return found
+
+
+def parse_spec(stated: Mapping[str, Any]) -> JobSpec:
+    """Another kind's setting may stand there at its default, as in a job's full listing."""
+    kind, everyones = get_kind(stated.get("kind", Fit.name)), kind_settings()
+    foreign = sorted(stated.keys() & everyones.keys() - kind.settings.model_fields.keys())
+    for name in foreign:
+        if all(stated[name] != field.default for field in everyones[name]):
+            raise SpecError(f"{name} is not a setting of a {kind.name} job")
+    return parsed(kind.settings, {k: v for k, v in stated.items() if k not in foreign})
+
+
+def follow_up(
+    earlier: JobSpec,
+    name: str,
+    settings: Mapping[str, Any],
+    load_fit: Callable[[], JobResult] | None = None,
+) -> JobSpec:
+    """Another kind of job on the same fits. `settings` win, but exclusions add up."""
+    kind = get_kind(name)
+    inherited = earlier.model_dump(include=JobSpec.model_fields.keys() - kind.chooses_anew)
+    if "restarts" in settings or (kind.settings.quick and earlier.search):
+        inherited["restarts"] = None
+        inherited["models"] = [{**entry, "restarts": None} for entry in inherited["models"]]
+    spec = parse_spec({**inherited, **settings, "kind": name})
+    suggested = kind.suggest(load_fit, spec) if load_fit else {}
+    return spec.model_copy(update={**suggested, "exclude": earlier.exclude | spec.exclude})
+
+
+def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
+    """The job that these settings describe, once they have been checked."""
+    people = trials.table["participant"].unique() if trials else ()
+    require_known(spec.exclude, people, "exclude", "participant")
+    kind = get_kind(spec.kind)
+    return kind(kind.settle(spec, has_data=trials is not None), trials)

@@ -1,0 +1,102 @@
+"""A job's fits together with what it, and the jobs that follow it up, have to tell."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from latentfit.data.layout import Layout, Tables
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.fit.kind import Fit
+from latentfit.kinds.registry import all_kinds
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A section under the names that it has in one result."""
+
+    section: Section
+    kind: str
+    title: str
+    suffix: str = ""
+    """The latest job of a kind has the plain names. Earlier ones add `_1`, `_2` and so on."""
+
+    @property
+    def name(self) -> str:
+        return ("comparison" if self.kind == Fit.name else self.kind) + self.suffix
+
+    @property
+    def tables(self) -> Tables:
+        return {name + self.suffix: table for name, table in self.section.tables.items()}
+
+    def shown(self) -> Iterator[tuple[Layout, pd.DataFrame]]:
+        for layout in self.section.shown:
+            table = self.section.tables.get(layout.name)
+            if table is not None and not table.empty:
+                yield replace(layout, name=layout.name + self.suffix), table
+
+    def figures(self, participant: str | None) -> Iterator[Drawing]:
+        section = self.section
+        for each in section.figures() if participant is None else section.figures_of(participant):
+            yield replace(each, name=each.name + self.suffix)
+
+    def files(self) -> Iterator[tuple[str, Callable[[], bytes]]]:
+        for name, make in self.section.files().items():
+            path = PurePosixPath(name)
+            yield path.with_stem(path.stem + self.suffix).name, make
+
+
+class Analysed(JobResult):
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The fits' part first, then those of the finished jobs, in the order of their kinds."""
+        peers: list[Section] = []
+        latest: dict[tuple[str, str], Section] = {}
+        for job in filter(is_finished, (*self.follow_ups, self)):
+            if job.spec.kind != Fit.name:
+                section = all_kinds()[job.spec.kind].section(job, self, peers)
+                latest.pop((job.spec.kind, section.subject), None)
+                latest[job.spec.kind, section.subject] = section
+
+        parts = [Part(Fit.section(self, self, peers), Fit.name, self._fits_title)]
+        totals = Counter(name for name, _ in latest)
+        for name, kind in all_kinds().items():
+            own = [section for (its, _), section in latest.items() if its == name]
+            for number, section in reversed(list(enumerate(own, 1))):
+                title = f"{kind.title}: {section.subject}" if totals[name] > 1 else kind.title
+                parts.append(Part(section, name, title, f"_{number}" * (number < len(own))))
+        peers += [part.section for part in parts]
+        beside = filter(is_finished, self.siblings)
+        peers += [all_kinds()[job.spec.kind].section(job, self, peers) for job in beside]
+        return parts
+
+    @property
+    def _fits_title(self) -> str:
+        return "Comparison" if len(self.spec.models) > 1 else "Fits"
+
+    @property
+    def told(self) -> list[Part]:
+        """The parts that a reader sees. A job that was run for an analysis leads with it."""
+        fits, *others = self.parts
+        own = [part for part in others if part.section.job is self]
+        kind = all_kinds().get(self.spec.kind, Fit)
+        middle = [] if kind.section.eclipses_fits else [fits]
+        return [*own, *middle, *(part for part in others if part not in own)]
+
+    @cached_property
+    def analyses(self) -> Tables:
+        return {name: table for part in self.parts for name, table in part.tables.items()}
+
+    @property
+    def other_files(self) -> dict[str, Callable[[], bytes]]:
+        return {name: make for part in self.parts for name, make in part.files()}
+
+
+def is_finished(job: JobResult) -> bool:
+    """False too if its kind's package has been removed."""
+    kind = all_kinds().get(job.spec.kind)
+    return kind is not None and (bool(job.stored) or not kind.goes_on())

@@ -1,0 +1,27 @@
+"""Any number of rounds per job, and steps that are no fits."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("fit_detail", sa.Column("output", sa.LargeBinary(), nullable=True))
+    op.add_column("job", sa.Column("round_starts", sa.JSON(), nullable=False, server_default="[]"))
+
+    job = sa.table(
+        "job", *map(sa.column, ("id", "phase", "fits_observed")), sa.column("round_starts", sa.JSON)
+    )
+    connection = op.get_bind()
+    derived = sa.select(job.c.id, job.c.fits_observed).where(
+        job.c.phase.in_(("derived", "conclude"))
+    )
+    for job_id, first in connection.execute(derived).all():
+        connection.execute(job.update().where(job.c.id == job_id).values(round_starts=[first]))
+    # Concluding is now what a round does when it finds no more work.
+    connection.execute(job.update().where(job.c.phase == "conclude").values(phase="derive"))
+    task = sa.table("task", sa.column("step"), sa.column("first_restart"))
+    concluding = task.update().where(task.c.step == "conclude")
+    connection.execute(concluding.values(step="derive", first_restart=1))
