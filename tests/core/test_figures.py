@@ -15,7 +15,6 @@ import latentfit
 from latentfit import figures
 from latentfit.data.errors import SpecError
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import model_colours
 from latentfit.drawing.lettering import plain
 from latentfit.drawing.rendering import render
 from latentfit.inference.outcome import Restart

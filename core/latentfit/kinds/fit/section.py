@@ -81,7 +81,9 @@ class FitSection(Section):
 
     @property
     def shown(self) -> Sequence[Layout]:
-        lone = replace(COMPARISON, title="BIC", note="Each person's BICs are added over their series.")
+        lone = replace(
+            COMPARISON, title="BIC", note="Each person's BICs are added over their series."
+        )
         return self.layouts if len(self.spec.models) > 1 else (lone, BY_SERIES, LEFT_OUT)
 
     def findings(self) -> Iterable[str]:
