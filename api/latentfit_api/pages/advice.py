@@ -50,7 +50,7 @@ def _in_form(remedy: Remedy) -> str:
 
 def _field_label(field: str) -> str:
     match field.split("."):
-        case ["models", *model, "fixed" | "bounds" as setting, parameter]:
+        case ["models", *model, "fixed" | "bounds" | "tie" | "priors" as setting, parameter]:
             return f"{'.'.join(model)}, {parameter} ({setting})"
         case ["column", *_]:
             return FIELD_LABELS["columns"]

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response, UploadFile
 
 from latentfit.data.errors import InputError, SpecError
 from latentfit.data.trials import CueCount, Reading
+from latentfit.kinds.registry import all_kinds
 from latentfit_api.pages.forms import Posted, Typed, chosen_file, own_address
 from latentfit_api.pages.preview import Preview, preview
 from latentfit_api.pages.reading_form import fields_of, options_in
@@ -48,6 +49,7 @@ class DatasetPage:
             counts_table=shown(_frame(list(counts.items))),
             counts_open=self.counts_page is not None,
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
+            kinds=[kind for kind in all_kinds().values() if kind.starts_from_data],
             jobs=self.jobs.recent(dataset_id=dataset.id),
             draft_id=self.drafts.behind(dataset.id),
             as_stated=fields_of(dataset.reading.stated),

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from latentfit.report.wording import counted, joined
+from latentfit.data.wording import counted, joined
 from latentfit_api.http.guards import API_PREFIX
 from latentfit_api.pages import advice, wording
 from latentfit_api.progress import duration
@@ -33,7 +33,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(url=url, API=API_PREFIX, KINDS=wording.KINDS, STATUSES=wording.STATUSES)
+_templates.globals.update(url=url, API=API_PREFIX, STATUSES=wording.STATUSES)
 _templates.globals.update(FIELD_LABELS=advice.FIELD_LABELS)
 _templates.filters.update(
     ago=wording.ago,
@@ -41,6 +41,7 @@ _templates.filters.update(
     duration=duration,
     for_pages=advice.for_pages,
     joined=joined,
+    kind_title=wording.kind_title,
     label=wording.label,
     thousands="{:,}".format,
 )

@@ -2,14 +2,9 @@
 
 from datetime import UTC, datetime
 
-from latentfit.figures.contents import series_names
+from latentfit.data.wording import series_names
+from latentfit.kinds.registry import all_kinds
 
-KINDS = {
-    "fit": "Fit",
-    "recovery": "Recovery",
-    "calibration": "Calibration",
-    "cross-validation": "Cross-validation",
-}
 STATUSES = {
     "queued": "Waiting",
     "running": "Running",
@@ -57,6 +52,11 @@ _LABELS = {
 def label(name: str) -> str:
     """For one of our own names, never a user's."""
     return _LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def kind_title(name: str) -> str:
+    """A job outlives the package of its kind."""
+    return all_kinds()[name].title if name in all_kinds() else name
 
 
 def series_name(session: str, cue: str) -> str:

@@ -8,7 +8,6 @@ from sqlmodel import col, delete, select
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures, measures
-from latentfit.analysis.variables import RelationSettings, relate_named
 from latentfit.data.advice import Note
 from latentfit.data.errors import SpecError
 from latentfit.data.read_options import ReadLimits, ReadOptions
@@ -16,6 +15,7 @@ from latentfit.data.selection import Selection, listed, require_known
 from latentfit.data.trials import Reading, Trials
 from latentfit.reading import add_covariates, read_upload
 from latentfit.reading.scores import scores_of, with_scores
+from latentfit.report.variables import RelationSettings, relate_named
 from latentfit_api.files import MAX_NAME_LENGTH, File
 from latentfit_api.service.base import Service, moment
 from latentfit_api.text_options import is_one_line
