@@ -21,7 +21,7 @@ VALID = {
 
 
 def every_route(site, **values):
-    values |= {"number": "0", "name": "fits", "format": "svg"}
+    values |= {"number": "0", "scores_id": "1", "name": "fits", "format": "svg"}
     for path, methods in site.app.openapi()["paths"].items():
         for method in map(str.upper, methods):
             url = ROOT + re.sub(r"{(\w+)}", lambda found: values[found[1]], path)

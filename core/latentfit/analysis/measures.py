@@ -27,11 +27,13 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     if selected.empty:
         raise TableError("The selection leaves no trials to measure.")
     parts = [
-        _reversal_measures(selected, settings, trials.cue_order_known),
+        _reversal_measures(selected, settings),
         _conditioning_measures(trials.table, selected, settings),
     ]
     tables = {name: _plain(table) for part in parts for name, table in part.tables.items()}
     notes = [note for part in parts for note in part.notes]
+    if "switches" in tables:
+        notes += _gap_notes(trials, selected)
     if not tables:
         raise TableError(
             " ".join(notes)
@@ -42,9 +44,7 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     return Measures(tables, _selection_notes(selection) + notes)
 
 
-def _reversal_measures(
-    table: pd.DataFrame, settings: MeasureSettings, cue_order_known: bool
-) -> Measures:
+def _reversal_measures(table: pd.DataFrame, settings: MeasureSettings) -> Measures:
     if (table["state"] == "").all():
         return Measures({}, [])
     trials, notes = cue_trials(table)
@@ -57,7 +57,7 @@ def _reversal_measures(
         "measures": state_measures(trials, switches, settings.meaningful_trials),
         "reversal_curves": reversal_curves(reversals),
     }
-    return Measures(tables, notes + _gap_notes(table, cue_order_known) + switch_notes(switches))
+    return Measures(tables, notes + switch_notes(switches))
 
 
 def _conditioning_measures(
@@ -76,8 +76,11 @@ def _conditioning_measures(
     return Measures({} if result.empty else {"conditioning": result}, notes)
 
 
-def _gap_notes(table: pd.DataFrame, cue_order_known: bool) -> list[str]:
-    counted_within = ["participant", "session"] if cue_order_known else SERIES
+def _gap_notes(trials: Trials, selected: pd.DataFrame) -> list[str]:
+    """Numbers that run through a session also count the cues that are not selected."""
+    counted_within = ["participant", "session"] if trials.cue_order_known else SERIES
+    keys = pd.MultiIndex.from_frame(trials.table[counted_within])
+    table = trials.table[keys.isin(keys[selected.index])]
     numbers = table.groupby([*counted_within, "phase"])["trial"].agg(["min", "max", "nunique"])
     gapped = numbers[numbers["max"] - numbers["min"] >= numbers["nunique"]]
     if gapped.empty:

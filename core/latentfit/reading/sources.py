@@ -109,7 +109,7 @@ class Loader:
             if not (chosen := [path for path in paths if matches(path, self.options.files)]):
                 fault = f"No file fits {named(self.options.files)}. There are {named(paths)}."
                 raise refusal(fault, CHOOSE_FILES)
-            yield from self._members(archive, chosen, name)
+            yield from self._members(archive, bids.without_copies(chosen), name)
             return
         tables = [path for path in bids.without_copies(paths) if format_named(path)]
         chosen = list(filter(is_first_choice, tables))
