@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from latentfit.data.errors import ImpossibleError as ImpossibleError
     from latentfit.data.errors import InputError as InputError
     from latentfit.data.errors import LatentfitError as LatentfitError
     from latentfit.data.parameters import LOG as LOG
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a worker or `latentfit --help` pays only for what it needs.
 _HOMES = {
+    "ImpossibleError": "data.errors",
     "InputError": "data.errors",
     "LatentfitError": "data.errors",
     "calibrate": "library",

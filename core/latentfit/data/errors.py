@@ -49,6 +49,21 @@ class LimitError(InputError):
     """Input past a stated limit."""
 
 
+class ImpossibleError(InputError):
+    """What a model's `predict` raises where its arithmetic breaks down at these parameters.
+
+    Their likelihood is 0. `row` counts the series' rows from 0, and `place` names it for a user.
+    """
+
+    def __init__(self, row: int, reason: str, place: str = "") -> None:
+        self.row, self.reason, self.place = row, reason, place
+        where = place or f"row {row + 1} of the series"
+        super().__init__(f"These parameters are impossible: after {where}, {reason}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.row, self.reason, self.place)
+
+
 def parsed(kind: type[Settings], given: Any) -> Settings:
     """Validate a user's settings, raising a SpecError that names each field at fault."""
     try:

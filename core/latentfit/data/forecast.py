@@ -1,7 +1,7 @@
 """Many candidates' predictions, laid out for the compiled scorers."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.prediction import Prediction
+from latentfit.data.signals import COMMON_SIGNALS
 
 WIDTH = 16
 """How many candidates a kernel works on at once."""
@@ -31,7 +32,7 @@ def from_lanes(blocks: Floats, count: int) -> Floats:
 class Forecast:
     """What a model hands a response. Arrays are `[block, row, lane]`.
 
-    A candidate that the model holds impossible has expectancies of NaN.
+    A candidate that the model holds impossible has expectancies and signals of NaN on every row.
     """
 
     count: int
@@ -40,10 +41,17 @@ class Forecast:
     belief: tuple[Floats, Floats] | None = None
     pieces: Ints | None = None
     """For a piecewise likelihood: per candidate, a key to the piece that it lies in."""
+    signals: Mapping[str, Floats] = field(default_factory=dict)
+    """Those that the model declares, by name."""
 
     @cached_property
     def expectancy(self) -> Floats:
         return self.find_expectancy()
+
+    def signal(self, name: str, outcomes: Floats) -> Floats:
+        if name in COMMON_SIGNALS:
+            return COMMON_SIGNALS[name].of(self.expectancy, outcomes[:, None])
+        return self.signals[name]
 
     @classmethod
     def repeating(cls, prediction: Prediction, count: int) -> Self:
@@ -54,11 +62,17 @@ class Forecast:
 
         weights = prediction.belief
         belief = None if weights is None else (repeated(weights[0]), repeated(weights[1]))
-        return cls(count, lambda: repeated(prediction.expectancy), belief)
+        signals = {name: repeated(values) for name, values in prediction.signals.items()}
+        return cls(count, lambda: repeated(prediction.expectancy), belief, signals=signals)
 
     def predictions(self) -> Iterator[Prediction]:
         expectancies, *belief = (
             from_lanes(blocks, self.count) for blocks in (self.expectancy, *(self.belief or ()))
         )
+        signals = {name: from_lanes(blocks, self.count) for name, blocks in self.signals.items()}
         for k, expectancy in enumerate(expectancies):
-            yield Prediction(expectancy, (belief[0][k], belief[1][k]) if belief else None)
+            yield Prediction(
+                expectancy,
+                (belief[0][k], belief[1][k]) if belief else None,
+                signals={name: values[k] for name, values in signals.items()},
+            )

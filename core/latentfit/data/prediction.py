@@ -1,12 +1,13 @@
 """What a model expects on each row of a series."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
+from latentfit.data.signals import COMMON_SIGNALS
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Prediction:
     sd: Floats | None = None
     state: Ints | None = None
     """The active state, numbered from 1 in order of creation."""
+    signals: Mapping[str, Floats] = field(default_factory=dict)
+    """Those that the model declares, by name."""
 
     @classmethod
     def interleaved(cls, parts: Sequence[tuple[Ints, "Prediction"]]) -> Self:
@@ -36,7 +39,16 @@ class Prediction:
             belief=None if belief is None else (belief[0], belief[1]),
             sd=joined([prediction.sd for prediction in each]),
             state=joined([prediction.state for prediction in each]),
+            signals={name: joined([p.signals[name] for p in each]) for name in each[0].signals},
         )
+
+    def signal(self, name: str, outcomes: Floats) -> Floats:
+        if name in COMMON_SIGNALS:
+            return COMMON_SIGNALS[name].of(np.asarray(self.expectancy), outcomes)
+        return np.asarray(self.signals[name])
+
+    def all_signals(self, outcomes: Floats) -> dict[str, Floats]:
+        return {name: self.signal(name, outcomes) for name in (*COMMON_SIGNALS, *self.signals)}
 
     def columns(self) -> dict[str, Any]:
         """The arrays that users see, under their column names."""

@@ -1,5 +1,6 @@
 """Finding models, responses and job kinds: the built-in ones, and those of installed packages."""
 
+import logging
 from collections.abc import Callable, Iterable
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -12,8 +13,12 @@ Entry = TypeVar("Entry")
 def gather(
     built_in: Iterable[Any], group: str, noun: str, make: Callable[[Any], Entry]
 ) -> dict[str, Entry]:
-    """By name. `make` turns a class, built in or named by an entry point, into its entry."""
-    entries = {kind.name: make(kind) for kind in built_in}
+    """By name. `make` turns a class, built in or named by an entry point, into its entry.
+
+    A plug-in replaces a built-in of its name, unless their stored results could be confused.
+    """
+    own = {kind.name: kind for kind in built_in}
+    entries = {name: make(kind) for name, kind in own.items()}
     for point in sorted(entry_points(group=group), key=lambda point: point.name):
         try:
             kind = point.load()
@@ -23,9 +28,19 @@ def gather(
                 f"The installed {noun} {point.value} cannot be loaded ({error!r}). "
                 "Mend or uninstall its package."
             ) from error
-        if name in entries:
+        replaced = own.pop(name, None)
+        if replaced and getattr(replaced, "version", None) != getattr(kind, "version", None):
+            logging.getLogger("latentfit").warning(replacing(kind, noun))
+        elif name in entries:
             raise LatentfitError(
                 f"The installed {noun} {point.value} takes the name {name!r}, which is in use."
             )
         entries[name] = entry
     return entries
+
+
+def replacing(kind: Any, noun: str) -> str:
+    return (
+        f"The {noun} {kind.name!r} is the installed {kind.__module__}:{kind.__qualname__}, which "
+        "takes precedence over the built-in one. Rename it to have both."
+    )

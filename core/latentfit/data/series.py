@@ -1,13 +1,29 @@
 """A series: the rows that one fit sees, stripped of every label."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from latentfit.data.arrays import Bools, Floats, Ints
 
 SLIDER_LEVELS = 101
+NO_SCALE = 0
+"""The levels of an amplitude, such as skin conductance."""
+
+Answers = Literal["graded", "binary", "amplitude"]
+"""What the ratings are: points on a scale, yes or no, or a measure with no scale."""
+
+
+def answers_of(ratings: Floats, levels: int) -> Answers:
+    """A scale that nobody stated counts as a slider, so there the ratings decide."""
+    if levels == NO_SCALE:
+        return "amplitude"
+    if levels == SLIDER_LEVELS:
+        given = ratings[~np.isnan(ratings)]
+        return "binary" if len(given) and ((given == 0) | (given == 1)).all() else "graded"
+    return "binary" if levels == 2 else "graded"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,12 +33,14 @@ class Series:
     outcomes: Floats
     """1 or 0; NaN on a probe, which is scored, teaches nothing and takes no time."""
     ratings: Floats
-    """0..1; NaN where the row is learned from but not scored."""
+    """0..1, or amplitudes; NaN where the row is learned from but not scored."""
     cues: Ints
     """Each row's cue, from 0 to `n_cues - 1`. The value `n_cues` marks a break."""
     n_cues: int = 1
     levels: int = SLIDER_LEVELS
     """How many distinct answers the rating scale allows."""
+    regressors: Mapping[str, Floats] = field(default_factory=dict)
+    """What a response noted of each row when it prepared the whole session."""
 
     @classmethod
     def of_one_cue(cls, outcomes: Any, ratings: Any, levels: int = SLIDER_LEVELS) -> Self:
@@ -46,12 +64,14 @@ class Series:
 
     def one_cue(self, rows: Ints) -> Self:
         """These rows, as a series of their own."""
-        return self.of_one_cue(self.outcomes[rows], self.ratings[rows], self.levels)
+        part = self.of_one_cue(self.outcomes[rows], self.ratings[rows], self.levels)
+        return replace(part, regressors={name: x[rows] for name, x in self.regressors.items()})
 
     def with_ratings(self, ratings: Floats) -> Self:
         return replace(self, ratings=ratings)
 
     def to_json(self) -> dict[str, Any]:
+        regressors = {name: values.tolist() for name, values in self.regressors.items()}
         return {
             "outcomes": [None if o != o else int(o) for o in self.outcomes.tolist()],
             # Adding 0.0 turns -0.0 into 0.0, which would otherwise change a fit's identity.
@@ -59,6 +79,7 @@ class Series:
             "cues": self.cues.tolist(),
             "n_cues": self.n_cues,
             "levels": self.levels,
+            **({"regressors": regressors} if regressors else {}),
         }
 
     @classmethod
@@ -69,4 +90,5 @@ class Series:
             cues=np.array(data["cues"], dtype=np.int64),
             n_cues=data["n_cues"],
             levels=data["levels"],
+            regressors={name: np.array(x) for name, x in data.get("regressors", {}).items()},
         )

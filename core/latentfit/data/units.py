@@ -1,16 +1,17 @@
 """Cuts a trial table into the series that models are fitted to."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.errors import TableError
+from latentfit.data.errors import ImpossibleError, TableError
 from latentfit.data.selection import require_known
-from latentfit.data.series import Series
+from latentfit.data.series import Answers, Series, answers_of
 from latentfit.data.trials import BREAK, Trials
 
 ALL_CUES = "(all)"
@@ -29,6 +30,15 @@ class Learner(Protocol):
     def name(self) -> str: ...
     @property
     def scope(self) -> Scope: ...
+
+
+class Preparer(Protocol):
+    """A response, which has a say in what is scored."""
+
+    @property
+    def prepares(self) -> bool: ...
+    def require(self, answers: Answers) -> None: ...
+    def prepare(self, session: Series) -> Series: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +91,12 @@ def split(
     cues: Sequence[str] | None = None,
     join_sessions: Sequence[str] | None = None,
     session_breaks: int = 0,
+    response: Preparer | None = None,
 ) -> list[Unit]:
-    """The smallest units on which all these models can be set against one another."""
+    """The smallest units on which all these models can be set against one another.
+
+    Given a response, the ratings must suit it, and come as it prepares them.
+    """
     table = trials.table
     whole = [model.name for model in models if model.scope == "all"]
     if whole and not trials.cue_order_known:
@@ -96,10 +110,12 @@ def split(
     require_known(join_sessions or (), table["session"].unique(), "join_sessions", "session")
     require_known(cues or (), (cue for cue in table["cue"].unique() if cue != BREAK), "cues", "cue")
 
+    scoring = prepared(trials, response, participants)
     # One more row at the end, so that the index INSERTED reads a break.
     cue_of = np.append(table["cue"].to_numpy(dtype=object), BREAK)
-    outcomes = np.append(table["outcome"].to_numpy(), 0.0)
-    ratings = np.append(table["rating"].to_numpy(), np.nan)
+    outcomes = np.append(scoring.outcomes, 0.0)
+    ratings = np.append(scoring.ratings, np.nan)
+    regressors = {name: np.append(values, 0.0) for name, values in scoring.regressors.items()}
 
     by_cue = all(model.scope == "cue" for model in models)
     units: list[Unit] = []
@@ -108,18 +124,73 @@ def split(
             continue
         if sessions is not None and session not in sessions:
             continue
-        names = [str(cue) for cue in pd.unique(cue_of[rows]) if cue != BREAK]
-        codes = pd.Index([*names, BREAK]).get_indexer(pd.Index(cue_of[rows])).astype(np.int64)
+        names, codes = _coded(cue_of[rows])
         scored = tuple((i, cue) for i, cue in enumerate(names) if cues is None or cue in cues)
         if not scored:
             continue
         kept = np.where(np.isin(codes, [code for code, _ in scored]), ratings[rows], np.nan)
-        series = Series(outcomes[rows], kept, codes, len(names), trials.levels)
+        noted = {name: values[rows] for name, values in regressors.items()}
+        series = Series(outcomes[rows], kept, codes, len(names), scoring.levels, noted)
         unit = Unit(participant, session, ALL_CUES, series, rows, scored)
         units += [part for part, _ in unit.parts(models[0])] if by_cue else [unit]
     if not units:
         raise TableError("No trials are left with these participants, sessions and cues.")
     return units
+
+
+def answers_in(trials: Trials) -> Answers:
+    return answers_of(trials.table["rating"].to_numpy(), trials.levels)
+
+
+def prepared(
+    trials: Trials, response: Preparer | None, participants: Sequence[str] | None = None
+) -> Series:
+    """The table's rows as the response scores them. It sees each session whole, with every cue."""
+    table = trials.table
+    whole = Series.of_one_cue(table["outcome"], table["rating"], trials.levels)
+    if response is None:
+        return whole
+    response.require(answers_in(trials))
+    if not response.prepares:
+        return whole
+    cue_of = table["cue"].to_numpy(dtype=object)
+    ratings, levels = np.full(len(table), np.nan), trials.levels
+    regressors: dict[str, Floats] = {}
+    for participant, _, rows in _recordings(table, None, 0):
+        if participants is None or participant in participants:
+            names, codes = _coded(cue_of[rows])
+            given = np.where(codes < len(names), whole.ratings[rows], np.nan)
+            session = Series(whole.outcomes[rows], given, codes, len(names), trials.levels)
+            ready = response.prepare(session)
+            ratings[rows], levels = ready.ratings, ready.levels
+            for name, values in ready.regressors.items():
+                if name not in regressors:
+                    regressors[name] = np.zeros(len(table))
+                regressors[name][rows] = values
+    return replace(whole, ratings=ratings, levels=levels, regressors=regressors)
+
+
+@contextmanager
+def naming_the_trial(unit: Unit, trials: Trials) -> Iterator[None]:
+    """Say where in the table a model broke down on this unit."""
+    try:
+        yield
+    except ImpossibleError as error:
+        if not 0 <= error.row < len(unit.rows) or unit.rows[error.row] == INSERTED:
+            raise
+        row = trials.table.iloc[int(unit.rows[error.row])]
+        counted = np.count_nonzero(~np.isnan(unit.series.outcomes[: error.row + 1]))
+        trial = f"{counted} of the series" if pd.isna(row["trial"]) else f"{row['trial']:.12g}"
+        labels = ("participant", "session", "phase", "cue")
+        within = ", ".join(f"{label} {row[label]!r}" for label in labels if row[label])
+        place = f"trial {trial} ({within})" if within else f"trial {trial}"
+        raise ImpossibleError(error.row, error.reason, place) from None
+
+
+def _coded(cues: Any) -> tuple[list[str], Ints]:
+    """The cues in order of appearance, and each row's number among them. A break comes last."""
+    names = [str(cue) for cue in pd.unique(cues) if cue != BREAK]
+    return names, pd.Index([*names, BREAK]).get_indexer(pd.Index(cues)).astype(np.int64)
 
 
 def _recordings(

@@ -9,7 +9,7 @@ from latentfit.data.parameters import Cube
 from latentfit.data.prediction import Prediction
 from latentfit.inference.bads import LIGHT_SURROGATE, run_bads
 from latentfit.inference.edges import backed_off
-from latentfit.inference.method import Method
+from latentfit.inference.method import NOTHING_POSSIBLE, Method
 from latentfit.inference.objective import Objective
 from latentfit.inference.outcome import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest
@@ -32,6 +32,10 @@ class ExactMethod(Method):
     def restart(self, number: int, found: Sequence[Point]) -> Restart:
         request, objective, cube = self.request, self._objective, Cube(self.request.free)
         rng = request.stream("restart", number)
+
+        def nll(unit: Floats) -> float:
+            return float(objective.nll(objective.completed(cube.to_values(unit[None])))[0])
+
         from_search = number < len(found)
         if from_search:
             start = cube.to_unit(request.free_values(found[number]))
@@ -40,10 +44,10 @@ class ExactMethod(Method):
             drawn = objective.sample(rng.random((SCREENED_STARTS, objective.dimensions)))
             start = cube.to_unit(objective.cube.to_values(drawn.units[drawn.nll.argmin()]))
         else:
-            start = rng.random(len(request.free))
-
-        def nll(unit: Floats) -> float:
-            return float(objective.nll(objective.completed(cube.to_values(unit[None])))[0])
+            # Among impossible points, BADS would have no slope to follow.
+            for _ in range(SCREENED_STARTS):
+                if math.isfinite(nll(start := rng.random(len(request.free)))):
+                    break
 
         run = run_bads(nll, start, rng, CHEAP_BADS if request.search else {})
         end = None if run.end is None else self._scored(request.point(cube.to_values(run.end)))
@@ -68,7 +72,7 @@ class ExactMethod(Method):
             if (steady := self._off_the_edge(candidate)).nll < best.nll:
                 best = steady
         if math.isinf(best.nll):
-            raise LatentfitError("No parameters gave a finite likelihood.")
+            raise LatentfitError(NOTHING_POSSIBLE)
         return best
 
     def tolerance(self, winner: Winner) -> float:

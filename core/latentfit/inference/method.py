@@ -7,6 +7,11 @@ from latentfit.data.prediction import Prediction
 from latentfit.inference.outcome import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest
 
+NOTHING_POSSIBLE = (
+    "No parameters gave a finite likelihood. Those within these bounds and fixed values may all "
+    "be impossible for this series."
+)
+
 
 class Method(ABC):
     """Every random number comes from `request.stream`, so a stage repeats exactly anywhere."""

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.errors import LatentfitError
+from latentfit.data.errors import ImpossibleError, LatentfitError
 from latentfit.data.parameters import Cube
 from latentfit.data.prediction import Prediction
 from latentfit.inference.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
-from latentfit.inference.method import Method
+from latentfit.inference.method import NOTHING_POSSIBLE, Method
 from latentfit.inference.outcome import Point, Restart, Winner
 from latentfit.inference.profiling import Profile
 from latentfit.inference.request import Checkpoint, FitRequest
@@ -118,7 +118,7 @@ class NoisyMethod(Method):
         runs = self._final_runs(winner)
         point, nll = self._score(winner, _mean(runs), precise=True)
         if not math.isfinite(nll):
-            raise LatentfitError("No parameters gave a finite likelihood.")
+            raise LatentfitError(NOTHING_POSSIBLE)
         # The jackknife: how far the likelihood moves as each run is left out.
         request = self.request
         partial = [
@@ -162,7 +162,13 @@ class NoisyMethod(Method):
 
     def _run(self, point: Point, particles: int, rng: np.random.Generator) -> Prediction:
         self.checkpoint()
-        return self.request.sample(point, particles, int(rng.integers(2**32)))
+        try:
+            return self.request.sample(point, particles, int(rng.integers(2**32)))
+        except ImpossibleError:
+            void = np.full(len(self.request.series), np.nan)
+            return Prediction(
+                void, (void, void), void, signals=dict.fromkeys(self._model.signals, void)
+            )
 
     def _point(self, cube: Cube, unit: Floats) -> Point:
         """The values that a run needs. `_score` adds the response's free ones."""
@@ -181,13 +187,14 @@ class NoisyMethod(Method):
 
 def _mean(runs: Sequence[Prediction]) -> Prediction:
     def mean(arrays: Sequence[Any]) -> Any:
-        return None if arrays[0] is None else np.mean(arrays, axis=0)
+        return None if any(each is None for each in arrays) else np.mean(arrays, axis=0)
 
     belief = mean([run.belief for run in runs])
     return Prediction(
         expectancy=mean([run.expectancy for run in runs]),
         belief=None if belief is None else (belief[0], belief[1]),
         sd=mean([run.sd for run in runs]),
+        signals={name: mean([run.signals[name] for run in runs]) for name in runs[0].signals},
     )
 
 

@@ -1,5 +1,6 @@
 """The response's best parameters for one prediction, which costs no run of the model."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,10 @@ from latentfit.inference.target import Target
 
 GRID = np.linspace(0, 1, 13)
 # With several parameters: the points of a round, and the rounds that stand for one zoom.
-CLOUD, ROUNDS_PER_ZOOM, SHRINK = 64, 4, 0.6
+CLOUD, ROUNDS_PER_ZOOM, SHRINK = 64, 2, 0.6
+# Newton's method then follows the valleys of parameters that trade off.
+NEARBY = 1e-3
+STEP_LENGTHS = np.append(0, np.geomspace(1 / 256, 4, CLOUD - 1))[:, None]
 
 
 class Profile:
@@ -31,10 +35,13 @@ class Profile:
         target = self._target
         leaders = [target.tie.get(p.name, p.name) for p in target.response.parameters]
 
-        def best_of(units: Floats) -> int:
+        def nll(units: Floats) -> Floats:
             columns = {**held, **dict(zip(self._names, self._cube.to_values(units).T, strict=True))}
             values = np.column_stack([np.broadcast_to(columns[n], len(units)) for n in leaders])
-            return int(np.argmin(self._scorer(forecast, values)))
+            return self._scorer(forecast, values)
+
+        def best_of(units: Floats) -> int:
+            return int(np.argmin(nll(units)))
 
         if single:
             low, high = 0.0, 1.0
@@ -48,7 +55,34 @@ class Profile:
             for number in range(zooms * ROUNDS_PER_ZOOM):
                 cloud = np.clip(centre + SHRINK**number * _offsets(len(centre), number), 0, 1)
                 centre = cloud[best_of(cloud)]
+            for _ in range(zooms):
+                line = np.clip(centre + STEP_LENGTHS * _newton_step(nll, centre), 0, 1)
+                centre = line[best_of(line)]
         return dict(zip(self._names, self._cube.to_values(centre).tolist(), strict=True))
+
+
+def _newton_step(nll: Callable[[Floats], Floats], centre: Floats) -> Floats:
+    """By a quadratic through nearby points. An axis that presses on its bound stays there."""
+    size, inside = len(centre), np.clip(centre, NEARBY, 1 - NEARBY)
+    values = nll(inside + NEARBY * _offsets(size, 1))
+    step = np.zeros(size)
+    if not np.isfinite(values).all():
+        return step
+    terms = _quadratic_fit(size) @ (values - values[0])
+    curvature = terms[size:].reshape(size, size) / NEARBY**2
+    slope = terms[:size] / NEARBY + curvature @ (centre - inside)
+    free = ~(((centre <= 0) & (slope > 0)) | ((centre >= 1) & (slope < 0)))
+    sizes, axes = np.linalg.eigh(curvature[free][:, free])
+    step[free] = -axes @ (slope[free] @ axes / np.maximum(np.abs(sizes), 1e-3))
+    return step
+
+
+@cache
+def _quadratic_fit(dimensions: int) -> Floats:
+    """From the rises at `_offsets(dimensions, 1)` to the slopes, and then the curvatures."""
+    x = _offsets(dimensions, 1)
+    products = (x[:, :, None] * x[:, None]).reshape(CLOUD, -1) / 2
+    return np.linalg.pinv(np.hstack([x, products]), rcond=1e-10)
 
 
 @cache

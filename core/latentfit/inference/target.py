@@ -39,14 +39,19 @@ class Target:
     shared: bool = False
     """Whether each of the series' cues is learned apart, with the same parameters."""
     priors: Mapping[str, Distribution] = field(default_factory=dict)
+    response_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if held := self.model.held_under(self.response):
+            object.__setattr__(self, "fixed", {**held, **self.fixed})
 
     @property
     def model(self) -> Model:
         return get_model(self.model_name)
 
-    @property
+    @cached_property
     def response(self) -> Response:
-        return get_response(self.response_name)
+        return self.model.adapt(get_response(self.response_name, self.response_options))
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -112,6 +117,7 @@ class Target:
         return self.model.is_batched(self.response)
 
     def predict(self, point: Mapping[str, float]) -> Prediction:
+        """Like `sample` and `log_likelihood`, it raises an ImpossibleError at such a point."""
         return self._gathered(lambda part: self.model.predict(point, part))
 
     def sample(self, point: Mapping[str, float], particles: int, seed: int) -> Prediction:
@@ -160,6 +166,7 @@ class Target:
             "tie": dict(self.tie),
             "shared": self.shared,
             "response_version": self.response.version - 1,
+            "response_options": self.response.stated,
         }
         return {
             "series": self.series.to_json(),

@@ -1,5 +1,6 @@
 """What a model must declare, and what it gets in return."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -7,16 +8,22 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.errors import LatentfitError, Problem, SpecError
+from latentfit.data.errors import ImpossibleError, LatentfitError, Problem, SpecError
 from latentfit.data.forecast import WIDTH, Forecast, to_lanes
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.units import Scope
 from latentfit.responses.base import Response
 
 # Candidates times rows in one forecast, which then stays in the CPU's cache until it is scored.
 FORECAST_ROWS = 32_768
+LATE_VERSION = 1001
+"""The first version of a built-in model whose name a plug-in may have had before it.
+
+Fits are stored by name and version, and those of the two must never pass for each other.
+"""
 
 
 class BatchScores(NamedTuple):
@@ -30,6 +37,7 @@ class Model(ABC):
 
     name: ClassVar[str]
     description: ClassVar[str]
+    """When to use it, in a line."""
     parameters: ClassVar[tuple[Parameter, ...]]
     version: ClassVar[int] = 1
     """Raise it with any change to the numbers, so that old fits are not reused."""
@@ -38,6 +46,8 @@ class Model(ABC):
     """Its source as it stands in a sentence, and in a list of references."""
     responses: ClassVar[tuple[str, ...]] = ("gaussian",)
     """Its own response first. Any that reads only the expectancy serves without being named."""
+    signals: ClassVar[Mapping[str, str]] = {}
+    """What it gives per row besides the common signals, each with a description."""
     all_cues: ClassVar[bool] = False
     """Whether the model sees all of a session's cues in one sequence."""
     creates_states: ClassVar[bool] = False
@@ -55,21 +65,48 @@ class Model(ABC):
         return "all" if self.all_cues else "cue"
 
     def offers(self, response: Response) -> bool:
-        return response.name in self.responses or not response.needs_belief
+        return not self.objection_to(response)
+
+    def objection_to(self, response: Response) -> str:
+        """Why this response cannot score it, if it cannot."""
+        if response.signal not in (known := [*COMMON_SIGNALS, *self.signals]):
+            return f"{self.name} has no signal {response.signal!r}. It has {', '.join(known)}."
+        if response.name in self.responses:
+            return ""
+        if response.needs_belief:
+            return f"{self.name} has no {response.name} response."
+        if both := {p.name for p in self.parameters} & {p.name for p in response.parameters}:
+            return f"{self.name} and the {response.name} response both have a {min(both)!r}."
+        return ""
+
+    def adapt(self, response: Response) -> Response:
+        """The response as it serves this model."""
+        return response
+
+    def held_under(self, response: Response) -> Mapping[str, float]:
+        """The parameters of either that no ratings could tell apart, and where they are fixed."""
+        return {}
 
     @abstractmethod
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
-        """The expectation on every row, in plain arithmetic. It must not read the ratings."""
+        """The expectation on every row, in plain arithmetic. It must not read the ratings.
+
+        Where the parameters make the arithmetic break down, raise an ImpossibleError.
+        """
 
     def score(self, parameters: Mapping[str, float], series: Series, response: Response) -> float:
         """The negative log likelihood of the series' ratings."""
-        return response.nll(self.predict(parameters, series), series, parameters)
+        try:
+            return response.nll(self.predict(parameters, series), series, parameters)
+        except ImpossibleError:
+            return math.inf
 
     def predict_batch(self, parameters: Mapping[str, Floats], series: Series) -> Floats:
         """Optional: `predict`'s expectancy for many candidates at once, to speed up fitting.
 
         Each parameter is an array with one value per candidate. The result has a row for each
-        candidate and a column for each row of the series. It serves every response but beta.
+        candidate and a column for each row of the series. An impossible candidate's row is NaN.
+        It serves every response that reads neither a belief nor one of the model's own signals.
         """
         raise NotImplementedError
 
@@ -88,8 +125,9 @@ class Model(ABC):
     def forecasts_for(self, response: Response) -> bool:
         """Whether `forecast` gives what this response reads."""
         kind = type(self)
+        expectancy_is_enough = not response.needs_belief and response.signal in COMMON_SIGNALS
         return kind.forecast is not Model.forecast or (
-            kind.predict_batch is not Model.predict_batch and not response.needs_belief
+            kind.predict_batch is not Model.predict_batch and expectancy_is_enough
         )
 
     def is_batched(self, response: Response) -> bool:
@@ -109,11 +147,16 @@ class Model(ABC):
 
         own, scorer = len(self.parameters), response.scorer(series)
         size = WIDTH * max(1, FORECAST_ROWS // WIDTH // max(1, len(series)))
+        unrated = len(series) and not series.n_ratings
         scores, pieces = [], []
         for first in range(0, len(candidates), size):
             chunk = candidates[first : first + size]
             forecast = self.forecast(chunk[:, :own], series)
-            scores.append(scorer(forecast, chunk[:, own:]))
+            nll = scorer(forecast, chunk[:, own:])
+            if unrated:
+                # No scorer looks at such a series, yet it can make shared parameters impossible.
+                nll = nll + 0 * forecast.expectancy[:, 0].ravel()[: forecast.count]
+            scores.append(nll)
             if forecast.pieces is not None:
                 pieces.append(forecast.pieces)
         return BatchScores(np.concatenate(scores), np.concatenate(pieces) if pieces else None)

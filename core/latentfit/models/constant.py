@@ -8,15 +8,27 @@ from latentfit.data.arrays import Floats
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.models.base import Model
+from latentfit.data.signals import PREDICTION
+from latentfit.models.base import LATE_VERSION, Model
+from latentfit.responses.base import Response
 
 
 class Constant(Model):
     name = "constant"
     description = "No learning: one prediction throughout. The floor that a learner must beat."
     parameters = (Parameter("level", (0, 1), "The prediction on every trial", typical=(0.2, 0.8)),)
+    version = LATE_VERSION
     search_seconds = 0.1
     restart_seconds = 0.3
+
+    def adapt(self, response: Response) -> Response:
+        """With the slope held, the signal is idle. So it is the floor for any model's signal."""
+        if not (response.held_if_flat and "signal" in response.stated):
+            return response
+        return type(response)(**response.stated | {"signal": PREDICTION})
+
+    def held_under(self, response: Response) -> Mapping[str, float]:
+        return {"level": 0.5, **response.held_if_flat} if response.held_if_flat else {}
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         return Prediction(np.full(len(series), float(parameters["level"])))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from types import MappingProxyType
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class PearceHall(Model):
         INITIAL,
         Parameter("associability0", (0, 1), "The associability before the first trial"),
     )
+    signals = MappingProxyType({"associability": "The share of kappa that is in force"})
     cited_as = "Pearce & Hall, 1980"
     citation = (
         "Pearce, J. M., & Hall, G. (1980). A model for Pavlovian learning: Variations in the "
@@ -35,16 +37,22 @@ class PearceHall(Model):
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         kappa, gamma = parameters["kappa"], parameters["gamma"]
         p, associability = parameters["initial"], parameters["associability0"]
-        expectancy = []
+        expectancy, associabilities = [], []
         for outcome in series.outcomes.tolist():
             expectancy.append(p)
+            associabilities.append(associability)
             if not math.isnan(outcome):
                 error = outcome - p
                 p += kappa * associability * error
                 associability = (1 - gamma) * associability + gamma * abs(error)
-        return Prediction(np.array(expectancy))
+        return Prediction(
+            np.array(expectancy), signals={"associability": np.array(associabilities)}
+        )
 
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.baselines import pearce_hall
 
-        return Forecast(len(candidates), lambda: pearce_hall(to_lanes(candidates), series.outcomes))
+        expectancy, associability = pearce_hall(to_lanes(candidates), series.outcomes)
+        return Forecast(
+            len(candidates), lambda: expectancy, signals={"associability": associability}
+        )

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 from latentfit.data.errors import SpecError
-from latentfit.data.registry import gather
+from latentfit.data.registry import gather, replacing
 from latentfit.models.base import Model
 from latentfit.models.constant import Constant
 from latentfit.models.forgetting import Forgetting
@@ -41,9 +42,18 @@ def get_model(name: str) -> Model:
     return all_models()[name]
 
 
-def response_for(model: Model, name: str | None) -> Response:
+def replacement_note(name: str) -> str:
+    """What users must be told if a plug-in has taken this name from a built-in model."""
+    kind = type(all_models()[name]) if name in all_models() else None
+    replaces = kind and kind not in BUILT_IN and any(own.name == name for own in BUILT_IN)
+    return replacing(kind, "model") if replaces else ""
+
+
+def response_for(
+    model: Model, name: str | None, options: Mapping[str, Any] | None = None
+) -> Response:
     """The named response if it can score this model, or else the model's own."""
-    response = get_response(name or model.responses[0])
-    if not model.offers(response):
-        raise SpecError(f"{model.name} has no {response.name} response.", field="response")
+    response = model.adapt(get_response(name or model.responses[0], options))
+    if objection := model.objection_to(response):
+        raise SpecError(objection, field="response")
     return response

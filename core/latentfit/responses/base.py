@@ -3,19 +3,36 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats
+from latentfit.data.errors import SpecError, parsed
 from latentfit.data.forecast import Forecast
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
-from latentfit.data.series import Series
+from latentfit.data.series import Answers, Series, answers_of
+from latentfit.data.signals import PREDICTION
 
 Scorer = Callable[[Forecast, Floats], Floats]
 """From a forecast, and a row of the response's parameters per candidate, to their NLLs."""
+
+ANSWERS_IN_WORDS: Mapping[Answers, str] = {
+    "graded": "ratings on a scale of more than two levels",
+    "binary": "yes-or-no answers, on a scale of two levels",
+    "amplitude": "amplitudes, declared by the rating scale 'amplitude' (--rating-scale amplitude)",
+}
+# With fewer, a person may well have used only the two ends of a slider.
+TELLING_RATINGS = 8
+
+
+class Options(BaseModel):
+    """A response's own settings. Each needs a default, under which it stays out of identities."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Response(ABC):
@@ -35,6 +52,38 @@ class Response(ABC):
     """Whether it reads a Beta belief, and so serves only the models that name it."""
     drifts: ClassVar[bool] = False
     """Whether it models the carry-over of noise itself, so that simulations add none."""
+    takes: ClassVar[tuple[Answers, ...]] = ("graded", "binary")
+    """The kinds of rating that it scores. It simulates the first."""
+    held_if_flat: ClassVar[Mapping[str, float]] = {}
+    """Where it has an intercept of its own: its slope, at the value for a constant prediction."""
+    options_type: ClassVar[type[Options]] = Options
+
+    def __init__(self, **options: Any) -> None:
+        self.options = parsed(self.options_type, options)
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        return self.options.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def signal(self) -> str:
+        """Which of the model's signals it reads. An option of this name chooses it."""
+        return str(getattr(self.options, "signal", PREDICTION))
+
+    def require(self, answers: Answers) -> None:
+        if answers not in self.takes:
+            wanted = " or ".join(ANSWERS_IN_WORDS[kind] for kind in self.takes)
+            message = f"{self.name} scores {wanted}. This table has {ANSWERS_IN_WORDS[answers]}."
+            raise SpecError(message, field="response")
+
+    def prepare(self, session: Series) -> Series:
+        """One person's whole session as it is to be scored, before it is cut into series."""
+        return session
+
+    @property
+    def prepares(self) -> bool:
+        return type(self).prepare is not Response.prepare
 
     @abstractmethod
     def log_likelihood(
@@ -53,6 +102,12 @@ class Response(ABC):
         self, prediction: Prediction, series: Series, parameters: Mapping[str, float], at: Floats
     ) -> Floats:
         """The rating at each row's quantile. Uniform quantiles simulate a person."""
+
+    def expected(
+        self, prediction: Prediction, series: Series, parameters: Mapping[str, float]
+    ) -> Floats:
+        """The model's account of each row on the ratings' own scale, as figures draw it."""
+        return prediction.expectancy
 
     def scorer(self, series: Series) -> Scorer:
         """`nll` for many candidates at once. Override it with a kernel to speed up fitting."""
@@ -75,7 +130,14 @@ class Response(ABC):
 
     def doubts(self, series: Series) -> Mapping[str, str]:
         """Why it may not suit this series, by the code of the flag."""
-        return {}
+        telling = series.levels == 2 or series.n_ratings >= TELLING_RATINGS
+        binary = answers_of(series.ratings, series.levels) == "binary"
+        if not (binary and telling and "graded" in self.takes):
+            return {}
+        return {
+            "two_levels": "The ratings have only two levels. If they are yes-or-no answers, "
+            "prefer the choice response."
+        }
 
     def draw(
         self, prediction: Prediction, series: Series, parameters: Mapping[str, float], noise: Floats

@@ -59,12 +59,12 @@ class BetaResponse(Response):
         return 0.0  # The uniform density on 0..1 is 1.
 
     def doubts(self, series: Series) -> Mapping[str, str]:
+        doubts = super().doubts(series)
         if series.levels >= COARSE_SCALE:
-            return {}
-        return {
-            "coarse_scale": f"The beta response treats this {series.levels}-level scale as "
-            "continuous. Prefer the gaussian response."
-        }
+            return doubts
+        advice = "" if doubts else " Prefer the gaussian response."
+        coarse = f"The beta response treats this {series.levels}-level scale as continuous."
+        return {"coarse_scale": coarse + advice, **doubts}
 
 
 def _belief(predicted: Prediction | Forecast) -> tuple[Floats, Floats]:

@@ -1,17 +1,21 @@
 """Simulated people on a built-in task."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from latentfit.data.errors import SpecError
+from latentfit.data.errors import ImpossibleError, SpecError
 from latentfit.data.parameters import Cube, Parameter
 from latentfit.data.selection import require_known
+from latentfit.data.series import NO_SCALE, Answers
 from latentfit.data.trials import Trials
-from latentfit.data.units import split
+from latentfit.data.units import Unit, naming_the_trial, split
 from latentfit.inference.request import random_stream
 from latentfit.models.base import Model, checked_values
 from latentfit.models.registry import get_model, response_for
@@ -22,6 +26,9 @@ from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
 
 TASKS = ("reversal", "conditioning")
 MAX_PARTICIPANTS = 100_000
+MOST_DRAWS = 200
+
+Drawn = TypeVar("Drawn")
 
 
 def simulate(
@@ -35,18 +42,20 @@ def simulate(
     autocorrelation: float = 0.0,
     contingency: int = 75,
     experiment: int = 3,
+    **options: Any,
 ) -> pd.DataFrame:
     """A trial table of simulated people, with their true parameters as `true_*` covariates.
 
     A parameter that is not given takes the model's preset or, without one, is drawn per person
     from its typical range. `sigma` is 0.1 unless given, and 0 gives noise-free ratings.
-    `contingency` (60, 75 or 90) and `experiment` (1 to 3) shape the reversal task.
+    `contingency` (60, 75 or 90) and `experiment` (1 to 3) shape the reversal task. Further
+    arguments are the response's options. A person whose parameters are impossible is drawn again.
     """
     if not isinstance(task, str):
         message = f"name a built-in task: {' or '.join(TASKS)}. For a table, use `recover`."
         raise SpecError(message, field="task")
     learner = get_model(model)
-    scatter = response_for(learner, response)
+    scatter = response_for(learner, response, options)
     if not 1 <= participants <= MAX_PARTICIPANTS:
         raise SpecError(f"must lie between 1 and {MAX_PARTICIPANTS:,}.", field="participants")
     if not -1 < autocorrelation < 1:
@@ -54,26 +63,50 @@ def simulate(
 
     trials = task_trials(task, participants, seed, contingency, experiment)
     table = trials.table
-    truths = {
-        person: _person(learner, scatter, parameters or {}, random_stream(seed, "truth", person))
-        for person in table["participant"].unique()
-    }
     ratings = np.full(len(table), np.nan)
-    for unit in split(trials, [learner]):
-        truth, series = truths[unit.participant], unit.series
-        if truth.get("sigma") == 0:
-            expectancy = learner.predict(truth, series).expectancy
-            ratings[unit.rows] = np.where(series.rated, expectancy, np.nan)
-        else:
-            rng = random_stream(seed, "noise", unit.key)
-            noise = autoregressive_noise(series.rated, autocorrelation, rng)
-            ratings[unit.rows] = learner.simulate(truth, series, scatter, noise).ratings
+
+    def rate(units: list[Unit], rng: np.random.Generator) -> dict[str, Any]:
+        truth = _person(learner, scatter, parameters or {}, rng)
+        for unit in units:
+            series = unit.series
+            with naming_the_trial(unit, trials):
+                if truth.get("sigma") == 0 and "graded" in scatter.takes:
+                    expectancy = learner.predict(truth, series).expectancy
+                    ratings[unit.rows] = np.where(series.rated, expectancy, np.nan)
+                else:
+                    stream = random_stream(seed, "noise", unit.key)
+                    noise = autoregressive_noise(series.rated, autocorrelation, stream)
+                    ratings[unit.rows] = learner.simulate(truth, series, scatter, noise).ratings
+        return truth
+
+    truths = {
+        person: until_possible(partial(rate, list(units), random_stream(seed, "truth", person)))
+        for person, units in groupby(split(trials, [learner]), lambda unit: unit.participant)
+    }
 
     layout = ["participant", "phase", "cue", "trial", "state", "outcome"]
     used = [column for column in layout if (table[column] != "").any()]
     people = table[used].astype({"participant": str, "cue": str, "trial": int, "outcome": "Int64"})
     true_values = pd.DataFrame.from_dict(truths, orient="index").add_prefix("true_")
     return people.assign(rating=ratings).join(true_values, on="participant")
+
+
+def until_possible(draw: Callable[[], Drawn]) -> Drawn:
+    """Draw again while the model holds the drawn parameters impossible."""
+    for _ in range(MOST_DRAWS - 1):
+        with suppress(ImpossibleError):
+            return draw()
+    return draw()
+
+
+def asking_for(answers: Answers, schedules: Trials) -> Trials:
+    """A task's schedules, marked so that a response to such answers accepts and prepares them."""
+    if answers == "graded":
+        return schedules
+    table, binary = schedules.table, answers == "binary"
+    # Amplitudes must vary, or they could not be standardised.
+    marks = np.where(table["rating"].isna(), np.nan, 1.0 if binary else table.index)
+    return replace(schedules, table=table.assign(rating=marks), levels=2 if binary else NO_SCALE)
 
 
 def task_trials(
@@ -110,6 +143,7 @@ def draw_within(
 def _person(
     model: Model, response: Response, given: Mapping[str, Any], rng: np.random.Generator
 ) -> dict[str, Any]:
+    given = {**model.held_under(response), **given}
     defaults = model.preset or draw_within(model.parameters, {}, rng)
     truth = model.accept({**defaults, **given})
     known = [*truth, *(p.name for p in model.parameters + response.parameters)]
