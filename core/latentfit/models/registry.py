@@ -15,6 +15,7 @@ from latentfit.models.pearce_hall import PearceHall
 from latentfit.models.remembering import Remembering
 from latentfit.models.rescorla_wagner import RescorlaWagner
 from latentfit.models.updating import Updating
+from latentfit.models.volatile_kalman import VolatileKalman
 from latentfit.responses.base import Response
 from latentfit.responses.registry import get_response
 
@@ -27,6 +28,7 @@ BUILT_IN: tuple[type[Model], ...] = (
     Forgetting,
     Remembering,
     Constant,
+    VolatileKalman,
 )
 
 
