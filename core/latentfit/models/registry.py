@@ -9,6 +9,7 @@ from latentfit.data.registry import gather, replacing
 from latentfit.models.base import Model
 from latentfit.models.constant import Constant
 from latentfit.models.forgetting import Forgetting
+from latentfit.models.hgf import HierarchicalGaussianFilter
 from latentfit.models.n_state import NState
 from latentfit.models.one_state import OneState
 from latentfit.models.pearce_hall import PearceHall
@@ -29,6 +30,7 @@ BUILT_IN: tuple[type[Model], ...] = (
     Remembering,
     Constant,
     VolatileKalman,
+    HierarchicalGaussianFilter,
 )
 
 

@@ -1,0 +1,45 @@
+"""The hierarchical Gaussian filter for a batch of candidates."""
+
+import math
+
+import numpy as np
+
+from latentfit.data.arrays import Floats
+from latentfit.kernels.compile import kernel
+from latentfit.kernels.exponential import exp, logistic
+from latentfit.kernels.lanes import WIDTH, anywhere, load, spread, store, where
+
+
+@kernel
+def hgf(
+    parameters: Floats, start: tuple[float, float, float], outcomes: Floats
+) -> tuple[Floats, Floats]:
+    """Each row's expectancy and mu3, from omega2, omega3 and the first mu2.
+
+    `start` holds var2, mu3 and var3. Arrays are `[block, row, lane]`.
+    """
+    found = np.empty((2, len(parameters), len(outcomes), WIDTH))
+    for block in range(len(parameters)):
+        own, expectancy, volatility = parameters[block], found[0, block], found[1, block]
+        omega2, step3, mu2 = load(own, 0), exp(load(own, 1)), load(own, 2)
+        var2, mu3, var3 = spread(start[0]), spread(start[1]), spread(start[2])
+        possible = var2 > 0
+        for row, outcome in enumerate(outcomes):
+            p = logistic(mu2)
+            store(expectancy, row, p)
+            store(volatility, row, mu3)
+            if not math.isnan(outcome):
+                step = exp(mu3 + omega2)
+                hat2 = 1 / (var2 + step)
+                var2 = 1 / (hat2 + p * (1 - p))
+                new_mu2 = mu2 + var2 * (outcome - p)
+                delta = (var2 + (new_mu2 - mu2) * (new_mu2 - mu2)) * hat2 - 1
+                w = step * hat2
+                pi3 = 1 / (var3 + step3) + w * (w + (2 * w - 1) * delta) * 0.5
+                mu2, var3, mu3 = new_mu2, 1 / pi3, mu3 + w * delta / (2 * pi3)
+                possible = possible & (pi3 > 0) & (abs(mu2 + var2 + mu3 + var3 + pi3) < math.inf)
+        if anywhere(~possible):
+            for row in range(len(outcomes)):
+                store(expectancy, row, where(possible, load(expectancy, row), math.nan))
+                store(volatility, row, where(possible, load(volatility, row), math.nan))
+    return found[0], found[1]
