@@ -10,6 +10,7 @@ from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
 from latentfit.responses.base import Response
 from latentfit.responses.beta import BetaResponse
+from latentfit.responses.choice import ChoiceResponse
 from latentfit.responses.correlated import CorrelatedResponse
 from latentfit.responses.gaussian import GaussianResponse
 
@@ -17,6 +18,7 @@ BUILT_IN: tuple[type[Response], ...] = (
     BetaResponse,
     GaussianResponse,
     CorrelatedResponse,
+    ChoiceResponse,
 )
 
 
