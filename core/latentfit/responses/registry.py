@@ -8,6 +8,7 @@ from latentfit.data.errors import SpecError
 from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
+from latentfit.responses.amplitude import AmplitudeResponse
 from latentfit.responses.base import Response
 from latentfit.responses.beta import BetaResponse
 from latentfit.responses.choice import ChoiceResponse
@@ -19,6 +20,7 @@ BUILT_IN: tuple[type[Response], ...] = (
     GaussianResponse,
     CorrelatedResponse,
     ChoiceResponse,
+    AmplitudeResponse,
 )
 
 
