@@ -150,3 +150,15 @@ def test_wrong_names_are_refused(study, stated, message):
 def test_unknown_phases_are_listed(study):
     with pytest.raises(TableError, match="The phases are 'acq'"):
         measure(study[study.phase == "acquisition"].assign(phase="acq"))
+
+
+def test_measures_over_a_stated_number_of_trials(study):
+    (found,), notes = measure(study, average_trials=2, discrimination_trials=1)
+    assert found["discrimination"] == pytest.approx(0.8 - 0.1)
+    assert found["extinction_plus"] == pytest.approx((0.7 + 0.8) / 2 - (0.99 + 0.1) / 2)
+    assert found["recovery_minus"] == pytest.approx((0.2 + 0.99) / 2 - (0.99 + 0.05) / 2)
+    assert "means over 2 ratings" in notes
+
+    (found,), notes = measure(study, average_trials=7)
+    assert np.isnan(found["recovery_plus"])
+    assert "Too few ratings for the recovery measure" in notes

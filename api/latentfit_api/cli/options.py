@@ -10,7 +10,16 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 TABLE = click.Path(exists=True, path_type=Path)
 READING = ("column", "rating_scale", "missing", "shock", "phase_order", "file_order", "sheet")
-MEASURING = ("meaningful_trials", "cs_plus", "cs_minus", "acquisition", "extinction", "retrieval")
+MEASURING = (
+    "meaningful_trials",
+    "cs_plus",
+    "cs_minus",
+    "acquisition",
+    "extinction",
+    "retrieval",
+    "average_trials",
+    "discrimination_trials",
+)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -89,4 +98,14 @@ measuring = _together(
     click.option("--acquisition", metavar="PHASE", help="Its acquisition phase."),
     click.option("--extinction", metavar="PHASE", help="Its extinction phase."),
     click.option("--retrieval", metavar="PHASE", help="Its retrieval phase."),
+    click.option(
+        "--average-trials",
+        type=int,
+        help="Ratings on each side of extinction and recovery.  [default: 1]",
+    ),
+    click.option(
+        "--discrimination-trials",
+        type=int,
+        help="Acquisition's last ratings per cue.  [default: 3]",
+    ),
 )

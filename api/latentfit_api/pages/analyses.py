@@ -44,7 +44,7 @@ def show_measures(
 ) -> Response:
     dataset, stated = datasets.get(dataset_id), form.filled(MeasureSettings.model_fields)
     context: dict[str, Any] = {"dataset": dataset, "form": form, "query": form.selected | stated}
-    context["meaningful_trials"] = MeasureSettings().meaningful_trials
+    context["usual"] = MeasureSettings()
     try:
         measures = datasets.measures(dataset_id, parsed(MeasureSettings, stated), form.selection)
     except (SpecError, TableError) as error:

@@ -15,7 +15,6 @@ LEAST_DISCRIMINATION = 0.10
 RECOVERY_THRESHOLD = 0.15
 DECIMALS = 9
 """Differences are rounded before they meet a threshold: in floats, 0.45 - 0.30 exceeds 0.15."""
-DISCRIMINATION_RATINGS = 3
 GROUP_BY_RECOVERY = {
     (False, False): "updating",
     (True, False): "remembering",
@@ -35,7 +34,7 @@ class Design(NamedTuple):
 
 
 class Ratings(NamedTuple):
-    """Of one cue in one phase."""
+    """Means over the first and the last few ratings of one cue in one phase."""
 
     first: float = math.nan
     last: float = math.nan
@@ -75,9 +74,12 @@ def find_design(table: pd.DataFrame, settings: MeasureSettings) -> Design | None
     return Design(cues, phases, column)
 
 
-def conditioning_table(table: pd.DataFrame, design: Design) -> tuple[pd.DataFrame, list[str]]:
+def conditioning_table(
+    table: pd.DataFrame, design: Design, settings: MeasureSettings, *, grouped: bool = True
+) -> tuple[pd.DataFrame, list[str]]:
+    """The group rule's thresholds are probabilities. Without `grouped` it is left out."""
     rows, joined, ambiguous = [], [], []
-    for participant, sittings in _sittings(table, design).items():
+    for participant, sittings in _sittings(table, design, settings).items():
         opening = next(phase for phase in PHASE_DEFAULTS if _sessions_with(sittings, phase))
         openers = _sessions_with(sittings, opening)
         for session in openers:
@@ -91,8 +93,10 @@ def conditioning_table(table: pd.DataFrame, design: Design) -> tuple[pd.DataFram
                     ambiguous.append(participant)
             rows.append({"participant": participant, "session": session, **_measures(phases)})
     result = pd.DataFrame(rows, columns=["participant", "session", *_measures({})])
+    if not grouped:
+        result = result.drop(columns="group")
 
-    notes = [_design_note(design)]
+    notes = [_design_note(design), *_averaging_notes(settings)]
     if joined:
         notes.append(
             f"The phases of {len(set(joined))} participants lie in different sessions. They are "
@@ -127,17 +131,25 @@ def _find_names(
     return found
 
 
-def _sittings(table: pd.DataFrame, design: Design) -> dict[str, dict[str, Sitting]]:
+def _sittings(
+    table: pd.DataFrame, design: Design, settings: MeasureSettings
+) -> dict[str, dict[str, Sitting]]:
     """By participant and then session. A phase that took place is there even if it is unrated."""
     cue_part = {name: part for part, name in design.cues.items()}
     phase_part = {name: part for part, name in design.phases.items()}
     rows = table[table["cue"].isin(cue_part) & table[design.phase_column].isin(phase_part)]
     rows = rows.assign(phase=rows[design.phase_column])
     keys = ["participant", "session", "phase", "cue"]
-    closing = rows.dropna(subset="rating").groupby(keys).tail(DISCRIMINATION_RATINGS)
-    closing_sum = closing.groupby(keys)["rating"].sum(min_count=DISCRIMINATION_RATINGS)
-    summary = rows.groupby(keys, sort=False)["rating"].agg(["first", "last"])
-    summary["closing_mean"] = closing_sum.reindex(summary.index) / DISCRIMINATION_RATINGS
+    rated = rows.dropna(subset="rating").groupby(keys)
+    windows = {
+        "first": (rated.head, settings.average_trials),
+        "last": (rated.tail, settings.average_trials),
+        "closing_mean": (rated.tail, settings.discrimination_trials),
+    }
+    summary = pd.DataFrame(index=rows.groupby(keys, sort=False).size().index)
+    for name, (take, count) in windows.items():
+        totals = take(count).groupby(keys)["rating"].sum(min_count=count)
+        summary[name] = totals.reindex(summary.index) / count
 
     people: dict[str, dict[str, Sitting]] = {}
     for (participant, session, phase, cue), *values in summary.itertuples(name=None):
@@ -179,6 +191,15 @@ def _design_note(design: Design) -> str:
     return f"{cues} Of the phases, {', '.join(phases)}."
 
 
+def _averaging_notes(settings: MeasureSettings) -> list[str]:
+    usual, notes = MeasureSettings(), []
+    if (count := settings.average_trials) != usual.average_trials:
+        notes.append(f"Extinction and recovery are differences of means over {count} ratings.")
+    if (count := settings.discrimination_trials) != usual.discrimination_trials:
+        notes.append(f"Discrimination is over the last {count} of each cue's acquisition ratings.")
+    return notes
+
+
 def _missing_notes(result: pd.DataFrame, table: pd.DataFrame, design: Design) -> list[str]:
     notes = []
     needs = {
@@ -193,7 +214,7 @@ def _missing_notes(result: pd.DataFrame, table: pd.DataFrame, design: Design) ->
         elif lacking.any():
             people = listed(result["participant"][lacking].unique())
             notes.append(f"Too few ratings for the {measure} measure: {people}.")
-    if ungrouped := (result["group"] == "").sum():
+    if "group" in result and (ungrouped := (result["group"] == "").sum()):
         notes.append(
             f"{ungrouped} of {len(result)} rows have no group. It needs discrimination and, "
             "except for non-learners, the recovery of both cues."

@@ -11,6 +11,18 @@ class MeasureSettings(BaseModel):
     meaningful_trials: int = Field(
         10, ge=1, description="How many trials at the start of a state can be meaningful."
     )
+    average_trials: int = Field(
+        1,
+        ge=1,
+        le=10_000,
+        description="How many ratings each side of extinction and recovery averages.",
+    )
+    discrimination_trials: int = Field(
+        3,
+        ge=1,
+        le=10_000,
+        description="How many of a cue's last acquisition ratings discrimination averages.",
+    )
     cs_plus: str | None = Field(None, description="The reinforced cue. Null looks for 'CS+'.")
     cs_minus: str | None = Field(None, description="The safe cue. Null looks for 'CS-'.")
     acquisition: str | None = Field(

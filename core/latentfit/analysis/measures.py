@@ -1,6 +1,6 @@
 """The behavioural measures: what the ratings show without any model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -12,6 +12,19 @@ from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes
 from latentfit.data.errors import TableError
 from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials
+from latentfit.data.units import answers_in, prepared
+from latentfit.responses.registry import responses_taking
+
+# These set a rating against an outcome or a shock rate, or fit a curve between 0 and 1.
+NEED_A_PROBABILITY = [
+    "error", "learning_rate", "meaningful_learning_rate", "oddball_learning_rate",
+    "steepness", "log_steepness", "free_steepness", "log_free_steepness", "switch_size",
+]  # fmt: skip
+AMPLITUDE_NOTE = (
+    "The amplitudes are standardised within each participant's session, without the shocked "
+    "trials, so the measures are in SDs, and a difference between two sessions says little. Those "
+    "that need a probability are left out: error, learning rates, steepness, switch size and group."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +35,20 @@ class Measures:
 
 
 def measures(trials: Trials, settings: MeasureSettings, selection: Selection) -> Measures:
-    """Every measure that the table allows. Ratings, and so the measures, are on 0..1."""
+    """Every measure that the table allows. Ratings, and so the measures, are on 0..1.
+
+    Amplitudes are standardised instead.
+    """
+    scaled = answers_in(trials) != "amplitude"
+    if not scaled:
+        scores = prepared(trials, responses_taking("amplitude")[0]).ratings
+        trials = replace(trials, table=trials.table.assign(rating=scores))
     selected = selection.apply(trials.table)
     if selected.empty:
         raise TableError("The selection leaves no trials to measure.")
     parts = [
-        _reversal_measures(selected, settings, trials.cue_order_known),
-        _conditioning_measures(trials.table, selected, settings),
+        _reversal_measures(selected, settings, trials.cue_order_known, scaled),
+        _conditioning_measures(trials.table, selected, settings, scaled),
     ]
     tables = {name: _plain(table) for part in parts for name, table in part.tables.items()}
     notes = [note for part in parts for note in part.notes]
@@ -39,11 +59,14 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
             "high and low. Those of a conditioning study need the settings cs_plus and cs_minus; "
             f"the cues are {listed(selected['cue'].unique())}."
         )
+    if not scaled:
+        tables = {n: t.drop(columns=NEED_A_PROBABILITY, errors="ignore") for n, t in tables.items()}
+        notes.insert(0, AMPLITUDE_NOTE)
     return Measures(tables, _selection_notes(selection) + notes)
 
 
 def _reversal_measures(
-    table: pd.DataFrame, settings: MeasureSettings, cue_order_known: bool
+    table: pd.DataFrame, settings: MeasureSettings, cue_order_known: bool, scaled: bool
 ) -> Measures:
     if (table["state"] == "").all():
         return Measures({}, [])
@@ -57,11 +80,14 @@ def _reversal_measures(
         "measures": state_measures(trials, switches, settings.meaningful_trials),
         "reversal_curves": reversal_curves(reversals),
     }
-    return Measures(tables, notes + _gap_notes(table, cue_order_known) + switch_notes(switches))
+    return Measures(
+        tables,
+        notes + _gap_notes(table, cue_order_known) + switch_notes(switches, with_steepness=scaled),
+    )
 
 
 def _conditioning_measures(
-    table: pd.DataFrame, selected: pd.DataFrame, settings: MeasureSettings
+    table: pd.DataFrame, selected: pd.DataFrame, settings: MeasureSettings, scaled: bool
 ) -> Measures:
     design = find_design(table, settings)
     if design is None:
@@ -72,7 +98,7 @@ def _conditioning_measures(
             f"say which phase is which. The phases are {listed(table['phase'].unique())}."
         )
         return Measures({}, [note])
-    result, notes = conditioning_table(selected, design)
+    result, notes = conditioning_table(selected, design, settings, grouped=scaled)
     return Measures({} if result.empty else {"conditioning": result}, notes)
 
 

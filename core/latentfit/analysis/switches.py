@@ -62,7 +62,7 @@ def switch_table(reversals: Reversals) -> pd.DataFrame:
     )
 
 
-def switch_notes(switches: pd.DataFrame) -> list[str]:
+def switch_notes(switches: pd.DataFrame, *, with_steepness: bool = True) -> list[str]:
     if switches.empty:
         return ["No cue changes its state, so there are no switches or reversal-locked curves."]
     short = f"the window is cut short, or under {LEAST_PERCENT_RATED}% of it is rated"
@@ -77,9 +77,14 @@ def switch_notes(switches: pd.DataFrame) -> list[str]:
         f"have a capped steepness: {step}": switches["steepness"] == STEEPEST,
         f"have a capped free_steepness: {step}": switches["free_steepness"] == STEEPEST,
     }
-    return [
+    if not with_steepness:
+        caveats = {caveat: rows for caveat, rows in caveats.items() if "steepness" not in caveat}
+    general = [
         "Steepness grows with the size of a switch as well as with its speed. free_steepness "
-        "fits the asymptotes too, which sets the size apart as switch_size, but it is noisier.",
+        "fits the asymptotes too, which sets the size apart as switch_size, but it is noisier."
+    ]
+    return [
+        *(general if with_steepness else ()),
         *(
             f"{affected.sum()} of {len(switches)} reversals {caveat}."
             for caveat, affected in caveats.items()
