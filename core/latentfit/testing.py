@@ -1,55 +1,97 @@
-"""The contract that every model must keep. Call `check_model` from a plug-in's own tests."""
+"""The contracts of models and responses. Call them from a plug-in's own tests."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
 
-from latentfit.data.series import Series
+from latentfit.data.errors import ImpossibleError
+from latentfit.data.forecast import from_lanes
+from latentfit.data.parameters import Parameter
+from latentfit.data.series import NO_SCALE, SLIDER_LEVELS, Series
+from latentfit.data.signals import COMMON_SIGNALS
+from latentfit.inference.outcome import Point
 from latentfit.inference.procedure import fit_whole, method_for
 from latentfit.inference.request import FitRequest
-from latentfit.models.base import Model, SampledModel
-from latentfit.models.registry import get_model
+from latentfit.inference.target import Target
+from latentfit.models.base import Model
+from latentfit.models.registry import all_models, get_model
 from latentfit.responses.base import Response
-from latentfit.responses.registry import get_response
-from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS
-from latentfit.simulation.people import draw_within
+from latentfit.responses.registry import all_responses, get_response
+from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS, TRAJECTORY_COLUMNS
+from latentfit.simulation.people import draw_within, until_possible
 
-__all__ = ["check_model"]
+__all__ = ["check_model", "check_response"]
 
 ROWS = 48
 PROBE = 5
 # A brief search may end a little short of the truth, and a noisy likelihood is only estimated.
 FIT_SLACK = 3.0
+LEVELS = {"graded": SLIDER_LEVELS, "binary": 2, "amplitude": NO_SCALE}
+SIMULATIONS = 200
 
 
 def check_model(name: str) -> None:
-    """Raise an AssertionError that says how the installed model breaks the contract."""
-    model = get_model(name)
-    _check_declarations(model)
-    rng = np.random.default_rng(0)
-    schedule = _schedule(model, rng)
-    for response in map(get_response, model.responses):
-        truth = draw_within(model.parameters + response.parameters, {}, rng)
-        series = model.simulate(truth, schedule, response, rng.standard_normal(ROWS))
-        ratings = series.ratings[schedule.rated]
-        _require(np.all((ratings >= 0) & (ratings <= 1)), "simulated ratings must lie in 0..1")
-        _check_predictions(model, truth, series)
-        _check_scores(model, response, series, rng)
-        _check_fit(model, response, series, truth)
+    """Raise an AssertionError that says how the installed model breaks the contract.
+
+    It is checked under every response that can score it.
+    """
+    model, rng = get_model(name), np.random.default_rng(0)
+    with _contract_of("model"):
+        _require(getattr(model, "description", ""), "it needs a description")
+        _check_parameters(model.parameters, reserved={"sigma"})
+        taken = {*COMMON_SIGNALS, *TRAJECTORY_COLUMNS} & {*model.signals}
+        _require(not taken, f"no signal may be named {', '.join(sorted(taken))}")
+        for number, response in enumerate(dict.fromkeys([*model.responses, *all_responses()])):
+            if model.offers(get_response(response)):
+                target, truth = _simulated(model, get_response(response), rng)
+                if number == 0:
+                    _check_predictions(model, truth, target.series)
+                _check_scores(target, rng)
+                _check_fit(target, truth, thoroughly=response in model.responses)
+
+
+def check_response(name: str) -> None:
+    """Raise an AssertionError that says how the installed response breaks the contract."""
+    response, rng = get_response(name), np.random.default_rng(0)
+    with _contract_of("response"):
+        for text in ("description", "method"):
+            _require(getattr(response, text, ""), f"it needs a {text}")
+        _check_parameters(response.parameters, reserved=set())
+        _require(response.takes and {*response.takes} <= {*LEVELS}, f"it must take of {[*LEVELS]}")
+        names = {p.name for p in response.parameters}
+        _require({*response.held_if_flat} <= names, "held_if_flat must name its parameters")
+        model = next(model for model in all_models().values() if model.offers(response))
+        target, truth = _simulated(model, response, rng)
+        _check_distribution(target, truth, rng)
+        _check_scores(target, rng)
+        _check_fit(target, truth, thoroughly=True)
+
+
+class _BreachError(AssertionError):
+    """A rule, without whose it is."""
+
+
+@contextmanager
+def _contract_of(noun: str) -> Iterator[None]:
+    try:
+        yield
+    except _BreachError as rule:
+        raise AssertionError(f"The {noun} breaks its contract: {rule}.") from None
 
 
 def _require(holds: object, rule: str) -> None:
     if not holds:
-        raise AssertionError(f"The model breaks its contract: {rule}.")
+        raise _BreachError(rule)
 
 
-def _check_declarations(model: Model) -> None:
-    names = [parameter.name for parameter in model.parameters]
-    taken = {*FIT_COLUMNS, *DOUBT_COLUMNS, "sigma"}
-    _require(getattr(model, "description", ""), "it needs a description")
+def _check_parameters(parameters: tuple[Parameter, ...], reserved: set[str]) -> None:
+    names = [parameter.name for parameter in parameters]
+    taken = {*FIT_COLUMNS, *DOUBT_COLUMNS, *reserved}
     _require(len(set(names)) == len(names), "each parameter needs its own name")
     _require(not taken & set(names), f"no parameter may be named {', '.join(sorted(taken))}")
-    for p in model.parameters:
+    for p in parameters:
         low, high = p.bounds
         _require(p.allowed[0] <= low < high <= p.allowed[1], f"{p.name} needs rising bounds")
         with np.errstate(all="ignore"):
@@ -57,58 +99,122 @@ def _check_declarations(model: Model) -> None:
         _require(np.isfinite(ends).all(), f"the bounds of {p.name} must suit its scale")
 
 
-def _schedule(model: Model, rng: np.random.Generator) -> Series:
-    """With a probe and a missed rating, as real series have."""
+def _simulated(model: Model, response: Response, rng: np.random.Generator) -> tuple[Target, Point]:
+    """A person, with a probe and a missed rating, as real series have."""
     n_cues = 2 if model.all_cues else 1
     cues = rng.integers(n_cues, size=ROWS)
     outcomes = (rng.random(ROWS) < np.repeat([0.8, 0.2], ROWS // 2)).astype(float)
-    ratings = np.full(ROWS, 0.5)
-    outcomes[PROBE], ratings[PROBE + 2] = np.nan, np.nan
-    return Series(outcomes, ratings, cues, n_cues)
+    marks = np.resize([0.0, 1.0], ROWS)
+    outcomes[PROBE], marks[PROBE + 2] = np.nan, np.nan
+    schedule = response.prepare(Series(outcomes, marks, cues, n_cues, LEVELS[response.takes[0]]))
+
+    def person() -> tuple[Point, Series]:
+        truth = draw_within(model.parameters + response.parameters, {}, rng)
+        truth |= model.held_under(response)
+        return truth, model.simulate(truth, schedule, response, rng.standard_normal(ROWS))
+
+    truth, series = until_possible(person)
+    ratings = series.ratings[schedule.rated]
+    _require(np.array_equal(series.rated, schedule.rated), "just the rated rows must be simulated")
+    if series.levels != NO_SCALE:
+        _require(np.all((ratings >= 0) & (ratings <= 1)), "simulated ratings must lie in 0..1")
+    return Target(series, model.name, response.name), truth
 
 
-def _check_predictions(model: Model, point: dict[str, float], series: Series) -> None:
-    def expectancy(changed: Series) -> np.ndarray:
-        return np.asarray(model.predict(point, changed).expectancy)
+def _check_predictions(model: Model, point: Point, series: Series) -> None:
+    def predicted(changed: Series) -> np.ndarray:
+        prediction = model.predict(point, changed)
+        _require(
+            {*prediction.signals} == {*model.signals}, "predict must give the declared signals"
+        )
+        arrays = [prediction.expectancy, *(prediction.signals[name] for name in model.signals)]
+        shapes = {np.shape(values) for values in arrays}
+        _require(
+            shapes == {(len(changed),)}, "predict must give one expectancy per row, and signal"
+        )
+        return np.column_stack(arrays)
 
-    usual = expectancy(series)
-    _require(usual.shape == (ROWS,), "predict must give one expectancy per row")
-    _require(np.all((usual >= 0) & (usual <= 1)), "expectancies must lie in 0..1, probes' too")
-    _require(np.array_equal(usual, expectancy(series)), "predict must repeat exactly")
+    usual = predicted(series)
+    expectancy = usual[:, 0]
+    in_range = (expectancy >= 0) & (expectancy <= 1)
+    _require(in_range.all(), "expectancies must lie in 0..1, probes' too")
+    _require(np.isfinite(usual).all(), "signals must be finite, probes' too")
+    _require(np.array_equal(usual, predicted(series)), "predict must repeat exactly")
     _require(
-        np.array_equal(usual, expectancy(series.with_ratings(1 - series.ratings))),
+        np.array_equal(usual, predicted(series.with_ratings(1 - series.ratings))),
         "predictions must not depend on the ratings",
     )
     half = ROWS // 2
     flipped = np.concatenate([series.outcomes[:half], 1 - series.outcomes[half:]])
-    _require(
-        np.array_equal(
-            usual[: half + 1], expectancy(replace(series, outcomes=flipped))[: half + 1]
-        ),
-        "a prediction must come before its row's outcome",
-    )
+    with suppress(ImpossibleError):
+        _require(
+            np.array_equal(
+                usual[: half + 1], predicted(replace(series, outcomes=flipped))[: half + 1]
+            ),
+            "a prediction must come before its row's outcome",
+        )
     kept = np.arange(ROWS) != PROBE
     unprobed = Series(series.outcomes[kept], series.ratings[kept], series.cues[kept], series.n_cues)
-    _require(np.array_equal(usual[kept], expectancy(unprobed)), "a probe must change nothing")
+    _require(np.array_equal(usual[kept], predicted(unprobed)), "a probe must change nothing")
+    if model.signals and type(model).forecast is not Model.forecast:
+        forecast = model.forecast(np.array([[point[p.name] for p in model.parameters]]), series)
+        _require({*forecast.signals} == {*model.signals}, "forecast must give the declared signals")
+        batched = np.vstack([from_lanes(forecast.signals[name], 1) for name in model.signals])
+        _require(
+            np.allclose(batched.T, usual[:, 1:], rtol=0, atol=1e-8), "batches must equal predict"
+        )
 
 
-def _check_scores(
-    model: Model, response: Response, series: Series, rng: np.random.Generator
-) -> None:
-    declared = model.parameters + response.parameters
+def _check_distribution(target: Target, truth: Point, rng: np.random.Generator) -> None:
+    """Simulation, likelihood and cdf must tell of one distribution."""
+    response, series, prediction = target.response, target.series, target.predict(truth)
+    scored = np.isfinite(target.log_likelihood(truth))
+    _require(np.array_equal(scored, series.rated), "just the rated rows must have a likelihood")
+    _require(np.isfinite(response.chance_nll(series)), "chance_nll must be finite")
+    people = [
+        series.with_ratings(response.draw(prediction, series, truth, noise))
+        for noise in rng.standard_normal((SIMULATIONS, ROWS))
+    ]
+    places = np.array([response.cdf(prediction, each, truth)[series.rated] for each in people])
+    _require(np.all((places >= 0) & (places <= 1)), "cdf must lie in 0..1")
+    _require(abs(places.mean() - 0.5) < 0.02, "the cdf of simulated ratings must centre on 0.5")
+    at_truth = np.array([response.nll(prediction, each, truth) for each in people])
+    for p in response.parameters:
+        for bound in p.bounds:
+            moved = truth | {p.name: truth[p.name] + (bound - truth[p.name]) / 10}
+            worse = np.array([response.nll(prediction, each, moved) for each in people]) - at_truth
+            _require(
+                worse.mean() >= -4 * worse.std() / np.sqrt(SIMULATIONS),
+                f"simulated ratings must be likeliest at the true {p.name}",
+            )
+
+
+def _check_scores(target: Target, rng: np.random.Generator) -> None:
+    declared = target.parameters
     bounds = {p.name: p.bounds for p in declared}
     points = [draw_within(declared, bounds, rng) for _ in range(5)]
     points += [{p.name: float(p.bounds[end]) for p in declared} for end in (0, 1)]
-    plain = np.array([model.score(point, series, response) for point in points])
-    _require(np.isfinite(plain).all(), "the likelihood must be finite within the bounds")
-    if not isinstance(model, SampledModel):
-        batch = model.score_batch(np.array([[*p.values()] for p in points]), series, response)
-        _require(np.allclose(batch.nll, plain, rtol=0, atol=1e-8), "batches must equal predict")
+    plain = np.array([target.nll(point) for point in points])
+    for point, nll in zip(points, plain, strict=True):
+        if not np.isfinite(nll):
+            with suppress(ImpossibleError):
+                target.predict(point)
+                _require(False, "the likelihood must be finite within the bounds, or impossible")
+    if not target.is_sampled:
+        batch = target.nll_batch(np.array([[*point.values()] for point in points]))
+        _require(np.allclose(batch.nll, plain, rtol=1e-12, atol=1e-8), "batches must equal predict")
 
 
-def _check_fit(model: Model, response: Response, series: Series, truth: dict[str, float]) -> None:
-    request = FitRequest(series, model.name, response.name, restarts=1, effort=0.3)
+def _check_fit(target: Target, truth: Point, *, thoroughly: bool) -> None:
+    """BADS is slow, and owes nothing to the pairing, so a further pair gets the search alone."""
+    effort = 0.3 if thoroughly or not target.is_sampled else 0.1
+    names = target.model_name, target.response_name
+    request = FitRequest(target.series, *names, restarts=int(thoroughly), effort=effort)
     estimate, restarts = fit_whole(request)
-    _require(restarts[0].end, f"BADS must run ({restarts[0].stopped})")
-    at_truth = response.nll(method_for(request).predict(truth), series, truth)
-    _require(estimate.nll <= at_truth + FIT_SLACK, "a fit must do as well as the true parameters")
+    for restart in restarts:
+        _require(restart.end, f"BADS must run ({restart.stopped})")
+    at_truth = target.response.nll(method_for(request).predict(truth), target.series, truth)
+    _require(
+        estimate.nll <= at_truth + FIT_SLACK,
+        "a fit of {} under {} must do as well as the true parameters".format(*names),
+    )

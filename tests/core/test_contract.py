@@ -3,7 +3,8 @@ import pytest
 
 import latentfit
 from latentfit.models.registry import BUILT_IN, all_models
-from latentfit.testing import check_model
+from latentfit.responses.registry import all_responses
+from latentfit.testing import check_model, check_response
 from tests.support.plugins import declare, example_entry_points
 from tests.support.studies import reversal_study
 
@@ -13,6 +14,23 @@ pytestmark = pytest.mark.usefixtures("plugins")
 @pytest.mark.parametrize("name", [model.name for model in BUILT_IN] + [*example_entry_points()])
 def test_every_model_keeps_the_contract(name):
     check_model(name)
+
+
+@pytest.mark.parametrize("name", all_responses())
+def test_every_response_keeps_the_contract(name):
+    check_response(name)
+
+
+def test_the_contract_catches_a_response_that_simulates_what_it_does_not_score(monkeypatch):
+    kind = type(all_responses()["amplitude"])
+    honest = kind.quantile
+
+    def noisier(self, prediction, series, parameters, at):
+        return honest(self, prediction, series, parameters | {"sigma": 2 * parameters["sigma"]}, at)
+
+    monkeypatch.setattr(kind, "quantile", noisier)
+    with pytest.raises(AssertionError, match=r"response breaks.*true sigma"):
+        check_response("amplitude")
 
 
 def test_the_contract_catches_a_model_that_peeks_at_the_outcome(monkeypatch):
@@ -43,3 +61,21 @@ def test_a_faulty_plug_in_is_named(tmp_path, monkeypatch, target, message):
     monkeypatch.syspath_prepend(declare(tmp_path, {"faulty": target}))
     with pytest.raises(latentfit.LatentfitError, match=f"{target}.*{message}"):
         all_models.__wrapped__()
+
+
+OWN_HGF = """
+from kalman_model import Kalman
+
+class Mine(Kalman):
+    name = "hgf"
+"""
+
+
+def test_a_plug_in_keeps_a_name_that_a_built_in_model_took_later(tmp_path, monkeypatch, caplog):
+    (tmp_path / "own_hgf.py").write_text(OWN_HGF)
+    monkeypatch.syspath_prepend(declare(tmp_path, {"hgf": "own_hgf:Mine"}))
+    mine = all_models.__wrapped__()["hgf"]
+    assert type(mine).__name__ == "Mine"
+    assert "own_hgf:Mine, which takes precedence" in caplog.text
+    # Or one's stored fits would be reused for the other.
+    assert mine.version != all_models()["hgf"].version
