@@ -15,11 +15,11 @@ from latentfit.inference.outcome import Point
 from latentfit.inference.procedure import fit_whole, method_for
 from latentfit.inference.request import FitRequest
 from latentfit.inference.target import Target
+from latentfit.jobs.job_result import DOUBT_COLUMNS, FIT_COLUMNS, TRAJECTORY_COLUMNS
 from latentfit.models.base import Model
 from latentfit.models.registry import all_models, get_model
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response
-from latentfit.result import DOUBT_COLUMNS, FIT_COLUMNS, TRAJECTORY_COLUMNS
 from latentfit.simulation.people import draw_within, until_possible
 
 __all__ = ["check_model", "check_response"]
