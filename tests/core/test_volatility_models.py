@@ -90,7 +90,8 @@ def test_a_fit_finds_its_way_among_mostly_impossible_points(search):
     nll = request.nll_batch(drawn).nll
     assert np.isinf(nll).mean() > 0.3
     estimate, (restart,) = fit_whole(request)
-    assert restart.nll <= request.nll(restart.start) < np.inf
+    # BADS moves a start that lies on a bound a little inside it.
+    assert restart.nll - 1e-4 <= request.nll(restart.start) < np.inf
     assert not search or estimate.nll <= nll.min()
 
 
