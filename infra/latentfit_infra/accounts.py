@@ -29,8 +29,9 @@ class Caller:
     def sees_jobs(self) -> sa.ColumnElement[bool]:
         """A job reveals its data. So withdrawing a dataset hides what others made of it."""
         owner_made_it = col(Dataset.owner_id).is_not_distinct_from(col(Job.owner_id))
+        open_to_guests = owner_made_it & ~col(Job.uses_covariates)
         data_is_open = sa.exists().where(
-            col(Dataset.id) == Job.dataset_id, self.sees_datasets() | owner_made_it
+            col(Dataset.id) == Job.dataset_id, self.sees_datasets() | open_to_guests
         )
         return (self._owned(Job) | col(Job.shared)) & (col(Job.dataset_id).is_(None) | data_is_open)
 

@@ -102,6 +102,8 @@ class Job(Owned, table=True):
     )
     kind: str
     spec: dict[str, Any] = _json()
+    uses_covariates: bool = False
+    """Its results then tell of them, so only those who can see its dataset see it."""
     requires: dict[str, int] = _json()
     """The versions of its kind, models, response and procedure that a worker must have."""
     status: str = Field(default="queued", index=True)

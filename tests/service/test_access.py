@@ -147,7 +147,6 @@ def test_a_fit_shows_only_follow_ups_that_speak_for_it(site):
     body = {"kind": "cross-validation", "folds": 2, "fit_job_id": fit.removeprefix("/jobs/")}
     bob.submit(None, **body, shared=True)
     narrower = ann.submit(None, **body, participants=["7"]).removeprefix("/jobs/")
-    ann.submit(None, **body, exclude={"7": "late"})
     site.work()
     assert ann.get(f"{fit}/cross-validation").status_code == 409
     assert len(bob.read(f"{fit}/tables/cross_validation")) == 4

@@ -55,6 +55,7 @@ def show_job(
             for kind in all_kinds().values()
             if job.kind in kind.follows and len(spec.models) >= kind.fewest_models
         ],
+        uses_covariates=all_kinds()[job.kind].uses_covariates,
         included=results.follow_up_ids(job_id),
         dataset=visible_dataset(datasets, job),
         follow_ups=jobs.recent(fit_job_id=job_id),

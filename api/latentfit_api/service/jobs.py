@@ -13,6 +13,7 @@ from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit_api.bodies import JobRequest
+from latentfit_api.service import guests
 from latentfit_api.service.base import Service, moment
 from latentfit_api.service.datasets import Datasets
 from latentfit_api.service.results import Results
@@ -66,6 +67,7 @@ class Jobs(Service):
             fit_job_id=request.fit_job_id,
             kind=plan.spec.kind,
             spec=plan.spec.model_dump(mode="json"),
+            uses_covariates=get_kind(plan.spec.kind).uses_covariates,
             requires=plan.requires,
             fits_observed=len(fits),
             fits_to_derive=plan.workload.fits - len(fits),
@@ -164,6 +166,11 @@ class Jobs(Service):
         spec = follow_up(parse_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
 
+    def _visible_spec(self, session: Session, job: Job) -> dict[str, Any]:
+        if job.spec["exclude"] and guests.is_guest(session, self.caller, job):
+            return job.spec | {"exclude": guests.exclusions(session, job, job.spec["exclude"])}
+        return job.spec
+
     def _views(self, session: Session, jobs: Sequence[Job]) -> list[JobView]:
         workers: list[Worker] = []
         running: dict[str, int] = {}
@@ -178,7 +185,7 @@ class Jobs(Service):
                 **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
                 **_pace(job, workers, running)._asdict(),
                 counts=_counts(job),
-                spec=ALWAYS_LISTED | job.spec,
+                spec=ALWAYS_LISTED | self._visible_spec(session, job),
                 data_sha256=hashes.get(job.dataset_id or ""),
                 versions=job.requires,
                 mine=self.caller.owns(job),

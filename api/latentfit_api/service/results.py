@@ -14,6 +14,7 @@ from latentfit.inference.outcome import Restart
 from latentfit.inference.records import Record
 from latentfit.kinds.registry import all_kinds, parse_spec
 from latentfit.result import Result
+from latentfit_api.service import guests
 from latentfit_api.service.base import Service
 from latentfit_api.views import FitPage, FitView, FitWithRestarts
 from latentfit_infra.errors import ConflictError, NotFoundError
@@ -42,12 +43,15 @@ class Results(Service):
         with self.database.read() as session:
             job = self._job(session, job_id)
             dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
+            excluded = dataset.exclusions if dataset else {}
+            if guests.is_guest(session, self.caller, job):
+                excluded = guests.exclusions(session, job, excluded)
             follow_ups = self._follow_ups(session, job, follow_up_ids)
             siblings = self._siblings(session, job)
         own = self._result(job)
         result = replace(
             own,
-            selection=Selection(exclude=(dataset.exclusions if dataset else {}) | own.spec.exclude),
+            selection=Selection(exclude=excluded | own.spec.exclude),
             follow_ups=list(map(self._result, follow_ups)),
             siblings=list(map(self._result, siblings)),
         )
@@ -113,22 +117,18 @@ class Results(Service):
         def trials() -> Trials | None:
             with self.database.read() as session:
                 loaded = load_trials(session, job.dataset_id)
-                visible = select(Dataset.id).where(self.caller.sees_datasets())
-                if (
-                    loaded is None
-                    or session.exec(visible.where(Dataset.id == job.dataset_id)).first()
-                ):
-                    return loaded
-            # Sharing a job shows its ratings, but not the questionnaires of its private dataset.
-            return replace(loaded, covariates=loaded.covariates[["participant", "session"]])
+            return guests.trials(loaded, spec) if loaded and is_guest else loaded
 
         def restarts(record: Record) -> list[Restart]:
             with self.database.read() as session:
                 return load_restarts(session, job.id, record.id)
 
         with self.database.read() as session:
-            stored = load_tables(session, job.id)
-        spec, records = parse_spec(job.spec), load_records(self.database, job)
+            stored, spec = load_tables(session, job.id), parse_spec(job.spec)
+            if is_guest := guests.is_guest(session, self.caller, job):
+                shown = guests.exclusions(session, job, spec.exclude)
+                spec = spec.model_copy(update={"exclude": shown})
+        records = load_records(self.database, job)
         selection, rounds = (
             Selection(exclude=spec.exclude),
             partial(load_rounds, self.database, job),

@@ -91,10 +91,12 @@ def split(
             "cue, so that order is unknown. If the rows stand in their true order, read the table "
             "with file_order (--file-order)."
         )
+    # A part of a table keeps the whole one's sessions and cues as categories.
+    known_sessions, known_cues = (table[name].cat.categories for name in ("session", "cue"))
     require_known(participants or (), table["participant"].unique(), "participants", "participant")
-    require_known(sessions or (), table["session"].unique(), "sessions", "session")
-    require_known(join_sessions or (), table["session"].unique(), "join_sessions", "session")
-    require_known(cues or (), (cue for cue in table["cue"].unique() if cue != BREAK), "cues", "cue")
+    require_known(sessions or (), known_sessions, "sessions", "session")
+    require_known(join_sessions or (), known_sessions, "join_sessions", "session")
+    require_known(cues or (), (cue for cue in known_cues if cue != BREAK), "cues", "cue")
 
     # One more row at the end, so that the index INSERTED reads a break.
     cue_of = np.append(table["cue"].to_numpy(dtype=object), BREAK)

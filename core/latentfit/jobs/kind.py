@@ -42,6 +42,8 @@ class JobKind:
     """Whether it is offered on a dataset's page."""
     chooses_anew: ClassVar[frozenset[str]] = frozenset()
     """The settings that it does not take over from a fit that it follows."""
+    uses_covariates: ClassVar[bool] = False
+    """Whether its results tell of covariates, and so are hidden wherever the dataset is."""
     fixes_exclusions: ClassVar[bool] = False
     """Whether its work depends on who is excluded, who must then be known at the start."""
 

@@ -10,6 +10,9 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("fit_detail", sa.Column("output", sa.LargeBinary(), nullable=True))
     op.add_column("job", sa.Column("round_starts", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column(
+        "job", sa.Column("uses_covariates", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
 
     job = sa.table(
         "job", *map(sa.column, ("id", "phase", "fits_observed")), sa.column("round_starts", sa.JSON)
