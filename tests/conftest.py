@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from latentfit.kinds.registry import all_kinds
 from latentfit.models.registry import all_models
+from latentfit.responses.registry import all_responses
 from tests.support import odd_models
 from tests.support.lab import Lab
 from tests.support.plugins import EXAMPLE, declare, example_entry_points
@@ -23,7 +25,8 @@ def real_data():
     """The folder of real participants' data, which cannot be part of the project."""
     folder = Path(os.environ.get("LATENTFIT_REAL_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip(f"No real data in {folder}. Set LATENTFIT_REAL_DATA to their folder.")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"No real data in {folder}. Set LATENTFIT_REAL_DATA to their folder.")
     return folder
 
 
@@ -70,21 +73,31 @@ def lab(tmp_path):
 
 @pytest.fixture(scope="module")
 def plugins(tmp_path_factory):
-    """Installs the example model and the odd ones, here and in child processes.
+    """Installs some models, a response and a job kind, here and in child processes.
 
     Yields the folder of the odd models' switches.
     """
     folder = tmp_path_factory.mktemp("plugins")
-    declare(folder, example_entry_points() | odd_models.ENTRY_POINTS)
+    declare(
+        folder,
+        example_entry_points() | odd_models.ENTRY_POINTS,
+        responses={"laplace": "tests.support.laplace:Laplace"},
+        kinds={"split-half": "tests.support.split_half:SplitHalf"},
+    )
     paths = [str(folder), str(EXAMPLE), str(ROOT)]
     with pytest.MonkeyPatch.context() as patch:
         for path in paths:
             patch.syspath_prepend(path)
         patch.setenv("PYTHONPATH", os.pathsep.join(paths))
         patch.setenv("TEST_SWITCHES", str(folder))
-        all_models.cache_clear()
+        _forget_registries()
         yield folder
-    all_models.cache_clear()
+    _forget_registries()
+
+
+def _forget_registries():
+    for registry in (all_models, all_responses, all_kinds):
+        registry.cache_clear()
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -8,13 +8,14 @@ import httpx
 import pandas as pd
 import pytest
 
+import latentfit
 from tests.support.lab import Lab
-from tests.support.studies import INPUTS, QUICK, read_fits, reversal_study
+from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
 from tests.support.waiting import free_port, until
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, postgres, redis_url):
+def service(tmp_path_factory, postgres, redis_url, plugins):
     settings = {"database_url": postgres.new_database(), "broker_url": redis_url}
     with Lab(tmp_path_factory.mktemp("service"), **settings) as lab:
         for _ in range(2):
@@ -56,6 +57,41 @@ def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_da
         published, on=["participant", "model"], suffixes=("", "_published")
     )
     assert (both["bic"] <= both["bic_published"] + 0.01).tolist() == [True] * 3
+
+
+def test_a_plugged_in_kind_and_response_give_the_librarys_numbers(service):
+    settings = {"models": ["rescorla-wagner"], "response": "laplace", **QUICK}
+    client = service.client(service.token)
+    job = client.submit(client.upload(INPUTS / "clean.csv").id, kind="split-half", **settings)
+    client.wait(job.id, progress=False)
+    here = latentfit.run("split-half", INPUTS / "clean.csv", **settings)
+    assert_same(client.table(job.id, "half_gaps"), here.table("half_gaps"))
+
+
+def test_shared_models_face_the_latent_cause_models_on_real_people(service, real_data, lab):
+    roles = {"participant": "subject", "cue": "threat", "outcome": "shock"}
+    file = real_data / "conditioning/ratings.csv"
+    trials = latentfit.read_trials(file, columns=roles, rating_scale=(1, 5))
+    people = list(trials.table["participant"].unique()[:5])
+    lab.run(
+        *("fit", file, "--participants", ",".join(people), "--share=cues", "--restarts=0"),
+        *("--models=rescorla-wagner,constant,updating,forgetting,remembering", "--effort=0.02"),
+        *("--tie=rate_noshock=rate_shock", "--server", service.url, "--out=out"),
+        *(f"--column={role}={name}" for role, name in roles.items()),
+        "--rating-scale=1,5",
+        LATENTFIT_TOKEN=service.token,
+    )
+    fits = read_fits(lab.folder / "out/fits.csv")
+    assert set(fits["cue"]) == {"(all)"} and set(fits["status"]) == {"final"}
+    comparison = pd.read_csv(lab.folder / "out/comparison.csv")
+    assert comparison.query("group == 'overall'")["n_participants"].tolist() == [5] * 5
+    for _, fit in fits.query("model == 'rescorla-wagner'").iterrows():
+        rows = latentfit.predict("rescorla-wagner", fit, trials)
+        own = rows[
+            (rows["participant"] == fit["participant"]) & (rows["session"] == fit["session"])
+        ]
+        assert (fit["n_parameters"], fit["rate_shock"]) == (3, fit["rate_noshock"])
+        assert -own["log_likelihood"].sum() == pytest.approx(fit["nll"], abs=1e-9)
 
 
 def test_recovery_on_celery_gives_the_matrices_of_the_command_line(service, lab):

@@ -61,7 +61,7 @@ def test_the_report_opens_with_the_findings_and_has_every_part(followed_up, html
         "behaviour", "participants", "warnings", "reading", "methods", "repeat", "references",
     ]  # fmt: skip
     assert html.count("<img") == 6 + 3
-    assert all(name in html for name in ("Zika", "Pisupati", "Acerbi", "Singh"))
+    assert "Zika" in html and not any(unused in html for unused in ("Pisupati", "Acerbi"))
 
 
 def test_the_report_needs_nothing_else(html):
@@ -88,8 +88,8 @@ def test_what_is_capped_says_so(fitted, monkeypatch):
 
 def test_methods_state_the_true_settings(followed_up):
     fitting, calibration, held_out, recovery = methods(followed_up)
-    assert "3 participants, for cue reversal" in fitting
-    assert "n-state had 1 free parameter: decay (0.5 to 0.99)" in fitting
+    assert "3 participants" in fitting and "fitted to the cue reversal" in fitting
+    assert "n-state (Zika et al., 2023) had 1 free parameter: decay (0.5 to 0.99)" in fitting
     assert "eta fixed at 3" in fitting
     assert "effort of 0.01 alone, with no restarts (seed 7)" in fitting
     assert "BADS" not in fitting

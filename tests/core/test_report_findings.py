@@ -188,3 +188,29 @@ def test_parameters_that_recover_poorly_are_named():
     flagged = result.records[1].estimate.model_copy(update={"flags": flags})
     said = caveats(changed(result, 1, estimate=flagged))
     assert weak and all(f"{name} of remembering" in said for name in weak)
+
+
+def test_an_inconclusive_headline_names_every_model_that_wins():
+    models = ["constant", "forgetting", "updating"]
+    parts = (study({"": [0] * 6}, models=[model]) for model in models)
+    records = [record for part in parts for record in part.records]
+    for person, winner in enumerate([0, 1, 1, 2, 2, 2]):
+        record = records[6 * winner + person]
+        record.estimate.nll -= 2 if winner == 2 else 30
+    spec = settled(parse_spec({"models": models}))
+    (line,) = findings(Result(spec, records, {}, never, never)).headline
+    assert "updating's for 3, forgetting's for 2 and constant's for 1" in line
+
+
+def test_a_small_lead_in_cross_validation_names_no_winner():
+    result, leads = study({"": [0] * 4}), [4.3, -0.5, -0.5, -0.5]
+    rows = [
+        (f"p{n}", "", "", *each)
+        for n, lead in enumerate(leads)
+        for each in zip(PAIR, (10, 10 + lead), strict=True)
+    ]
+    scores = pd.DataFrame(rows, columns=[*SERIES, "model", "held_out_nll"]).assign(nll_difference=0)
+    spec = follow_up(result.spec, "cross-validation", {})
+    job = replace(result, spec=spec, stored={"cross_validation": scores})
+    line = findings(replace(result, follow_ups=[job])).headline[1]
+    assert "cannot tell" in line and "0.7" in line and "standard error 1.2" in line

@@ -1,65 +1,22 @@
 """The pages as a browser without JavaScript uses them."""
 
-import html
 import io
 import re
 import time
 
 import pandas as pd
 import pytest
-from fastapi.testclient import TestClient
 from sqlmodel import select, update
 
 from latentfit.data.export import to_csv
 from latentfit_api.service.drafts import KEPT_SECONDS
-from latentfit_infra import accounts
 from latentfit_infra.tables import Draft
+from tests.support.browsing import addresses, browser, token, words
 from tests.support.site import Site
 from tests.support.studies import INPUTS, reversal_study
 
 QUICK_FIT = {"model": ["one-state", "n-state"], "mode": "quick", "effort": "0.02"}
 ODD_IDS = ["=1+1", "<b>x</b>", "a/b?c#d", ".."]
-
-
-class Browser(TestClient):
-    def see(self, path, **query):
-        answer = self.get(path, params=query or None)
-        assert answer.status_code == 200, answer.text
-        return answer.text
-
-    def upload(self, content):
-        return self.post("/uploads", files={"file": ("table.csv", content)}).url.path
-
-    def dataset(self, content=None):
-        return self.post(self.upload(content or (INPUTS / "clean.csv").read_bytes())).url.path
-
-    def start(self, form_path, **fields):
-        answer = self.post(form_path, data={"start": "yes", **fields})
-        assert answer.status_code == 200, answer.text
-        return answer.url.path
-
-    def api(self, path, **query):
-        return self.get(f"/api/v1{path}", params=query).json()
-
-
-def browser(site, name=None, address="http://127.0.0.1"):
-    made = site.enter_context(Browser(site.app, base_url=address))
-    if name:
-        made.post("/sign-in", data={"token": token(site, name)})
-    return made
-
-
-def token(site, name):
-    with site.database.write() as session:
-        return accounts.add_user(session, name)
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
-
-
-def addresses(page, attribute):
-    return [html.unescape(found) for found in re.findall(f'{attribute}="(/[^"]*)"', page)]
 
 
 def drafts(site):
@@ -296,3 +253,36 @@ def test_another_users_pages_are_not_found_until_shared(fitted):
     ada.post(f"{job}/share", data={"shared": "yes"})
     assert all("table.csv" not in ben.see(path) for path in ("/", job, person))
     assert ben.post(f"{job}/delete").status_code == 403
+
+
+def test_follow_ups_stay_with_their_fit_through_exclusions_and_vouch_for_each_other(local):
+    visitor = browser(local)
+    dataset = visitor.dataset(to_csv(reversal_study(3).query("cue == 'reversal'")))
+    job = visitor.start(f"{dataset}/fit", **QUICK_FIT)
+    local.work()
+    visitor.post(f"{dataset}/exclude", data={"participant": "p001", "reason": "late"})
+    recovery = visitor.start(f"{job}/follow-up/recovery", simulations="2")
+    local.work()
+    visitor.post(f"{dataset}/include", data={"participant": "p001"})
+    page = words(visitor.see(job))
+    assert "Model recovery" in page and "without p001" in page
+
+    assert "not calibrated" in visitor.see(recovery)
+    visitor.start(f"{job}/follow-up/calibration", simulations="1")
+    local.work()
+    assert "not calibrated" not in visitor.see(job) + visitor.see(recovery)
+
+
+def test_the_form_ties_parameters_and_shares_them_against_a_model_of_all_cues(local):
+    visitor = browser(local)
+    form = f"{visitor.dataset(to_csv(reversal_study(1)))}/fit"
+    typed = {"cue": reversal_study(1)["cue"].unique().tolist(), "mode": "quick"}
+    typed["rescorla-wagner.rate_noshock.tie"] = "rate_shock"
+
+    def first_model(**more):
+        return visitor.api(visitor.start(form, **typed, **more))["spec"]["models"][0]
+
+    alone = first_model(model="rescorla-wagner")
+    assert (alone["share"], alone["tie"]) == (None, {"rate_noshock": "rate_shock"})
+    assert first_model(model=["rescorla-wagner", "updating"])["share"] == "cues"
+    assert first_model(model=["rescorla-wagner", "updating"], share="no")["share"] is None

@@ -22,7 +22,8 @@ from latentfit.simulation.noise import MAX_CORRELATION, autoregressive_noise, la
 # Keeps one wild rating from having an infinite normal score.
 QUANTILE_CLIP = 1e-6
 # Matching an autocorrelation: the ratings simulated at each of so many trial values.
-MATCHED_RATINGS, MATCHING_STEPS = 3000, 3
+MATCHED_RATINGS = 3000
+MATCHING_GRID = (0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9, 0.95, MAX_CORRELATION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,17 +97,15 @@ class FittedUnit:
 
         if observed == 0:
             return 0.0
-        near, far = 0.0, math.copysign(MAX_CORRELATION, observed)
-        at_near, at_far = shortfall(near), shortfall(far)
-        if at_near * at_far >= 0:
-            return near if abs(at_near) <= abs(at_far) else far
-        for _ in range(MATCHING_STEPS):
-            middle = (near + far) / 2
-            if (at_middle := shortfall(middle)) * at_near > 0:
-                near, at_near = middle, at_middle
-            else:
-                far, at_far = middle, at_middle
-        return near + (far - near) * at_near / (at_near - at_far)
+        # The first crossing. Very slow noise barely moves within a series, so the curve bends back.
+        tried: list[tuple[float, float]] = []
+        for value in np.copysign(MATCHING_GRID, observed).tolist():
+            gap = shortfall(value)
+            if gap * observed <= 0:
+                before, its_gap = tried[-1] if tried else (value, 0.0)
+                return float(before + (value - before) * its_gap / ((its_gap - gap) or 1))
+            tried.append((value, gap))
+        return min(tried, key=lambda each: abs(each[1]))[0]
 
     def _rated(self, other: Unit) -> "FittedUnit":
         """The same predictions, with another's ratings."""

@@ -104,11 +104,12 @@ class CrossValidationSection(Section):
             rival = (level or others)[0]
             lead = _lead(best, rival)
             if level:
-                yield f"{opening} cannot tell {best['model']} from {rival['model']}. {lead}"
+                pair = f"{best['model']} from {rival['model']}"
+                yield f"{opening} cannot tell {pair}. The first's {lead}"
                 continue
             favoured = verdict(compared[group]).favoured if group in compared else None
             dissent = "" if favoured in (None, best["model"]) else f" BIC favours {favoured}."
-            yield f"{opening}: {best['model']} predicts held-out ratings best. {lead}{dissent}"
+            yield f"{opening}: {best['model']} predicts held-out ratings best. Its {lead}{dissent}"
 
     def caveats(self) -> Iterator[str]:
         table = self.tables["cross_validation"]
@@ -177,7 +178,7 @@ def _lead(best: dict[Any, Any], rival: dict[Any, Any]) -> str:
     error = rival["difference_se"]
     doubt = "no standard error" if pd.isna(error) else f"standard error {error:.1f}"
     return (
-        f"Its mean negative log likelihood is {rival['mean_difference']:.1f} lower than that of "
+        f"mean negative log likelihood is {rival['mean_difference']:.1f} lower than that of "
         f"{rival['model']} ({doubt}), and it is best for {best['wins']:,} of "
         f"{counted(best['n_participants'], 'participant')}."
     )
