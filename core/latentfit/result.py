@@ -26,7 +26,7 @@ class Result(Analysed):
 
     @property
     def table_names(self) -> list[str]:
-        return [*FIT_TABLES, *self.analyses]
+        return [*FIT_TABLES, *self.analyses, *["exclusions"] * bool(self.selection.exclude)]
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables in `table_names`."""
@@ -37,7 +37,12 @@ class Result(Analysed):
         if name == "restarts":
             return self.restarts()
         require_known([name], self.table_names, "table", "table")
-        return self.analyses[name]
+        return self.selection.exclusions_table() if name == "exclusions" else self.analyses[name]
+
+    def for_download(self, name: str) -> pd.DataFrame:
+        """A table that itself says who is excluded."""
+        table = self.table(name)
+        return table if name == "exclusions" else self.selection.stated_in(table)
 
     def select(
         self,
@@ -78,7 +83,7 @@ class Result(Analysed):
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         for name in self.table_names:
-            yield f"{name}.csv", to_csv(self.table(name))
+            yield f"{name}.csv", to_csv(self.for_download(name))
         for name, make in self.other_files.items():
             yield name, make()
         yield "report.html", self.report().encode()

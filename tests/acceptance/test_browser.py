@@ -4,9 +4,11 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.layouts import zipped
 from tests.support.studies import INPUTS
 
 QUIET = [
@@ -95,6 +97,46 @@ def test_from_a_file_to_the_report(page, lab):
     expect(page.locator("#jobs li")).to_have_count(1)
     assert complaints == []
     assert all(url.startswith(f"{lab.url}/") and token not in url for url in requests)
+
+
+def fit_quickly(page, fits):
+    page.get_by_role("button", name="Yes, use this reading").click()
+    page.get_by_role("link", name="Fit models").click()
+    page.get_by_role("checkbox", name="n-state").uncheck()
+    page.get_by_role("radio", name="Quick").check()
+    expect(page.locator("#estimate")).to_contain_text(f"{fits} fits")
+    page.get_by_role("button", name="Start fitting").click()
+    expect(page.locator("#status")).to_have_text("Finished")
+
+
+def test_a_wide_workbook_and_a_bids_folder_reach_a_fit(page, lab, tmp_path):
+    def upload(path):
+        page.goto(lab.url)
+        page.get_by_label("A file of trials").set_input_files(path)
+        page.get_by_role("button", name="Upload", exact=True).click()
+
+    sign_in(page, lab)
+    pd.read_csv(INPUTS / "layouts" / "wide.csv").to_excel(tmp_path / "wide.xlsx", index=False)
+    upload(tmp_path / "wide.xlsx")
+    assert_tidy(page)
+    page.get_by_role("link", name="Patterns of a wide table").click()
+    expect(page.get_by_role("img", name="CSp: 9 ratings and 3 shocks")).to_be_visible()
+    assert_tidy(page)
+    fit_quickly(page, 4)
+
+    events = (INPUTS / "layouts" / "file_per_phase_no_id").iterdir()
+    files = {f"study/{path.name[:7]}/beh/{path.name}": path.read_bytes() for path in events}
+    files["study/participants.tsv"] = "participant_id\tanxiety\nsub-k01\t31\nsub-k02\t48\n"
+    (tmp_path / "bids.zip").write_bytes(zipped(files))
+    upload(tmp_path / "bids.zip")
+    expect(page.get_by_text("order is a guess")).to_be_visible()
+    page.get_by_text("No, read it differently").click()
+    page.get_by_label("Order of the phases").fill("habituation, acquisition, extinction")
+    page.get_by_role("button", name="Read it again").click()
+    expect(page.locator(".facts")).to_contain_text("habituation, acquisition and extinction")
+    expect(page.locator(".facts")).to_contain_text("anxiety")
+    expect(page.get_by_text("order is a guess")).to_have_count(0)
+    fit_quickly(page, 4)
 
 
 def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):

@@ -109,6 +109,23 @@ def test_bad_input_exits_with_2_and_names_the_cause(invoke, arguments, named):
     assert (done.exit_code, named in done.stderr) == (2, True), done.stderr
 
 
+def test_check_shows_the_trials_and_saves_how_they_were_read(invoke):
+    folder = INPUTS / "layouts" / "file_per_phase"
+    assert "--phase-order" in invoke("check", folder).stderr
+    flags = [
+        "--file-name={participant}_{phase}",
+        "--phase-order=habituation,acquisition,extinction",
+    ]
+    done = invoke("check", folder, *flags, "--files=k02*", "--save-reading=reading.json")
+    assert "The first trials of 'k02', of 16" in done.stdout and "Warning" not in done.stderr
+    assert "acquisition CS+ 1 0.230 |##### | shock" in " ".join(done.stdout.split())
+    done = invoke("check", folder, "--reading=reading.json", "--files=*.csv", "--out=plain.csv")
+    reference = pd.read_csv(folder.parent / "reference.csv").eval("rating = rating / 100")
+    assert pd.read_csv("plain.csv")[list(reference)].equals(reference)
+    assert invoke("check", "plain.csv", "--out=plain.csv").exit_code == 2
+    assert "has 4 fits" in invoke("fit", folder, "--reading=reading.json", "--dry-run").stderr
+
+
 def test_a_dry_run_fits_nothing(invoke):
     done = invoke("recover", CLEAN, "--simulations=10", "--dry-run")
     assert (done.exit_code, "44 fits" in done.stderr) == (0, True)

@@ -91,6 +91,7 @@ def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
 def measures(file: Path, **flags: Any) -> None:
     """Compute the behavioural measures of a reversal or conditioning study. Nothing is fitted."""
     import latentfit
+    from latentfit.data.selection import Selection
     from latentfit_api.cli import output, settings
 
     folder = settings.output_folder(flags)
@@ -99,7 +100,10 @@ def measures(file: Path, **flags: Any) -> None:
     output.show_reading(trials.reading)
     asked = settings.given(flags, options.MEASURING) | settings.selection(flags)
     found = latentfit.measures(trials, **asked)
-    output.write_tables(folder, found.tables, found.notes)
+    selection = Selection(**settings.selection(flags))
+    tables = {name: selection.stated_in(table) for name, table in found.tables.items()}
+    reasons = {"exclusions": selection.exclusions_table()} if selection.exclude else {}
+    output.write_tables(folder, tables | reasons, found.notes)
     if relation := settings.relation(flags):
         output.write_relation(folder, latentfit.relate(trials, **relation, **asked))
     click.echo(f"The results are in {folder}.", err=True)

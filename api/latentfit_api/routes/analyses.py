@@ -73,7 +73,8 @@ def download_measures(
     """One table of measures, such as `switches`, as CSV."""
     tables = datasets.measures(dataset_id, asked, asked.selection).tables
     require_known([name], tables, "name", "table")
-    return csv_download(tables[name], name)
+    selection = asked.selection.also_excluding(datasets.get(dataset_id).exclusions)
+    return csv_download(selection.stated_in(tables[name]), name)
 
 
 @router.get("/datasets/{dataset_id}/relation")

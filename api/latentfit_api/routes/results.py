@@ -77,7 +77,7 @@ def download_fits(
     job_id: str, asked: Annotated[FitFilter, Query()], results: ResultService
 ) -> Response:
     """Every fit, with its parameters at full precision."""
-    fits = results.result(job_id, follow_up_ids=[]).fits
+    fits = results.result(job_id, follow_up_ids=[]).for_download("fits")
     for column, wanted in asked.model_dump(exclude_none=True).items():
         fits = fits[fits[column] == wanted]
     return csv_download(fits, "fits")
@@ -114,7 +114,7 @@ def list_tables(job_id: str, asked: Asked, results: ResultService) -> list[str]:
 @router.get("/tables/{name}.csv", response_class=CsvResponse)
 def download_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """One table as CSV."""
-    return csv_download(asked.load(results, job_id).table(name), name)
+    return csv_download(asked.load(results, job_id).for_download(name), name)
 
 
 @router.get("/tables/{name}")
@@ -128,7 +128,8 @@ def download_workbook(job_id: str, asked: Asked, results: ResultService) -> Resp
     """A sheet per table, but for trajectories and restarts. Ids such as 007 stay text."""
     result = asked.load(results, job_id)
     names = (name for name in result.table_names if name not in NOT_IN_WORKBOOK)
-    return download(to_xlsx({name: result.table(name) for name in names}), "results.xlsx", XLSX)
+    sheets = {name: result.for_download(name) for name in names}
+    return download(to_xlsx(sheets), "results.xlsx", XLSX)
 
 
 @router.get("/results.zip", response_class=Response)

@@ -28,6 +28,17 @@ class Selection(BaseModel):
             *(f"Excluded {name!r}: {reason}" for name, reason in self.exclude.items()),
         ]
 
+    def exclusions_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.exclude.items(), columns=["participant", "reason"])
+
+    def stated_in(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For a download, which travels without the notes. Rows that were kept are marked."""
+        if not self.exclude:
+            return table
+        if "participant" in table and (own := table["participant"].isin(list(self.exclude))).any():
+            return table.assign(excluded=own.astype(int))
+        return table.assign(excluded_participants=listed(self.exclude))
+
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """The selected rows. A name that the table lacks is refused: it is probably a typo."""
         require_known(self.exclude, table["participant"].unique(), "exclude", "participant")
