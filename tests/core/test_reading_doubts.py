@@ -48,6 +48,8 @@ def said(source, **options):
         (with_cue(STUDY, STUDY.index >= 16, "NA"), "'NA' was taken as the name of a cue"),
         (with_cue(FIVE_PEOPLE, FIVE_PEOPLE.index < 6, "plus"), "only 'p0' has the cue 'plus'"),
         (STUDY.assign(participant=STUDY["participant"].mask(STUDY.index == 5, "k0l")), "'k0l' has"),
+        (STUDY.assign(phase=np.where(STUDY.index == 5, "oops", "main")), "the phase 'oops' has"),
+        (STUDY.assign(arm=np.repeat(["control", "Control"], 16)), "are different groups"),
         (UNNUMBERED.assign(phase=np.tile(np.repeat([1, 10, 11, 2], 4), 2)), "sorted as text"),
         (
             STUDY.rename(columns={"cue": "kind"}).assign(
@@ -71,6 +73,12 @@ def test_an_ordinary_study_is_not(seed, missed, numbered):
     assert said(study if numbered else study.drop(columns="trial")) == ""
 
 
+def test_sliders_are_trials_even_in_blocks_with_many_missed():
+    table = pd.DataFrame({"subject": "p", "cue": np.repeat([*"ABABABAB"], 2), "shock": 0})
+    table = table.assign(trial_type="html-slider-response", time_elapsed=1, response=[50, None] * 8)
+    assert len(read_trials(table).table) == 16
+
+
 def test_keeping_one_cue_leaves_no_gaps_but_the_real_ones():
     assert said(STUDY, keep={"cue": "CS+"}) == ""
     assert "skipped for 'k01'." in said(STUDY.drop(index=4), keep={"cue": "CS+"})
@@ -79,6 +87,7 @@ def test_keeping_one_cue_leaves_no_gaps_but_the_real_ones():
 def test_a_wide_column_that_misses_its_pattern_is_named():
     table = pd.read_csv(INPUTS / "layouts" / "wide.csv").assign(age1=20)
     assert said(table, wide=WIDE) == ""
+    assert "goes with 'exp_CSp_9'" in said(table.drop(columns="us_CSp_9"), wide=WIDE)
     misnamed = table.rename(columns={"us_CSp_3": "us_CSp3"})
     assert "no pattern fits 'us_CSp3'" in said(misnamed, wide=WIDE, empty_outcome="no-shock")
 

@@ -10,6 +10,7 @@ from latentfit.data.arrays import Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, first_rows
 from latentfit.reading.findings import Findings, declare_missing, named, proposal, quoted
+from latentfit.reading.labels import spellings_of_one
 from latentfit.reading.numbers import USUAL_MISSING, code_of, maybe_thousands, missing_codes
 from latentfit.reading.ratings import LEVELS_COLUMN
 
@@ -113,6 +114,8 @@ def _values(column: Column, options: ReadOptions, findings: Findings, ask: bool)
             declare_missing(words[0], "score", _OPTION),
             place=place,
         )
+    for spellings in spellings_of_one(words):
+        findings.warn(f"{named(spellings)} look alike, but are different groups.", place=place)
     # Among words, "none" is an answer.
     kept = [t if t in present or codes[t] == "none" else None for t in column.labels]
     return pd.Series(kept, dtype="str")

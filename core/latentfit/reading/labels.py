@@ -126,8 +126,13 @@ def check_labels(cells: Cells, findings: Findings) -> None:
             )
             row = int(column.where(second.__eq__).argmax())
             findings.problems.append(cells.problem(row, column, fault, recode(role)))
-        for group in _lookalikes(column.labels, _bare)[:_SLIPS_NAMED]:
+        for group in spellings_of_one(column.labels):
             _doubt_spellings(cells, role, group, findings)
+
+
+def spellings_of_one(labels: list[str]) -> list[list[str]]:
+    """The first few groups of labels that differ only in letter case or stray signs."""
+    return _lookalikes(labels, _bare)[:_SLIPS_NAMED]
 
 
 def _doubt_spellings(cells: Cells, role: str, spellings: list[str], findings: Findings) -> None:
@@ -149,7 +154,7 @@ def _empty_cells(cells: Cells, empty: Bools, role: str) -> list[Problem]:
 
 
 def _bare(label: str) -> str:
-    return _STRAY_SIGNS.sub("", _DASHES.sub("-", label)).casefold()
+    return _STRAY_SIGNS.sub("", _DASHES.sub("-", unicodedata.normalize("NFKC", label))).casefold()
 
 
 def _as_shown(label: str) -> str:

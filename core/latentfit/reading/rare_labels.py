@@ -53,11 +53,17 @@ def check_rare_labels(cells: Cells, options: ReadOptions, findings: Findings) ->
         if meant := {label: near for label in labels[:6] if (near := _slip_of(label, common))}:
             remedy = proposal("If that is a slip, replace it", "recode", {role: meant})
             findings.warn(fault, remedy, place=cells.place(rare))
-        elif role != "phase":
+        elif role != "phase" or _is_out_of_place(column, rare, sessions):
             findings.warn(fault, recode(role), place=cells.place(rare))
     if len(cells.role("cue").labels) > 1:
         _doubt_odd_cues(cells, findings)
         _doubt_pictures(cells, sessions, options, findings)
+
+
+def _is_out_of_place(phase: Column, rare: Bools, sessions: Ints) -> bool:
+    """A phase of one test trial is usual, unless it interrupts another or is one session's own."""
+    interrupts = rare[1:-1] & ~rare[2:] & (phase.codes[:-2] == phase.codes[2:])
+    return bool(interrupts.any() or (sessions.any() and len(np.unique(sessions[rare])) == 1))
 
 
 def _unremarked(cells: Cells, role: str, findings: Findings) -> Bools:

@@ -20,6 +20,7 @@ from latentfit.reading.jspsych import plugin_column
 
 _COUNTER = re.compile(r"[._ ]this_?n$", re.IGNORECASE)
 """PsychoPy's `trials.thisN`, also as other programs rename it."""
+_ASKS_FOR_RATING = re.compile("slider|likert")
 _NEARLY_ALL = 0.95
 _ENOUGH_RUNS = 6
 _ENOUGH_ECHOES = 4
@@ -152,6 +153,7 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     steady = enough and step > 1 and _LONE_SHARE <= (lengths == step).mean() < 1
     # Only jsPsych is known to write a row per screen. Stated trial numbers overrule that.
     of_screens = plugins is not None and "trial" not in options.columns
+    of_screens &= not (plugins and plugins.where(_ASKS_FOR_RATING.search)[rows].all())
     mixed = plugins is not None and len(np.unique(plugins.codes[rows])) > 1 and twinned
     if not (one_rating or steady or (of_screens and mixed)):
         _doubt_echoes(cells, rows, runs, rated, findings)
@@ -188,6 +190,8 @@ def _doubt_echoes(cells: Cells, rows: Ints, runs: Ints, rated: Bools, findings: 
     for code in np.unique(of_run)[:_CODES]:
         own, with_code = (of_run == code) & (ratings > 0), outcome.codes[rows] == code
         blank = own.sum() >= _ENOUGH_ECHOES and (unrated >= ratings)[own].mean() >= _NEARLY_ALL
+        # Where only some trials are rated by design, many runs have no rating at all.
+        blank &= own.sum() >= (1 - _LONE_SHARE) * (of_run == code).sum()
         copied = np.gcd.reduce(np.bincount(copies)[copies[with_code & rated]]) > 1
         if blank or (copied and len(np.unique(rating[with_code & rated])) >= _ENOUGH_ECHOES):
             findings.warn(

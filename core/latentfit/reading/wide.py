@@ -13,7 +13,7 @@ from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import WIDE_FIELDS, ReadLimits, ReadOptions
 from latentfit.reading.cells import Column, combined, encode, numbering
 from latentfit.reading.columns import KNOWN_NAMES, plain
-from latentfit.reading.findings import Findings, named, quoted, refusal
+from latentfit.reading.findings import EMPTY_IS_NO_SHOCK, Findings, named, quoted, refusal
 from latentfit.reading.grid import Table
 from latentfit.reading.limits import check_size
 
@@ -55,6 +55,14 @@ def unpivot(
             place=place,
             kind="stray columns",
         )
+    if options.empty_outcome == "probe" and (alone := _without_outcomes(families)):
+        findings.warn(
+            f"no outcome's column goes with {named((table.header[at] for at in alone), 6)}. Such "
+            "trials are probes, which teach nothing.",
+            EMPTY_IS_NO_SHOCK,
+            place=place,
+            kind="no outcome columns",
+        )
     if limits:
         check_size(len(table) * len(keys), len(rest) + len(families) + len(fields), limits)
     values = [_gathered(role, family, keys, table) for role, family in families.items()]
@@ -70,6 +78,19 @@ def unpivot(
     if options.empty_outcome == "no-shock" and not _one_cue_per_number(long, filled, labels):
         return long
     return long.take(filled)
+
+
+def _without_outcomes(families: dict[str, dict[Key, int]]) -> list[int]:
+    """The positions of the ratings' columns that no outcome's column goes with."""
+    if not (outcomes := families.get("outcome")):
+        return []
+    fields = dict(next(iter(outcomes)))
+    return [
+        position
+        for key, position in families.get("rating", {}).items()
+        if fields.keys() <= dict(key).keys()
+        and tuple(pair for pair in key if pair[0] in fields) not in outcomes
+    ]
 
 
 def _strays(names: list[str], options: ReadOptions) -> list[str]:
