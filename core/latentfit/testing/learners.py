@@ -1,7 +1,6 @@
-"""The contracts of models and responses. Call them from a plug-in's own tests."""
+"""The contracts of models and responses."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,8 +20,7 @@ from latentfit.models.registry import all_models, get_model
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response
 from latentfit.simulation.people import draw_within, until_possible
-
-__all__ = ["check_model", "check_response"]
+from latentfit.testing.rules import contract_of, require
 
 ROWS = 48
 PROBE = 5
@@ -38,11 +36,11 @@ def check_model(name: str) -> None:
     It is checked under every response that can score it.
     """
     model, rng = get_model(name), np.random.default_rng(0)
-    with _contract_of("model"):
-        _require(getattr(model, "description", ""), "it needs a description")
+    with contract_of("model"):
+        require(getattr(model, "description", ""), "it needs a description")
         _check_parameters(model.parameters, reserved={"sigma"})
         taken = {*COMMON_SIGNALS, *TRAJECTORY_COLUMNS} & {*model.signals}
-        _require(not taken, f"no signal may be named {', '.join(sorted(taken))}")
+        require(not taken, f"no signal may be named {', '.join(sorted(taken))}")
         for number, response in enumerate(dict.fromkeys([*model.responses, *all_responses()])):
             if model.offers(get_response(response)):
                 target, truth = _simulated(model, get_response(response), rng)
@@ -55,13 +53,13 @@ def check_model(name: str) -> None:
 def check_response(name: str) -> None:
     """Raise an AssertionError that says how the installed response breaks the contract."""
     response, rng = get_response(name), np.random.default_rng(0)
-    with _contract_of("response"):
+    with contract_of("response"):
         for text in ("description", "method"):
-            _require(getattr(response, text, ""), f"it needs a {text}")
+            require(getattr(response, text, ""), f"it needs a {text}")
         _check_parameters(response.parameters, reserved=set())
-        _require(response.takes and {*response.takes} <= {*LEVELS}, f"it must take of {[*LEVELS]}")
+        require(response.takes and {*response.takes} <= {*LEVELS}, f"it must take of {[*LEVELS]}")
         names = {p.name for p in response.parameters}
-        _require({*response.held_if_flat} <= names, "held_if_flat must name its parameters")
+        require({*response.held_if_flat} <= names, "held_if_flat must name its parameters")
         model = next(model for model in all_models().values() if model.offers(response))
         target, truth = _simulated(model, response, rng)
         _check_distribution(target, truth, rng)
@@ -69,34 +67,17 @@ def check_response(name: str) -> None:
         _check_fit(target, truth, thoroughly=True)
 
 
-class _BreachError(AssertionError):
-    """A rule, without whose it is."""
-
-
-@contextmanager
-def _contract_of(noun: str) -> Iterator[None]:
-    try:
-        yield
-    except _BreachError as rule:
-        raise AssertionError(f"The {noun} breaks its contract: {rule}.") from None
-
-
-def _require(holds: object, rule: str) -> None:
-    if not holds:
-        raise _BreachError(rule)
-
-
 def _check_parameters(parameters: tuple[Parameter, ...], reserved: set[str]) -> None:
     names = [parameter.name for parameter in parameters]
     taken = {*FIT_COLUMNS, *DOUBT_COLUMNS, *reserved}
-    _require(len(set(names)) == len(names), "each parameter needs its own name")
-    _require(not taken & set(names), f"no parameter may be named {', '.join(sorted(taken))}")
+    require(len(set(names)) == len(names), "each parameter needs its own name")
+    require(not taken & set(names), f"no parameter may be named {', '.join(sorted(taken))}")
     for p in parameters:
         low, high = p.bounds
-        _require(p.allowed[0] <= low < high <= p.allowed[1], f"{p.name} needs rising bounds")
+        require(p.allowed[0] <= low < high <= p.allowed[1], f"{p.name} needs rising bounds")
         with np.errstate(all="ignore"):
             ends = p.scale.forward(np.array(p.bounds, dtype=float))
-        _require(np.isfinite(ends).all(), f"the bounds of {p.name} must suit its scale")
+        require(np.isfinite(ends).all(), f"the bounds of {p.name} must suit its scale")
 
 
 def _simulated(model: Model, response: Response, rng: np.random.Generator) -> tuple[Target, Point]:
@@ -115,39 +96,35 @@ def _simulated(model: Model, response: Response, rng: np.random.Generator) -> tu
 
     truth, series = until_possible(person)
     ratings = series.ratings[schedule.rated]
-    _require(np.array_equal(series.rated, schedule.rated), "just the rated rows must be simulated")
+    require(np.array_equal(series.rated, schedule.rated), "just the rated rows must be simulated")
     if series.levels != NO_SCALE:
-        _require(np.all((ratings >= 0) & (ratings <= 1)), "simulated ratings must lie in 0..1")
+        require(np.all((ratings >= 0) & (ratings <= 1)), "simulated ratings must lie in 0..1")
     return Target(series, model.name, response.name), truth
 
 
 def _check_predictions(model: Model, point: Point, series: Series) -> None:
     def predicted(changed: Series) -> np.ndarray:
         prediction = model.predict(point, changed)
-        _require(
-            {*prediction.signals} == {*model.signals}, "predict must give the declared signals"
-        )
+        require({*prediction.signals} == {*model.signals}, "predict must give the declared signals")
         arrays = [prediction.expectancy, *(prediction.signals[name] for name in model.signals)]
         shapes = {np.shape(values) for values in arrays}
-        _require(
-            shapes == {(len(changed),)}, "predict must give one expectancy per row, and signal"
-        )
+        require(shapes == {(len(changed),)}, "predict must give one expectancy per row, and signal")
         return np.column_stack(arrays)
 
     usual = predicted(series)
     expectancy = usual[:, 0]
     in_range = (expectancy >= 0) & (expectancy <= 1)
-    _require(in_range.all(), "expectancies must lie in 0..1, probes' too")
-    _require(np.isfinite(usual).all(), "signals must be finite, probes' too")
-    _require(np.array_equal(usual, predicted(series)), "predict must repeat exactly")
-    _require(
+    require(in_range.all(), "expectancies must lie in 0..1, probes' too")
+    require(np.isfinite(usual).all(), "signals must be finite, probes' too")
+    require(np.array_equal(usual, predicted(series)), "predict must repeat exactly")
+    require(
         np.array_equal(usual, predicted(series.with_ratings(1 - series.ratings))),
         "predictions must not depend on the ratings",
     )
     half = ROWS // 2
     flipped = np.concatenate([series.outcomes[:half], 1 - series.outcomes[half:]])
     with suppress(ImpossibleError):
-        _require(
+        require(
             np.array_equal(
                 usual[: half + 1], predicted(replace(series, outcomes=flipped))[: half + 1]
             ),
@@ -155,12 +132,12 @@ def _check_predictions(model: Model, point: Point, series: Series) -> None:
         )
     kept = np.arange(ROWS) != PROBE
     unprobed = Series(series.outcomes[kept], series.ratings[kept], series.cues[kept], series.n_cues)
-    _require(np.array_equal(usual[kept], predicted(unprobed)), "a probe must change nothing")
+    require(np.array_equal(usual[kept], predicted(unprobed)), "a probe must change nothing")
     if model.signals and type(model).forecast is not Model.forecast:
         forecast = model.forecast(np.array([[point[p.name] for p in model.parameters]]), series)
-        _require({*forecast.signals} == {*model.signals}, "forecast must give the declared signals")
+        require({*forecast.signals} == {*model.signals}, "forecast must give the declared signals")
         batched = np.vstack([from_lanes(forecast.signals[name], 1) for name in model.signals])
-        _require(
+        require(
             np.allclose(batched.T, usual[:, 1:], rtol=0, atol=1e-8), "batches must equal predict"
         )
 
@@ -169,21 +146,21 @@ def _check_distribution(target: Target, truth: Point, rng: np.random.Generator) 
     """Simulation, likelihood and cdf must tell of one distribution."""
     response, series, prediction = target.response, target.series, target.predict(truth)
     scored = np.isfinite(target.log_likelihood(truth))
-    _require(np.array_equal(scored, series.rated), "just the rated rows must have a likelihood")
-    _require(np.isfinite(response.chance_nll(series)), "chance_nll must be finite")
+    require(np.array_equal(scored, series.rated), "just the rated rows must have a likelihood")
+    require(np.isfinite(response.chance_nll(series)), "chance_nll must be finite")
     people = [
         series.with_ratings(response.draw(prediction, series, truth, noise))
         for noise in rng.standard_normal((SIMULATIONS, ROWS))
     ]
     places = np.array([response.cdf(prediction, each, truth)[series.rated] for each in people])
-    _require(np.all((places >= 0) & (places <= 1)), "cdf must lie in 0..1")
-    _require(abs(places.mean() - 0.5) < 0.02, "the cdf of simulated ratings must centre on 0.5")
+    require(np.all((places >= 0) & (places <= 1)), "cdf must lie in 0..1")
+    require(abs(places.mean() - 0.5) < 0.02, "the cdf of simulated ratings must centre on 0.5")
     at_truth = np.array([response.nll(prediction, each, truth) for each in people])
     for p in response.parameters:
         for bound in p.bounds:
             moved = truth | {p.name: truth[p.name] + (bound - truth[p.name]) / 10}
             worse = np.array([response.nll(prediction, each, moved) for each in people]) - at_truth
-            _require(
+            require(
                 worse.mean() >= -4 * worse.std() / np.sqrt(SIMULATIONS),
                 f"simulated ratings must be likeliest at the true {p.name}",
             )
@@ -199,10 +176,10 @@ def _check_scores(target: Target, rng: np.random.Generator) -> None:
         if not np.isfinite(nll):
             with suppress(ImpossibleError):
                 target.predict(point)
-                _require(False, "the likelihood must be finite within the bounds, or impossible")
+                require(False, "the likelihood must be finite within the bounds, or impossible")
     if not target.is_sampled:
         batch = target.nll_batch(np.array([[*point.values()] for point in points]))
-        _require(np.allclose(batch.nll, plain, rtol=1e-12, atol=1e-8), "batches must equal predict")
+        require(np.allclose(batch.nll, plain, rtol=1e-12, atol=1e-8), "batches must equal predict")
 
 
 def _check_fit(target: Target, truth: Point, *, thoroughly: bool) -> None:
@@ -212,9 +189,9 @@ def _check_fit(target: Target, truth: Point, *, thoroughly: bool) -> None:
     request = FitRequest(target.series, *names, restarts=int(thoroughly), effort=effort)
     estimate, restarts = fit_whole(request)
     for restart in restarts:
-        _require(restart.end, f"BADS must run ({restart.stopped})")
+        require(restart.end, f"BADS must run ({restart.stopped})")
     at_truth = target.response.nll(method_for(request).predict(truth), target.series, truth)
-    _require(
+    require(
         estimate.nll <= at_truth + FIT_SLACK,
         "a fit of {} under {} must do as well as the true parameters".format(*names),
     )
