@@ -14,6 +14,7 @@ from latentfit.data.errors import InputError, LimitError, TableError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.trials import Trials
 from latentfit.reading import header_of, pack_folder, read_trials, read_upload
+from tests.support.layouts import zipped
 
 INPUTS = Path(__file__).parent.parent / "inputs"
 CLEAN = (INPUTS / "clean.csv").read_text()
@@ -34,14 +35,6 @@ def assert_clean(trials):
 
 def warned(trials):
     return "\n".join(trials.reading.warnings)
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content, method)
-    return buffer.getvalue()
 
 
 def workbook(sheets):
@@ -121,7 +114,7 @@ def test_a_row_cut_short_is_named():
         ("participant,outcome,rating\na\0,1,50\n", "line 2: a NUL"),
         ("", "is empty"),
         (HEADER, "no rows"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", "old or password-protected Excel"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "workbook.*locked by a password"),
         (b"PK\x03\x04 cut off", "damaged"),
         ('[{"id": "a", "us": 1, "rating": 50},\n{"id"', "line 2: not valid JSON"),
         ('[{"id": "a", "us": 1, "rating": 50, "rating": 60}]', "'rating' is given twice"),
@@ -209,7 +202,7 @@ def test_a_workbooks_sheet_of_trials_is_found():
 
 def test_two_sheets_of_trials_need_a_choice():
     content = workbook({"Pilot": SHEET[:3], "Main": SHEET})
-    with pytest.raises(TableError, match=r"'Pilot', 'Main'.*--sheet"):
+    with pytest.raises(TableError, match=r"'Pilot', 'Main'.*option sheet"):
         read(content)
     with pytest.raises(TableError, match="no sheet 'main '"):
         read(content, sheet="main ")
@@ -270,8 +263,8 @@ def test_a_problem_in_an_archive_names_its_file():
 
 def test_many_files_give_few_warnings():
     trials = read(zipped({f"{n}.csv": f"Title\nid,us,rating\n{n},1,50\n" for n in range(40)}))
-    assert len(trials.reading.warnings) == 3
-    assert "37 more files" in warned(trials)
+    assert len(trials.reading.warnings) == 1
+    assert "39 more places" in warned(trials)
 
 
 @pytest.mark.parametrize(
@@ -290,6 +283,24 @@ def test_too_many_cells_are_refused_before_the_rows_are_parsed():
     broken_at_the_end = "participant,outcome,rating\n" + "p,1,50\n" * 5000 + '"p"x,1,50\n'
     with pytest.raises(LimitError, match="max_cells"):
         read(broken_at_the_end, limits=ReadLimits(max_cells=15_000))
+
+
+def test_one_row_too_many_is_refused_before_the_rows_are_parsed():
+    rows = '"p",1,50\n' * 5000
+    with pytest.raises(LimitError, match="max_rows"):
+        read(f'id,us,rating\n{rows}"p"x,1,50\n', limits=ReadLimits(max_rows=5000))
+
+
+@pytest.mark.parametrize("no_row", ["", ",,,", "id,us,rating,day1", '"p",1,50,"1\n2"'])
+def test_only_rows_count_towards_the_limit(no_row):
+    text = "Study 1\nid,us,rating,day1\n" + f"p,1,50,\n{no_row}\n" * 10
+    rows = 20 if "50" in no_row else 10
+    assert len(read(text, limits=ReadLimits(max_rows=rows)).table) == rows
+
+
+def test_psychopys_undoubled_quotes():
+    trials = read('id,us,text,rating\np,1,"plain",40\np,0,"say "yes", or "no" now",50\n')
+    assert trials.table["rating"].tolist() == [0.4, 0.5]
 
 
 @pytest.mark.parametrize("note", ["a,b,c,d,e,f", "a\nb\nc"])

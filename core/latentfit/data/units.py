@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.errors import ImpossibleError, TableError
 from latentfit.data.selection import require_known
@@ -100,11 +101,12 @@ def split(
     table = trials.table
     whole = [model.name for model in models if model.scope == "all"]
     if whole and not trials.cue_order_known:
-        raise TableError(
+        fault = (
             f"{whole[0]} learns from all cues in their true order, but `trial` counts within each "
-            "cue, so that order is unknown. If the rows stand in their true order, read the table "
-            "with file_order (--file-order)."
+            "cue, so that order is unknown."
         )
+        remedy = Remedy("If the rows stand in their true order, read the table", "file_order", True)
+        raise TableError([Note(fault, remedies=(remedy,)).as_problem()])
     # A part of a table keeps the whole one's sessions and cues as categories.
     known_sessions, known_cues = (table[name].cat.categories for name in ("session", "cue"))
     require_known(participants or (), table["participant"].unique(), "participants", "participant")
