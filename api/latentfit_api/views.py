@@ -19,6 +19,7 @@ class DatasetSummary(BaseModel):
     participants: int
     shared: bool = Field(description="Whether everyone in the lab can see it.")
     mine: bool = Field(description="Whether the caller can change and delete it.")
+    owner: str | None = Field(None, description="Null for what was made without accounts.")
     exclusions: dict[str, str] = Field(description="Participants left out of analyses, and why.")
     created_at: datetime
 
@@ -57,6 +58,7 @@ class JobView(BaseModel):
     versions: dict[str, int] = Field(description="Of its models, response, kind and procedure.")
     shared: bool
     mine: bool
+    owner: str | None = Field(None, description="Null for what was made without accounts.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

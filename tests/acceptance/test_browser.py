@@ -7,7 +7,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.studies import INPUTS
+import latentfit
+from tests.support.studies import INPUTS, QUICK
 
 QUIET = [
     "--disable-background-networking",
@@ -95,6 +96,29 @@ def test_from_a_file_to_the_report(page, lab):
     expect(page.locator("#jobs li")).to_have_count(1)
     assert complaints == []
     assert all(url.startswith(f"{lab.url}/") and token not in url for url in requests)
+
+
+def test_a_page_follows_its_follow_ups_and_notices_a_deletion(page, lab):
+    token = sign_in(page, lab)
+    client, name = lab.client(token), "participant-" + "0123456789" * 12
+    steady = {"rate_shock": 0.4, "rate_noshock": 0.4, "sigma": 0.05}
+    people = latentfit.simulate("reversal", "rescorla-wagner", steady, participants=2)
+    dataset = client.upload(people.query("cue == 'reversal'").replace({"p001": name}))
+    fit = client.submit(dataset.id, models=["constant", "rescorla-wagner"], **QUICK)
+    client.wait(fit.id, progress=False)
+    page.set_viewport_size({"width": 1100, "height": 800})
+    page.goto(f"{lab.url}/jobs/{fit.id}")
+    assert page.locator("#people").evaluate("box => box.scrollWidth <= box.clientWidth")
+
+    calibration = client.submit(fit_job_id=fit.id, kind="calibration", simulations=19)
+    expect(page.locator(f"#job-{calibration.id}")).to_contain_text("Finished")
+    expect(page.locator("#finding")).to_contain_text("does better than it would on constant")
+    expect(page.locator("#calibration_groups")).to_contain_text("0.05")
+
+    slow = client.submit(fit_job_id=fit.id, kind="recovery", simulations=2, restarts=500)
+    page.goto(f"{lab.url}/jobs/{slow.id}")
+    client.delete_dataset(dataset.id)
+    expect(page.get_by_role("heading", level=1)).to_have_text("There is nothing here")
 
 
 def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -248,3 +249,21 @@ def test_listing_figures_and_findings_does_not_load_matplotlib():
         "sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_saved_figure_has_editable_text_and_a_japanese_id(table):
+    result = latentfit.fit(table.replace({"p001": "山田さん"}), "constant", **QUICK)
+    figure, saved = figures.participant(result, "山田さん"), io.BytesIO()
+    assert ">Participant 山田さん</text>" in render(figure, "svg").decode()
+    figure.savefig(saved, format="pdf")
+    assert b"/Type3" not in saved.getvalue() and b"IPAexGothic" in saved.getvalue()
+    assert matplotlib.rcParams["pdf.fonttype"] == matplotlib.rcParamsDefault["pdf.fonttype"]
+
+
+def test_a_break_is_marked_where_it_falls():
+    cues = ["a"] * 6 + ["break"] * 3 + ["a"] * 4
+    study = pd.DataFrame({"participant": "p", "cue": cues, "outcome": [1, 0] * 3 + [0] * 7})
+    study["rating"] = np.where(study["cue"] == "a", np.linspace(0.2, 0.8, 13), np.nan)
+    figure = figures.participant(latentfit.fit(study, "constant", **QUICK), "p")
+    dotted = [line.get_xdata()[0] for line in figure.axes[0].lines if line.get_linestyle() == ":"]
+    assert dotted == [6.5] and "Break" in texts(figure.legends[0])

@@ -3,6 +3,7 @@
 from latentfit.data.advice import Note, NotedProblem, Remedy
 from latentfit.data.errors import Problem
 from latentfit.data.option_text import FORMS, as_texts
+from latentfit.kinds.registry import kind_settings
 
 FIELD_LABELS = {
     "columns": "Columns",
@@ -25,7 +26,15 @@ FIELD_LABELS = {
     "reading": "Saved answers",
     "name": "Name",
     "response": "Response",
+    "models": "Models",
+    "restarts": "Restarts",
+    "effort": "Search effort",
+    "seed": "Seed",
+    "cues": "Cues",
+    "sessions": "Sessions",
+    "join_sessions": "Sessions to join",
 }
+_PER_PARAMETER = {"fixed": "fixed value", "bounds": "bounds", "tie": "tie", "priors": "prior"}
 _CHOSEN = ("columns", "rating_scale", "empty_outcome", "outcome_row", "file_order")
 """Nothing is typed into these in the shape that a flag takes."""
 
@@ -51,9 +60,10 @@ def _in_form(remedy: Remedy) -> str:
 def _field_label(field: str) -> str:
     match field.split("."):
         case ["models", *model, "fixed" | "bounds" | "tie" | "priors" as setting, parameter]:
-            return f"{'.'.join(model)}, {parameter} ({setting})"
+            return f"The {_PER_PARAMETER[setting]} of {parameter} in {'.'.join(model)}"
         case ["column", *_]:
             return FIELD_LABELS["columns"]
         case [first, *_] if first in FIELD_LABELS:
             return FIELD_LABELS[first]
-    return field
+    titles = (each.title for each in kind_settings().get(field.partition(".")[0], ()))
+    return next(filter(None, titles), field)

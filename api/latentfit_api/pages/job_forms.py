@@ -1,6 +1,8 @@
 """From the forms that start a job to its request."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
@@ -97,7 +99,10 @@ def _model_entry(name: str, form: Typed) -> dict[str, Any]:
 
 def _number(form: Typed, model: str, parameter: str, part: str) -> float | None:
     text = form.text(f"{model}.{parameter}.{part}")
-    try:
-        return float(text) if text else None
-    except ValueError:
-        raise SpecError(f"{model}, {parameter}: {text!r} is not a number such as 0.5.") from None
+    if not text:
+        return None
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    field = f"models.{model}.{'fixed' if part == 'fixed' else 'bounds'}.{parameter}"
+    raise SpecError(f"{text!r} is not a number such as 0.5.", field=field)

@@ -24,6 +24,7 @@ from latentfit_api.pages.tables import PAGE_SIZE, paged
 from latentfit_api.pages.wording import series_name
 from latentfit_api.routes.shared import DatasetService, JobService, ResultService
 from latentfit_api.service.datasets import Datasets
+from latentfit_api.service.results import Results
 from latentfit_api.views import DatasetView, JobView
 from latentfit_infra.errors import NotFoundError
 
@@ -57,6 +58,7 @@ def show_job(
         ],
         uses_covariates=all_kinds()[job.kind].uses_covariates,
         included=results.follow_up_ids(job_id),
+        part_of_fit=_is_part_of_its_fit(results, job),
         dataset=visible_dataset(datasets, job),
         follow_ups=jobs.recent(fit_job_id=job_id),
         form=form,
@@ -149,6 +151,13 @@ def series_choices(result: Result) -> dict[str, list[str]]:
     cues = list(dict.fromkeys(record.cue for record in result.records))
     sessions = list(dict.fromkeys(record.session for record in result.records))
     return {"cue": [] if ALL_CUES in cues else cues, "session": sessions}
+
+
+def _is_part_of_its_fit(results: Results, job: JobView) -> bool:
+    try:
+        return job.fit_job_id is not None and job.id in results.follow_up_ids(job.fit_job_id)
+    except NotFoundError:
+        return False
 
 
 def _people(result: Result) -> list[str]:

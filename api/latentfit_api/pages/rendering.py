@@ -43,6 +43,7 @@ _templates.filters.update(
     joined=joined,
     kind_title=wording.kind_title,
     label=wording.label,
+    particulars=wording.particulars,
     thousands="{:,}".format,
 )
 

@@ -1,8 +1,10 @@
 """The service's names and messages in the words of the pages."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
-from latentfit.data.wording import series_names
+from latentfit.data.wording import counted, joined, series_names
 from latentfit.kinds.registry import all_kinds
 
 STATUSES = {
@@ -12,6 +14,8 @@ STATUSES = {
     "failed": "Failed",
     "cancelled": "Cancelled",
 }
+_CHOSEN = {"cues": "cue", "sessions": "session", "join_sessions": "joining", "participants": "only"}
+_CHANGES = ("fixed", "bounds", "tie", "priors")
 _LABELS = {
     "aic": "AIC",
     "bic": "BIC",
@@ -57,6 +61,27 @@ def label(name: str) -> str:
 def kind_title(name: str) -> str:
     """A job outlives the package of its kind."""
     return all_kinds()[name].title if name in all_kinds() else name
+
+
+def particulars(spec: Mapping[str, Any]) -> str:
+    """What tells a job from others of its kind and models."""
+    facts = [
+        f"{noun} {joined(names)}"
+        for name, noun in _CHOSEN.items()
+        if (names := spec.get(name)) and isinstance(names[0], str)
+    ]
+    for entry in spec["models"]:
+        changed = [name for group in _CHANGES for name in entry.get(group, ())]
+        facts += [f"{joined(changed)} changed"] if changed else []
+        facts += ["shared by the cues"] if entry.get("share") else []
+    facts.append(f"{spec['response']} response")
+    if (restarts := spec["restarts"]) is not None:
+        facts.append(counted(restarts, "restart") if restarts else "quick")
+    own = all_kinds()[spec["kind"]].settings.own_fields() if spec["kind"] in all_kinds() else {}
+    usual = {"seed": 0, "effort": 1} | {name: f.default for name, f in own.items() if f.title}
+    stated = ((name, spec.get(name)) for name in usual if spec.get(name) != usual[name])
+    facts += [f"{label(n).lower()} {v}" for n, v in stated if isinstance(v, str | int | float)]
+    return " · ".join(dict.fromkeys(facts))
 
 
 def series_name(session: str, cue: str) -> str:

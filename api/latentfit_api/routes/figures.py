@@ -1,6 +1,7 @@
 """Routes for figures, as SVG or PDF. Each takes the same selection as its analysis."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
@@ -66,7 +67,8 @@ def draw_figure(
     """One of the job's figures, such as `bic_differences` or `participant`."""
     options = asked.model_dump(include={"pair"}, exclude_none=True)
     figure = draw(asked.load(results, job_id), name, asked.participant, **options)
-    return _answer(figure, name, format)
+    whose = "" if asked.participant is None else f"_{asked.participant[:100]}"
+    return _answer(figure, name + whose, format)
 
 
 @router.get("/datasets/{dataset_id}/figures/reversal_curves.{format}", **AS_FIGURE)
@@ -91,7 +93,7 @@ def draw_measure_relation(
 
 
 def _answer(figure: "Figure", name: str, format: Format) -> Response:
-    headers = {"Content-Disposition": f'inline; filename="{name}.{format}"'}
+    headers = {"Content-Disposition": f"inline; filename*=UTF-8''{quote(name, safe='')}.{format}"}
     if format == "svg":
         headers["Content-Security-Policy"] = SVG_POLICY
     return Response(render(figure, format), media_type=MEDIA_TYPES[format], headers=headers)

@@ -10,7 +10,7 @@ from latentfit.inference.request import digest
 from latentfit_infra.accounts import Caller
 from latentfit_infra.database import Database
 from latentfit_infra.errors import ConflictError, ForbiddenError, NotFoundError
-from latentfit_infra.tables import Dataset, Job, Owned
+from latentfit_infra.tables import Dataset, Job, Owned, User
 
 Thing = TypeVar("Thing", bound=Owned)
 
@@ -38,6 +38,12 @@ class Service:
         if change and not self.caller.owns(found):
             raise ForbiddenError(f"Only its owner can change this {noun}.")
         return found
+
+    def _owner(self, thing: Owned) -> str | None:
+        if thing.owner_id in (None, self.caller.user_id):
+            return thing.owner_id and self.caller.name
+        with self.database.read() as session:
+            return session.exec(select(User.name).where(User.id == thing.owner_id)).first()
 
     def _submission(self, key: str | None, content: Any) -> dict[str, Any]:
         """The columns that mark a new row as the caller's, and as made under this key."""

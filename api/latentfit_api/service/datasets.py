@@ -192,6 +192,7 @@ class Datasets(Service):
         return DatasetSummary(
             **dataset.model_dump(exclude={"created_at"}),
             mine=self.caller.owns(dataset),
+            owner=self._owner(dataset),
             created_at=moment(dataset.created_at),
         )
 

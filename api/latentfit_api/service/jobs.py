@@ -189,6 +189,7 @@ class Jobs(Service):
                 data_sha256=hashes.get(job.dataset_id or ""),
                 versions=job.requires,
                 mine=self.caller.owns(job),
+                owner=self._owner(job),
                 created_at=moment(job.created_at),
                 started_at=moment(job.started_at) if job.started_at else None,
                 finished_at=moment(job.finished_at) if job.finished_at else None,

@@ -69,6 +69,19 @@ class ImpossibleError(InputError):
         return type(self), (self.row, self.reason, self.place)
 
 
+_PLAINER = {
+    "missing": "this is needed.",
+    "int_parsing": "it must be a whole number.",
+    "int_from_float": "it must be a whole number.",
+    "float_parsing": "it must be a number, such as 0.5.",
+    "finite_number": "it must be a finite number.",
+    "greater_than": "it must be above {gt}.",
+    "greater_than_equal": "it must be at least {ge}.",
+    "less_than": "it must be below {lt}.",
+    "less_than_equal": "it must be at most {le}.",
+}
+
+
 def parsed(kind: type[Settings], given: Any) -> Settings:
     """Validate a user's settings, raising a SpecError that names each field at fault."""
     try:
@@ -82,7 +95,8 @@ def validation_problems(details: Iterable[Any]) -> list[Problem]:
     problems = []
     for detail in details:
         field = ".".join(str(part) for part in detail["loc"])
-        message = detail["msg"].removeprefix("Value error, ")
+        plainer = _PLAINER.get(detail["type"], "").format_map(detail.get("ctx", {}))
+        message = plainer or detail["msg"].removeprefix("Value error, ")
         problems.append(Problem(f"{field}: {message}" if field else message, field=field or None))
     return problems
 

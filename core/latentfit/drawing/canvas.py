@@ -19,6 +19,7 @@ from latentfit.data.arrays import Floats
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.drawing.colours import GREY, INK
 from latentfit.drawing.lettering import LARGE, NORMAL, SMALL, literal, plain, width_of
+from latentfit.drawing.rendering import saving
 
 WIDTH = 8.0
 RIGHT_MARGIN, TITLE_HEIGHT, LEGEND_ROW, LEGEND_HANDLE = 0.22, 0.36, 0.19, 0.5
@@ -26,6 +27,12 @@ MOST_PANELS = 48
 WIDE_RATIO = 50
 # More points than this make a vector file large and slow, so they are embedded as an image.
 MOST_VECTOR_POINTS = 300
+
+
+class _Publishable(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with saving():
+            super().savefig(*arguments, **options)
 
 
 def panels(
@@ -54,7 +61,7 @@ def panels(
     columns = min(columns, count)
     total = head + math.ceil(count / columns) * (above + height + below) + 0.05
 
-    figure = Figure(figsize=(WIDTH, total), facecolor="white")
+    figure = _Publishable(figsize=(WIDTH, total), facecolor="white")
     figure.set_layout_engine("none")
     figure.suptitle(title, x=0.1 / WIDTH, y=1 - 0.1 / total, ha="left", color=INK, **literal(LARGE))
     if legend:

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 from functools import cache
+from importlib.metadata import distribution
 from typing import Any
+from unicodedata import east_asian_width
 
 from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
 SMALL, NORMAL, LARGE = 8, 9, 11
 INCHES_PER_SMALL_LETTER = 0.072
-# The first comes with matplotlib. The others, where they are installed, add East Asian scripts.
-FAMILIES = ("DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
+# The first two come with our dependencies. The others, where they are installed, add scripts.
+FAMILIES = ("DejaVu Sans", "IPAexGothic", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
 
 
 def plain(text: str, most: int = 40) -> str:
@@ -29,17 +31,26 @@ def plain(text: str, most: int = 40) -> str:
 
 def literal(size: float = NORMAL) -> dict[str, Any]:
     """Text properties under which a dollar sign is only a dollar sign."""
-    return {"parse_math": False, "usetex": False, "fontfamily": _families(), "fontsize": size}
+    # The last is for an SVG's reader, who may have none of the others.
+    families = [*_families(), "sans-serif"]
+    return {"parse_math": False, "usetex": False, "fontfamily": families, "fontsize": size}
 
 
 def width_of(labels: Iterable[str]) -> float:
     """Roughly, in inches, of the widest label in small type."""
-    letters = (sum(1.25 if c.isupper() else 1 for c in label) for label in labels)
+    letters = (sum(map(_letter_width, label)) for label in labels)
     return INCHES_PER_SMALL_LETTER * max(letters, default=0)
+
+
+def _letter_width(letter: str) -> float:
+    return 1.6 if east_asian_width(letter) in "WF" else 1.25 if letter.isupper() else 1
 
 
 @cache
 def _families() -> list[str]:
+    # By its file, since importing that package would change every figure's default font.
+    japanese = distribution("matplotlib-fontja").locate_file("matplotlib_fontja/fonts/ipaexg.ttf")
+    font_manager.fontManager.addfont(str(japanese))
     installed = font_manager.fontManager.get_font_names()
     return [family for family in FAMILIES if family in installed]
 

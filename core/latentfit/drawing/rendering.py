@@ -1,7 +1,9 @@
 """Figures as files."""
 
 import io
-import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from latentfit.data.selection import require_known
@@ -18,20 +20,24 @@ _UNDATED: dict[str, dict[str, Any]] = {
     "pdf": {"CreationDate": None},
     "png": {},
 }
-_SALTED_ID = re.compile(rb'(id="|href="#|url\(#)(\w*[0-9a-f]{10})(?=[")])')
+# Text stays text, which publishers ask for, and an SVG's ids are not salted at random.
+_SAVING: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "0"}
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@contextmanager
+def saving() -> Iterator[None]:
+    """matplotlib takes these settings only from its global ones, so threads must take turns."""
+    from matplotlib import rc_context
+
+    with _ONE_AT_A_TIME, rc_context(_SAVING):
+        yield
 
 
 def render(figure: "Figure", format: Format) -> bytes:
     """Equal figures give equal bytes."""
     require_known([format], MEDIA_TYPES, "format", "format")
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=format, dpi=DOTS_PER_INCH, metadata=_UNDATED[format])
-    return _renumbered(buffer.getvalue()) if format == "svg" else buffer.getvalue()
-
-
-def _renumbered(svg: bytes) -> bytes:
-    """matplotlib salts an SVG's ids at random, unless a global setting is changed."""
-    numbers: dict[bytes, int] = {}
-    return _SALTED_ID.sub(
-        lambda found: b"%si%d" % (found[1], numbers.setdefault(found[2], len(numbers))), svg
-    )
+    with saving():
+        figure.savefig(buffer, format=format, dpi=DOTS_PER_INCH, metadata=_UNDATED[format])
+    return buffer.getvalue()

@@ -8,7 +8,9 @@ const TYPING_PAUSE_MS = 300;
 
 async function load(address, options) {
   const response = await fetch(address, options);
-  if (!response.ok || response.redirected) throw new Error(response.statusText);
+  // What has been deleted or withdrawn answers with a page that says so.
+  const answered = response.ok || response.status === 404;
+  if (!answered || response.redirected) throw new Error(response.statusText);
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
@@ -66,7 +68,8 @@ function estimateOnChange(form) {
     const mine = ++latest;
     const body = new URLSearchParams(new FormData(form));
     const page = await load(form.action, { method: "POST", body }).catch(() => null);
-    if (page && mine === latest) patch(estimate, page.getElementById("estimate"));
+    const fresh = page?.getElementById("estimate");
+    if (fresh && mine === latest) patch(estimate, fresh);
   }
   let typing;
   form.addEventListener("input", () => {

@@ -39,16 +39,21 @@ def participant(result: JobResult, participant: str) -> Figure:
     assert result.trials is not None
     colours = result.colours
     tables = [result.trials.table.iloc[next(iter(curves.values())).index] for _, curves in views]
+    legend = _legend([curves for _, curves in views], tables, colours)
+    if any(breaks := [_breaks(result.trials.table, rows) for rows in tables]):
+        legend["Break"] = canvas.line_key(GREY, linestyle=":")
     figure, panels = canvas.panels(
         f"Participant {plain(participant, 60)}",
         len(views),
         height=2.6 if len(views) == 1 else 1.9,
         left=0.92,
         below=0.45,
-        legend=_legend([curves for _, curves in views], tables, colours),
+        legend=legend,
     )
-    for axes, (key, curves), rows in zip(panels, views, tables, strict=False):
+    for axes, (key, curves), rows, pauses in zip(panels, views, tables, breaks, strict=False):
         _draw_observed(axes, rows)
+        for position in pauses:
+            axes.axvline(position, color=GREY, linestyle=":", zorder=1)
         _draw_models(axes, curves, colours)
         probes = ", probes included" if rows["outcome"].isna().any() else ""
         across = f"Trial of this cue{probes}" if key[1] else f"Trial{probes}"
@@ -94,6 +99,14 @@ def _legend(
     if any(_reverses(rows) for rows in tables):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
     return keys
+
+
+def _breaks(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
+    """Between which of these rows time passed: break trials, or the end of a joined session."""
+    elapsed = (table["cue"] == BREAK).cumsum().loc[rows.index].to_numpy()
+    sessions = rows["session"].to_numpy()
+    after = np.flatnonzero((np.diff(elapsed) != 0) | (sessions[1:] != sessions[:-1]))
+    return [position + 1.5 for position in after.tolist()]
 
 
 def _reverses(rows: pd.DataFrame) -> bool:

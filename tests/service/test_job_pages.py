@@ -1,0 +1,67 @@
+"""What the pages of jobs tell, and in whose words."""
+
+import pytest
+
+from tests.support.browsing import addresses, browser, words
+from tests.support.site import Site
+
+QUICK_FIT = {"model": ["constant", "rescorla-wagner"], "mode": "quick", "effort": "0.02"}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Site(home=tmp_path_factory.mktemp("pages")) as site:
+        ada = browser(site, "ada")
+        dataset = ada.dataset()
+        job = ada.start(f"{dataset}/fit", **QUICK_FIT)
+        site.work()
+        yield site, ada, dataset, job
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ({"constant.level.fixed": "inf"}, "The fixed value of level in constant: 'inf' is not a"),
+        ({"constant.level.fixed": "7"}, "The fixed value of level in constant: "),
+        ({"effort": "0"}, "Search effort: it must be at least 0.01."),
+        ({"seed": "1.5"}, "Seed: it must be a whole number."),
+    ],
+)
+def test_a_forms_errors_use_its_own_words(lab, typed, said):
+    _, ada, dataset, _ = lab
+    assert said in words(ada.post(f"{dataset}/fit", data=QUICK_FIT | typed).text)
+
+
+def test_a_follow_up_has_every_field_it_asks_for_and_points_to_the_whole_report(lab):
+    site, ada, _, job = lab
+    typed = {"generators": "ranges", "noise": "correlated", "simulations": "2"}
+    form = f"{job}/follow-up/recovery"
+    assert "Autocorrelation: state it" in words(ada.post(form, data=typed).text)
+    assert 'name="autocorrelation"' in ada.see(form)
+    recovery = ada.start(form, **typed, autocorrelation="0.5")
+    assert "data-live" in ada.see(job)
+    site.work()
+    assert "data-live" not in ada.see(job)
+    assert f"/api/v1{job}/report" in addresses(ada.see(recovery), "href")
+
+
+def test_different_fits_look_different(lab):
+    _, ada, dataset, _ = lab
+    ada.start(f"{dataset}/fit", **QUICK_FIT, seed="4", **{"constant.level.fixed": "0.5"})
+    assert "level changed · gaussian response · quick · seed 4" in words(ada.see("/"))
+
+
+def test_a_persons_figure_downloads_under_their_id(lab):
+    _, ada, _, job = lab
+    answer = ada.get(f"/api/v1{job}/figures/participant.pdf", params={"participant": "7"})
+    assert answer.headers["Content-Disposition"].endswith("participant_7.pdf")
+
+
+def test_others_are_told_who_the_owner_is_and_get_no_form_to_delete(lab):
+    site, ada, dataset, job = lab
+    bob = browser(site, "bob")
+    for path in (dataset, job):
+        ada.post(f"{path}/share", data={"shared": "yes"})
+        assert "by ada" in words(bob.see(path))
+        asked = bob.see(f"{path}/delete")
+        assert "Only its owner, ada," in asked and "Delete for good" not in asked
