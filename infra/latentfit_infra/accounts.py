@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import time
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from sqlmodel import Session, col, delete, select
 
 from latentfit.data.errors import SpecError
 from latentfit_infra.errors import ConflictError, NotFoundError
-from latentfit_infra.tables import Dataset, Job, Owned, Token, User
+from latentfit_infra.tables import Dataset, Job, Owned, Token, User, Visit
 
 MAX_NAME_LENGTH = 100
 
@@ -50,6 +51,27 @@ def any_users(session: Session) -> bool:
 def authenticate(session: Session, token: str) -> Caller | None:
     user = session.exec(select(User).join(Token).where(Token.sha256 == _hashed(token))).first()
     return Caller(user.id, user.name, user.admin) if user else None
+
+
+def begin_visit(session: Session, token: str, seconds: float) -> str | None:
+    """A secret for a browser to hold in place of the token, if that is valid."""
+    token_id = session.exec(select(Token.id).where(Token.sha256 == _hashed(token))).first()
+    if token_id is None:
+        return None
+    session.exec(delete(Visit).where(col(Visit.expires_at) < time.time()))
+    secret = secrets.token_urlsafe(32)
+    session.add(Visit(sha256=_hashed(secret), token_id=token_id, expires_at=time.time() + seconds))
+    return secret
+
+
+def visitor(session: Session, secret: str) -> Caller | None:
+    current = (Visit.sha256 == _hashed(secret), Visit.expires_at > time.time())
+    user = session.exec(select(User).join(Token).join(Visit).where(*current)).first()
+    return Caller(user.id, user.name, user.admin) if user else None
+
+
+def end_visit(session: Session, secret: str) -> None:
+    session.exec(delete(Visit).where(col(Visit.sha256) == _hashed(secret)))
 
 
 def add_user(session: Session, name: str, *, admin: bool = False) -> str:

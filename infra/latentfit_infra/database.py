@@ -1,5 +1,7 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import shutil
+import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,19 +13,17 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlmodel import Session
 
 from latentfit.data.errors import LatentfitError, SpecError
+from latentfit_infra.errors import DiskFullError, StoreError
 from latentfit_infra.settings import Settings
+from latentfit_infra.troubles import DISK_FULL, named_troubles
 
 SQLITE_FILE = "latentfit.sqlite3"
 SQLITE_PATIENCE_SECONDS = 120
 MIGRATION_LOCK = 0x1A7E47F1
-
-OUTAGES = (
-    sa.exc.OperationalError,
-    sa.exc.InterfaceError,
-    sa.exc.InternalError,
-    sa.exc.TimeoutError,
-)
-"""What is raised while the database is away, or after it has ended a stalled transaction."""
+OLDEST_SQLITE = (3, 35)
+"""The first with RETURNING."""
+ROOM_BYTES = 2**18
+"""With less than this free, a disk counts as full."""
 
 
 class Now(FunctionElement[float]):
@@ -49,17 +49,33 @@ class Database:
         self.settings = settings
         self.engine = _engine(settings)
         self._writer = self.engine.execution_options(writes=True)
+        self._reader = self.engine
+        if self.engine.dialect.name == "postgresql":
+            self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        with Session(self.engine, expire_on_commit=False) as session:
+        """One snapshot: what its first statement finds, no deletion takes from the next."""
+        with named_troubles(), Session(self._reader, expire_on_commit=False) as session:
             yield session
 
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction: committed at the end, or rolled back by an exception."""
-        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+        session = Session(self._writer, expire_on_commit=False, info={"writes": True})
+        with named_troubles(), session, session.begin():
             yield session
+
+    def require_room(self) -> None:
+        """Reading works on a full disk, and so do small writes for a while."""
+        if self.engine.dialect.name == "sqlite":
+            if shutil.disk_usage(Path(str(self.engine.url.database)).parent).free < ROOM_BYTES:
+                raise DiskFullError(DISK_FULL)
+            return
+        # A new table must take new space. A temporary one is not logged.
+        rows = f"SELECT repeat('x', 1024) FROM generate_series(1, {ROOM_BYTES // 1024})"
+        with self.write() as session:
+            session.connection().exec_driver_sql(f"CREATE TEMP TABLE room ON COMMIT DROP AS {rows}")
 
     def migrate(self) -> None:
         """Bring the schema up to date. Several processes may try at once."""
@@ -129,6 +145,12 @@ def _engine(settings: Settings) -> sa.Engine:
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and latentfit needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use a newer Python, such as conda's, "
+            "or set LATENTFIT_DATABASE_URL to a PostgreSQL database."
+        )
     engine = sa.create_engine(url, connect_args={"timeout": SQLITE_PATIENCE_SECONDS})
 
     @sa.event.listens_for(engine, "connect")

@@ -1,6 +1,6 @@
 """Errors of the store. The API gives each its own status."""
 
-from latentfit.data.errors import InputError
+from latentfit.data.errors import InputError, LatentfitError
 
 
 class NotFoundError(InputError):
@@ -17,3 +17,19 @@ class ConflictError(InputError):
 
 class UnauthenticatedError(InputError):
     """A valid token is needed."""
+
+
+class StoreError(LatentfitError):
+    """The database could not do what was asked."""
+
+
+class UnavailableError(StoreError):
+    """It may work later, so workers keep their results and wait."""
+
+
+class OutageError(UnavailableError):
+    """The database is away or busy, or has ended a stalled transaction."""
+
+
+class DiskFullError(UnavailableError):
+    """Nothing can be written until someone makes room."""

@@ -15,13 +15,23 @@ from latentfit.data.trials import Trials
 from latentfit.inference.outcome import Estimate, Restart
 from latentfit.inference.records import Output, Record, Rounds
 from latentfit_infra.database import Database
+from latentfit_infra.errors import NotFoundError
 from latentfit_infra.tables import DatasetContent, Fit, FitDetail, Job, ResultTable
 
 
 def load_trials(session: Session, dataset_id: str | None) -> Trials | None:
+    if dataset_id is None:
+        return None
     stored = select(DatasetContent.trials).where(DatasetContent.dataset_id == dataset_id)
-    content = session.exec(stored).first()
-    return None if content is None else Trials.from_bytes(content)
+    if (content := session.exec(stored).first()) is None:
+        raise NotFoundError("This dataset has just been deleted.")
+    return Trials.from_bytes(content)
+
+
+def _require_job(session: Session, job_id: str) -> None:
+    """A result is loaded piece by piece, and a deleted job must not pass for an empty one."""
+    if session.exec(select(Job.id).where(Job.id == job_id)).first() is None:
+        raise NotFoundError("This job has just been deleted.")
 
 
 def load_records(database: Database, job: Job) -> list[Record]:
@@ -37,6 +47,7 @@ def load_rounds(database: Database, job: Job) -> Rounds:
 def _records(database: Database, job: Job, *conditions: Any) -> list[Record]:
     query = select(Fit).where(Fit.job_id == job.id, *conditions).order_by(col(Fit.number))
     with database.read() as session:
+        _require_job(session, job.id)
         rows = plain_fits(session, query)
     return [_record(database, row) for row in rows]
 
@@ -74,13 +85,16 @@ def _record(database: Database, fit: Fit) -> Record:
 def _output(database: Database, job_id: str, number: int) -> Output:
     query = select(FitDetail.output).where(FitDetail.job_id == job_id, FitDetail.number == number)
     with database.read() as session:
-        packed = session.exec(query).first()
+        if (packed := session.exec(query).first()) is None:
+            _require_job(session, job_id)
     return unpack(packed) if packed else {}
 
 
 def load_restarts(session: Session, job_id: str, number: int) -> list[Restart]:
     query = select(FitDetail.restarts).where(FitDetail.job_id == job_id, FitDetail.number == number)
-    return [Restart.model_validate(restart) for restart in session.exec(query).first() or []]
+    if (restarts := session.exec(query).first()) is None:
+        _require_job(session, job_id)
+    return [Restart.model_validate(restart) for restart in restarts or []]
 
 
 def store_tables(session: Session, job_id: str, tables: Mapping[str, pd.DataFrame]) -> None:

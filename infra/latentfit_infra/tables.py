@@ -56,6 +56,14 @@ class Token(SQLModel, table=True):
     created_at: float = _now()
 
 
+class Visit(SQLModel, table=True):
+    """A browser's session. It ends with its token, too."""
+
+    sha256: str = Field(primary_key=True)
+    token_id: str = _part_of("token.id", index=True)
+    expires_at: float = Field(sa_type=Double)
+
+
 class Owned(SQLModel):
     id: str = Field(default_factory=new_id, primary_key=True)
     owner_id: str | None = Field(foreign_key="account.id", index=True)
@@ -74,6 +82,8 @@ class Dataset(Owned, table=True):
     rows: int
     participants: int
     exclusions: dict[str, str] = _json(default_factory=dict)
+    revision: int = 0
+    """Raised by every change, so that no answer is kept past it."""
 
 
 class DatasetContent(SQLModel, table=True):
@@ -116,6 +126,10 @@ class Job(Owned, table=True):
     # Running totals, so that polling a job reads one row.
     counts: dict[str, int] = _json(default_factory=dict)
     """Fits by status."""
+    timings: dict[str, list[float]] = _json(default_factory=dict)
+    """For each kind of work: its cost in all, the cost of what is done, and what that took."""
+    expected_pace: dict[str, float] = _json(default_factory=dict)
+    """What a second of each kind of cost took in the jobs before this one."""
     fits_observed: int = 0
     fits_reused: int = 0
     fits_to_derive: int = 0

@@ -42,10 +42,18 @@ def docker_answers():
 def container(image, inner_port, port, **environment):
     from testcontainers.core.container import DockerContainer
 
-    # A fixed port, so that it survives a restart.
-    made = DockerContainer(image).with_bind_ports(inner_port, port).with_envs(**environment)
+    made = DockerContainer(image).with_envs(**environment)
+    # It has no password, so on loopback alone. A fixed port, so that it survives a restart.
+    made.ports[f"{inner_port}/tcp"] = ("127.0.0.1", port)
     with made as running:
         yield running.get_wrapped_container()
+
+
+def crash(box):
+    """Docker's own restart would ask the server to stop cleanly."""
+    box.kill("SIGKILL")
+    box.wait()
+    box.start()
 
 
 @contextmanager
@@ -104,7 +112,7 @@ def postgres_server():
                 command = ["docker", "exec", "-i", box.id, name, "-U", "postgres", *arguments]
                 return _run(command, **options)
 
-            yield Postgres(port, box.restart, in_container)
+            yield Postgres(port, lambda: crash(box), in_container)
         return
 
     def locally(name, *arguments, **options):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from celery import Celery, signals
+from celery import Celery, shared_task, signals
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
@@ -14,7 +14,7 @@ from latentfit_infra.settings import Settings
 from latentfit_worker.runner import Runner
 
 RUN_TASK = "latentfit.run"
-TRANSPORT = {"socket_connect_timeout": 5}
+TRANSPORT = {"socket_connect_timeout": 5, "socket_timeout": 5}
 
 _runner: Runner | None = None
 
@@ -22,6 +22,8 @@ _runner: Runner | None = None
 def celery_app(settings: Settings) -> Celery:
     app = Celery("latentfit", broker=settings.broker_url)
     app.conf.update(
+        # A spawned child starts afresh, and learns of the task and the signals by this import.
+        imports=[__name__],
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -35,7 +37,6 @@ def celery_app(settings: Settings) -> Celery:
         broker_connection_max_retries=None,
         broker_transport_options=TRANSPORT,
     )
-    app.task(name=RUN_TASK)(_run)
     return app
 
 
@@ -68,6 +69,7 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     return int(worker.exitcode or 0)
 
 
+@shared_task(name=RUN_TASK)  # type: ignore[untyped-decorator]
 def _run(task_id: int) -> None:
     assert _runner is not None
     _runner.run(task_id)

@@ -10,7 +10,8 @@ import tenacity
 from threadpoolctl import threadpool_limits
 
 from latentfit.data.errors import describe_failure
-from latentfit_infra.database import OUTAGES, Database
+from latentfit_infra.database import Database
+from latentfit_infra.errors import DiskFullError, StoreError, UnavailableError
 from latentfit_infra.ledger import leases
 from latentfit_infra.ledger.leases import LeaseLost
 from latentfit_infra.ledger.versions import installed_versions
@@ -21,11 +22,19 @@ log = structlog.get_logger("latentfit.worker")
 
 # This is how soon a cancelled task stops.
 HEARTBEAT_SECONDS = 2.0
+OUTAGE_SECONDS = 120
+
+
+def _given_up(state: tenacity.RetryCallState) -> bool:
+    """Never on a full disk: the task could not be handed back, and would count as lost."""
+    full = state.outcome is not None and isinstance(state.outcome.exception(), DiskFullError)
+    return not full and (state.seconds_since_start or 0) > OUTAGE_SECONDS
+
 
 through_outages = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(OUTAGES),
+    retry=tenacity.retry_if_exception_type(UnavailableError),
     wait=tenacity.wait_exponential(multiplier=0.1, max=2),
-    stop=tenacity.stop_after_delay(120),
+    stop=_given_up,
     reraise=True,
 )
 
@@ -70,8 +79,8 @@ class Runner:
             context.info("task done", seconds=round(seconds, 3))
         except LeaseLost:
             context.info("task dropped")
-        except OUTAGES:
-            context.exception("The database stayed away. The task will be run again.")
+        except UnavailableError as error:
+            context.exception(f"{error} The task will be run again.")
         except Exception as error:
             context.info("task failed", exc_info=True)
             through_outages(leases.fail)(self.database, task, describe_failure(error))
@@ -100,7 +109,7 @@ class Runner:
             try:
                 if not leases.renew(self.database, self.worker, task):
                     self._lost = task
-            except OUTAGES as error:
-                log.warning("The database does not answer.", error=str(error))
+            except StoreError as error:
+                log.warning(str(error), cause=str(error.__cause__))
             if self._closed.wait(pause):
                 return

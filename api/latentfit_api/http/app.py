@@ -18,7 +18,8 @@ from latentfit_api.pages.errors import answer
 from latentfit_api.routes import analyses, datasets, figures, jobs, models, operations, results
 from latentfit_api.service.drafts import purge_drafts
 from latentfit_api.service.operations import LedgerMetrics
-from latentfit_infra.database import OUTAGES, Database
+from latentfit_infra.database import Database
+from latentfit_infra.errors import StoreError
 
 PURGE_SECONDS = 600
 DESCRIPTION = """
@@ -68,7 +69,7 @@ async def _purging_drafts(app: FastAPI) -> AsyncIterator[None]:
     """Old uploads hold participants' data, so they must go also on a server that nobody visits."""
 
     def purge() -> None:
-        with suppress(*OUTAGES):
+        with suppress(StoreError):
             purge_drafts(app.state.database)
 
     async def repeat() -> None:

@@ -22,7 +22,7 @@ from latentfit_infra.errors import ForbiddenError, UnauthenticatedError
 from latentfit_infra.settings import MEGABYTE
 
 API_PREFIX = "/api/v1"
-TOKEN_COOKIE = "latentfit_token"
+SESSION_COOKIE = "latentfit_session"
 PROBES = ("/health", "/ready")
 MAX_SETTINGS_MB = 2
 NEEDS_TOKEN = "Send a valid token as `Authorization: Bearer TOKEN`. An admin can make you one."
@@ -95,10 +95,10 @@ class Guard:
         if not self.locked:
             return LOCAL
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            token = request.cookies.get(TOKEN_COOKIE, "")
         with self.database.read() as session:
-            return accounts.authenticate(session, token.strip())
+            if scheme.lower() == "bearer":
+                return accounts.authenticate(session, token.strip())
+            return accounts.visitor(session, request.cookies.get(SESSION_COOKIE, ""))
 
     def _check_rate(self, who: str) -> None:
         if not self.limiter.hit(self.rate, who):

@@ -41,6 +41,10 @@ class Observer:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 headers = MutableHeaders(scope=message)
+                caller = scope.get("state", {}).get("caller")
+                if caller and caller.user_id and not scope["path"].startswith("/static/"):
+                    # Or Back would show it after signing out.
+                    headers.setdefault("Cache-Control", "no-store")
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)

@@ -16,22 +16,27 @@ from latentfit.data.errors import (
     Problem,
     validation_problems,
 )
-from latentfit_infra.database import OUTAGES
 from latentfit_infra.errors import (
     ConflictError,
+    DiskFullError,
     ForbiddenError,
     NotFoundError,
+    OutageError,
+    StoreError,
     UnauthenticatedError,
 )
 
 MEDIA_TYPE = "application/problem+json"
-HANDLED = (LatentfitError, RequestValidationError, HTTPException, *OUTAGES)
+HANDLED = (LatentfitError, RequestValidationError, HTTPException)
 STATUSES = {
     UnauthenticatedError: 401,
     ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     LimitError: 413,
+    OutageError: 503,
+    DiskFullError: 507,
+    StoreError: 500,
     LatentfitError: 422,
 }
 
@@ -67,8 +72,6 @@ def describe(error: Exception) -> ProblemDocument:
         return _document(
             status, str(error), error.problems if isinstance(error, InputError) else ()
         )
-    if isinstance(error, OUTAGES):
-        return _document(503, "The database does not answer. Try again shortly.")
     return _document(500, "This is a fault in latentfit. The server's log has the details.")
 
 

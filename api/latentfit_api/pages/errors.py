@@ -21,6 +21,7 @@ ADVICE = {
     422: ("This cannot be used", "Go back, and change what is named above."),
     429: ("Too many requests", "Wait a minute, then reload this page."),
     503: ("The server is not ready", "Your work is kept. Reload this page in a moment."),
+    507: ("The server's disk is full", "Show this page to whoever runs this server."),
     500: ("Something went wrong", "Try again. If it stays, tell whoever runs this server."),
 }
 

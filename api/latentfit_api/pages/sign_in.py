@@ -2,14 +2,17 @@
 
 from fastapi import APIRouter, Request, Response
 
-from latentfit_api.http.guards import TOKEN_COOKIE
+from latentfit_api.http.guards import SESSION_COOKIE
 from latentfit_api.pages.forms import Posted, Queried, own_address
 from latentfit_api.pages.rendering import go_to, page
 from latentfit_infra import accounts
 
 router = APIRouter()
 
+SESSION_SECONDS = 12 * 3600
 REMEMBERED_SECONDS = 30 * 24 * 3600
+# Release 0.1.0 kept the token itself in this one.
+TOKEN_COOKIE = "latentfit_token"
 
 
 @router.get("/sign-in")
@@ -21,20 +24,27 @@ def show_sign_in(request: Request, form: Queried) -> Response:
 
 @router.post("/sign-in")
 def sign_in(request: Request, form: Posted) -> Response:
-    token = form.text("token")
-    with request.app.state.database.read() as session:
-        if accounts.authenticate(session, token) is None:
-            return page(request, "sign_in", 422, form=form, refused=True)
+    lifetime = REMEMBERED_SECONDS if "remember" in form else None
+    with request.app.state.database.write() as session:
+        secret = accounts.begin_visit(session, form.text("token"), lifetime or SESSION_SECONDS)
+    if secret is None:
+        return page(request, "sign_in", 422, form=form, refused=True)
     # A proxy that ends TLS may not say so, but the browser's Origin does.
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
     response = go_to(own_address(form.text("next")))
-    lifetime = REMEMBERED_SECONDS if "remember" in form else None
-    response.set_cookie(TOKEN_COOKIE, token, lifetime, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(
+        SESSION_COOKIE, secret, lifetime, secure=secure, httponly=True, samesite="lax"
+    )
+    if TOKEN_COOKIE in request.cookies:
+        response.delete_cookie(TOKEN_COOKIE)
     return response
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(request: Request) -> Response:
+    with request.app.state.database.write() as session:
+        accounts.end_visit(session, request.cookies.get(SESSION_COOKIE, ""))
     response = go_to("/sign-in")
-    response.delete_cookie(TOKEN_COOKIE)
+    response.delete_cookie(SESSION_COOKIE)
+    response.headers["Clear-Site-Data"] = '"cache"'
     return response

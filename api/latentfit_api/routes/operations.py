@@ -10,7 +10,7 @@ from latentfit_api.http.guards import API_PREFIX, needs_tokens
 from latentfit_api.routes.shared import caller_of
 from latentfit_api.service.operations import list_workers
 from latentfit_api.views import Health, WorkerView
-from latentfit_infra.errors import ForbiddenError
+from latentfit_infra.errors import ForbiddenError, StoreError
 
 ALIVE = Health(status="ok", version=version("latentfit"))
 
@@ -32,9 +32,13 @@ async def health() -> Health:
 
 @probes.get("/ready")
 def ready(request: Request) -> Health:
-    """Whether the database and the broker answer too. If not, the status is 503."""
+    """Whether the database and the broker answer too, and the disk has room. If not, 503."""
     database = request.app.state.database
-    needs_tokens(database)
+    try:
+        needs_tokens(database)
+        database.require_room()
+    except StoreError as error:
+        raise HTTPException(503, str(error)) from error
     if database.settings.broker_url:
         from latentfit_worker.celery_app import broker_answers
 

@@ -32,7 +32,8 @@ class Service:
     def _allowed(
         self, session: Session, query: SelectOfScalar[Thing], noun: str, change: bool
     ) -> Thing:
-        found = session.exec(query.with_for_update(key_share=True) if change else query).first()
+        locks = change and session.info.get("writes")
+        found = session.exec(query.with_for_update(key_share=True) if locks else query).first()
         if found is None:
             raise NotFoundError(f"There is no such {noun}.")
         if change and not self.caller.owns(found):

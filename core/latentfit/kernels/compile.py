@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -47,6 +47,8 @@ def _cache_on_disk(compiled: Any, source: Path) -> None:
         compiled.enable_caching()
         # numba watches only the kernel's own file, and would keep an edited callee's old code.
         compiled._cache._cache_file._source_stamp = _stamp(source)
+        # A folder that passed numba's check can still be full, or hold another user's files.
+        compiled._cache._guard_against_spurious_io_errors = partial(suppress, OSError)
 
 
 @cache

@@ -10,6 +10,22 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("fit_detail", sa.Column("output", sa.LargeBinary(), nullable=True))
     op.add_column("job", sa.Column("round_starts", sa.JSON(), nullable=False, server_default="[]"))
+    for name in ("timings", "expected_pace"):
+        op.add_column("job", sa.Column(name, sa.JSON(), nullable=False, server_default="{}"))
+    op.add_column(
+        "dataset", sa.Column("revision", sa.Integer(), nullable=False, server_default="0")
+    )
+    op.create_table(
+        "visit",
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("token_id", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["token_id"], ["token.id"], name="fk_visit_token_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("sha256", name="pk_visit"),
+    )
+    op.create_index("ix_visit_token_id", "visit", ["token_id"])
 
     job = sa.table(
         "job", *map(sa.column, ("id", "phase", "fits_observed")), sa.column("round_starts", sa.JSON)
