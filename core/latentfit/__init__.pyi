@@ -1,4 +1,5 @@
 from . import figures as figures
+from .data.errors import ImpossibleError as ImpossibleError
 from .data.errors import InputError as InputError
 from .data.errors import LatentfitError as LatentfitError
 from .data.parameters import LOG as LOG

@@ -96,7 +96,7 @@ def dry_run(trials: Table | None, models: Models | None = None, **settings: Any)
     """How many `fits` a job would run, and about how many `cpu_seconds`. Takes `kind` too."""
     spec = parse_spec(_with_models(models, settings))
     job = job_for(spec, None if trials is None else read_trials(trials))
-    return job.workload(job.observed())
+    return job.workload()
 
 
 def measures(trials: Table, **settings: Any) -> Measures:

@@ -25,17 +25,18 @@ class Caller:
         return thing.owner_id == self.user_id or (self.admin and thing.owner_id is None)
 
     def sees_datasets(self) -> sa.ColumnElement[bool]:
-        return self._owned(Dataset) | col(Dataset.shared)
+        return self.owned(Dataset) | col(Dataset.shared)
 
     def sees_jobs(self) -> sa.ColumnElement[bool]:
         """A job reveals its data. So withdrawing a dataset hides what others made of it."""
         owner_made_it = col(Dataset.owner_id).is_not_distinct_from(col(Job.owner_id))
+        open_to_guests = owner_made_it & ~col(Job.uses_covariates)
         data_is_open = sa.exists().where(
-            col(Dataset.id) == Job.dataset_id, self.sees_datasets() | owner_made_it
+            col(Dataset.id) == Job.dataset_id, self.sees_datasets() | open_to_guests
         )
-        return (self._owned(Job) | col(Job.shared)) & (col(Job.dataset_id).is_(None) | data_is_open)
+        return (self.owned(Job) | col(Job.shared)) & (col(Job.dataset_id).is_(None) | data_is_open)
 
-    def _owned(self, table: type[Owned]) -> sa.ColumnElement[bool]:
+    def owned(self, table: type[Owned]) -> sa.ColumnElement[bool]:
         own = col(table.owner_id) == self.user_id
         return own | col(table.owner_id).is_(None) if self.admin else own
 

@@ -19,6 +19,8 @@ from latentfit_infra.troubles import DISK_FULL, named_troubles
 
 SQLITE_FILE = "latentfit.sqlite3"
 SQLITE_PATIENCE_SECONDS = 120
+# With the 5 that stay open, one for each of the server's threads.
+MORE_CONNECTIONS = 35
 MIGRATION_LOCK = 0x1A7E47F1
 OLDEST_SQLITE = (3, 35)
 """The first with RETURNING."""
@@ -128,6 +130,7 @@ def _engine(settings: Settings) -> sa.Engine:
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
         pool_pre_ping=True,
+        max_overflow=MORE_CONNECTIONS,
         # Each statement is planned anew (see below), so preparing it would save little.
         connect_args={"connect_timeout": 10, "prepare_threshold": None},
     )
@@ -151,7 +154,9 @@ def _sqlite(url: sa.URL) -> sa.Engine:
             f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use a newer Python, such as conda's, "
             "or set LATENTFIT_DATABASE_URL to a PostgreSQL database."
         )
-    engine = sa.create_engine(url, connect_args={"timeout": SQLITE_PATIENCE_SECONDS})
+    engine = sa.create_engine(
+        url, max_overflow=MORE_CONNECTIONS, connect_args={"timeout": SQLITE_PATIENCE_SECONDS}
+    )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:

@@ -40,7 +40,7 @@ def load_records(database: Database, job: Job) -> list[Record]:
 
 
 def load_rounds(database: Database, job: Job) -> Rounds:
-    records = _records(database, job)
+    records = _records(database, job, col(Fit.number) < sum(job.counts.values()))
     return [records[start:end] for start, end in pairwise([0, *job.round_starts, len(records)])]
 
 

@@ -20,6 +20,8 @@ SQLModel.metadata.naming_convention = {
 
 ACTIVE = ("queued", "running")
 """The statuses of a job that has not ended."""
+PLANNING = ("plan", "derive")
+"""The phases in which a round is being written."""
 # SQLite numbers rows by itself only in a column declared as INTEGER.
 SERIAL: Any = BigInteger().with_variant(Integer, "sqlite")
 
@@ -112,11 +114,13 @@ class Job(Owned, table=True):
     )
     kind: str
     spec: dict[str, Any] = _json()
+    uses_covariates: bool = False
+    """Its results then tell of them, so only those who can see its dataset see it."""
     requires: dict[str, int] = _json()
     """The versions of its kind, models, response and procedure that a worker must have."""
     status: str = Field(default="queued", index=True)
     phase: str = "observed"
-    """observed; then derive, while the next round is planned, and derived, while it runs."""
+    """plan, and observed once the first round runs. Then derive and derived for each later one."""
     round_starts: list[int] = _json(default_factory=list)
     """The number of the first step of each round after the first."""
     error: str | None = None
@@ -215,6 +219,8 @@ class Task(SQLModel, table=True):
     """For a task of the whole job: how many later rounds came before it."""
     restarts: int = 0
     rank: int
+    work: str = ""
+    """The name under which its time is noted."""
     cost: float = Field(sa_type=Double)
     state: str = "waiting"
     """waiting, sent, running, and then done, failed or cancelled."""

@@ -7,6 +7,7 @@ import time
 
 import structlog
 import tenacity
+from numba.core import event
 from threadpoolctl import threadpool_limits
 
 from latentfit.data.errors import describe_failure
@@ -73,9 +74,12 @@ class Runner:
         context = log.bind(job=task.job_id, task=task.id, step=task.step, attempt=task.attempt)
         began = time.perf_counter()
         try:
-            store = through_outages(perform)(self.database, task, self._checkpoint)
+            # Compiling is done once, and says nothing of how long the next task will take.
+            compiling: list[float] = []
+            with event.install_timer("numba:compiler_lock", compiling.append):
+                store = through_outages(perform)(self.database, task, self._checkpoint)
             seconds = time.perf_counter() - began
-            self._store(task, store, seconds)
+            self._store(task, store, seconds - sum(compiling))
             context.info("task done", seconds=round(seconds, 3))
         except LeaseLost:
             context.info("task dropped")

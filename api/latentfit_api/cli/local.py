@@ -22,8 +22,12 @@ from latentfit_api.service.results import Results
 from latentfit_api.views import DatasetView, DryRun, JobView
 from latentfit_infra.accounts import LOCAL
 from latentfit_infra.database import Database
+from latentfit_infra.ledger.pace import usable
 from latentfit_infra.ledger.versions import installed_versions
 from latentfit_worker.launch import core_count, keep_work_moving
+
+# A new worker loads its libraries and kernels.
+START_SECONDS = 5
 
 
 class LocalStore:
@@ -61,7 +65,8 @@ class LocalStore:
     def dry_run(self, **body: Any) -> DryRun:
         dry = self._jobs.dry_run(parsed(JobRequest, body))
         if self.database.settings.broker_url is None:
-            dry.workers, dry.seconds = self.workers, dry.cpu_seconds / self.workers
+            working = dry.cpu_seconds / usable(self.workers, dry.fits, dry.cpu_seconds)
+            dry.workers, dry.seconds = self.workers, START_SECONDS + dry.compile_seconds + working
         return dry
 
     def submit(self, *, idempotency_key: str, **body: Any) -> JobView:

@@ -54,7 +54,8 @@ class Observer:
         finally:
             seconds = time.perf_counter() - began
             # The route's pattern and not the URL, which may hold participants' ids.
-            route = getattr(scope.get("route"), "path", "(none)")
+            built_by = scope.get("state", {}).get("route")
+            route = built_by or getattr(scope.get("route"), "path", "(none)")
             method = scope["method"] if scope["method"] in METHODS else "(other)"
             self.durations.labels(method, route, status).observe(seconds)
             caller = scope.get("state", {}).get("caller")

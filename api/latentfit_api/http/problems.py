@@ -26,6 +26,12 @@ from latentfit_infra.errors import (
     UnauthenticatedError,
 )
 
+
+class FaultError(LatentfitError):
+    """The server is at fault, not the request."""
+
+
+FAULT = "This is a fault in latentfit. The server's log has the details."
 MEDIA_TYPE = "application/problem+json"
 HANDLED = (LatentfitError, RequestValidationError, HTTPException)
 STATUSES = {
@@ -37,6 +43,7 @@ STATUSES = {
     OutageError: 503,
     DiskFullError: 507,
     StoreError: 500,
+    FaultError: 500,
     LatentfitError: 422,
 }
 
@@ -72,7 +79,7 @@ def describe(error: Exception) -> ProblemDocument:
         return _document(
             status, str(error), error.problems if isinstance(error, InputError) else ()
         )
-    return _document(500, "This is a fault in latentfit. The server's log has the details.")
+    return _document(500, FAULT)
 
 
 def answer(request: Request, error: Exception) -> Response:

@@ -13,7 +13,8 @@ import uvicorn
 
 import latentfit
 from latentfit.data.errors import SpecError
-from latentfit_api.http.app import create_app
+from latentfit_api.http.app import create_app, unguarded_app
+from latentfit_api.http.builders import Builders
 from latentfit_api.http.guards import is_loopback, needs_tokens
 from latentfit_infra.database import Database
 from latentfit_worker.launch import core_count, keep_work_moving
@@ -30,9 +31,9 @@ def run_server(
             "listens on loopback only. Add a user first: latentfit user add NAME --admin",
             field="host",
         )
-    config = uvicorn.Config(
-        create_app(database), log_config=None, access_log=False, timeout_graceful_shutdown=10
-    )
+    builders = Builders(database, unguarded_app)
+    app = create_app(database, builders)
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=10)
     _load_ahead()
     gc.freeze()  # Or loading a large job makes the collector walk every imported library.
     size = core_count() if workers is None else workers
@@ -41,6 +42,7 @@ def run_server(
         signal.signal(stop, lambda *_: sys.exit(0))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with (
+        builders,
         socket.create_server((host, port), family=family) as listener,
         keep_work_moving(database, size) if dispatch else nullcontext(),
     ):

@@ -14,6 +14,7 @@ from latentfit.inference.outcome import Restart
 from latentfit.inference.records import Record
 from latentfit.kinds.registry import all_kinds, parse_spec
 from latentfit.result import Result
+from latentfit_api.service import guests
 from latentfit_api.service.base import Service
 from latentfit_api.views import FitPage, FitView, FitWithRestarts
 from latentfit_infra.errors import ConflictError, NotFoundError
@@ -27,6 +28,7 @@ from latentfit_infra.records import (
     plain_fits,
 )
 from latentfit_infra.tables import Dataset, Fit, Job
+from latentfit_worker.planning import await_plan
 
 LABELS = Fit.model_fields.keys() & FitView.model_fields.keys()
 
@@ -39,15 +41,19 @@ class Results(Service):
         follow_up_ids: Sequence[str] | None = None,
     ) -> Result:
         """With these follow-ups' tables, or by default those of all that belong with it."""
+        self._await_plan(job_id)
         with self.database.read() as session:
             job = self._job(session, job_id)
             dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
+            excluded = dataset.exclusions if dataset else {}
+            if guests.is_guest(session, self.caller, job):
+                excluded = guests.exclusions(session, job, excluded)
             follow_ups = self._follow_ups(session, job, follow_up_ids)
             siblings = self._siblings(session, job)
         own = self._result(job)
         result = replace(
             own,
-            selection=Selection(exclude=(dataset.exclusions if dataset else {}) | own.spec.exclude),
+            selection=Selection(exclude=excluded | own.spec.exclude),
             follow_ups=list(map(self._result, follow_ups)),
             siblings=list(map(self._result, siblings)),
         )
@@ -56,6 +62,7 @@ class Results(Service):
     def fits(
         self, job_id: str, filters: Mapping[str, str | None], offset: int, limit: int
     ) -> FitPage:
+        self._await_plan(job_id)
         wanted = [getattr(Fit, name) == text for name, text in filters.items() if text is not None]
         with self.database.read() as session:
             job = self._job(session, job_id)
@@ -71,9 +78,11 @@ class Results(Service):
         return FitPage(items=items, total=total, offset=offset, limit=limit)
 
     def fit(self, job_id: str, number: int) -> FitWithRestarts:
+        self._await_plan(job_id)
         with self.database.read() as session:
             job = self._job(session, job_id)
-            if (fit := session.get(Fit, (job.id, number))) is None:
+            fit = session.get(Fit, (job.id, number))
+            if fit is None or number >= sum(job.counts.values()):
                 raise NotFoundError("This job has no such fit.")
             restarts = load_restarts(session, job.id, number)
         return FitWithRestarts(**_view(job, fit).model_dump(), restarts=restarts)
@@ -82,6 +91,12 @@ class Results(Service):
         """Those that are part of its result by default."""
         with self.database.read() as session:
             return [job.id for job in self._follow_ups(session, self._job(session, job_id))]
+
+    def _await_plan(self, job_id: str) -> None:
+        with self.database.read() as session:
+            phase = self._job(session, job_id).phase
+        if phase == "plan":
+            await_plan(self.database, job_id)
 
     def _follow_ups(
         self, session: Session, job: Job, ids: Sequence[str] | None = None
@@ -113,22 +128,18 @@ class Results(Service):
         def trials() -> Trials | None:
             with self.database.read() as session:
                 loaded = load_trials(session, job.dataset_id)
-                visible = select(Dataset.id).where(self.caller.sees_datasets())
-                if (
-                    loaded is None
-                    or session.exec(visible.where(Dataset.id == job.dataset_id)).first()
-                ):
-                    return loaded
-            # Sharing a job shows its ratings, but not the questionnaires of its private dataset.
-            return replace(loaded, covariates=loaded.covariates[["participant", "session"]])
+            return guests.trials(loaded, spec) if loaded and is_guest else loaded
 
         def restarts(record: Record) -> list[Restart]:
             with self.database.read() as session:
                 return load_restarts(session, job.id, record.id)
 
         with self.database.read() as session:
-            stored = load_tables(session, job.id)
-        spec, records = parse_spec(job.spec), load_records(self.database, job)
+            stored, spec = load_tables(session, job.id), parse_spec(job.spec)
+            if is_guest := guests.is_guest(session, self.caller, job):
+                shown = guests.exclusions(session, job, spec.exclude)
+                spec = spec.model_copy(update={"exclude": shown})
+        records = load_records(self.database, job)
         selection, rounds = (
             Selection(exclude=spec.exclude),
             partial(load_rounds, self.database, job),

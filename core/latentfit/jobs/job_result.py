@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ FIT_COLUMNS = [
     *SERIES, "model", "response", "status", "n_ratings", "n_parameters", "nll", "bic", "aic",
     "restarts_done", "restarts_at_best",
 ]  # fmt: skip
+FITS_PER_PIECE = 50
 DOUBT_COLUMNS = ["nll_se", "flags", "warnings"]
 RESTART_COLUMNS = [*SERIES, "model", "restart", "from_search", "nll", "evaluations", "stopped"]
 TRAJECTORY_COLUMNS = [
@@ -110,11 +112,16 @@ class JobResult:
 
     def trajectories(self, participant: str | None = None) -> pd.DataFrame:
         """One row per fit and trial. `position` counts the rows of the fitted series from 1."""
-        pieces = [self._trajectory(record, part) for record, part in self.fitted_parts(participant)]
-        if not pieces:
-            return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
-        table = pd.concat(pieces, ignore_index=True)[TRAJECTORY_COLUMNS]
-        return table.astype({"outcome": "Int64", "state": "Int64"})
+        return pd.concat(self.trajectory_pieces(participant), ignore_index=True)
+
+    def trajectory_pieces(self, participant: str | None = None) -> Iterator[pd.DataFrame]:
+        """That table a few fits at a time, in at least one piece."""
+        fits, found = self.fitted_parts(participant), False
+        while some := [self._trajectory(*fit) for fit in islice(fits, FITS_PER_PIECE)]:
+            table, found = pd.concat(some, ignore_index=True)[TRAJECTORY_COLUMNS], True
+            yield table.astype({"outcome": "Int64", "state": "Int64"})
+        if not found:
+            yield pd.DataFrame(columns=TRAJECTORY_COLUMNS)
 
     def restarts(self, participant: str | None = None) -> pd.DataFrame:
         """One row per run of BADS, with its start and end."""

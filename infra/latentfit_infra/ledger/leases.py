@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import ColumnElement, Double, bindparam
+from sqlalchemy import ColumnElement, Double, bindparam, exists
 from sqlmodel import Session, col, delete, select, update
 
 from latentfit_infra.database import Database, Now
-from latentfit_infra.ledger import outcomes
+from latentfit_infra.ledger import outcomes, pace
 from latentfit_infra.ledger.jobs import lock_job
 from latentfit_infra.ledger.versions import can_run
-from latentfit_infra.tables import Job, Task, Worker
+from latentfit_infra.tables import ACTIVE, Job, Task, Worker
 
 # Every task runs these, and building a statement costs more than running it.
 _JOB_OF_TASK = (
@@ -27,6 +27,7 @@ _TAKE = (
     )
     .returning(Task)
 )
+_JOB_GOES_ON = exists().where(col(Job.id) == Task.job_id, col(Job.status).in_(ACTIVE))
 
 
 class LeaseLost(BaseException):
@@ -41,6 +42,10 @@ def claim(database: Database, task_id: int, worker: Worker) -> Task | None:
     with database.write() as session:
         found = session.connection().execute(_JOB_OF_TASK, {"task": task_id}).first()
         if not found or not can_run(worker.offers, found.requires):
+            return None
+        if found.status not in ACTIVE:  # It was handed out just as its job was cancelled.
+            unsent = update(Task).where(col(Task.id) == task_id, col(Task.state) == "sent")
+            session.exec(unsent.values(state="waiting"))
             return None
         job = lock_job(session, found.id) if found.status == "queued" else None
         if job and job.status == "queued":
@@ -59,7 +64,18 @@ def renew(database: Database, worker: Worker, task: Task | None) -> bool:
         if not session.exec(alive).rowcount:
             session.add(Worker(**worker.model_dump()))
             session.exec(alive)
-        return task is None or _change(session, task, lease_until=until)
+        return task is None or _change(session, task, _JOB_GOES_ON, lease_until=until)
+
+
+@contextmanager
+def holding(database: Database, task: Task) -> Iterator[tuple[Session, Job]]:
+    """A transaction for a part of a task's result, if this attempt still holds the task."""
+    until = Now() + database.settings.lease_seconds
+    with database.write() as session:
+        job = lock_job(session, task.job_id)
+        if not (job and job.status in ACTIVE and _change(session, task, lease_until=until)):
+            raise LeaseLost
+        yield session, job
 
 
 @contextmanager
@@ -67,11 +83,13 @@ def finishing(database: Database, task: Task, seconds: float) -> Iterator[tuple[
     """The transaction that checks the attempt and stores the result, both or neither."""
     with database.write() as session:
         job = lock_job(session, task.job_id)
-        if job is None or not _change(session, task, state="done"):
+        if not (job and job.status in ACTIVE and _change(session, task, state="done")):
             raise LeaseLost
         yield session, job
         # Last, so that the job's row is written once.
         job.cost_left = max(0.0, job.cost_left - task.cost)
+        if task.work:
+            pace.note(job, task.work, done=task.cost, seconds=seconds)
         if task.cost:
             job.cost_done += task.cost
             job.seconds_spent += seconds
@@ -81,7 +99,7 @@ def fail(database: Database, task: Task, cause: str) -> None:
     """The task raised an error, which it would raise again."""
     with database.write() as session:
         job = lock_job(session, task.job_id)
-        if job and _change(session, task, state="failed"):
+        if job and job.status in ACTIVE and _change(session, task, state="failed"):
             outcomes.store_failure(session, job, task, cause)
 
 
@@ -112,9 +130,9 @@ def _take_back(database: Database, condition: ColumnElement[bool], cause: str | 
         tasks = session.exec(select(Task).where(condition)).all()
     for task in tasks:
         losses = task.losses + (cause is not None)
-        give_up = losses >= database.settings.max_attempts
         with database.write() as session:
             job = lock_job(session, task.job_id)
+            give_up = losses >= database.settings.max_attempts and job and job.status in ACTIVE
             state = "failed" if give_up else "waiting"
             if job and _change(session, task, condition, state=state, losses=losses) and give_up:
                 outcomes.store_failure(session, job, task, f"{cause} (tried {losses} times).")

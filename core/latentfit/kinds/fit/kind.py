@@ -11,3 +11,4 @@ class Fit(JobKind):
     section = FitSection
     follows = ()
     starts_from_data = True
+    per_series = True
