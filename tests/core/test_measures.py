@@ -195,3 +195,9 @@ def test_a_table_with_nothing_to_measure_is_refused():
         measure(series(20, 20).drop(columns="state"))
     with pytest.raises(TableError, match="leaves no trials"):
         measure(series(20, 20), Selection(exclude={"p": "withdrew"}))
+
+
+def test_choosing_one_cue_leaves_no_gaps():
+    table = series(20, 20).assign(cue=["A", "B"] * 20)
+    assert not noted(measure(table, Selection(cues=["A"])), "have gaps")
+    assert noted(measure(table.drop(index=3), Selection(cues=["A"])), "have gaps")
