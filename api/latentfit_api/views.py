@@ -70,7 +70,8 @@ class JobView(BaseModel):
 
 class DryRun(BaseModel):
     fits: int = Field(description="How many fits the job would run, simulated ones included.")
-    cpu_seconds: float = Field(description="A rough estimate, before any fit is reused.")
+    cpu_seconds: float = Field(description="Learnt from finished jobs. No fit counts as reused.")
+    compile_seconds: float = Field(0, description="For models that have not run here yet.")
     workers: int = Field(description="How many workers could run it now.")
     seconds: float = Field(description="The likely time, with those workers all to itself.")
     spec: dict[str, Any] = Field({}, description="Its settings, with what was left open filled in.")

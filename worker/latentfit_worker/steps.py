@@ -11,9 +11,10 @@ from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import FitStep, unpack_step
 from latentfit.kinds.registry import all_steps, get_kind, parse_spec
 from latentfit_infra.database import Database
-from latentfit_infra.ledger import outcomes
-from latentfit_infra.ledger.jobs import WHOLE_JOB, prepare
+from latentfit_infra.ledger import leases, outcomes
+from latentfit_infra.ledger.jobs import WHOLE_JOB, drop_uncounted
 from latentfit_infra.ledger.leases import LeaseLost
+from latentfit_infra.ledger.rounds import PART, NewFit, Tally, close_round, prepare, write_steps
 from latentfit_infra.records import load_rounds, load_trials
 from latentfit_infra.tables import FitDetail, Job, Task
 
@@ -55,17 +56,22 @@ def _fit_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
 
 
 def _job_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
+    with leases.holding(database, task) as (session, stored):
+        drop_uncounted(session, stored)
     with database.read() as session:
-        stored = session.get(Job, task.job_id)
-        trials = load_trials(session, stored.dataset_id if stored else None)
-    if stored is None:
-        raise LeaseLost
+        trials = load_trials(session, stored.dataset_id)
     kind = get_kind(stored.kind)(parse_spec(stored.spec), trials)
-    rounds, steps = load_rounds(database, stored), []
-    for planned in kind.next_round(rounds):
+    is_first, rounds = task.step == "plan", load_rounds(database, stored)
+    steps: list[NewFit] = []
+    tally = Tally()
+    for planned in kind.observed() if is_first else kind.next_round(rounds):
         checkpoint()
+        if len(steps) == PART:
+            with leases.holding(database, task) as (session, job):
+                write_steps(session, job, steps, tally)
+            steps.clear()
         steps.append(prepare(planned))
-    if steps:
-        return lambda session, job: outcomes.store_round(session, job, steps)
+    if steps or is_first:
+        return lambda session, job: close_round(session, job, steps, tally)
     tables = kind.conclude(rounds)
     return lambda session, job: outcomes.store_conclusion(session, job, tables)

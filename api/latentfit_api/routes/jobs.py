@@ -31,10 +31,17 @@ def dry_run(request: JobRequest, jobs: JobService) -> DryRun:
 
 @router.get("")
 def list_jobs(
-    jobs: JobService, dataset_id: str | None = None, offset: Offset = 0, limit: Limit = 100
+    jobs: JobService,
+    dataset_id: str | None = None,
+    offset: Offset = 0,
+    limit: Limit = 100,
+    withdrawn: bool = False,
 ) -> list[JobView]:
-    """Your jobs and the lab's shared ones, newest first."""
-    return jobs.recent(offset, limit, dataset_id=dataset_id)
+    """Your jobs and the lab's shared ones, newest first.
+
+    `withdrawn` lists instead your jobs on datasets that are no longer shared with you.
+    """
+    return jobs.recent(offset, limit, dataset_id=dataset_id, withdrawn=withdrawn)
 
 
 @router.get("/{job_id}")

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+import sqlalchemy as sa
 from sqlmodel import Session, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -13,6 +14,10 @@ from latentfit_infra.errors import ConflictError, ForbiddenError, NotFoundError
 from latentfit_infra.tables import Dataset, Job, Owned, User
 
 Thing = TypeVar("Thing", bound=Owned)
+WITHDRAWN = (
+    "The owner of this job's dataset has stopped sharing it. That cancels the job if it was "
+    "unfinished, and hides it until the dataset is shared again."
+)
 
 
 class Service:
@@ -27,16 +32,28 @@ class Service:
     def _job(self, session: Session, job_id: str, *, change: bool = False) -> Job:
         """With `change`, the job is locked as the ledger requires."""
         query = select(Job).where(Job.id == job_id, self.caller.sees_jobs())
-        return self._allowed(session, query, "job", change)
+        try:
+            return self._allowed(session, query, "job", change)
+        except NotFoundError:
+            if session.exec(select(Job.id).where(Job.id == job_id, self._withdrawn())).first():
+                raise NotFoundError(WITHDRAWN) from None
+            raise
+
+    def _withdrawn(self) -> sa.ColumnElement[bool]:
+        """The caller's own jobs on a dataset that is no longer shared with them."""
+        return self.caller.owned(Job) & ~self.caller.sees_jobs()
 
     def _allowed(
         self, session: Session, query: SelectOfScalar[Thing], noun: str, change: bool
     ) -> Thing:
-        found = session.exec(query.with_for_update(key_share=True) if change else query).first()
+        locks = change and session.info.get("writes")
+        found = session.exec(query.with_for_update(key_share=True) if locks else query).first()
         if found is None:
             raise NotFoundError(f"There is no such {noun}.")
         if change and not self.caller.owns(found):
             raise ForbiddenError(f"Only its owner can change this {noun}.")
+        if locks and isinstance(found, Dataset):
+            found.revision += 1
         return found
 
     def _owner(self, thing: Owned) -> str | None:

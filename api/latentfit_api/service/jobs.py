@@ -9,7 +9,8 @@ from sqlalchemy.exc import IntegrityError
 from sqlmodel import Session, col, delete, select
 
 from latentfit.data.errors import LimitError, SpecError
-from latentfit.jobs.fits import Planned, Workload
+from latentfit.jobs.fits import Workload
+from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit_api.bodies import JobRequest
@@ -20,19 +21,30 @@ from latentfit_api.service.results import Results
 from latentfit_api.views import Counts, DryRun, JobView
 from latentfit_infra.errors import ConflictError, NotFoundError
 from latentfit_infra.ledger import jobs as ledger
+from latentfit_infra.ledger.pace import Pace, seconds_left, usable
+from latentfit_infra.ledger.rounds import Tally, close_round, prepare
 from latentfit_infra.ledger.turns import live_workers
 from latentfit_infra.ledger.versions import can_run, installed_versions
 from latentfit_infra.tables import ACTIVE, Dataset, Job, Task, Worker
 
-# Until about this much work is done, the cost estimates count for more than the pace so far.
-SETTLING_SECONDS = 20
+# A job up to this size is planned as it is submitted, in about a second. A worker plans the rest.
+SMALL_JOB_FITS, SMALL_JOB_ROWS = 1000, 500_000
 
 
 class Plan(NamedTuple):
-    spec: JobSpec
+    kind: JobKind
     dataset_id: str | None
-    observed: list[Planned]
-    workload: Workload
+    first: Workload
+    later: Workload
+
+    @property
+    def spec(self) -> JobSpec:
+        return self.kind.spec
+
+    @property
+    def is_small(self) -> bool:
+        rows = len(self.kind.trials.table) * len(self.spec.models) if self.kind.trials else 0
+        return self.first.fits <= SMALL_JOB_FITS and (rows <= SMALL_JOB_ROWS or not self.first.fits)
 
     @property
     def requires(self) -> dict[str, int]:
@@ -44,11 +56,15 @@ class Jobs(Service):
         plan = self._plan(request)
         with self.database.read() as session:
             workers = len(_able(live_workers(session), plan.requires))
-        seconds = plan.workload.cpu_seconds / max(1, workers)
+            pace = Pace.learn(session, plan.spec.kind, plan.requires)
+        load = plan.first + plan.later
+        seconds, compiling = pace.seconds(load), sum(pace.compiling(load.costs).values())
         return DryRun(
-            **plan.workload.model_dump(),
+            fits=load.fits,
+            cpu_seconds=seconds,
+            compile_seconds=compiling,
             workers=workers,
-            seconds=seconds,
+            seconds=compiling + seconds / usable(workers, load.fits, seconds),
             spec=plan.spec.model_dump(mode="json"),
         )
 
@@ -59,7 +75,10 @@ class Jobs(Service):
         if earlier := self._submitted_before(Job, submission):
             return self.get(earlier.id)
         plan = self._plan(request)
-        fits = [ledger.prepare(planned) for planned in plan.observed]
+        fits = list(map(prepare, plan.kind.observed())) if plan.is_small else None
+        load = plan.first + plan.later
+        with self.database.read() as session:
+            pace = Pace.learn(session, plan.spec.kind, plan.requires)
         job = Job(
             **submission,
             shared=request.shared,
@@ -69,16 +88,22 @@ class Jobs(Service):
             spec=plan.spec.model_dump(mode="json"),
             uses_covariates=get_kind(plan.spec.kind).uses_covariates,
             requires=plan.requires,
-            fits_observed=len(fits),
-            fits_to_derive=plan.workload.fits - len(fits),
-            cost_to_derive=max(0, plan.workload.cpu_seconds - sum(fit.cost for fit in fits)),
+            phase="plan",
+            fits_to_derive=load.fits,
+            cost_to_derive=load.cpu_seconds,
+            expected_pace=pace.expected(load, load if fits is None else plan.later),
         )
         try:
             with self.database.write() as session:
+                self._hold_dataset(session, plan.dataset_id)
                 session.add(job)
                 session.flush()
-                ledger.add_fits(session, job, fits)
-                ledger.advance(session, job)
+                if plan.dataset_id:
+                    self._dataset(session, plan.dataset_id)
+                if fits is None:
+                    ledger.add_tasks(session, [ledger.task_row(job, ledger.WHOLE_JOB, "plan")])
+                else:
+                    close_round(session, job, fits, Tally())
         except IntegrityError:
             if earlier := self._submitted_before(Job, submission):
                 return self.get(earlier.id)
@@ -96,8 +121,9 @@ class Jobs(Service):
         *,
         dataset_id: str | None = None,
         fit_job_id: str | None = None,
+        withdrawn: bool = False,
     ) -> list[JobView]:
-        query = select(Job).where(self.caller.sees_jobs())
+        query = select(Job).where(self._withdrawn() if withdrawn else self.caller.sees_jobs())
         if dataset_id:
             query = query.where(Job.dataset_id == dataset_id)
         if fit_job_id:
@@ -107,13 +133,13 @@ class Jobs(Service):
             return self._views(session, session.exec(newest).all())
 
     def cancel(self, job_id: str) -> JobView:
-        for step in (ledger.cancel, ledger.drop_backlog):
-            with self.database.write() as session:
-                step(session, self._job(session, job_id, change=True))
-        return self.get(job_id)
+        with self.database.write() as session:
+            ledger.cancel(session, job := self._own(session, job_id))
+            return self._views(session, [job])[0]
 
     def retry(self, job_id: str) -> JobView:
         with self.database.write() as session:
+            self._hold_dataset(session, self._job(session, job_id).dataset_id)
             ledger.retry(session, self._job(session, job_id, change=True))
         return self.get(job_id)
 
@@ -124,8 +150,19 @@ class Jobs(Service):
 
     def delete(self, job_id: str) -> None:
         with self.database.write() as session:
-            self._job(session, job_id, change=True)
+            self._own(session, job_id)
             session.exec(delete(Job).where(col(Job.id) == job_id))
+
+    def _own(self, session: Session, job_id: str) -> Job:
+        """Locked. Its owner can stop or delete even a job that is hidden from them."""
+        own = select(Job).where(Job.id == job_id, self.caller.owned(Job))
+        found = session.exec(own.with_for_update(key_share=True)).first()
+        return found or self._job(session, job_id, change=True)
+
+    def _hold_dataset(self, session: Session, dataset_id: str | None) -> None:
+        """So that no job starts on it while it is being withdrawn."""
+        held = select(Dataset.id).where(Dataset.id == dataset_id).with_for_update(read=True)
+        session.exec(held).all()
 
     def _plan(self, request: JobRequest) -> Plan:
         spec, dataset_id = self._stated(request)
@@ -142,15 +179,17 @@ class Jobs(Service):
             if get_kind(spec.kind).fixes_exclusions:
                 spec = spec.model_copy(update={"exclude": dataset.exclusions | spec.exclude})
         kind = job_for(spec, trials)
-        observed = kind.observed()
-        load = kind.workload(observed)
-        if load.fits > settings.max_fits:
+        self._limit_fits(kind.fewest_steps(), "at least " if kind.goes_on() else "")
+        first, later = kind.workloads()
+        self._limit_fits(first.fits + later.fits)
+        return Plan(kind, dataset_id, first, later)
+
+    def _limit_fits(self, fits: int, qualifier: str = "") -> None:
+        if fits > (most := self.database.settings.max_fits):
             raise LimitError(
-                f"This job has {load.fits:,} fits, past this server's limit of "
-                f"{settings.max_fits:,} fits per job (LATENTFIT_MAX_FITS). Split it by cue, "
-                "session or participants."
+                f"This job has {qualifier}{fits:,} fits, past this server's limit of {most:,} "
+                "fits per job (LATENTFIT_MAX_FITS). Split it by cue, session or participants."
             )
-        return Plan(kind.spec, dataset_id, observed, load)
 
     def _stated(self, request: JobRequest) -> tuple[JobSpec, str | None]:
         if request.fit_job_id is None:
@@ -183,7 +222,7 @@ class Jobs(Service):
         return [
             JobView(
                 **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
-                **_pace(job, workers, running)._asdict(),
+                **_outlook(job, workers, running)._asdict(),
                 counts=_counts(job),
                 spec=ALWAYS_LISTED | self._visible_spec(session, job),
                 data_sha256=hashes.get(job.dataset_id or ""),
@@ -206,7 +245,7 @@ ALWAYS_LISTED: dict[str, Any] = {
 TRANSLATED = {"counts", "spec", "created_at", "started_at", "finished_at"}
 
 
-class Pace(NamedTuple):
+class Outlook(NamedTuple):
     progress: float
     seconds_left: float | None
     waiting: str | None
@@ -224,24 +263,26 @@ def _counts(job: Job) -> Counts:
     return Counts(total=sum(counts.values()), done=done, reused=job.fits_reused, **counts)
 
 
-def _pace(job: Job, workers: Sequence[Worker], running: dict[str, int]) -> Pace:
+def _outlook(job: Job, workers: Sequence[Worker], running: dict[str, int]) -> Outlook:
     if job.status == "succeeded":
-        return Pace(1, 0, None)
+        return Outlook(1, 0, None)
     left = job.cost_left + job.cost_to_derive
     progress = job.cost_done / (job.cost_done + left) if job.cost_done else 0.0
     if job.status not in ACTIVE:
-        return Pace(progress, 0, None)
+        return Outlook(progress, 0, None)
     if not workers:
-        return Pace(progress, None, "No worker is alive. The job will go on when one starts.")
+        return Outlook(progress, None, "No worker is alive. The job will go on when one starts.")
     if not (able := _able(workers, job.requires, job.id)):
         needed = ", ".join(f"{name} {version}" for name, version in job.requires.items())
-        return Pace(progress, None, f"No worker has the versions that this job needs: {needed}.")
-    slowdown = (job.seconds_spent + SETTLING_SECONDS) / (job.cost_done + SETTLING_SECONDS)
-    share = len(able) / len({*running, job.id})
+        return Outlook(progress, None, f"No worker has the versions that this job needs: {needed}.")
+    (shared, compiling), counts = seconds_left(job), _counts(job)
+    share = min(
+        len(able) / len({*running, job.id}), usable(len(able), counts.total - counts.done, shared)
+    )
     if job.id in running:
         waiting = None
     elif sum(running.values()) >= len(able):
         waiting = "Every worker is busy. Users take turns, and this job's will come."
     else:
         waiting = "A worker is about to take it."
-    return Pace(progress, left * slowdown / share, waiting)
+    return Outlook(progress, compiling + shared / share, waiting)

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -22,7 +22,12 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
-def to_csv(table: pd.DataFrame) -> bytes:
+def csv_pieces(pieces: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    """A table that comes in pieces, with one header."""
+    return (to_csv(piece, header=not number) for number, piece in enumerate(pieces))
+
+
+def to_csv(table: pd.DataFrame, header: bool = True) -> bytes:
     """UTF-8 with commas. Text that a spreadsheet would run gets a leading apostrophe."""
     safe = table.set_axis([_neutralised(str(name)) for name in table.columns], axis="columns")
     has_return = any("\r" in name for name in safe.columns)
@@ -33,7 +38,7 @@ def to_csv(table: pd.DataFrame) -> bytes:
             if any(_neutralised(text) != text for text in texts):
                 safe.isetitem(position, column.astype(object).map(_neutralised).array)
     # The csv module quotes a carriage return only if the line ending has one.
-    text = safe.to_csv(index=False, lineterminator="\r\n" if has_return else "\n")
+    text = safe.to_csv(index=False, header=header, lineterminator="\r\n" if has_return else "\n")
     return text.encode(errors="replace")
 
 

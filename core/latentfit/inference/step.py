@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
 from latentfit.data.packing import pack, serialised, unpack
-from latentfit.inference.cost import fit_seconds
+from latentfit.inference.cost import fit_costs, fit_seconds, work_name
 from latentfit.inference.procedure import fit_whole
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, FitRequest, digest
@@ -41,6 +41,11 @@ class Step(ABC):
     def seconds(self) -> float:
         """A rough CPU cost, for the time left."""
         return 1.0
+
+    @property
+    def costs(self) -> dict[str, float]:
+        """Those seconds by the kind of work."""
+        return {work_name(self.name, next(iter(self.targets), None)): self.seconds}
 
     @property
     def obstacle(self) -> str | None:
@@ -81,6 +86,10 @@ class FitStep(Step):
     @property
     def seconds(self) -> float:
         return fit_seconds(self.fit)
+
+    @property
+    def costs(self) -> dict[str, float]:
+        return fit_costs(self.fit)
 
     @cached_property
     def identity(self) -> str:
