@@ -1,6 +1,6 @@
 """A job's results, as tables. The library, the command line and the service all use this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,13 +9,14 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.export import to_csv
+from latentfit.data.export import csv_pieces
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.units import ALL_CUES
 from latentfit.report.analysed import Analysed
 
 # They hold a row per fit, whatever is selected or excluded.
 FIT_TABLES = ("fits", "trajectories", "restarts")
+ROWS_PER_PIECE = 10_000
 
 
 class Result(Analysed):
@@ -43,6 +44,17 @@ class Result(Analysed):
         """A table that itself says who is excluded."""
         table = self.table(name)
         return table if name == "exclusions" else self.selection.stated_in(table)
+
+    def pieces(self, name: str) -> Iterator[pd.DataFrame]:
+        """A table some rows at a time, so that a large one can be written in little memory."""
+        if name == "trajectories":
+            return self.trajectory_pieces()
+        return _in_pieces(self.table(name))
+
+    def download_pieces(self, name: str) -> Iterator[pd.DataFrame]:
+        if name == "trajectories":
+            return (self.selection.stated_in(piece, self.fits) for piece in self.pieces(name))
+        return _in_pieces(self.for_download(name))
 
     def select(
         self,
@@ -82,14 +94,22 @@ class Result(Analysed):
             (path / name).write_bytes(content)
 
     def files(self) -> Iterator[tuple[str, bytes]]:
+        return ((name, b"".join(pieces)) for name, pieces in self.files_in_pieces())
+
+    def files_in_pieces(self) -> Iterator[tuple[str, Iterable[bytes]]]:
         for name in self.table_names:
-            yield f"{name}.csv", to_csv(self.for_download(name))
+            yield f"{name}.csv", csv_pieces(self.download_pieces(name))
         for name, make in self.other_files.items():
-            yield name, make()
-        yield "report.html", self.report().encode()
+            yield name, [make()]
+        yield "report.html", [self.report().encode()]
 
     def report(self) -> str:
         """A self-contained HTML page."""
         from latentfit.report.page import render_report
 
         return render_report(self)
+
+
+def _in_pieces(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    starts = range(0, max(1, len(table)), ROWS_PER_PIECE)
+    return (table.iloc[start : start + ROWS_PER_PIECE] for start in starts)

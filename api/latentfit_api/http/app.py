@@ -10,15 +10,19 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 
+from latentfit_api.http.answers import Kept
+from latentfit_api.http.builders import Builders
 from latentfit_api.http.guards import API_PREFIX, Guard
 from latentfit_api.http.observe import Observer
 from latentfit_api.http.problems import DOCUMENTED, HANDLED
+from latentfit_api.http.traffic import Traffic
 from latentfit_api.pages import add_pages
 from latentfit_api.pages.errors import answer
 from latentfit_api.routes import analyses, datasets, figures, jobs, models, operations, results
 from latentfit_api.service.drafts import purge_drafts
 from latentfit_api.service.operations import LedgerMetrics
-from latentfit_infra.database import OUTAGES, Database
+from latentfit_infra.database import Database
+from latentfit_infra.errors import StoreError
 
 PURGE_SECONDS = 600
 DESCRIPTION = """
@@ -33,15 +37,27 @@ If the server has accounts, press **Authorize** and paste your token.
 """
 
 
-def create_app(database: Database) -> FastAPI:
+def create_app(database: Database, builders: Builders | None = None) -> FastAPI:
+    app = unguarded_app(database)
+    app.add_middleware(
+        Traffic, database=database, builders=builders, kept=app.state.kept, answer=answer
+    )
+    app.add_middleware(Guard, database=database, answer=answer)
+    app.add_middleware(Observer, metrics=app.state.metrics)
+    return app
+
+
+def unguarded_app(database: Database) -> FastAPI:
+    """The routes alone, for requests that have been admitted."""
     app = FastAPIOffline(
         title="latentfit",
         version=version("latentfit"),
         description=DESCRIPTION,
         redoc_url=None,
-        lifespan=_purging_drafts,
+        lifespan=_purging,
     )
     app.state.database = database
+    app.state.kept = Kept()
     app.state.metrics = CollectorRegistry()
     app.state.metrics.register(LedgerMetrics(database))
 
@@ -58,17 +74,16 @@ def create_app(database: Database) -> FastAPI:
 
     for kind in (*HANDLED, Exception):
         app.add_exception_handler(kind, answer)
-    app.add_middleware(Guard, database=database, answer=answer)
-    app.add_middleware(Observer, metrics=app.state.metrics)
     return app
 
 
 @asynccontextmanager
-async def _purging_drafts(app: FastAPI) -> AsyncIterator[None]:
-    """Old uploads hold participants' data, so they must go also on a server that nobody visits."""
+async def _purging(app: FastAPI) -> AsyncIterator[None]:
+    """Old uploads and answers hold participants' data, so they go even if nobody visits."""
 
     def purge() -> None:
-        with suppress(*OUTAGES):
+        with suppress(StoreError):
+            app.state.kept.purge()
             purge_drafts(app.state.database)
 
     async def repeat() -> None:

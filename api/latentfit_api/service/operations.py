@@ -1,6 +1,7 @@
 """The state of the service as a whole."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -12,7 +13,7 @@ from latentfit_api.views import WorkerView
 from latentfit_infra.database import Database
 from latentfit_infra.ledger.jobs import OPEN
 from latentfit_infra.ledger.turns import live_workers
-from latentfit_infra.tables import Job, Task
+from latentfit_infra.tables import ACTIVE, Job, Task
 
 JOB_STATUSES = ("queued", "running", "succeeded", "failed", "cancelled")
 
@@ -38,13 +39,17 @@ class LedgerMetrics(Collector):
         self.database = database
 
     def collect(self) -> Iterator[Metric]:
+        active = select(Job.id).where(col(Job.status).in_(ACTIVE))
+        due = col(Task.job_id).in_(active) | (col(Task.state) == "failed")
         yield self._counted("jobs", col(Job.status), JOB_STATUSES)
-        yield self._counted("tasks", col(Task.state), (*OPEN, "failed"))
+        yield self._counted("tasks", col(Task.state), (*OPEN, "failed"), due)
         alive = len(list_workers(self.database))
         yield GaugeMetricFamily("latentfit_workers", "Live worker processes.", value=alive)
 
-    def _counted(self, noun: str, column: sa.orm.Mapped[str], values: tuple[str, ...]) -> Metric:
-        query = select(column, sa.func.count()).where(column.in_(values)).group_by(column)
+    def _counted(
+        self, noun: str, column: sa.orm.Mapped[str], values: tuple[str, ...], *only: Any
+    ) -> Metric:
+        query = select(column, sa.func.count()).where(column.in_(values), *only).group_by(column)
         with self.database.read() as session:
             counts = dict(session.exec(query).all())
         gauge = GaugeMetricFamily(f"latentfit_{noun}", f"The number of {noun}.", labels=["state"])

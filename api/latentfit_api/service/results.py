@@ -28,6 +28,7 @@ from latentfit_infra.records import (
     plain_fits,
 )
 from latentfit_infra.tables import Dataset, Fit, Job
+from latentfit_worker.planning import await_plan
 
 LABELS = Fit.model_fields.keys() & FitView.model_fields.keys()
 
@@ -40,6 +41,7 @@ class Results(Service):
         follow_up_ids: Sequence[str] | None = None,
     ) -> Result:
         """With these follow-ups' tables, or by default those of all that belong with it."""
+        self._await_plan(job_id)
         with self.database.read() as session:
             job = self._job(session, job_id)
             dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
@@ -60,6 +62,7 @@ class Results(Service):
     def fits(
         self, job_id: str, filters: Mapping[str, str | None], offset: int, limit: int
     ) -> FitPage:
+        self._await_plan(job_id)
         wanted = [getattr(Fit, name) == text for name, text in filters.items() if text is not None]
         with self.database.read() as session:
             job = self._job(session, job_id)
@@ -75,9 +78,11 @@ class Results(Service):
         return FitPage(items=items, total=total, offset=offset, limit=limit)
 
     def fit(self, job_id: str, number: int) -> FitWithRestarts:
+        self._await_plan(job_id)
         with self.database.read() as session:
             job = self._job(session, job_id)
-            if (fit := session.get(Fit, (job.id, number))) is None:
+            fit = session.get(Fit, (job.id, number))
+            if fit is None or number >= sum(job.counts.values()):
                 raise NotFoundError("This job has no such fit.")
             restarts = load_restarts(session, job.id, number)
         return FitWithRestarts(**_view(job, fit).model_dump(), restarts=restarts)
@@ -86,6 +91,12 @@ class Results(Service):
         """Those that are part of its result by default."""
         with self.database.read() as session:
             return [job.id for job in self._follow_ups(session, self._job(session, job_id))]
+
+    def _await_plan(self, job_id: str) -> None:
+        with self.database.read() as session:
+            phase = self._job(session, job_id).phase
+        if phase == "plan":
+            await_plan(self.database, job_id)
 
     def _follow_ups(
         self, session: Session, job: Job, ids: Sequence[str] | None = None

@@ -31,12 +31,16 @@ class Selection(BaseModel):
     def exclusions_table(self) -> pd.DataFrame:
         return pd.DataFrame(self.exclude.items(), columns=["participant", "reason"])
 
-    def stated_in(self, table: pd.DataFrame) -> pd.DataFrame:
-        """For a download, which travels without the notes. Rows that were kept are marked."""
+    def stated_in(self, table: pd.DataFrame, whole: pd.DataFrame | None = None) -> pd.DataFrame:
+        """For a download, which travels without the notes. Rows that were kept are marked.
+
+        If `table` is one piece of many, `whole` has the participants of them all.
+        """
         if not self.exclude:
             return table
-        if "participant" in table and (own := table["participant"].isin(list(self.exclude))).any():
-            return table.assign(excluded=own.astype(int))
+        whole, excluded = table if whole is None else whole, list(self.exclude)
+        if "participant" in table and whole["participant"].isin(excluded).any():
+            return table.assign(excluded=table["participant"].isin(excluded).astype(int))
         return table.assign(excluded_participants=listed(self.exclude))
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:

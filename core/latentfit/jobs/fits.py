@@ -1,13 +1,15 @@
 """Planning a job's steps."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel, Field
 
 from latentfit.data.series import Series
-from latentfit.data.trials import Trials
+from latentfit.data.trials import BREAK, Trials
 from latentfit.data.units import Unit, split
 from latentfit.inference.records import Labels
 from latentfit.inference.request import FitRequest
@@ -23,6 +25,27 @@ class Planned(Labels):
 class Workload(BaseModel):
     fits: int = Field(description="How many fits and other steps the job runs.")
     cpu_seconds: float = Field(description="A rough estimate, before any fit is reused.")
+    costs: dict[str, float] = Field({}, exclude=True, repr=False)
+    """Those seconds by the kind of work, as far as that is known."""
+
+    @classmethod
+    def of(cls, planned: Iterable[Planned]) -> "Workload":
+        fits, costs = 0, defaultdict[str, float](float)
+        for each in planned:
+            fits += 1
+            for work, cost in each.step.costs.items():
+                costs[work] += cost
+        return cls(fits=fits, cpu_seconds=sum(costs.values()), costs=costs)
+
+    def times(self, factor: float) -> "Workload":
+        costs = {work: factor * cost for work, cost in self.costs.items()}
+        fits = round(factor * self.fits)
+        return Workload(fits=fits, cpu_seconds=factor * self.cpu_seconds, costs=costs)
+
+    def __add__(self, other: "Workload") -> "Workload":
+        costs = {w: self.costs.get(w, 0) + other.costs.get(w, 0) for w in self.costs | other.costs}
+        seconds = self.cpu_seconds + other.cpu_seconds
+        return Workload(fits=self.fits + other.fits, cpu_seconds=seconds, costs=costs)
 
 
 def job_units(
@@ -72,5 +95,20 @@ def plan_unit(spec: JobSpec, unit: Unit, **tag: Any) -> Iterator[Planned]:
 
 def repeated_fits(spec: JobSpec, units: Sequence[Unit], repeats: float) -> Workload:
     """The work of fitting every model to series like these, so many times each."""
-    typical = [fit.step.seconds for unit in units for fit in plan_unit(spec, unit)]
-    return Workload(fits=round(len(typical) * repeats), cpu_seconds=repeats * sum(typical))
+    return Workload.of(fit for unit in units for fit in plan_unit(spec, unit)).times(repeats)
+
+
+def fits_per_person(spec: JobSpec, trials: Trials) -> "pd.Series[int]":
+    """How many fits `plan_unit` gives each person who has any, without cutting out one series."""
+    series = trials.table[["participant", "session", "cue"]].drop_duplicates()
+    series = series[series["cue"] != BREAK]
+    chosen = (spec.participants, spec.join_sessions or spec.sessions, spec.cues)
+    for column, kept in zip(list(series), chosen, strict=True):
+        series = series if kept is None else series[series[column].isin(kept)]
+    if spec.join_sessions:
+        series = series.assign(session="").drop_duplicates()
+    cues = series["participant"].value_counts(sort=False)
+    sessions = series.drop_duplicates(["participant", "session"])["participant"]
+    by_cue = sum(entry.scope == "cue" for entry in spec.models)
+    fits = by_cue * cues + (len(spec.models) - by_cue) * sessions.value_counts(sort=False)
+    return fits[fits > 0]

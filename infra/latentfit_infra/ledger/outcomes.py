@@ -5,25 +5,21 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from sqlmodel import Session, col, update
 
-from latentfit.inference.cost import restart_seconds
+from latentfit.inference.cost import restart_seconds, restarts_name
 from latentfit.inference.outcome import Estimate, Restart
 from latentfit.inference.procedure import Searched, restarts_needed
 from latentfit.inference.request import FitRequest
 from latentfit_infra.ledger.jobs import (
     WHOLE_JOB,
-    NewFit,
-    add_fits,
     add_tasks,
     advance,
     end,
     set_status,
     task_row,
 )
+from latentfit_infra.ledger.pace import TASK_SECONDS
 from latentfit_infra.records import store_tables
 from latentfit_infra.tables import Fit, FitDetail, Job, Task
-
-# Short enough that a crash loses little, one fit spreads over many workers, and nobody waits.
-TASK_SECONDS = 6
 
 
 def store_search(
@@ -39,11 +35,13 @@ def store_search(
     if searched.estimate:
         fit.estimate = searched.estimate.model_dump()
         set_status(job, fit, "provisional")
-    each = restart_seconds(request)
+    work, each = restarts_name(request), restart_seconds(request)
     size = max(1, round(TASK_SECONDS / each))
     batches = [(first, min(size, total - first)) for first in range(0, total, size)]
     rows = [
-        task_row(job, fit.number, "restarts", count * each, first_restart=first, restarts=count)
+        task_row(
+            job, fit.number, "restarts", work, count * each, first_restart=first, restarts=count
+        )
         for first, count in batches
     ]
     add_tasks(session, rows)
@@ -57,7 +55,7 @@ def store_restarts(
     detail.restarts = sorted(runs, key=lambda run: run["number"])
     fit.restarts_done = len(runs)
     if len(runs) == total:
-        add_tasks(session, [task_row(job, fit.number, "score", cost=0)])
+        add_tasks(session, [task_row(job, fit.number, "score", task.work)])
 
 
 def store_score(session: Session, job: Job, task: Task, estimate: Estimate) -> None:
@@ -70,14 +68,6 @@ def store_score(session: Session, job: Job, task: Task, estimate: Estimate) -> N
 def store_output(session: Session, job: Job, task: Task, packed: bytes) -> None:
     _detail(session, task).output = packed
     set_status(job, _fit(session, task), "final")
-    advance(session, job)
-
-
-def store_round(session: Session, job: Job, fits: Sequence[NewFit]) -> None:
-    job.phase, job.round_starts = "derived", [*job.round_starts, sum(job.counts.values())]
-    job.fits_to_derive = max(0, job.fits_to_derive - len(fits))
-    job.cost_to_derive = max(0, job.cost_to_derive - sum(fit.cost for fit in fits))
-    add_fits(session, job, fits)
     advance(session, job)
 
 

@@ -41,6 +41,7 @@ class Calibration(JobKind):
     settings = CalibrationSpec
     section = CalibrationSection
     fewest_models = 2
+    per_series = True
     spec: CalibrationSpec
 
     @classmethod
