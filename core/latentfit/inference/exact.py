@@ -16,6 +16,22 @@ from latentfit.inference.request import Checkpoint, FitRequest
 from latentfit.inference.search import search
 
 CHEAP_BADS = {**LIGHT_SURROGATE, "tol_mesh": 1e-4, "max_fun_evals": 250}
+# A run's cost is nearly all bookkeeping for each evaluation. On the search's scales and from a
+# screened start it needs fewer, a finer first mesh, and one generation in each search step.
+INDEPENDENT_BADS = {
+    **LIGHT_SURROGATE,
+    "max_fun_evals": 200,
+    "init_mesh_size_integer": -2,
+    "fun_eval_start": 0,
+    "tol_mesh": 5e-4,
+    "tol_stall_iters": 4,
+    "n_search_iter": 1,
+    "min_refit_time": 100,
+    "gp_tol_opt": 1e-2,
+    "uncertain_incumbent": False,
+}
+# On a piecewise likelihood, later evaluations only polish the piece where the run has stuck.
+PIECEWISE_BADS = {**INDEPENDENT_BADS, "max_fun_evals": 150}
 SCREENED_STARTS = 64
 
 
@@ -30,26 +46,29 @@ class ExactMethod(Method):
         return [request.point(values) for values in objective.cube.to_values(units)]
 
     def restart(self, number: int, found: Sequence[Point]) -> Restart:
-        request, objective, cube = self.request, self._objective, Cube(self.request.free)
-        rng = request.stream("restart", number)
+        request, objective = self.request, self._objective
+        rng, from_search = request.stream("restart", number), number < len(found)
+        independent = request.search and not from_search
+        cube = objective.cube if independent else Cube(request.free)
 
         def nll(unit: Floats) -> float:
             return float(objective.nll(objective.completed(cube.to_values(unit[None])))[0])
 
-        from_search = number < len(found)
         if from_search:
-            start = cube.to_unit(request.free_values(found[number]))
-        elif request.search:
+            start, options = cube.to_unit(request.free_values(found[number])), CHEAP_BADS
+        elif independent:
             # The best of a few fresh points owes nothing to the search, and is off the plateaus.
             drawn = objective.sample(rng.random((SCREENED_STARTS, objective.dimensions)))
-            start = cube.to_unit(objective.cube.to_values(drawn.units[drawn.nll.argmin()]))
+            start = drawn.units[drawn.nll.argmin()]
+            options = PIECEWISE_BADS if objective.is_piecewise() else INDEPENDENT_BADS
         else:
+            options = {}
             # Among impossible points, BADS would have no slope to follow.
             for _ in range(SCREENED_STARTS):
                 if math.isfinite(nll(start := rng.random(len(request.free)))):
                     break
 
-        run = run_bads(nll, start, rng, CHEAP_BADS if request.search else {})
+        run = run_bads(nll, start, rng, options)
         end = None if run.end is None else self._scored(request.point(cube.to_values(run.end)))
         stopped = run.stopped
         if end and math.isinf(end.nll):

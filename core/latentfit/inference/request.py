@@ -11,8 +11,10 @@ import numpy as np
 
 from latentfit.inference.target import Target
 
-PROCEDURE_VERSION = 1
+PROCEDURE_VERSION = 2
 """Raise it with any change to the search, restarts or scoring that changes a result."""
+OLDEST_SOUND_PROCEDURE = 1
+"""Stored fits from this version on are reused. Raise it when a change makes them worse or wrong."""
 
 Checkpoint = Callable[[], None]
 """Called between evaluations. It stops the work by raising a BaseException."""
@@ -41,7 +43,7 @@ class FitRequest(Target):
     @property
     def identity(self) -> str:
         """Equal for two requests exactly when they ask for the same computation."""
-        return digest([self._stream_key, self.restarts, PROCEDURE_VERSION])
+        return digest([self._stream_key, self.restarts, OLDEST_SOUND_PROCEDURE])
 
     def stream(self, *purpose: str | int) -> np.random.Generator:
         return random_stream(self._stream_key, *purpose)

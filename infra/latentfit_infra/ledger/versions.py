@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from latentfit.inference.request import PROCEDURE_VERSION
+from latentfit.inference.request import OLDEST_SOUND_PROCEDURE
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import all_kinds
 from latentfit.models.registry import all_models
@@ -17,7 +17,7 @@ def installed_versions(spec: JobSpec | None = None) -> dict[str, int]:
         responses = {str(spec.response): responses[str(spec.response)]}
         kinds = {spec.kind: kinds[spec.kind]}
     return {
-        "(fitting procedure)": PROCEDURE_VERSION,
+        "(fitting procedure)": OLDEST_SOUND_PROCEDURE,
         **{name: model.version for name, model in models.items()},
         **{f"({name} response)": response.version for name, response in responses.items()},
         **{f"({name} job)": kind.version for name, kind in kinds.items()},
