@@ -31,7 +31,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         archive = subprocess.check_output(["git", "archive", RELEASE, "core"], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
         cores = {"released": folder / "core", "today": ROOT / "core"}
         rows = [
             {"series": person.name, "model": model, "code": code}
