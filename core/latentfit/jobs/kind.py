@@ -32,7 +32,7 @@ class JobKind:
     name: ClassVar[str]
     title: ClassVar[str]
     purpose: ClassVar[str]
-    """The question that it answers, and how, for a newcomer."""
+    """For a newcomer: the question that it answers, ending in "?", and then how."""
     settings: ClassVar[type[JobSpec]] = JobSpec
     """The fields that it adds are its settings by every way in, and make up its form."""
     section: ClassVar[type[Section]]

@@ -7,7 +7,10 @@ from latentfit.kinds.fit.section import FitSection
 class Fit(JobKind):
     name = "fit"
     title = "Fit"
-    purpose = "Each model is fitted to each participant, and the models are compared by BIC."
+    purpose = (
+        "Which model fits each person best? The papers' own protocol: maximum likelihood, "
+        "compared by BIC."
+    )
     section = FitSection
     follows = ()
     starts_from_data = True
