@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetJsonSchemaHan
 
 from latentfit.jobs.spec import Task, Text
 from latentfit.kinds.registry import all_kinds
+from latentfit.responses.registry import all_responses
 
 
 class JobRequest(BaseModel):
@@ -41,6 +42,9 @@ class JobRequest(BaseModel):
                 if form not in forms.setdefault(name, []):
                     only = {} if kind.name == "fit" else {"title": f"{name}, in a {kind.name} job"}
                     forms[name].append(form | only)
+        for response in all_responses().values():
+            for name, form in response.options_type.model_json_schema()["properties"].items():
+                forms.setdefault(name, [form | {"title": f"{name}, under {response.name}"}])
         listed = handler.resolve_ref_schema(schema)
         listed["additionalProperties"] = False
         listed["properties"] |= {k: v[0] if len(v) == 1 else {"anyOf": v} for k, v in forms.items()}
@@ -65,6 +69,7 @@ class SimulationRequest(BaseModel):
     participants: int = Field(1, ge=1, le=1000)
     seed: int = Field(0, ge=0)
     response: Text | None = None
+    signal: Text | None = Field(None, description="What an amplitude follows.")
     autocorrelation: float = Field(0, gt=-1, lt=1)
     contingency: Literal[60, 75, 90] = 75
     experiment: Literal[1, 2, 3] = 3

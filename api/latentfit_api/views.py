@@ -129,6 +129,18 @@ class ModelView(BaseModel):
     all_cues: bool = Field(description="Whether it is fitted to all of a session's cues at once.")
     responses: list[str] = Field(description="Its own first. `gaussian` adds the parameter sigma.")
     parameters: list[ParameterView]
+    signals: dict[str, str] = Field({}, description="What it gives per trial, with the meanings.")
+    note: str | None = Field(None, description="If a plug-in has taken a built-in model's name.")
+
+
+class ResponseView(BaseModel):
+    name: str
+    description: str
+    version: int
+    takes: list[str] = Field(description="Of `graded`, `binary` and `amplitude` ratings.")
+    models: list[str] = Field(description="Those that it can score.")
+    parameters: list[ParameterView]
+    options: dict[str, Any] = Field(description="Its settings in a job, with their defaults.")
 
 
 class WorkerView(BaseModel):

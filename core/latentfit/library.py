@@ -15,7 +15,7 @@ from latentfit.analysis.measures import measures as behaviour
 from latentfit.data.errors import SpecError, parsed
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
-from latentfit.data.units import INSERTED, split
+from latentfit.data.units import INSERTED, answers_in, naming_the_trial, split
 from latentfit.jobs.fits import Workload
 from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
@@ -23,7 +23,7 @@ from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
 from latentfit.report.variables import RelationSettings, relate_fitted, relate_named
-from latentfit.responses.registry import all_responses
+from latentfit.responses.registry import all_responses, get_response, responses_taking
 from latentfit.result import Result
 
 Table = Trials | pd.DataFrame | str | PathLike[str]
@@ -131,35 +131,48 @@ def predict(
     seed: int = 0,
     join_sessions: Sequence[str] | None = None,
     session_breaks: int = 34,
+    **options: Any,
 ) -> pd.DataFrame:
     """One row per row of the table, in its order, with `prediction` and `log_likelihood`.
 
     `parameters` may be a whole row of `fits`. Unless it is named, the response is the one
     whose parameters they hold, or else the model's own. Without the response's parameters, the
-    likelihood is left missing.
+    likelihood is left missing. Further arguments are the response's options.
     """
     learner = get_model(model)
     given = {str(name): value for name, value in parameters.items() if not pd.isna(value)}
+    read = read_for_prediction(trials)
+    named = response or given.get("response") or _implied_response(learner, given)
+    if not named and answers_in(read) == "amplitude":
+        named = responses_taking("amplitude")[0].name
+    known = get_response(named or learner.responses[0]).options_type.model_fields
+    scatter = response_for(learner, named, {k: given[k] for k in known if k in given} | options)
+    given = {**learner.held_under(scatter), **given}
     values = learner.accept(given)
-    named = given.get("response")
-    scatter = response_for(learner, response or named or _implied_response(learner, given))
     scorable = all(parameter.name in given for parameter in scatter.parameters)
     if scorable:
         values |= checked_values(scatter.parameters, given)
     if particles < 1:
         raise SpecError("must be at least 1.", field="particles")
 
-    read = read_for_prediction(trials)
     table = read.table
     columns = {name: np.full(len(table), np.nan) for name in ("prediction", "log_likelihood")}
-    for unit in split(read, [learner], join_sessions=join_sessions, session_breaks=session_breaks):
-        if isinstance(learner, SampledModel):
-            prediction = learner.sample(values, unit.series, particles, seed)
-        else:
-            prediction = learner.predict(values, unit.series)
-        found = prediction.columns()
+    joining: dict[str, Any] = {"join_sessions": join_sessions, "session_breaks": session_breaks}
+    # With no rating at all, there is none to suit the response or to prepare.
+    preparing = scatter if table["rating"].notna().any() else None
+    for unit in split(read, [learner], **joining, response=preparing):
+        series = unit.series
+        with naming_the_trial(unit, read):
+            if isinstance(learner, SampledModel):
+                prediction = learner.sample(values, series, particles, seed)
+            else:
+                prediction = learner.predict(values, series)
+        found = prediction.columns() | prediction.all_signals(series.outcomes)
         if scorable:
-            found["log_likelihood"] = scatter.log_likelihood(prediction, unit.series, values)
+            found["log_likelihood"] = scatter.log_likelihood(prediction, series, values)
+            expected = scatter.expected(prediction, series, values)
+            own = {"standardised": series.ratings, "expected": expected}
+            found |= {name: own[name] for name in scatter.columns}
         real = unit.rows != INSERTED
         for name, column in found.items():
             columns.setdefault(name, np.full(len(table), np.nan))[unit.rows[real]] = column[real]
@@ -180,7 +193,8 @@ def _implied_response(model: Model, given: Mapping[str, Any]) -> str | None:
     held = {
         name: len(response.parameters)
         for name, response in all_responses().items()
-        if response.parameters and {p.name for p in response.parameters} <= given.keys() - own
+        if response.parameters
+        and {p.name for p in response.parameters} <= {*given, *model.held_under(response)} - own
     }
     return max(held, key=held.__getitem__, default=None)
 

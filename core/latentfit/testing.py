@@ -41,7 +41,9 @@ def check_model(name: str) -> None:
     with _contract_of("model"):
         _require(getattr(model, "description", ""), "it needs a description")
         _check_parameters(model.parameters, reserved={"sigma"})
-        taken = {*COMMON_SIGNALS, *TRAJECTORY_COLUMNS} & {*model.signals}
+        taken = {*COMMON_SIGNALS, *TRAJECTORY_COLUMNS, "standardised", "expected"} & {
+            *model.signals
+        }
         _require(not taken, f"no signal may be named {', '.join(sorted(taken))}")
         for number, response in enumerate(dict.fromkeys([*model.responses, *all_responses()])):
             if model.offers(get_response(response)):

@@ -62,6 +62,7 @@ def recover(file: Path | None, **flags: Any) -> None:
 @click.option("--participants", type=int, required=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]")
+@click.option("--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]")
 @click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
 @click.option("--contingency", type=click.Choice([60, 75, 90]), default=75, show_default=True)
 @click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)
@@ -75,7 +76,8 @@ def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
     from latentfit.data.export import to_csv
     from latentfit_api.text_options import assignments
 
-    people = latentfit.simulate(parameters=assignments(values, "set"), **settings)
+    stated = {name: value for name, value in settings.items() if value is not None}
+    people = latentfit.simulate(parameters=assignments(values, "set"), **stated)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(to_csv(people))
     click.echo(f"Wrote {len(people):,} rows to {out}.", err=True)
@@ -106,14 +108,16 @@ def measures(file: Path, **flags: Any) -> None:
 
 
 @click.command()
-def models() -> None:
-    """List the models and their parameters."""
-    from latentfit.models.registry import all_models
+@click.argument("file", type=options.TABLE, required=False)
+@options.reading
+def models(file: Path | None, **flags: Any) -> None:
+    """List the models and responses, and when to use each. With FILE, only those that suit it."""
+    import latentfit
+    from latentfit.jobs.offer import offer_for
+    from latentfit_api.cli import output, settings
 
-    for model in all_models().values():
-        click.echo(f"{model.name}: {model.description}")
-        for p in model.parameters:
-            click.echo(f"  {p.name:<15}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
+    trials = latentfit.read_trials(file, **settings.reading(flags)) if file else None
+    output.show_offer(offer_for(trials.reading if trials else None))
 
 
 COMMANDS = (fit, recover, simulate, measures, models)

@@ -61,12 +61,23 @@ selecting = _together(
     ),
 )
 
+responding = _together(
+    click.option(
+        "--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]"
+    ),
+    click.option(
+        "--score-shocked", is_flag=True, default=None, help="Score shocked trials' amplitudes too."
+    ),
+)
+"""The built-in responses' options. A plug-in's are stated in --spec."""
+
 running = _together(
     _list("--models", "The models to fit.  [default: one-state,n-state]"),
     _list("--participants", "Only these participants."),
     click.option("--effort", type=float, help="Multiplies the work per series.  [default: 1]"),
     click.option("--seed", type=int, help="[default: 0]"),
     click.option("--response", metavar="NAME", help="See `latentfit models`."),
+    responding,
     click.option(
         "--share", type=click.Choice(["cues"]), help="One set of parameters for all cues."
     ),

@@ -11,6 +11,7 @@ from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variants import varied
 from latentfit.kinds.registry import get_kind, parse_spec
+from latentfit.responses.registry import option_owners
 from latentfit_api.cli.options import FOLLOW_UPS, READING
 from latentfit_api.text_options import assignments, exclusions, names, read_options
 
@@ -70,7 +71,8 @@ def job(kind: str, flags: Flags) -> JobSpec:
     stated = _spec_file(flags["spec"]) if flags["spec"] else {}
     if stated.get("kind") in (None, "fit"):
         stated["kind"] = kind
-    flagged = given(flags, [*PLAIN, *get_kind(kind).settings.own_fields()]) | selection(flags)
+    flagged = given(flags, [*PLAIN, *option_owners(), *get_kind(kind).settings.own_fields()])
+    flagged |= selection(flags)
     flagged |= _lists(flags, "models", "participants", "join_sessions")
     if flags.get("no_search"):
         flagged["search"] = False

@@ -2,11 +2,13 @@
 
 from fastapi import APIRouter, Response
 
-from latentfit.models.registry import all_models
+from latentfit.data.parameters import Parameter
+from latentfit.models.registry import all_models, replacement_note
+from latentfit.responses.registry import all_responses
 from latentfit.simulation.people import simulate
 from latentfit_api.bodies import SimulationRequest
 from latentfit_api.routes.shared import CsvResponse, csv_download
-from latentfit_api.views import ModelView, ParameterView
+from latentfit_api.views import ModelView, ParameterView, ResponseView
 
 router = APIRouter(tags=["Models"])
 
@@ -21,23 +23,43 @@ def list_models() -> list[ModelView]:
             version=model.version,
             all_cues=model.all_cues,
             responses=list(model.responses),
-            parameters=[
-                ParameterView(
-                    name=p.name,
-                    description=p.description,
-                    bounds=p.bounds,
-                    limits=p.allowed,
-                    scale=p.scale.name,
-                    weak=p.weak,
-                )
-                for p in model.parameters
-            ],
+            parameters=[_viewed(parameter) for parameter in model.parameters],
+            signals=model.all_signals,
+            note=replacement_note(model.name) or None,
         )
         for model in all_models().values()
     ]
 
 
+@router.get("/responses")
+def list_responses() -> list[ResponseView]:
+    """Each way of scoring ratings, with the parameters that it adds to a model's."""
+    return [
+        ResponseView(
+            name=response.name,
+            description=response.description,
+            version=response.version,
+            takes=list(response.takes),
+            models=[name for name, model in all_models().items() if model.offers(response)],
+            parameters=[_viewed(parameter) for parameter in response.parameters],
+            options=response.options.model_dump(mode="json"),
+        )
+        for response in all_responses().values()
+    ]
+
+
+def _viewed(p: Parameter) -> ParameterView:
+    return ParameterView(
+        name=p.name,
+        description=p.description,
+        bounds=p.bounds,
+        limits=p.allowed,
+        scale=p.scale.name,
+        weak=p.weak,
+    )
+
+
 @router.post("/simulations", response_class=CsvResponse)
 def simulate_people(request: SimulationRequest) -> Response:
     """A table of simulated people on a built-in task, ready to be uploaded."""
-    return csv_download(simulate(**request.model_dump()), "simulated")
+    return csv_download(simulate(**request.model_dump(exclude_none=True)), "simulated")

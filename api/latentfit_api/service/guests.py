@@ -7,7 +7,9 @@ from collections.abc import Collection, Mapping
 
 from sqlmodel import Session, col, select
 
+from latentfit.data.series import NO_SCALE
 from latentfit.data.trials import Reading, Trials
+from latentfit.data.units import WITHHELD_AMPLITUDE
 from latentfit.jobs.spec import JobSpec
 from latentfit_infra.accounts import Caller
 from latentfit_infra.tables import Dataset, Fit, Job
@@ -50,7 +52,10 @@ def trials(whole: Trials, spec: JobSpec) -> Trials:
     table = table.reset_index(drop=True)
     table["participant"] = table["participant"].cat.remove_unused_categories()
     if spec.cues is not None:  # A model of all cues learns from the others' outcomes.
-        table["rating"] = table["rating"].where(table["cue"].isin(spec.cues))
+        chosen = table["cue"].isin(spec.cues)
+        if whole.levels == NO_SCALE:
+            table[WITHHELD_AMPLITUDE] = table["rating"].mask(chosen)
+        table["rating"] = table["rating"].where(chosen)
     reading = Reading(
         rows=len(table),
         participants=table["participant"].nunique(),

@@ -32,6 +32,8 @@ class Measures:
     tables: dict[str, pd.DataFrame]
     notes: list[str]
     """Caveats, and what could not be computed and why."""
+    standardised: bool = False
+    """Whether they are of amplitudes, and so in SDs."""
 
 
 def measures(trials: Trials, settings: MeasureSettings, selection: Selection) -> Measures:
@@ -62,7 +64,7 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     if not scaled:
         tables = {n: t.drop(columns=NEED_A_PROBABILITY, errors="ignore") for n, t in tables.items()}
         notes.insert(0, AMPLITUDE_NOTE)
-    return Measures(tables, _selection_notes(selection) + notes)
+    return Measures(tables, _selection_notes(selection) + notes, standardised=not scaled)
 
 
 def _reversal_measures(

@@ -21,3 +21,7 @@ COMMON_SIGNALS: Mapping[str, CommonSignal] = {
     "prediction_error": CommonSignal("The outcome less the prediction", lambda p, o: o - p, True),
     "uncertainty": CommonSignal("p (1 - p), for the prediction p", lambda p, _: p * (1 - p)),
 }
+
+
+def needs_outcome(signal: str) -> bool:
+    return signal in COMMON_SIGNALS and COMMON_SIGNALS[signal].needs_outcome

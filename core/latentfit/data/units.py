@@ -18,6 +18,8 @@ ALL_CUES = "(all)"
 """The cue of a fit that spans every cue."""
 INSERTED = -1
 """The row of a break trial that stands between two joined sessions."""
+WITHHELD_AMPLITUDE = "withheld_amplitude"
+"""A column for amplitudes that may not be shown, but by which the others are standardised."""
 
 Scope = Literal["cue", "shared", "all"]
 """What one fit sees: a cue; the cues apart, with the same parameters; or all in their order."""
@@ -158,10 +160,11 @@ def prepared(
     cue_of = table["cue"].to_numpy(dtype=object)
     ratings, levels = np.full(len(table), np.nan), trials.levels
     regressors: dict[str, Floats] = {}
+    measured = np.where(whole.rated, whole.ratings, table.get(WITHHELD_AMPLITUDE, np.nan))
     for participant, _, rows in _recordings(table, None, 0):
         if participants is None or participant in participants:
             names, codes = _coded(cue_of[rows])
-            given = np.where(codes < len(names), whole.ratings[rows], np.nan)
+            given = np.where(codes < len(names), measured[rows], np.nan)
             session = Series(whole.outcomes[rows], given, codes, len(names), trials.levels)
             ready = response.prepare(session)
             ratings[rows], levels = ready.ratings, ready.levels
@@ -169,7 +172,9 @@ def prepared(
                 if name not in regressors:
                     regressors[name] = np.zeros(len(table))
                 regressors[name][rows] = values
-    return replace(whole, ratings=ratings, levels=levels, regressors=regressors)
+    return replace(
+        whole, ratings=np.where(whole.rated, ratings, np.nan), levels=levels, regressors=regressors
+    )
 
 
 @contextmanager

@@ -36,6 +36,7 @@ def reversal_curves(measures: Measures) -> Figure:
     figure, panels = canvas.panels(
         "Ratings around reversals", len(views), columns=2, height=2.2, legend=legend
     )
+    height = "Mean standardised amplitude" if measures.standardised else "Mean rating"
     for axes, (key, curves) in zip(panels, views, strict=False):
         axes.axvline(0.5, color=GREY, linestyle=":", linewidth=1)
         for state, curve in curves.groupby("new_state"):
@@ -43,10 +44,11 @@ def reversal_curves(measures: Measures) -> Figure:
             trial, mean, sem = curve["trial"], curve["mean"], curve["sem"]
             axes.fill_between(trial, mean - sem, mean + sem, color=colour, alpha=0.18, linewidth=0)
             axes.plot(trial, mean, color=colour, marker=marker, markersize=4)
-        axes.set_ylim(-0.02, 1.02)
+        if not measures.standardised:
+            axes.set_ylim(-0.02, 1.02)
         canvas.whole_ticks(axes.xaxis)
         title = canvas.heading(*series_names(*key), f"n = {curves['n'].max()}", most=60)
-        canvas.label(axes, title, "Trial of this cue (1 is the new state's first)", "Mean rating")
+        canvas.label(axes, title, "Trial of this cue (1 is the new state's first)", height)
     return figure
 
 

@@ -6,10 +6,11 @@ from typing import TypeVar
 from latentfit.data.errors import Problem, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
+from latentfit.data.series import Answers
 from latentfit.inference.priors import prior_of
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.models.registry import get_model, response_for
-from latentfit.responses.registry import get_response
+from latentfit.models.registry import get_model
+from latentfit.responses.registry import get_response, responses_taking
 
 Spec = TypeVar("Spec", bound=JobSpec)
 
@@ -31,24 +32,46 @@ def checked(spec: Spec, has_data: bool = True) -> Spec:
             raise SpecError("this chooses among a table's trials, and there is none.", field=name)
 
     spec = spec.model_copy(update={"response": _response(spec)})
+    spec = spec.model_copy(update={"models": [_with_held(spec, entry) for entry in spec.models]})
     if problems := [p for entry in spec.models for p in _model_problems(spec, entry)]:
         raise SpecError(problems)
     return spec
 
 
+def suited(spec: Spec, answers: Answers) -> Spec:
+    """With the response that is made for such answers, unless it is named or the models' serves."""
+    if spec.response is not None or answers == "graded":
+        return spec
+    own = {get_model(entry.name).responses[0] for entry in spec.models}
+    if not spec.usual_response and len(own) == 1 and answers in get_response(own.pop()).takes:
+        return spec
+    return spec.model_copy(update={"response": responses_taking(answers)[0].name})
+
+
 def _response(spec: JobSpec) -> str:
-    models = [get_model(entry.name) for entry in spec.models]
-    own = {spec.usual_response or model.responses[0] for model in models}
+    own = {spec.usual_response or get_model(entry.name).responses[0] for entry in spec.models}
     if spec.response is None and len(own) > 1:
         raise SpecError(
             "these models have different responses of their own, whose likelihoods cannot be "
             "compared. Name one for all (--response gaussian); it changes the beta models' BICs.",
             field="response",
         )
-    response = spec.response or own.pop()
-    for model in models:
-        response_for(model, response)
-    return response
+    return spec.response or own.pop()
+
+
+def _with_held(spec: JobSpec, entry: ModelSpec) -> ModelSpec:
+    """What the response makes idle is fixed in the open, so that every summary knows of it."""
+    held = get_model(entry.name).held_under(spec.response_of(entry))
+    for name in held.keys() & {*entry.bounds, *entry.tie, *entry.priors}:
+        message = f"under the {spec.response} response, {entry.name} has it fixed."
+        raise SpecError(message, field=f"models.{entry.title}.{name}")
+    return entry.model_copy(update={"fixed": {**held, **entry.fixed}})
+
+
+def without_held(spec: JobSpec, entry: ModelSpec) -> ModelSpec:
+    """The entry as it was before its job's response was settled."""
+    held = get_model(entry.name).held_under(spec.response_of(entry)).items()
+    return entry.model_copy(update={"fixed": dict(x for x in entry.fixed.items() if x not in held)})
 
 
 def check_ranges(spec: JobSpec, ranges: Mapping[str, Mapping[str, tuple[float, float]]]) -> None:

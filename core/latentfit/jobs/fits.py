@@ -7,12 +7,14 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from latentfit.data.series import Series
+from latentfit.data.signals import needs_outcome
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, split
 from latentfit.inference.records import Labels
 from latentfit.inference.request import FitRequest
 from latentfit.inference.step import FitStep, Step
 from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.responses.base import Response
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +38,13 @@ def job_units(
         cues=spec.cues,
         join_sessions=spec.join_sessions,
         session_breaks=spec.session_breaks,
+        response=job_response(spec),
     )
+
+
+def job_response(spec: JobSpec) -> Response:
+    """Of the entries' responses, the one that scores the fewest rows: all must score the same."""
+    return max(map(spec.response_of, spec.models), key=lambda each: needs_outcome(each.signal))
 
 
 def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:
@@ -49,6 +57,7 @@ def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:
         tie=entry.tie,
         shared=entry.scope == "shared",
         priors=entry.priors,
+        response_options=spec.options_of(entry),
         restarts=spec.restarts_of(entry),
         search=spec.search,
         effort=spec.effort,

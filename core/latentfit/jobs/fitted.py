@@ -46,6 +46,9 @@ class FittedPart:
             self.prediction, self.unit.series, self.parameters
         )
 
+    def expected(self) -> Floats:
+        return self.request.response.expected(self.prediction, self.unit.series, self.parameters)
+
 
 @dataclass(frozen=True, eq=False)
 class FittedUnit:

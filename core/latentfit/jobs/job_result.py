@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, compare
+from latentfit.data.errors import SpecError
 from latentfit.data.layout import Tables
 from latentfit.data.selection import Selection
+from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED
 from latentfit.drawing.colours import model_colours
@@ -62,9 +64,16 @@ class JobResult:
         estimates = (record.estimate for record in self.records if record.estimate)
         parameters = dict.fromkeys(name for e in estimates for name in e.parameters)
         table = pd.DataFrame(rows, columns=[*FIT_COLUMNS, *parameters, *DOUBT_COLUMNS])
+        # With the response's options, a row says all that `predict` needs.
+        options = pd.DataFrame(self._stated_options).T
+        table = table.join(options.infer_objects(), on="model") if len(options.columns) else table
         return table.astype(
             dict.fromkeys(["n_ratings", "n_parameters", "restarts_at_best"], "Int64")
         )
+
+    @property
+    def _stated_options(self) -> dict[str, dict[str, Any]]:
+        return {entry.title: self.spec.options_of(entry) for entry in self.spec.models}
 
     @cached_property
     def compared(self) -> Tables:
@@ -91,8 +100,7 @@ class JobResult:
     def fitted_parts(self, participant: str | None = None) -> Iterator[tuple[Record, FittedPart]]:
         """Each fit with its prediction, unless its model has since changed or been removed."""
         models = all_models()
-        installed = all(entry.name in models for entry in self.spec.models)
-        if self.trials is None or not installed or self.spec.response not in all_responses():
+        if self.trials is None or not all(map(self._is_on_offer, self.spec.models)):
             return
         records = {record.key: record for record in self.records}
         for unit in job_units(
@@ -108,13 +116,30 @@ class JobResult:
                         point = record.estimate.parameters
                         yield record, FittedPart.of(self.spec, entry, part, positions, point)
 
+    def _is_on_offer(self, entry: ModelSpec) -> bool:
+        """A plug-in may have been removed, or have lost the job's signal or response."""
+        try:
+            self.spec.response_of(entry)
+        except SpecError:
+            return False
+        return True
+
     def trajectories(self, participant: str | None = None) -> pd.DataFrame:
         """One row per fit and trial. `position` counts the rows of the fitted series from 1."""
         pieces = [self._trajectory(record, part) for record, part in self.fitted_parts(participant)]
         if not pieces:
-            return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
-        table = pd.concat(pieces, ignore_index=True)[TRAJECTORY_COLUMNS]
+            return pd.DataFrame(columns=self._trajectory_columns)
+        table = pd.concat(pieces, ignore_index=True).reindex(columns=self._trajectory_columns)
         return table.astype({"outcome": "Int64", "state": "Int64"})
+
+    @property
+    def _trajectory_columns(self) -> list[str]:
+        """The same for every participant, whichever of their fits have a result."""
+        models = (all_models().get(entry.name) for entry in self.spec.models)
+        signals = [name for model in models if model for name in model.signals]
+        response = all_responses().get(str(self.spec.response))
+        added = response.columns if response else []
+        return list(dict.fromkeys([*TRAJECTORY_COLUMNS, *added, *COMMON_SIGNALS, *signals]))
 
     def restarts(self, participant: str | None = None) -> pd.DataFrame:
         """One row per run of BADS, with its start and end."""
@@ -136,6 +161,14 @@ class JobResult:
         assert self.trials is not None
         real = part.unit.rows != INSERTED
         rows = self.trials.table.iloc[part.unit.rows[real]]
+        series = part.unit.series
+        per_row = {
+            **part.prediction.columns(),
+            **part.prediction.all_signals(series.outcomes),
+            "log_likelihood": part.log_likelihood(),
+            "standardised": series.ratings,
+            "expected": part.expected(),
+        }
         return pd.DataFrame(
             {
                 "participant": record.participant,
@@ -144,10 +177,7 @@ class JobResult:
                 "position": np.flatnonzero(real) + 1,
                 **{name: rows[name].to_numpy() for name in ("cue", "phase", "trial")},
                 **{name: rows[name].to_numpy() for name in ("outcome", "rating")},
-                "sd": np.nan,
-                "state": np.nan,
-                **{name: values[real] for name, values in part.prediction.columns().items()},
-                "log_likelihood": part.log_likelihood()[real],
+                **{name: np.asarray(values)[real] for name, values in per_row.items()},
             }
         )
 

@@ -9,7 +9,8 @@ from latentfit.jobs.contents import declared_parameters, installed_model
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.base import SampledModel
-from latentfit.responses.registry import all_responses
+from latentfit.models.registry import replacement_note
+from latentfit.responses.registry import all_responses, get_response
 
 BADS_SOURCES = {
     "BADS": (
@@ -81,8 +82,11 @@ def _cues(result: JobResult, entry: ModelSpec, all_cues: bool) -> Iterator[str]:
 
 
 def describe_response(spec: JobSpec) -> str:
-    response = all_responses().get(str(spec.response))
-    return response.method if response else f"The {spec.response} response has since been removed."
+    if spec.response not in all_responses():
+        return f"The {spec.response} response has since been removed."
+    method = get_response(str(spec.response), spec.response_options).method
+    own = [f"{e.signal.replace('_', ' ')} for {e.title}" for e in spec.models if e.signal]
+    return f"{method} The signal was instead the {joined(own)}." if own else method
 
 
 def describe_model(result: JobResult, entry: ModelSpec) -> Iterator[str]:
@@ -105,6 +109,8 @@ def describe_model(result: JobResult, entry: ModelSpec) -> Iterator[str]:
     listed = f": {', '.join(free)}" if free else ""
     source = f" ({model.cited_as})" if model.cited_as else ""
     yield f"The model {name}{source} had {counted(len(free), 'free parameter')}{listed}{held}."
+    if replacement_note(entry.name):
+        yield "It was an installed plug-in, not latentfit's own model of that name."
     yield from _cues(result, entry, model.all_cues)
     if isinstance(model, SampledModel):
         yield (
@@ -151,7 +157,7 @@ def departures(job: JobResult, fit: JobResult) -> Iterator[str]:
             exclude={"restarts"}
         ):
             yield from describe_model(job, entry)
-    if spec.response != fit.spec.response:
+    if describe_response(spec) != describe_response(fit.spec):
         yield describe_response(spec)
     if job.records and describe_scope(job) != describe_scope(fit):
         yield f"Here the models were fitted {describe_scope(job)}."

@@ -8,12 +8,16 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    StrictBool,
     StringConstraints,
+    model_validator,
 )
 from pydantic.fields import FieldInfo
 
 from latentfit.data.units import Scope
-from latentfit.models.registry import get_model
+from latentfit.models.registry import get_model, response_for
+from latentfit.responses.base import Response
+from latentfit.responses.registry import option_owners
 
 Task = Literal["reversal", "conditioning"]
 # PostgreSQL stores no NUL in text.
@@ -23,7 +27,10 @@ Restarts = Annotated[int, Field(ge=0, le=100_000)]
 StatedPrior = Annotated[dict[Text, list[FiniteFloat]], Field(min_length=1, max_length=1)]
 
 DEFAULT_RESTARTS = 45
-SCOPE = {"response", "participants", "sessions", "cues", "join_sessions", "session_breaks"}
+SCOPE = {
+    "response", "response_options", "participants", "sessions", "cues", "join_sessions",
+    "session_breaks",
+}  # fmt: skip
 
 
 class ModelSpec(BaseModel):
@@ -44,6 +51,9 @@ class ModelSpec(BaseModel):
     tie: dict[Text, Text] = Field({}, description="Each key always equals the parameter it names.")
     priors: dict[Text, StatedPrior] = Field(
         {}, description='By SciPy\'s names, such as {"rate_shock": {"beta": [2, 5]}}.'
+    )
+    signal: Text | None = Field(
+        None, description="Overrides the job's signal, under a response that follows one."
     )
 
     @property
@@ -83,6 +93,9 @@ class JobSpec(BaseModel):
     response: Text | None = Field(
         None, description="How ratings scatter around a prediction. By default the models' own."
     )
+    response_options: dict[Text, StrictBool | int | FiniteFloat | Text] = Field(
+        {}, description="The response's own settings. Each may also be stated as one of the job's."
+    )
     participants: list[Text] | None = Field(None, min_length=1, description="Null fits all.")
     sessions: list[Text] | None = Field(None, min_length=1, description="Null fits all.")
     cues: list[Text] | None = Field(
@@ -111,6 +124,17 @@ class JobSpec(BaseModel):
     usual_response: ClassVar[str | None] = None
     """In place of the models' own."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_options(cls, stated: Any) -> Any:
+        if not isinstance(stated, dict):
+            return stated
+        loose = stated.keys() & option_owners().keys() - cls.model_fields.keys()
+        if not loose or not isinstance(gathered := stated.get("response_options", {}), dict):
+            return stated
+        options = gathered | {name: stated[name] for name in sorted(loose)}
+        return {k: v for k, v in stated.items() if k not in loose} | {"response_options": options}
+
     @classmethod
     def own_fields(cls) -> dict[str, FieldInfo]:
         """The settings that a kind adds."""
@@ -119,6 +143,12 @@ class JobSpec(BaseModel):
     @property
     def needs_data(self) -> bool:
         return True
+
+    def options_of(self, entry: ModelSpec) -> dict[str, Any]:
+        return self.response_options | ({"signal": entry.signal} if entry.signal else {})
+
+    def response_of(self, entry: ModelSpec) -> Response:
+        return response_for(get_model(entry.name), self.response, self.options_of(entry))
 
     def restarts_of(self, entry: ModelSpec) -> int:
         stated = self.restarts if entry.restarts is None else entry.restarts

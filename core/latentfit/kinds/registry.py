@@ -10,7 +10,9 @@ from latentfit.data.errors import SpecError, parsed
 from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.trials import Trials
+from latentfit.data.units import answers_in
 from latentfit.inference.step import FitStep, Step
+from latentfit.jobs.checks import suited, without_held
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
@@ -70,6 +72,8 @@ def follow_up(
     """Another kind of job on the same fits. `settings` win, but exclusions add up."""
     kind = get_kind(name)
     inherited = earlier.model_dump(include=JobSpec.model_fields.keys() - kind.chooses_anew)
+    if settings.get("response", inherited.get("response")) != earlier.response:
+        inherited["models"] = [without_held(earlier, each).model_dump() for each in earlier.models]
     if "restarts" in settings or (kind.settings.quick and earlier.search):
         inherited["restarts"] = None
         inherited["models"] = [{**entry, "restarts": None} for entry in inherited["models"]]
@@ -83,4 +87,5 @@ def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
     people = trials.table["participant"].unique() if trials else ()
     require_known(spec.exclude, people, "exclude", "participant")
     kind = get_kind(spec.kind)
+    spec = suited(spec, answers_in(trials)) if trials else spec
     return kind(kind.settle(spec, has_data=trials is not None), trials)

@@ -64,12 +64,16 @@ class Model(ABC):
     def scope(self) -> Scope:
         return "all" if self.all_cues else "cue"
 
+    @property
+    def all_signals(self) -> dict[str, str]:
+        return {name: each.description for name, each in COMMON_SIGNALS.items()} | {**self.signals}
+
     def offers(self, response: Response) -> bool:
         return not self.objection_to(response)
 
     def objection_to(self, response: Response) -> str:
         """Why this response cannot score it, if it cannot."""
-        if response.signal not in (known := [*COMMON_SIGNALS, *self.signals]):
+        if response.signal not in (known := self.all_signals):
             return f"{self.name} has no signal {response.signal!r}. It has {', '.join(known)}."
         if response.name in self.responses:
             return ""

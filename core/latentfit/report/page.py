@@ -104,7 +104,9 @@ def _references(result: Analysed) -> dict[str, Sequence[str]]:
     for title in result.entries:
         if (model := installed_model(result, title)) and model.citation:
             cited.setdefault(model.citation, []).append(title)
-    found: dict[str, Sequence[str]] = {joined(titles): [text] for text, titles in cited.items()}
+    found: dict[str, Sequence[str]] = {
+        joined(titles): text.splitlines() for text, titles in cited.items()
+    }
     for part in result.told:
         found |= part.section.references()
     return found

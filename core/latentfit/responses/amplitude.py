@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import Field
 from scipy.special import ndtr, ndtri
 
-from latentfit.data.arrays import Bools, Floats
+from latentfit.data.arrays import Floats
 from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.data.signals import COMMON_SIGNALS, PREDICTION
+from latentfit.data.signals import PREDICTION, needs_outcome
 from latentfit.responses.base import Options, Response, Scorer
 
 DECIMALS = 10
@@ -26,10 +26,13 @@ class AmplitudeOptions(Options):
     signal: str = Field(
         PREDICTION,
         max_length=100,
+        title="Signal",
         description="Which of the model's signals the amplitude follows.",
     )
     score_shocked: bool = Field(
-        False, description="Score shocked trials too, though the shock itself moves the measure."
+        False,
+        title="Score shocked trials",
+        description="By default they are not scored, since the shock itself moves the measure.",
     )
 
 
@@ -91,12 +94,9 @@ class AmplitudeResponse(Response):
         counted = session.rated & (self.options.score_shocked | (session.outcomes != 1))
         scores = np.full(len(session), np.nan)
         scores[counted] = _standardised(session.ratings[counted])
+        scores[np.isnan(session.outcomes) & needs_outcome(self.signal)] = np.nan
         # The places are noted now, so that leaving a row unscored moves no other.
-        return replace(
-            session,
-            ratings=np.where(self._lacks_signal(session), np.nan, scores),
-            regressors={"place": _places(session)},
-        )
+        return replace(session, ratings=scores, regressors={"place": _places(session)})
 
     def expected(
         self, prediction: Prediction, series: Series, parameters: Mapping[str, float]
@@ -142,10 +142,6 @@ class AmplitudeResponse(Response):
     ) -> Floats:
         means = self.expected(prediction, series, parameters)
         return (series.ratings - means) / parameters["sigma"]
-
-    def _lacks_signal(self, series: Series) -> Bools:
-        common = COMMON_SIGNALS.get(self.signal)
-        return np.isnan(series.outcomes) & bool(common and common.needs_outcome)
 
 
 def _standardised(values: Floats) -> Floats:

@@ -109,6 +109,12 @@ class Response(ABC):
         """The model's account of each row on the ratings' own scale, as figures draw it."""
         return prediction.expectancy
 
+    @property
+    def columns(self) -> list[str]:
+        """What it adds to a table of trials: the values as scored, and `expected`."""
+        own_account = type(self).expected is not Response.expected
+        return ["standardised"] * ("amplitude" in self.takes) + ["expected"] * own_account
+
     def scorer(self, series: Series) -> Scorer:
         """`nll` for many candidates at once. Override it with a kernel to speed up fitting."""
         names = [parameter.name for parameter in self.parameters]

@@ -15,6 +15,7 @@ from latentfit.jobs.contents import (
     tilt,
 )
 from latentfit.jobs.job_result import JobResult
+from latentfit.models.registry import replacement_note
 from latentfit.responses.registry import all_responses
 
 FLAG_MEANINGS = {
@@ -23,6 +24,7 @@ FLAG_MEANINGS = {
     "no_outcome": "The series holds no shock to learn from",
     "few_ratings": "There are too few ratings for the number of parameters",
     "coarse_scale": "The beta response treats a coarse scale as continuous (prefer the gaussian)",
+    "two_levels": "The ratings have two levels (for yes-or-no answers, prefer the choice response)",
     "best_reached_once": "The best likelihood was reached only once, so a better one may exist,",
     "crashed_restarts": "Some restarts crashed",
     "on_bound": "A parameter lies on a bound, so that its value is only a limit,",
@@ -31,6 +33,9 @@ FLAG_MEANINGS = {
 
 
 def caveats(result: JobResult, tests: Sequence[Contrast]) -> Iterator[str]:
+    yield from filter(
+        None, map(replacement_note, dict.fromkeys(e.name for e in result.spec.models))
+    )
     yield from tilt(result)
     yield from _uncalibrated(result, tests)
     for check in (_shallow_search, _lacking, _monte_carlo, _flags):

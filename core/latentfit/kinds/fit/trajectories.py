@@ -18,7 +18,9 @@ from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
+from latentfit.drawing.ratings import RatingAxis
 from latentfit.jobs.contents import predictable_records
+from latentfit.jobs.fits import job_response
 from latentfit.jobs.job_result import JobResult
 
 MODELS_PER_PANEL = 4
@@ -26,11 +28,11 @@ MODELS_PER_PANEL = 4
 SHOCK_ROW, NO_SHOCK_ROW, FIRST_STRIP, STRIP_HEIGHT = 1.13, -0.13, -0.22, 0.12
 
 Curves = dict[str, pd.DataFrame]
-"""By model: `prediction`, and any `sd` and `state`, indexed by the rows of the trial table."""
+"""By model: `expected`, `scored`, and any `sd` and `state`, indexed by the rows of the trial table."""
 
 
 def participant(result: JobResult, participant: str) -> Figure:
-    """A panel per session and cue. Ratings and predictions are on 0..1."""
+    """A panel per session and cue."""
     views = [
         (key, part)
         for key, curves in _curves(result, participant).items()
@@ -39,20 +41,25 @@ def participant(result: JobResult, participant: str) -> Figure:
     assert result.trials is not None
     colours = result.colours
     tables = [result.trials.table.iloc[next(iter(curves.values())).index] for _, curves in views]
+    everything = pd.concat(curve for _, curves in views for curve in curves.values())
+    scale = RatingAxis.of(
+        result.trials, job_response(result.spec), everything[["scored", "expected"]]
+    )
     figure, panels = canvas.panels(
         f"Participant {plain(participant, 60)}",
         len(views),
         height=2.6 if len(views) == 1 else 1.9,
         left=0.92,
         below=0.45,
-        legend=_legend([curves for _, curves in views], tables, colours),
+        legend=scale.legend() | _legend([curves for _, curves in views], tables, colours),
     )
     for axes, (key, curves), rows in zip(panels, views, tables, strict=False):
-        _draw_observed(axes, rows)
-        _draw_models(axes, curves, colours)
+        _draw_schedule(axes, rows)
+        scale.draw(axes, np.arange(1, len(rows) + 1), next(iter(curves.values()))["scored"])
+        _draw_models(axes, curves, colours, scale)
         probes = ", probes included" if rows["outcome"].isna().any() else ""
         across = f"Trial of this cue{probes}" if key[1] else f"Trial{probes}"
-        canvas.label(axes, canvas.heading(*series_names(*key)), across, "Expectancy")
+        canvas.label(axes, canvas.heading(*series_names(*key)), across, scale.title)
         axes.yaxis.set_label_coords(-0.065, 0.55)
     return figure
 
@@ -65,6 +72,9 @@ def _curves(result: JobResult, participant: str) -> dict[tuple[str, str], Curves
             continue
         assert result.trials is not None
         columns = pd.DataFrame(part.prediction.columns(), index=part.unit.rows)
+        columns = columns.assign(expected=part.expected(), scored=part.unit.series.ratings)
+        if "expected" in part.request.response.columns:  # The belief is on another scale.
+            columns = columns.drop(columns="sd", errors="ignore")
         if not part.request.model.creates_states:
             columns = columns.drop(columns="state", errors="ignore")
         real = part.unit.rows != INSERTED
@@ -85,7 +95,7 @@ def _shared_out(curves: Curves) -> Iterator[Curves]:
 def _legend(
     views: list[Curves], tables: list[pd.DataFrame], colours: dict[str, str]
 ) -> dict[str, Artist]:
-    keys: dict[str, Artist] = {"Rating": canvas.marker_key(INK, markersize=3)}
+    keys: dict[str, Artist] = {}
     for title, colour in colours.items():
         if any(title in curves for curves in views):
             keys[plain(title, 24)] = canvas.line_key(colour, linewidth=2)
@@ -100,7 +110,7 @@ def _reverses(rows: pd.DataFrame) -> bool:
     return {"high", "low"} <= set(rows["state"])
 
 
-def _draw_observed(axes: Axes, rows: pd.DataFrame) -> None:
+def _draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
     trials = np.arange(1, len(rows) + 1)
     axes.set_xlim(0.5, len(rows) + 0.5)
     canvas.whole_ticks(axes.xaxis)
@@ -113,7 +123,6 @@ def _draw_observed(axes: Axes, rows: pd.DataFrame) -> None:
     for outcome, height, colour in ((1, SHOCK_ROW, INK), (0, NO_SHOCK_ROW, GREY)):
         at = trials[outcomes == outcome]
         axes.plot(at, np.full(len(at), height), "|", color=colour, markersize=5)
-    canvas.dots(axes, trials, rows["rating"], INK, markersize=3, alpha=0.75, zorder=4)
 
 
 def _draw_phases(axes: Axes, phases: pd.Series) -> None:
@@ -126,13 +135,14 @@ def _draw_phases(axes: Axes, phases: pd.Series) -> None:
     axes.set_ylim(top=1.34)
 
 
-def _draw_models(axes: Axes, curves: Curves, colours: dict[str, str]) -> None:
-    ticks = {SHOCK_ROW: "shock", 1: "1", 0.5: "0.5", 0: "0", NO_SHOCK_ROW: "no shock"}
+def _draw_models(axes: Axes, curves: Curves, colours: dict[str, str], scale: RatingAxis) -> None:
+    ticks = {SHOCK_ROW: "shock", **scale.ticks, NO_SHOCK_ROW: "no shock"}
     floor = FIRST_STRIP
     # Each line is thinner than the last, so that models which agree are all still seen.
     widths = np.linspace(2.4, 1.2, len(curves))
     for width, (title, curve) in zip(widths, curves.items(), strict=True):
-        trials, mean, colour = np.arange(1, len(curve) + 1), curve["prediction"], colours[title]
+        trials, colour = np.arange(1, len(curve) + 1), colours[title]
+        mean = scale.height(curve["expected"])
         axes.plot(trials, mean, "-" if len(curve) > 1 else "_", color=colour, lw=width, zorder=3)
         if "sd" in curve:
             low, high = (mean - curve["sd"]).clip(0, 1), (mean + curve["sd"]).clip(0, 1)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,25 @@ from latentfit.analysis.comparison import SERIES, comparable_scores
 from latentfit.data.errors import LatentfitError, TableError
 from latentfit.data.layout import Tables
 from latentfit.data.parameters import Parameter
-from latentfit.data.units import Unit, split
+from latentfit.data.units import Unit, answers_in, split
 from latentfit.inference.outcome import Point
 from latentfit.inference.records import Record, Rounds, estimates_by_key
 from latentfit.inference.request import FitRequest, random_stream
 from latentfit.jobs.checks import check_ranges, checked
-from latentfit.jobs.fits import Planned, Workload, fit_request, plan_unit, repeated_fits
+from latentfit.jobs.fits import (
+    Planned,
+    Workload,
+    fit_request,
+    job_response,
+    plan_unit,
+    repeated_fits,
+)
 from latentfit.jobs.fitted import FittedPart, FittedUnit
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.recovery.section import RecoverySection
 from latentfit.kinds.recovery.settings import RecoverySpec
-from latentfit.simulation.people import TASKS, draw_within, task_trials
+from latentfit.simulation.people import TASKS, asking_for, draw_within, task_trials, until_possible
 
 MAX_TASK_SCHEDULES = 100
 
@@ -60,10 +67,14 @@ class Recovery(JobKind):
             units = [u for u in self.units if u.participant not in spec.exclude]
         else:
             trials = task_trials(spec.task, min(spec.n_simulations, MAX_TASK_SCHEDULES), spec.seed)
+            response = job_response(spec)
             if self.trials:
+                response.require(answers_in(self.trials))
                 trials = replace(trials, levels=self.trials.levels)
+            trials = asking_for(response.takes[0], trials)
             one_cue = all(entry.scope == "cue" for entry in spec.models)
-            units = split(trials, spec.models, cues=[TASKS[spec.task]] if one_cue else None)
+            cues = [TASKS[spec.task]] if one_cue else None
+            units = split(trials, spec.models, cues=cues, response=response)
         if not (rated := [unit for unit in units if unit.series.n_ratings]):
             raise TableError("No series with ratings is left to simulate on.")
         return rated
@@ -84,7 +95,7 @@ class Recovery(JobKind):
             for number in range(spec.n_simulations):
                 rng = random_stream(spec.seed, "recovery", entry.title, number)
                 unit = self.schedules[order[number % len(order)]]
-                person = self._person(entry, unit, fitted, rng)
+                person = until_possible(partial(self._person, entry, unit, fitted, rng))
                 correlation = autocorrelations.get(unit.key)
                 if correlation is None:
                     correlation = float(rng.choice(list(autocorrelations.values())))

@@ -1,0 +1,34 @@
+"""The models and responses that suit a table."""
+
+from typing import NamedTuple
+
+from latentfit.data.trials import Reading
+from latentfit.models.base import Model
+from latentfit.models.registry import all_models
+from latentfit.responses.base import Response
+from latentfit.responses.registry import all_responses, responses_taking
+
+
+class Offer(NamedTuple):
+    models: list[Model]
+    responses: list[Response]
+    """Those that are made for the table's ratings come first."""
+    notes: list[str]
+    """Why models are left out."""
+
+
+def offer_for(reading: Reading | None) -> Offer:
+    """Without a table, all that is installed."""
+    models = list(all_models().values())
+    if reading is None:
+        return Offer(models, list(all_responses().values()), [])
+    notes = []
+    if not reading.cue_order_known:
+        models = [model for model in models if not model.all_cues]
+        notes.append(
+            "The models of all cues are not offered: the trial numbers count within each cue, so "
+            "the cues' true order is unknown. If the rows stand in it, read the file again and "
+            "say so."
+        )
+    responses = responses_taking(reading.answers)
+    return Offer([model for model in models if any(map(model.offers, responses))], responses, notes)
