@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.errors import Problem, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
@@ -51,11 +52,12 @@ def suited(spec: Spec, answers: Answers) -> Spec:
 def _response(spec: JobSpec) -> str:
     own = {spec.usual_response or get_model(entry.name).responses[0] for entry in spec.models}
     if spec.response is None and len(own) > 1:
-        raise SpecError(
-            "these models have different responses of their own, whose likelihoods cannot be "
-            "compared. Name one for all (--response gaussian); it changes the beta models' BICs.",
-            field="response",
+        fault = (
+            "These models have different responses of their own, whose likelihoods cannot be "
+            "compared. One response for all changes the beta models' BICs."
         )
+        remedy = Remedy("Name it", "response", "gaussian", exact=True)
+        raise SpecError([Note(fault, remedies=(remedy,)).as_problem()])
     return spec.response or own.pop()
 
 
