@@ -17,7 +17,9 @@ from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED, answers_in, naming_the_trial, split
 from latentfit.jobs.fits import Workload
+from latentfit.jobs.kind import JobKind
 from latentfit.jobs.runner import Runner, restarts_of
+from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
@@ -48,7 +50,7 @@ def run(
         runner.remember(source)
     else:
         spec = parse_spec({**settings, "kind": kind})
-        job = job_for(spec, None if source is None else read_trials(source))
+        job = _job(spec, source)
     job.later_work()  # Refuses a job that cannot go on before any fit is run.
 
     rounds = runner.run(job)
@@ -94,8 +96,7 @@ def cross_validate(source: Result | Table, models: Models | None = None, **setti
 
 def dry_run(trials: Table | None, models: Models | None = None, **settings: Any) -> Workload:
     """How many `fits` a job would run, and about how many `cpu_seconds`. Takes `kind` too."""
-    spec = parse_spec(_with_models(models, settings))
-    job = job_for(spec, None if trials is None else read_trials(trials))
+    job = _job(parse_spec(_with_models(models, settings)), trials)
     return job.workload(job.observed())
 
 
@@ -141,8 +142,8 @@ def predict(
     """
     learner = get_model(model)
     given = {str(name): value for name, value in parameters.items() if not pd.isna(value)}
-    read = read_for_prediction(trials)
     named = response or given.get("response") or _implied_response(learner, given)
+    read = read_for_prediction(trials, **_scale_for(named, trials))
     if not named and answers_in(read) == "amplitude":
         named = responses_taking("amplitude")[0].name
     known = get_response(named or learner.responses[0]).options_type.model_fields
@@ -185,6 +186,19 @@ def predict(
     if isinstance(trials, pd.DataFrame):
         return answer.reindex(range(len(trials))).set_axis(trials.index)
     return answer.reset_index(drop=True)
+
+
+def _job(spec: JobSpec, table: Table | None) -> JobKind:
+    if table is None:
+        return job_for(spec, None)
+    return job_for(spec, read_trials(table, **_scale_for(spec.response, table)))
+
+
+def _scale_for(response: str | None, table: Table) -> dict[str, Any]:
+    """Naming a response to amplitudes says how a table that is not yet read is to be read."""
+    unread = response and not isinstance(table, Trials)
+    amplitudes = unread and get_response(str(response)).takes == ("amplitude",)
+    return {"rating_scale": "amplitude"} if amplitudes else {}
 
 
 def _implied_response(model: Model, given: Mapping[str, Any]) -> str | None:

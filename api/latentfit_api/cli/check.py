@@ -35,7 +35,8 @@ def check(file: Path, out: Path | None, save_reading: Path | None, **flags: Any)
     person = preview.first_session(trials, flags["participant"])
     click.echo(trials.reading.describe())
     title = f"The first trials of {person['participant'][0]!r}, of {len(person):,}"
-    output.show_table(title, _with_plot(person.head(TRIALS_SHOWN)))
+    first = person.head(TRIALS_SHOWN)
+    output.show_table(title, _with_plot(first, preview.heights(trials, first)))
     output.show_table("Counts over all participants", preview.counts_per_phase(trials))
     output.show_warnings(trials.reading)
     if out:
@@ -44,8 +45,8 @@ def check(file: Path, out: Path | None, save_reading: Path | None, **flags: Any)
         _write(save_reading, as_saved(trials.reading.stated))
 
 
-def _with_plot(person: "pd.DataFrame") -> "pd.DataFrame":
-    lengths = (person["rating"] * BAR_WIDTH).round().fillna(0).astype(int)
+def _with_plot(person: "pd.DataFrame", heights: "pd.Series") -> "pd.DataFrame":
+    lengths = (heights * BAR_WIDTH).round().fillna(0).astype(int)
     shocks = person["outcome"].eq(1).fillna(False)
     plot = [
         f"|{'#' * length:<{BAR_WIDTH}}| {'shock' if shock else '':<5}"

@@ -11,7 +11,12 @@ from latentfit.analysis.covariates import Relation
 from latentfit.data.advice import on_command_line
 from latentfit.data.export import to_csv
 from latentfit.data.layout import Summary
+from latentfit.data.parameters import Parameter
+from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.trials import Reading
+from latentfit.data.wording import joined
+from latentfit.jobs.offer import Offer
+from latentfit.models.registry import replacement_note
 
 ROWS_SHOWN = 60
 FIT_COLUMNS = ["participant", "session", "cue", "model", "status", "nll", "bic", "flags"]
@@ -53,6 +58,28 @@ def show_summary(summary: Summary) -> None:
     click.echo(
         "\n".join([*summary.headline, *(f"Caution: {line}" for line in summary.caveats), ""])
     )
+
+
+def show_offer(offer: Offer) -> None:
+    for model in offer.models:
+        click.echo(f"{model.name}: {model.description}")
+        _show_parameters(model.parameters)
+        for name, meaning in model.signals.items():
+            click.echo(f"  Signal {name}: {meaning}")
+        if note := replacement_note(model.name):
+            click.echo(f"  Note: {note}")
+    click.echo(f"\nEvery model has the signals {joined(COMMON_SIGNALS)}.\n\nResponses (--response)")
+    for response in offer.responses:
+        served = [model.name for model in offer.models if model.offers(response)]
+        only = f" Only for {joined(served)}." if len(served) < len(offer.models) else ""
+        click.echo(f"{response.name}: {response.description}{only}")
+        _show_parameters(response.parameters)
+    say(*(f"Note: {note}" for note in offer.notes))
+
+
+def _show_parameters(parameters: Iterable[Parameter]) -> None:
+    for p in parameters:
+        click.echo(f"  {p.name:<16}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterable[str]) -> None:

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.parameters import Parameter
 from latentfit.data.trials import BREAK, Reading
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.offer import Offer, offer_for
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variants import varied
 from latentfit.kinds.registry import parse_spec
-from latentfit.models.base import Model
 from latentfit.models.registry import get_model
-from latentfit.responses.registry import all_responses
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Typed
-from latentfit_api.pages.kind_fields import KindField, stated_in
+from latentfit_api.pages.kind_fields import KindField, fields_of, stated_in
 from latentfit_api.text_options import names
 from latentfit_api.views import DatasetView
 
@@ -26,16 +24,21 @@ def offered_series(reading: Reading) -> dict[str, list[str]]:
     return {field: values for field, values in known.items() if len(values) > 1}
 
 
-def adjustable(model: Model) -> list[Parameter]:
-    """The model's parameters, and those of the responses that can score it."""
-    usable = (each for each in all_responses().values() if model.offers(each))
-    of_responses = {p.name: p for response in usable for p in response.parameters}
-    return [*model.parameters, *of_responses.values()]
+def response_fields(offer: Offer) -> list[KindField]:
+    """The responses' options, but for the signal, which is chosen beside each model."""
+    fields = {
+        field.name: field
+        for response in offer.responses
+        for field in fields_of(response.options_type, response.options_type.model_fields, {})
+    }
+    return [field for name, field in fields.items() if name != "signal"]
 
 
 def default_form(kind: type[JobKind], reading: Reading) -> Typed:
     models = kind.settings.model_fields["models"].default
     ticked = {"model": models, **offered_series(reading)}
+    if reading.answers != "graded":
+        ticked["response"] = [offer_for(reading).responses[0].name]
     return Typed([(field, value) for field, values in ticked.items() for value in values])
 
 
@@ -45,7 +48,9 @@ def job_request(
     if "model" not in form:
         raise SpecError("Tick at least one model.")
     stated = form.filled(["response", "restarts", "effort", "seed"]) | _mode(form)
-    stated["models"] = [_model_entry(name, form) for name in form.getlist("model")]
+    offer = offer_for(dataset.reading)
+    stated |= _options(offer, form)
+    stated["models"] = [_model_entry(name, offer, form) for name in form.getlist("model")]
     for field, offered in offered_series(dataset.reading).items():
         if field not in form:
             raise SpecError(f"Tick at least one {field}.")
@@ -76,9 +81,14 @@ def _mode(form: Typed) -> dict[str, Any]:
     return {"restarts": 0} if form.text("mode") == "quick" else {}
 
 
-def _model_entry(name: str, form: Typed) -> dict[str, Any]:
+def _options(offer: Offer, form: Typed) -> dict[str, Any]:
+    typed = stated_in(form, response_fields(offer))
+    return {name: {"true": True, "false": False}.get(text, text) for name, text in typed.items()}
+
+
+def _model_entry(name: str, offer: Offer, form: Typed) -> dict[str, Any]:
     fixed, bounds, tie = {}, {}, {}
-    for parameter in adjustable(get_model(name)):
+    for parameter in offer.parameters_of(get_model(name)):
         value, low, high = (
             _number(form, name, parameter.name, part) for part in ("fixed", "low", "high")
         )
@@ -92,7 +102,8 @@ def _model_entry(name: str, form: Typed) -> dict[str, Any]:
                 usual_low if low is None else low,
                 usual_high if high is None else high,
             )
-    return {"name": name, "fixed": fixed, "bounds": bounds, "tie": tie}
+    signal = form.text(f"{name}.signal") or None
+    return {"name": name, "fixed": fixed, "bounds": bounds, "tie": tie, "signal": signal}
 
 
 def _number(form: Typed, model: str, parameter: str, part: str) -> float | None:

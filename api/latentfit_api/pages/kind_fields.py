@@ -8,6 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
 from latentfit.jobs.kind import JobKind
 from latentfit_api.pages.forms import Typed
 from latentfit_api.text_options import assignments, names
@@ -31,9 +34,15 @@ class KindField:
 
 
 def kind_fields(kind: type[JobKind], offered: Mapping[str, Sequence[str]]) -> list[KindField]:
-    schemas = kind.settings.model_json_schema()["properties"]
+    return fields_of(kind.settings, kind.settings.own_fields(), offered)
+
+
+def fields_of(
+    settings: type[BaseModel], own: Mapping[str, FieldInfo], offered: Mapping[str, Sequence[str]]
+) -> list[KindField]:
+    schemas = settings.model_json_schema()["properties"]
     fields = []
-    for name, declared in kind.settings.own_fields().items():
+    for name, declared in own.items():
         if declared.title:
             schema = schemas[name] | schemas[name].get("anyOf", [{}])[0]
             values = schema.get("enum", offered.get(schema.get("choices")))

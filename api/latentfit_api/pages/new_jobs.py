@@ -8,10 +8,10 @@ from fastapi import APIRouter, Request, Response
 
 from latentfit.data.errors import LimitError, SpecError, TableError
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.offer import offer_for
 from latentfit.jobs.spec import DEFAULT_RESTARTS
 from latentfit.kinds.registry import all_kinds, parse_spec
-from latentfit.models.registry import all_models
-from latentfit.responses.registry import all_responses
+from latentfit.models.registry import replacement_note
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages import job_forms
 from latentfit_api.pages.forms import Posted
@@ -38,8 +38,9 @@ def new_job(
     dataset, kind = datasets.get(dataset_id), _offered(name, lambda kind: kind.starts_from_data)
     if request.method == "GET":
         form = job_forms.default_form(kind, dataset.reading)
-    offered = {"models": list(all_models()), "covariates": dataset.reading.covariates}
-    own = kind_fields(kind, offered)
+    offer = offer_for(dataset.reading)
+    names = [model.name for model in offer.models]
+    own = kind_fields(kind, {"models": names, "covariates": dataset.reading.covariates})
     return _start_or_estimate(
         request,
         "new_job",
@@ -49,8 +50,9 @@ def new_job(
         dataset=dataset,
         kind=kind,
         own=own,
-        models=[(model, job_forms.adjustable(model)) for model in all_models().values()],
-        responses=all_responses().values(),
+        offer=offer,
+        replacement_note=replacement_note,
+        response_fields=job_forms.response_fields(offer),
         series=job_forms.offered_series(dataset.reading),
         restarts=DEFAULT_RESTARTS,
     )

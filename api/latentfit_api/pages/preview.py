@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from latentfit.data.trials import BREAK, Trials
-from latentfit.reading.preview import counts_per_phase, first_session
+from latentfit.reading.preview import counts_per_phase, first_session, heights
 from latentfit_api.pages.tables import Table, shown
 
 TRIALS_LISTED = 12
@@ -34,6 +34,7 @@ class Preview:
     phases: list[tuple[float, str]]
     counts: Table
     more_counts: int
+    amplitudes: bool
 
 
 def preview(trials: Trials, participant: str | None) -> Preview:
@@ -41,7 +42,7 @@ def preview(trials: Trials, participant: str | None) -> Preview:
     people = list(trials.table["participant"].cat.categories)
     person = first_session(trials, participant if participant in people else None)
     drawn = person.head(TRIALS_DRAWN)
-    drawn = drawn.assign(at=(drawn.index + 0.5) / len(drawn))
+    drawn = drawn.assign(at=(drawn.index + 0.5) / len(drawn), rating=heights(trials, drawn))
     cues = drawn.loc[drawn["cue"] != BREAK, "cue"].unique()[:CUES_DRAWN]
     starts = drawn[(drawn["phase"] != drawn["phase"].shift()) & (drawn["phase"] != "")]
     counts = counts_per_phase(trials)
@@ -55,6 +56,7 @@ def preview(trials: Trials, participant: str | None) -> Preview:
         phases=list(zip(starts["at"] - 0.5 / len(drawn), starts["phase"], strict=True)),
         counts=shown(counts.head(COUNTS_LISTED)),
         more_counts=max(0, len(counts) - COUNTS_LISTED),
+        amplitudes=trials.reading.answers == "amplitude",
     )
 
 

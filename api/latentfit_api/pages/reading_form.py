@@ -32,6 +32,10 @@ def options_in(form: Typed) -> ReadOptions:
         if (texts := texts_of(option, form.getlist(text_form.field)))
     }
     if ends := form.filled(SCALE_ENDS):
+        if stated.get("rating_scale") == "amplitude":
+            raise SpecError(
+                "an amplitude has no ends. Give one or the other.", field="rating_scale"
+            )
         if len(ends) == 1:
             raise SpecError("give both ends of the scale.", field="rating_scale")
         stated["rating_scale"] = from_texts("rating_scale", [",".join(ends.values())])

@@ -19,6 +19,7 @@ TRIAL_COLUMNS = [
 ]  # fmt: skip
 READING_FACTS = {
     "rating_scale", "scale_stated", "levels", "outcome_codes", "order", "cue_order_known",
+    "answers",
 }  # fmt: skip
 WITHHELD = "the reason is not shared"
 NOTICE = (

@@ -32,8 +32,11 @@ class Measures:
     tables: dict[str, pd.DataFrame]
     notes: list[str]
     """Caveats, and what could not be computed and why."""
-    standardised: bool = False
-    """Whether they are of amplitudes, and so in SDs."""
+
+    @property
+    def standardised(self) -> bool:
+        """Whether they are of amplitudes, and so in SDs."""
+        return AMPLITUDE_NOTE in self.notes
 
 
 def measures(trials: Trials, settings: MeasureSettings, selection: Selection) -> Measures:
@@ -66,7 +69,7 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     if not scaled:
         tables = {n: t.drop(columns=NEED_A_PROBABILITY, errors="ignore") for n, t in tables.items()}
         notes.insert(0, AMPLITUDE_NOTE)
-    return Measures(tables, _selection_notes(selection) + notes, standardised=not scaled)
+    return Measures(tables, _selection_notes(selection) + notes)
 
 
 def _reversal_measures(table: pd.DataFrame, settings: MeasureSettings, scaled: bool) -> Measures:

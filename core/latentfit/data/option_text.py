@@ -77,12 +77,16 @@ def _read_phases(texts: Sequence[str]) -> dict[str, list[int]]:
     return {phase: [int(each[0]), int(each[-1])] for phase, each in ends.items()}
 
 
-def _read_scale(texts: Sequence[str]) -> list[float]:
+def _read_scale(texts: Sequence[str]) -> list[float] | str:
+    if texts[-1].strip().casefold() == "amplitude":
+        return "amplitude"
     surely_not, surely = map(float, texts[-1].split(","))
     return [surely_not, surely]
 
 
-def _write_scale(scale: Sequence[float]) -> list[str]:
+def _write_scale(scale: Sequence[float] | str) -> list[str]:
+    if isinstance(scale, str):
+        return [scale]
     return [",".join(repr(float(end)).removesuffix(".0") for end in scale)]
 
 
@@ -101,7 +105,8 @@ FORMS = {
     "rating_scale": TextForm(
         "--rating-scale",
         "LOW,HIGH",
-        "The answers for 'surely not' and 'surely', unless they are 0,1 or 0,100.",
+        "The answers for 'surely not' and 'surely', unless they are 0,1 or 0,100. Or 'amplitude', "
+        "for a measure with no scale.",
         _read_scale,
         _write_scale,
         repeats=False,

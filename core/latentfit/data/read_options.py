@@ -1,11 +1,13 @@
 """What a user may state about a file, and how large a file may be."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from latentfit.data.patterns import Pattern
 
@@ -38,9 +40,10 @@ class ReadOptions(BaseModel):
             "An empty name leaves the role without a column."
         ),
     )
-    rating_scale: tuple[float, float] | None = Field(
+    rating_scale: tuple[float, float] | Literal["amplitude"] | None = Field(
         None,
-        description="The answers for 'surely not' and 'surely'. Not needed for 0..1 and 0..100.",
+        description="The answers for 'surely not' and 'surely'. Not needed for 0..1 and 0..100. "
+        "`amplitude` is for a measure with no scale, such as skin conductance.",
     )
     missing: list[str] = Field(
         [], description="Codes that mean 'no value', besides empty cells, NA, NaN and the like."
@@ -94,12 +97,14 @@ class ReadOptions(BaseModel):
                 raise ValueError(f"there is no role {role!r}. The roles are {', '.join(ROLES)}.")
         return by_role
 
-    @field_validator("rating_scale")
+    @field_validator("rating_scale", mode="wrap")
     @classmethod
-    def _ends_differ(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
-        if scale is not None and not 0 < abs(scale[1] - scale[0]) < math.inf:
-            raise ValueError("give two different finite numbers, such as 1,5.")
-        return scale
+    def _ends_differ(cls, stated: Any, validate: Callable[[Any], Any]) -> Any:
+        with suppress(ValidationError):
+            scale = validate(stated)
+            if not isinstance(scale, tuple) or 0 < abs(scale[1] - scale[0]) < math.inf:
+                return scale
+        raise ValueError("give two different finite numbers, such as 1,5, or 'amplitude'.")
 
     @field_validator("keep")
     @classmethod

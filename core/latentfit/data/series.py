@@ -11,6 +11,8 @@ from latentfit.data.arrays import Bools, Floats, Ints
 SLIDER_LEVELS = 101
 NO_SCALE = 0
 """The levels of an amplitude, such as skin conductance."""
+LEVELS_COLUMN = "rating_levels"
+"""In a table that latentfit wrote: the levels of its ratings, unless they are a slider's."""
 
 Answers = Literal["graded", "binary", "amplitude"]
 """What the ratings are: points on a scale, yes or no, or a measure with no scale."""

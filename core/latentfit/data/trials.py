@@ -13,7 +13,7 @@ from latentfit.data.advice import Note
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.selection import listed
-from latentfit.data.series import SLIDER_LEVELS
+from latentfit.data.series import SLIDER_LEVELS, Answers
 
 BREAK = "break"
 """The cue of a filler trial."""
@@ -67,6 +67,10 @@ class Reading(BaseModel):
     )
     scale_stated: bool = Field(False, description="Whether the user stated the rating scale.")
     levels: int = Field(SLIDER_LEVELS, description="How many answers the rating scale allows.")
+    answers: Answers = Field(
+        default_factory=lambda known: "binary" if known.get("levels") == 2 else "graded",
+        description="Points on a scale, yes or no, or amplitudes, which have 0 levels.",
+    )
     stated: ReadOptions = Field(ReadOptions(), description="What the user said about the file.")
     outcome_codes: dict[str, int] = Field(
         {}, description="Each outcome code in the file: 1 for the shock, 0 for none."
@@ -111,7 +115,9 @@ class Reading(BaseModel):
             "Sessions": listed(filter(None, self.sessions)),
             "Phases": listed(filter(None, self.phases)),
             "Cues": listed(filter(None, self.cues)),
-            "Ratings": f"{low:g}..{high:g} ({origin}), {self.levels} levels",
+            "Ratings": f"{low:g}..{high:g} ({origin}), {self.levels} levels"
+            if self.levels
+            else "amplitudes, with no scale",
             "Outcomes": f"shock {listed(shocks) or 'never'}, no shock {listed(others) or 'never'}",
             "Order": _ORDER_IN_WORDS[self.order]
             + ("" if self.cue_order_known else "; how the cues were interleaved is unknown"),
@@ -126,7 +132,7 @@ class Trials:
     """One row per trial, grouped by participant and session, in true order, indexed from 0.
 
     `participant`, `session`, `phase`, `cue` and `state` are categorical text, "" where absent.
-    `trial`, `outcome` and `rating` (0..1) are floats, NaN where absent.
+    `trial`, `outcome` and `rating` (0..1, or amplitudes) are floats, NaN where absent.
     `row` is the row's position in its source, from 0.
     """
     covariates: pd.DataFrame

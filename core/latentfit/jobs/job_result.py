@@ -61,15 +61,18 @@ class JobResult:
     def fits(self) -> pd.DataFrame:
         """One row per fit, like fits.csv."""
         rows = [_fit_row(record, str(self.spec.response)) for record in self.records]
-        estimates = (record.estimate for record in self.records if record.estimate)
-        parameters = dict.fromkeys(name for e in estimates for name in e.parameters)
-        table = pd.DataFrame(rows, columns=[*FIT_COLUMNS, *parameters, *DOUBT_COLUMNS])
+        table = pd.DataFrame(rows, columns=[*FIT_COLUMNS, *self.parameter_names, *DOUBT_COLUMNS])
         # With the response's options, a row says all that `predict` needs.
         options = pd.DataFrame(self._stated_options).T
         table = table.join(options.infer_objects(), on="model") if len(options.columns) else table
         return table.astype(
             dict.fromkeys(["n_ratings", "n_parameters", "restarts_at_best"], "Int64")
         )
+
+    @property
+    def parameter_names(self) -> list[str]:
+        estimates = (record.estimate for record in self.records if record.estimate)
+        return list(dict.fromkeys(name for e in estimates for name in e.parameters))
 
     @property
     def _stated_options(self) -> dict[str, dict[str, Any]]:

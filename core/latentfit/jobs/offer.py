@@ -1,7 +1,8 @@
 """The models and responses that suit a table."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from latentfit.data.parameters import Parameter
 from latentfit.data.trials import Reading
 from latentfit.models.base import Model
 from latentfit.models.registry import all_models
@@ -15,6 +16,17 @@ class Offer(NamedTuple):
     """Those that are made for the table's ratings come first."""
     notes: list[str]
     """Why models are left out."""
+
+    def parameters_of(self, model: Model) -> list[Parameter]:
+        """The model's, and those of the responses that can score it."""
+        usable = filter(model.offers, self.responses)
+        of_responses = {p.name: p for response in usable for p in response.parameters}
+        return [*model.parameters, *of_responses.values()]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The responses' options, with their defaults."""
+        return {k: v for each in self.responses for k, v in each.options.model_dump().items()}
 
 
 def offer_for(reading: Reading | None) -> Offer:

@@ -7,8 +7,10 @@ import pandas as pd
 
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ROLES, ReadOptions
+from latentfit.data.series import NO_SCALE, answers_of
 from latentfit.data.trials import BREAK, CueCount, Reading, Trials
 from latentfit.reading import plausibility
+from latentfit.reading.amplitudes import note_flat_sessions
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.covariates import KEYS, constant_columns
 from latentfit.reading.edits import recoded, with_phases
@@ -64,7 +66,10 @@ def assemble(
         plausibility.check_doubled_sessions(cells, ratings.values, findings)
         plausibility.note_empty_columns(cells, findings)
         plausibility.note_absences(cells, outcomes, ratings.values, options, findings)
-        plausibility.note_direction(table, ratings.scale, findings)
+        if ratings.levels == NO_SCALE:
+            note_flat_sessions(cells, ratings.values, outcomes, findings)
+        else:
+            plausibility.note_direction(table, ratings.scale, findings)
     covariates, varying = constant_columns(cells, options, findings)
     _note_unused(cells, varying, findings)
     notes = findings.notes
@@ -78,6 +83,7 @@ def assemble(
         rating_scale=ratings.scale,
         scale_stated=options.rating_scale is not None,
         levels=ratings.levels,
+        answers=answers_of(ratings.values, ratings.levels),
         stated=options,
         outcome_codes=outcome_codes,
         order=order.kind,

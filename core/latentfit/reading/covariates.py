@@ -8,10 +8,10 @@ import pandas as pd
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Ints
 from latentfit.data.read_options import ReadOptions
+from latentfit.data.series import LEVELS_COLUMN
 from latentfit.reading.cells import Cells, Column, first_rows
 from latentfit.reading.findings import Findings, declare_missing, named, proposal, quoted
 from latentfit.reading.numbers import USUAL_MISSING, code_of, maybe_thousands, missing_codes
-from latentfit.reading.ratings import LEVELS_COLUMN
 
 KEYS = ["participant", "session"]
 _OPTION = "covariates_missing"

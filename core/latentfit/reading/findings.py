@@ -12,6 +12,12 @@ _CHARACTERS_SHOWN = 60
 _PLACES_NAMED = 3
 
 STATE_SCALE = Remedy("State the answers for 'surely not' and 'surely'", "rating_scale")
+HAS_NO_SCALE = Remedy(
+    "If it is a measure with no scale, such as skin conductance, say so",
+    "rating_scale",
+    "amplitude",
+    exact=True,
+)
 EMPTY_IS_NO_SHOCK = Remedy(
     "If an empty outcome means no shock, say so", "empty_outcome", "no-shock", exact=True
 )

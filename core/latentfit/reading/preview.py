@@ -3,10 +3,9 @@
 import pandas as pd
 
 from latentfit.data.selection import require_known
-from latentfit.data.series import SLIDER_LEVELS
+from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
 from latentfit.data.trials import Trials
 from latentfit.reading.covariates import KEYS
-from latentfit.reading.ratings import LEVELS_COLUMN
 
 _COLUMNS = ["participant", "session", "phase", "cue", "trial", "state", "outcome", "rating"]
 
@@ -19,6 +18,15 @@ def first_session(trials: Trials, participant: str | None = None) -> pd.DataFram
         table = table[table["participant"] == participant]
     own = (table[KEYS] == table[KEYS].iloc[0]).all(axis="columns")
     return _readable(table.loc[own, _COLUMNS])
+
+
+def heights(trials: Trials, rows: pd.DataFrame) -> pd.Series:
+    """The rows' ratings on 0..1, for a plot."""
+    ratings = rows["rating"]
+    if trials.levels != NO_SCALE:
+        return ratings
+    spread: pd.Series = (ratings - ratings.min()) / ((ratings.max() - ratings.min()) or 1)
+    return spread
 
 
 def counts_per_phase(trials: Trials) -> pd.DataFrame:

@@ -8,9 +8,11 @@ import pandas as pd
 from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
-from latentfit.data.series import SLIDER_LEVELS
+from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
+from latentfit.reading.amplitudes import check_amplitudes
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.findings import (
+    HAS_NO_SCALE,
     KEEP_TRIALS,
     STATE_SCALE,
     Findings,
@@ -29,8 +31,6 @@ from latentfit.reading.numbers import (
 
 Scale = tuple[float, float]
 
-LEVELS_COLUMN = "rating_levels"
-"""How many answers the scale had, in a table whose ratings were already brought to 0..1."""
 _UNIT: Scale = (0.0, 1.0)
 _PERCENT: Scale = (0.0, 100.0)
 _LIKERT_TOP = 11
@@ -47,13 +47,21 @@ _STRAY_SHARE = 0.002
 @dataclass(frozen=True)
 class Ratings:
     values: Floats
-    """0..1, NaN where absent."""
+    """0..1, or amplitudes as they were written. NaN where absent."""
     scale: Scale
     levels: int
 
 
 def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Ratings:
     values, percent, declared = _numbers(cells, options, findings)
+    if options.rating_scale == "amplitude" or (
+        options.rating_scale is None and _recorded(cells) == NO_SCALE
+    ):
+        given = values[~np.isnan(values)]
+        span = (given.min(), given.max()) if len(given) else _UNIT
+        _note_declared(cells, declared, span, options, findings)
+        check_amplitudes(cells, values, findings)
+        return Ratings(values, _UNIT, NO_SCALE)
     if options.rating_scale is None:
         scale = _recognise(cells, values, percent, findings)
     else:
@@ -81,6 +89,7 @@ def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Rati
         lambda row: f"the rating {quoted(column.text(row))} is outside {low:g}..{high:g}.",
         *_if_codes(column, outside),
         STATE_SCALE,
+        *_if_measured(values),
     )
     answers = np.concatenate([scale, values[~np.isnan(values)]])
     whole = options.rating_scale is not None and not percent.any() and (answers % 1 == 0).all()
@@ -90,9 +99,19 @@ def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Rati
     return Ratings(normal, scale, levels)
 
 
-def _recorded_levels(cells: Cells, ratings: Floats) -> int | None:
+def _if_measured(values: Floats) -> list[Remedy]:
+    """A measurement is seldom a whole number, unless its unit is small."""
+    given = values[~np.isnan(values) & (values != 0)]
+    return [HAS_NO_SCALE] if 2 * ((given % 1 != 0) | (given > 100)).sum() > len(given) else []
+
+
+def _recorded(cells: Cells) -> float:
     labels = next((column.labels for column in cells.others if column.name == LEVELS_COLUMN), [])
-    if len(labels) != 1 or (levels := to_numbers(labels)[0]) not in range(2, SLIDER_LEVELS):
+    return float(to_numbers(labels)[0]) if len(labels) == 1 else np.nan
+
+
+def _recorded_levels(cells: Cells, ratings: Floats) -> int | None:
+    if (levels := _recorded(cells)) not in range(2, SLIDER_LEVELS):
         return None
     steps = ratings[~np.isnan(ratings)] * (levels - 1)
     return int(levels) if np.allclose(steps, steps.round()) else None
@@ -182,12 +201,16 @@ def _recognise(cells: Cells, values: Floats, percent: Bools, findings: Findings)
             and np.isin(given, _UNIT).all()
             and not _recorded_levels(cells, given)
         ):
-            findings.warn("Every rating is 0 or 1. Check that this is the column of ratings.")
+            findings.warn(
+                "Every rating is 0 or 1. Check that this is the column of ratings. For yes-or-no "
+                "answers, use the choice response."
+            )
         return _UNIT
     if doubt := _doubt_about_percent(cells, plain, percent):
         row, reason, may_be_code = doubt
         column = cells.role("rating")
         remedies = [STATE_SCALE, *[declare_missing(column.text(row), "rating")] * may_be_code]
+        remedies += _if_measured(values)
         fault = f"the rating scale is unclear: {reason}."
         findings.problems.append(cells.problem(row, column, fault, *remedies))
     elif top <= 50 and len(given) >= _MANY and given.min() < top:

@@ -34,7 +34,7 @@ def read_trials(
     covariates_participant: str | None = None,
     covariates_missing: Sequence[str | float] = (),
     columns: Mapping[str, str] | None = None,
-    rating_scale: tuple[float, float] | None = None,
+    rating_scale: tuple[float, float] | str | None = None,
     missing: Sequence[str | float] = (),
     shock: str | float | None = None,
     phase_order: Sequence[str] | None = None,
@@ -82,11 +82,11 @@ def read_upload(content: bytes, filename: str, options: ReadOptions, limits: Rea
     return _trials(loader.from_bytes(content, filename), loader)
 
 
-def read_for_prediction(source: Source | Trials) -> Trials:
+def read_for_prediction(source: Source | Trials, **options: Any) -> Trials:
     """Like `read_trials`, but needs neither participants nor ratings, and leaves no row out."""
     if isinstance(source, Trials):
         return source
-    loader = Loader(ReadOptions(), ReadLimits(), ("outcome",))
+    loader = Loader(ReadOptions(**options), ReadLimits(), ("outcome",))
     return assemble(_load(source, loader), loader.options, loader.findings, keep_every_row=True)
 
 

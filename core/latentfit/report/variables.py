@@ -16,7 +16,6 @@ from latentfit.analysis.measures import measures
 from latentfit.data.errors import SpecError, TableError
 from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials
-from latentfit.jobs.job_result import DOUBT_COLUMNS, FIT_COLUMNS
 from latentfit.report.analysed import Analysed
 
 Variable = Callable[[], pd.DataFrame]
@@ -113,7 +112,7 @@ def fit_variables(result: Analysed) -> Iterator[tuple[str, Variable]]:
             yield "held_out_difference", partial(_difference, held_out, "held_out_nll", titles)
     if "calibration" in tables:
         yield from _columns(tables["calibration"][[*SERIES, "calibrated_score", "autocorrelation"]])
-    parameters = [name for name in fits if name not in FIT_COLUMNS + DOUBT_COLUMNS]
+    parameters = result.parameter_names
     for title, own in fits.groupby("model", sort=False):
         figures = [name for name in ("nll", "bic", "aic", *parameters) if own[name].notna().any()]
         yield from _columns(own[[*SERIES, *figures]], prefix=f"{title}.")

@@ -13,7 +13,7 @@ import pandas as pd
 from latentfit.data.errors import ImpossibleError, SpecError
 from latentfit.data.parameters import Cube, Parameter
 from latentfit.data.selection import require_known
-from latentfit.data.series import NO_SCALE, Answers
+from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, Answers
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, naming_the_trial, split
 from latentfit.inference.request import random_stream
@@ -89,7 +89,8 @@ def simulate(
     used = [column for column in layout if (table[column] != "").any()]
     people = table[used].astype({"participant": str, "cue": str, "trial": int, "outcome": "Int64"})
     true_values = pd.DataFrame.from_dict(truths, orient="index").add_prefix("true_")
-    return people.assign(rating=ratings).join(true_values, on="participant")
+    marked = {LEVELS_COLUMN: NO_SCALE} if scatter.takes[0] == "amplitude" else {}
+    return people.assign(rating=ratings, **marked).join(true_values, on="participant")
 
 
 def until_possible(draw: Callable[[], Drawn]) -> Drawn:

@@ -146,7 +146,7 @@ class FitSection(Section):
         yield Drawing(
             "participant",
             "Ratings and predictions",
-            "The ratings and outcomes, with what each fitted model expected before each outcome.",
+            "The scored ratings, the outcomes, and what each model expected before each one.",
             partial(_drawn, "trajectories", "participant", *subject),
             partial(contents.predictable_records, *subject),
         )

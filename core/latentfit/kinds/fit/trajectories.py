@@ -28,7 +28,7 @@ MODELS_PER_PANEL = 4
 SHOCK_ROW, NO_SHOCK_ROW, FIRST_STRIP, STRIP_HEIGHT = 1.13, -0.13, -0.22, 0.12
 
 Curves = dict[str, pd.DataFrame]
-"""By model: `expected`, `scored`, and any `sd` and `state`, indexed by the rows of the trial table."""
+"""By model: `expected`, `scored`, and any `sd` and `state`, indexed as the trial table is."""
 
 
 def participant(result: JobResult, participant: str) -> Figure:
