@@ -96,8 +96,7 @@ def cross_validate(source: Result | Table, models: Models | None = None, **setti
 
 def dry_run(trials: Table | None, models: Models | None = None, **settings: Any) -> Workload:
     """How many `fits` a job would run, and about how many `cpu_seconds`. Takes `kind` too."""
-    job = _job(parse_spec(_with_models(models, settings)), trials)
-    return job.workload(job.observed())
+    return _job(parse_spec(_with_models(models, settings)), trials).workload()
 
 
 def measures(trials: Table, **settings: Any) -> Measures:

@@ -26,7 +26,10 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 3
 
+    builders: int = Field(5, ge=3)
+
     max_upload_mb: PositiveFloat = 200
+    max_drafts_mb: PositiveFloat = 500
     max_unpacked_bytes: PositiveInt = ReadLimits.max_unpacked_bytes
     max_rows: PositiveInt = ReadLimits.max_rows
     max_cells: PositiveInt = ReadLimits.max_cells

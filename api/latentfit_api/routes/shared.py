@@ -1,11 +1,12 @@
 """Dependencies and answers that several routes use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 import pandas as pd
 from fastapi import Depends, Header, Query, Request, Response, UploadFile
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from latentfit.data.export import to_csv
 from latentfit.data.selection import Selection
@@ -23,6 +24,7 @@ from latentfit_infra.errors import UnauthenticatedError
 
 AnyService = TypeVar("AnyService", bound=Service)
 LARGEST_INTEGER = 2**31 - 1
+_ROWS = TypeAdapter(Rows)
 
 
 def caller_of(request: Request) -> Caller:
@@ -78,14 +80,27 @@ def rows(table: pd.DataFrame) -> Rows:
     return [dict(zip(table.columns, row, strict=True)) for row in present.to_numpy().tolist()]
 
 
+def json_rows(pieces: Iterable[pd.DataFrame]) -> Response:
+    """A table as a list of rows, of which only a piece is in memory at a time."""
+
+    def written() -> Iterator[bytes]:
+        yield b"["
+        for number, piece in enumerate(piece for piece in pieces if len(piece)):
+            yield b"," * bool(number) + _ROWS.dump_json(rows(piece))[1:-1]
+        yield b"]"
+
+    return StreamingResponse(written(), media_type="application/json")
+
+
 def analysis(tables: Mapping[str, pd.DataFrame], notes: list[str]) -> Analysis:
     return Analysis(tables={name: rows(table) for name, table in tables.items()}, notes=notes)
 
 
-def download(content: bytes, name: str, media_type: str) -> Response:
+def download(content: bytes | Iterable[bytes], name: str, media_type: str) -> Response:
     """`name` is always ours, never a user's text."""
     disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type=media_type, headers=disposition)
+    pieces = [content] if isinstance(content, bytes) else content
+    return StreamingResponse(pieces, media_type=media_type, headers=disposition)
 
 
 class CsvResponse(Response):

@@ -1,19 +1,26 @@
 """What a job kind must declare, and what it gets in return."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+import pandas as pd
+
+from latentfit.data.errors import InputError
 from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit
 from latentfit.inference.records import Rounds
 from latentfit.inference.step import Step
 from latentfit.jobs.checks import checked
-from latentfit.jobs.fits import Planned, Workload, job_units, plan_unit
+from latentfit.jobs.fits import Planned, Workload, fits_per_person, job_units, plan_unit
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Section
 from latentfit.jobs.spec import SCOPE, JobSpec
+
+SAMPLED_PEOPLE = 50
 
 
 class JobKind:
@@ -44,6 +51,8 @@ class JobKind:
     """The settings that it does not take over from a fit that it follows."""
     uses_covariates: ClassVar[bool] = False
     """Whether its results tell of covariates, and so are hidden wherever the dataset is."""
+    per_series: ClassVar[bool] = False
+    """Whether each series has the same steps. A large job is then sized up from a few people."""
     fixes_exclusions: ClassVar[bool] = False
     """Whether its work depends on who is excluded, who must then be known at the start."""
 
@@ -96,9 +105,26 @@ class JobKind:
         """What the job stores: enough for its section to take any selection without new work."""
         return {}
 
-    def workload(self, observed: list[Planned]) -> Workload:
-        later = self.later_work()
-        return Workload(
-            fits=len(observed) + later.fits,
-            cpu_seconds=sum(each.step.seconds for each in observed) + later.cpu_seconds,
-        )
+    def fewest_steps(self) -> int:
+        """Known at once, however large the job."""
+        return int(self._fits_per_person.sum()) if self.per_series and self.trials else 0
+
+    def workloads(self) -> tuple[Workload, Workload]:
+        """Of the first round, and of all later ones."""
+        if self.fewest_steps() and len(fits := self._fits_per_person) > SAMPLED_PEOPLE:
+            few = fits.iloc[np.linspace(0, len(fits) - 1, SAMPLED_PEOPLE).astype(int)]
+            spec = self.spec.model_copy(update={"participants": list(few.index)})
+            # What is refused for these few may be fine for all.
+            with suppress(InputError):
+                first, later = type(self)(spec, self.trials).workloads()
+                return first.times(fits.sum() / few.sum()), later.times(fits.sum() / few.sum())
+        return Workload.of(self.observed()), self.later_work()
+
+    def workload(self) -> Workload:
+        first, later = self.workloads()
+        return first + later
+
+    @cached_property
+    def _fits_per_person(self) -> "pd.Series[int]":
+        assert self.trials is not None
+        return fits_per_person(self.spec, self.trials)
