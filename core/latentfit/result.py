@@ -27,7 +27,7 @@ class Result(Analysed):
 
     @property
     def table_names(self) -> list[str]:
-        return [*FIT_TABLES, *self.analyses]
+        return [*FIT_TABLES, *self.analyses, *["exclusions"] * bool(self.selection.exclude)]
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables in `table_names`."""
@@ -38,15 +38,23 @@ class Result(Analysed):
         if name == "restarts":
             return self.restarts()
         require_known([name], self.table_names, "table", "table")
-        return self.analyses[name]
+        return self.selection.exclusions_table() if name == "exclusions" else self.analyses[name]
+
+    def for_download(self, name: str) -> pd.DataFrame:
+        """A table that itself says who is excluded."""
+        table = self.table(name)
+        return table if name == "exclusions" else self.selection.stated_in(table)
 
     def pieces(self, name: str) -> Iterator[pd.DataFrame]:
         """A table some rows at a time, so that a large one can be written in little memory."""
         if name == "trajectories":
             return self.trajectory_pieces()
-        table = self.table(name)
-        starts = range(0, max(1, len(table)), ROWS_PER_PIECE)
-        return (table.iloc[start : start + ROWS_PER_PIECE] for start in starts)
+        return _in_pieces(self.table(name))
+
+    def download_pieces(self, name: str) -> Iterator[pd.DataFrame]:
+        if name == "trajectories":
+            return (self.selection.stated_in(piece, self.fits) for piece in self.pieces(name))
+        return _in_pieces(self.for_download(name))
 
     def select(
         self,
@@ -90,7 +98,7 @@ class Result(Analysed):
 
     def files_in_pieces(self) -> Iterator[tuple[str, Iterable[bytes]]]:
         for name in self.table_names:
-            yield f"{name}.csv", csv_pieces(self.pieces(name))
+            yield f"{name}.csv", csv_pieces(self.download_pieces(name))
         for name, make in self.other_files.items():
             yield name, [make()]
         yield "report.html", [self.report().encode()]
@@ -100,3 +108,8 @@ class Result(Analysed):
         from latentfit.report.page import render_report
 
         return render_report(self)
+
+
+def _in_pieces(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    starts = range(0, max(1, len(table)), ROWS_PER_PIECE)
+    return (table.iloc[start : start + ROWS_PER_PIECE] for start in starts)
