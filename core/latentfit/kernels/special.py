@@ -71,7 +71,7 @@ def log(x: Lanes) -> Lanes:
 
 
 @inlined
-def _exp(x: Lanes) -> Lanes:
+def exp(x: Lanes) -> Lanes:
     held = where(x > _EXP_LIMIT, _EXP_LIMIT, x)
     exponent = multiply_add(held, 1 / _LOG_2, _ROUNDER) - _ROUNDER
     near_one = _polynomial(_EXP, multiply_add(exponent, -_LOG_2, held))
@@ -81,7 +81,7 @@ def _exp(x: Lanes) -> Lanes:
 @inlined
 def normal_cdf(z: Lanes) -> Lanes:
     size = where(abs(z) < 9, abs(z), 9.0)
-    tail = _exp(-0.5 * size * size) * _polynomial(_TAIL, (size - 5) / (size + 5))
+    tail = exp(-0.5 * size * size) * _polynomial(_TAIL, (size - 5) / (size + 5))
     return where(z < 0, tail, 1 - tail)
 
 
@@ -116,7 +116,7 @@ def beta_density(a: Lanes, b: Lanes, log_x: Lanes, log_rest: Lanes) -> Lanes:
     exponent = multiply_add(0.5 - q, log(q * over_total), exponent)
     exponent = multiply_add(a - 1, log_x, multiply_add(b - 1, log_rest, exponent))
     steps = _rising(a) * _rising(b) * (inverse * triple)
-    return _exp(exponent) * (steps * sqrt(total * (0.5 / math.pi)))
+    return exp(exponent) * (steps * sqrt(total * (0.5 / math.pi)))
 
 
 @inlined

@@ -1,0 +1,1 @@
+"""The sampler of a population: a regression for each parameter, over many series."""
