@@ -23,6 +23,11 @@ class Problem:
     field: str | None = None
     """The setting at fault, or the one that would settle the matter."""
 
+    @property
+    def fault(self) -> str:
+        """The message without the field's name, for a form that has its own label for it."""
+        return self.message.removeprefix(f"{self.field}: ")
+
 
 class InputError(LatentfitError, ValueError):
     """Input that cannot be used, with everything that is wrong with it."""
@@ -47,6 +52,21 @@ class SpecError(InputError):
 
 class LimitError(InputError):
     """Input past a stated limit."""
+
+
+class ImpossibleError(InputError):
+    """What a model's `predict` raises where its arithmetic breaks down at these parameters.
+
+    Their likelihood is 0. `row` counts the series' rows from 0, and `place` names it for a user.
+    """
+
+    def __init__(self, row: int, reason: str, place: str = "") -> None:
+        self.row, self.reason, self.place = row, reason, place
+        where = place or f"row {row + 1} of the series"
+        super().__init__(f"These parameters are impossible: after {where}, {reason}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.row, self.reason, self.place)
 
 
 def parsed(kind: type[Settings], given: Any) -> Settings:
