@@ -1,5 +1,7 @@
 """The population's sampler, against posteriors that are known."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -25,12 +27,14 @@ def started(hierarchy, likelihood):
     rng = np.random.default_rng(0)
     places = rng.standard_normal((series, size, 128))
     own = Sites.joined([Sites.fit(z, np.zeros(size), np.ones(size), rng) for z in places])
-    return chains.start(hierarchy, likelihood, places, own, "test")
+    state = chains.start(hierarchy, likelihood, places, "test")
+    return partial(chains.advance, hierarchy, likelihood, own), state
 
 
 def sampled(hierarchy, likelihood, sweeps):
     """As `[parameter, term, draw]`."""
-    stretch = chains.advance(hierarchy, likelihood, started(hierarchy, likelihood), sweeps)[1]
+    advance, state = started(hierarchy, likelihood)
+    stretch = advance(state, sweeps)[1]
     return np.concatenate(stretch.effects[64:], axis=-1)
 
 
@@ -72,10 +76,10 @@ def test_with_two_modes_to_each_series_it_agrees_with_weighted_draws_of_the_prio
 
 
 def test_a_stored_state_goes_on_as_the_one_in_memory():
-    hierarchy, likelihood = population([0, 0, 1, 2], 2), unrated(4)
-    state = chains.advance(hierarchy, likelihood, started(hierarchy, likelihood), 13)[0]
+    advance, state = started(population([0, 0, 1, 2], 2), unrated(4))
+    state = advance(state, 13)[0]
     stored = chains.State.from_json(unpack(pack(state.to_json())))
-    ends = [chains.advance(hierarchy, likelihood, each, 5)[1].effects for each in (state, stored)]
+    ends = [advance(each, 5)[1].effects for each in (state, stored)]
     np.testing.assert_allclose(*ends, rtol=1e-6)
 
 

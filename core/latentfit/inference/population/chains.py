@@ -42,7 +42,6 @@ class State:
     """All random numbers derive from it and the number of sweeps."""
     sweeps: int
     position: Position
-    own: Sites
     tuning: Tuning
     tally: dict[str, Floats]
     visits: list[list[Floats]]
@@ -58,14 +57,13 @@ class State:
         tuning = Tuning(*data["tuning"])
         parts = {
             "position": Position(**data["position"]),
-            "own": Sites(*data["own"]),
             "tuning": tuning._replace(modes=Sites(*tuning.modes)),
         }
         return cls(**{**data, **parts})
 
 
 def start(
-    hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, own: Sites, key: str
+    hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str
 ) -> State:
     """`places` is `[series, parameter, point]`, from the series' separate posteriors.
 
@@ -80,7 +78,7 @@ def start(
     tuning = tuned(hierarchy, places, cloud.log_likelihood, cloud.effects, shares, rng)
     position = Position(**{name: each[..., :CHAINS].copy() for name, each in vars(cloud).items()})
     position = replace(position, log_likelihood=likelihood(position.z))
-    return State(key, 0, position, own, tuning, {}, [], [])
+    return State(key, 0, position, tuning, {}, [], [])
 
 
 def keeping_every(sweep: int) -> int:
@@ -95,13 +93,14 @@ def _window_end(sweep: int) -> int:
 def advance(
     hierarchy: Hierarchy,
     likelihood: Likelihood,
+    own: Sites,
     state: State,
     sweeps: int,
     checkpoint: Checkpoint = carry_on,
 ) -> tuple[State, Stretch]:
     rng = random_stream(state.key, "sweeps", state.sweeps)
     tally, visits, recent = Tally(state.tally), list(state.visits), list(state.recent)
-    mover = Mover(hierarchy, likelihood, state.own, state.tuning, tally, state.position, rng)
+    mover = Mover(hierarchy, likelihood, own, state.tuning, tally, state.position, rng)
     points = int(np.clip(_VISITED_NUMBERS // mover.at.z[..., 0].size, *_VISITS))
     effects, kept = [], {}
     for sweep in range(state.sweeps + 1, state.sweeps + sweeps + 1):
@@ -124,10 +123,10 @@ def advance(
             shares = reshared(hierarchy, mover.tuning.shares, np.array(recent))
             visited = z, scores, np.concatenate(recent, axis=-1)
             tuning = tuned(hierarchy, *visited, shares, rng)
-            mover = Mover(hierarchy, likelihood, state.own, tuning, tally, at, rng)
+            mover = Mover(hierarchy, likelihood, own, tuning, tally, at, rng)
             visits, recent = [], []
     if state.sweeps + sweeps >= FIRST_WINDOW and not np.isfinite(mover.at.log_likelihood).all():
         raise LatentfitError("A chain found no parameters under which the ratings are possible.")
-    after = State(state.key, sweep, mover.at, state.own, mover.tuning, tally.table, visits, recent)
+    after = State(state.key, sweep, mover.at, mover.tuning, tally.table, visits, recent)
     z = np.array(list(kept.values())).reshape(-1, *mover.at.z.shape)
     return after, Stretch(np.array(effects), z, list(kept))

@@ -1,0 +1,1 @@
+"""Population fits: effects on every parameter, estimated together with the people."""

@@ -1,0 +1,67 @@
+"""One model's draws, gathered from the stretches of its chains."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from latentfit.data.arrays import Floats
+from latentfit.inference.population.chains import keeping_every
+from latentfit.inference.records import Record, Rounds
+from latentfit.kinds.population.steps import ChainStep
+
+GROUPS = 2
+"""Of chains. Each tunes its own proposals, so their agreement is a test of those too."""
+WARM_UP = 0.25
+DRAWS = 384
+"""Per chain, evenly spaced over what follows the warm-up."""
+
+
+def of_stage(rounds: Rounds, model: str, stage: str) -> list[Record]:
+    later = (record for records in rounds[1:] for record in records)
+    return [r for r in later if r.model == model and r.tag["stage"] == stage]
+
+
+class Draws:
+    def __init__(self, rounds: Rounds, model: str) -> None:
+        self._stretches = of_stage(rounds, model, ChainStep.name)
+        self.sweeps: int = self._stretches[-1].tag["end"]
+        self.warm_up = int(WARM_UP * self.sweeps)
+        count = min(DRAWS, self.sweeps - self.warm_up)
+        self.numbers = np.linspace(self.warm_up + 1, self.sweeps, count).round().astype(int)
+        """The sweeps that are kept, counted from 1."""
+
+    def _after_warm_up(self) -> Iterator[Record]:
+        return (record for record in self._stretches if record.tag["end"] > self.warm_up)
+
+    @cached_property
+    def effects(self) -> Floats:
+        """`[parameter, term, chain, draw]`."""
+        by_group = defaultdict(list)
+        for record in self._after_warm_up():
+            stretch = record.load_output()["effects"]
+            rows = self.numbers - (record.tag["end"] - len(stretch) + 1)
+            by_group[record.tag["group"]].append(stretch[rows[(rows >= 0) & (rows < len(stretch))]])
+        groups = [np.concatenate(stretches) for stretches in by_group.values()]
+        return np.concatenate(groups, axis=-1).transpose(1, 2, 3, 0)
+
+    def of_terms(self, parameter: int, coefficients: int, levels: int) -> list[Floats]:
+        """`[chain, draw]` for each coefficient, each SD, and then any reliability."""
+        own = self.effects[parameter]
+        sds = own[-levels:]
+        reliability = [sds[0] ** 2 / (sds**2).sum(axis=0)] if levels > 1 else []
+        return [*own[:coefficients], *sds, *reliability]
+
+    @cached_property
+    def z(self) -> Floats:
+        """`[series, parameter, draw]`"""
+        every = keeping_every(self.sweeps)
+        outputs = (record.load_output() for record in self._after_warm_up())
+        kept: Sequence[Floats] = [
+            z.copy()
+            for output in outputs
+            for z, sweep in zip(output["z"], output["sweeps_of_z"], strict=True)
+            if sweep > self.warm_up and sweep % every == 0
+        ]
+        return np.concatenate(kept, axis=-1)

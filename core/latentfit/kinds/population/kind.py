@@ -1,0 +1,173 @@
+"""A population job's work: separate fits and starts, rounds of the chains, and then checks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from latentfit.data.design import check_reference
+from latentfit.data.errors import LatentfitError
+from latentfit.data.layout import Tables
+from latentfit.data.selection import require_known
+from latentfit.data.units import Unit
+from latentfit.inference.population.convergence import has_converged
+from latentfit.inference.population.sites import Sites
+from latentfit.inference.records import Rounds, estimates_by_key
+from latentfit.inference.request import digest, random_stream
+from latentfit.inference.step import Step
+from latentfit.jobs.checks import checked
+from latentfit.jobs.fits import Planned, Workload
+from latentfit.jobs.kind import JobKind
+from latentfit.kinds.population.draws import DRAWS, GROUPS, WARM_UP, Draws, of_stage
+from latentfit.kinds.population.section import PopulationSection
+from latentfit.kinds.population.settings import PopulationSpec
+from latentfit.kinds.population.steps import (
+    START_EFFORT,
+    ChainStep,
+    CheckStep,
+    StartStep,
+    sweep_seconds,
+)
+from latentfit.kinds.population.study import Study
+from latentfit.kinds.population.summaries import summarised
+from latentfit.kinds.posterior.predictive import REPEATS, changing_states
+from latentfit.models.registry import get_model
+from latentfit.responses.registry import get_response
+
+STEP_SECONDS, LONGEST_STEP_SECONDS = 10, 40
+# Every step stores the chains' state, which is large where sweeps are slow.
+STEP_SWEEPS = (128, 512)
+USUAL_SWEEPS = 3000
+
+
+class Population(JobKind):
+    name = "population"
+    title = "Population fit"
+    purpose = (
+        "Does a parameter differ between groups or sessions, or go with a score, and is it stable "
+        "enough to be a trait? Estimates the people and the effects together, with intervals."
+    )
+    settings = PopulationSpec
+    section = PopulationSection
+    steps = (StartStep, ChainStep, CheckStep)
+    command = "population"
+    starts_from_data = True
+    chooses_anew = frozenset({"response"})
+    fixes_exclusions = True
+    spec: PopulationSpec
+
+    @classmethod
+    def settle(cls, spec: PopulationSpec, has_data: bool) -> PopulationSpec:
+        spec = checked(spec, has_data)
+        check_reference(spec.reference, [formula for formula, _ in spec.all_formulas])
+        shared = get_response(str(spec.response)).parameters
+        free = (
+            parameter.name
+            for entry in spec.models
+            for parameter in get_model(entry.name).parameters + shared
+            if parameter.name not in entry.held
+        )
+        require_known(spec.formulas, free, "formulas", "free parameter")
+        return spec
+
+    @cached_property
+    def studies(self) -> list[Study]:
+        assert self.trials is not None
+        return [Study.of(self.spec, entry, self.trials, self.units) for entry in self.spec.models]
+
+    def later_work(self) -> Workload:
+        count, seconds = 0, 0.0
+        for study in self.studies:
+            sweeps = min(USUAL_SWEEPS, self.spec.most_sweeps)
+            count += 2 * len(study.targets) + GROUPS * -(-sweeps // _stride(study))
+            seconds += GROUPS * sweeps * sweep_seconds(study.targets)
+            seconds += sum(s([t]).seconds for t in study.targets for s in (StartStep, CheckStep))
+        return Workload(fits=count, cpu_seconds=seconds)
+
+    def next_round(self, rounds: Rounds) -> list[Planned]:
+        if len(rounds) == 1:
+            return [step for study in self.studies for step in self._starts(study, rounds)]
+        for record in rounds[-1]:
+            if record.status != "final":
+                who = f" on {record.participant!r}" if record.participant else ""
+                raise LatentfitError(f"Sampling {record.model} failed{who}: {record.note}")
+        if rounds[-1][0].tag["stage"] == CheckStep.name:
+            return []
+        running = {record.model for record in rounds[-1]}
+        more = [p for s in self.studies if s.model in running for p in self._chains(s, rounds)]
+        return more or [step for study in self.studies for step in self._checks(study, rounds)]
+
+    def _starts(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
+        estimates, effort = estimates_by_key(rounds[0]), START_EFFORT * min(1, self.spec.effort)
+        for unit, target in zip(study.units, study.targets, strict=True):
+            best = estimates.get((*unit.key, study.model))
+            start = target.free_values(best.parameters) if best else None
+            request = {"seed": self.spec.seed, "effort": effort, "start": start}
+            yield _of_series(study, unit, StartStep([target], request))
+
+    def _chains(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
+        last = of_stage(rounds, study.model, ChainStep.name)[-GROUPS:]
+        done = last[0].tag["end"] if last else 0
+        if done >= self.spec.most_sweeps:
+            return
+        if done * (1 - WARM_UP) >= DRAWS:
+            terms = study.named(Draws(rounds, study.model))
+            if has_converged(np.array(list(terms.values()))):
+                return
+        starts = [record.load_output() for record in of_stage(rounds, study.model, StartStep.name)]
+        hierarchy, end = study.hierarchy, min(done + _stride(study), self.spec.most_sweeps)
+        shared = {
+            "hierarchy": {k: getattr(hierarchy, k) for k in ("matrix", "prior_sd", "person")},
+            "sites": Sites.joined([Sites(*start["sites"]) for start in starts]),
+            "emulators": [start["emulator"] for start in starts if start["emulator"]],
+            "starts": None if last else np.array([start["places"] for start in starts]),
+            "sweeps": end - done,
+        }
+        for group in range(GROUPS):
+            state = last[group].load_output()["state"] if last else None
+            request = shared | {"state": state, "key": digest([self.spec.seed, group])}
+            tag = {"stage": ChainStep.name, "group": group, "end": end}
+            yield Planned(model=study.model, tag=tag, step=ChainStep(study.targets, request))
+
+    def _checks(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
+        """Every series gets the same draws, so that a repeat is one of the whole study."""
+        assert self.trials is not None
+        z = Draws(rounds, study.model).z
+        picked = random_stream(self.spec.seed, "repeats").permutation(z.shape[2])[:REPEATS]
+        starts = of_stage(rounds, study.model, StartStep.name)
+        for unit, target, own, start in zip(study.units, study.targets, z, starts, strict=True):
+            request = {
+                "z": np.ascontiguousarray(own[:, picked].T),
+                "states": changing_states(self.trials, unit),
+                "emulator": start.load_output()["emulator"] if target.is_sampled else None,
+            }
+            yield _of_series(study, unit, CheckStep([target], request))
+
+    def conclude(self, rounds: Rounds) -> Tables:
+        parts = defaultdict(list)
+        for study in self.studies:
+            for name, table in summarised(study, rounds).items():
+                parts[name].append(table)
+        return {
+            name: pd.concat([t for t in tables if len(t)] or tables, ignore_index=True)
+            for name, tables in parts.items()
+        }
+
+
+def _stride(study: Study) -> int:
+    seconds = sweep_seconds(study.targets)
+    wanted = np.clip(STEP_SECONDS / seconds, *STEP_SWEEPS)
+    return max(1, int(min(wanted, LONGEST_STEP_SECONDS / seconds)))
+
+
+def _of_series(study: Study, unit: Unit, step: Step) -> Planned:
+    return Planned(
+        participant=unit.participant,
+        session=unit.session,
+        cue=unit.cue,
+        model=study.model,
+        tag={"stage": step.name},
+        step=step,
+    )

@@ -1,0 +1,225 @@
+"""What a population job tells."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from latentfit.data.design import RELIABILITY, SD_SERIES
+from latentfit.data.draws import Variable, to_netcdf
+from latentfit.data.errors import SpecError
+from latentfit.data.layout import Layout, Tables
+from latentfit.data.wording import counted, joined
+from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
+from latentfit.inference.population.emulator import RUNS
+from latentfit.inference.population.hierarchy import COEFFICIENT_SD, INTERCEPT_SD
+from latentfit.jobs import methods
+from latentfit.jobs.contents import installed_model
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.population import wording
+from latentfit.kinds.population.draws import WARM_UP, Draws
+from latentfit.kinds.population.settings import PopulationSpec
+from latentfit.kinds.population.summaries import NOT_CONVERGED, SPREADS
+from latentfit.kinds.population.tables import LAYOUTS
+from latentfit.kinds.posterior.wording import priors
+from latentfit.responses.registry import all_responses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHARED_NAMES = ("posterior", "predictive_checks", "draws.nc")
+SOURCES = {
+    "R-hat and effective draws": (
+        "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). "
+        "Rank-normalization, folding, and localization: An improved R-hat for assessing "
+        "convergence of MCMC. Bayesian Analysis, 16, 667-718.",
+    )
+}
+FIGURES = {
+    "effects": (
+        "effects",
+        "Effects",
+        "Each effect's posterior mean and central 95% credible interval, on the probit scale of "
+        "its parameter's prior. A filled mark is a coefficient whose interval excludes 0.",
+    ),
+    "cells": (
+        "typical_values",
+        "The typical person in each cell",
+        "The typical person's value with its 95% credible interval, over each series' posterior "
+        "mean. Those are drawn towards their cell, so they scatter less than the people do.",
+    ),
+    "scores": (
+        "typical_curves",
+        "Parameters against scores",
+        "The typical person's value with its 95% band, over each series' posterior mean. Those "
+        "are drawn towards the line, so the band, and not their scatter, shows the uncertainty.",
+    ),
+    "shrinkage": (
+        "posterior",
+        "Shrinkage",
+        "Each series' posterior mean and 95% interval in the population, against its separate "
+        "fit. Points leave the diagonal where the ratings say little, as with a fit on a bound.",
+    ),
+    "retest": (
+        "reliability",
+        "One series against another",
+        "Two series of each person, as separate fits and in the population. The latter "
+        "borrow from each other, so read the reliability from its interval, not from the points.",
+    ),
+    "traces": (
+        "traces",
+        "Traces",
+        "The effects with the highest R-hat, after the warm-up. Four chains are shown, among them "
+        "the highest and the lowest. They should cover the same ground.",
+    ),
+}
+
+
+class PopulationSection(Section):
+    eclipses_fits = True
+    spec: PopulationSpec
+
+    def _name(self, name: str) -> str:
+        """Beside a posterior job, which has results of the same names."""
+        beside = any(job.spec.kind == "posterior" for job in (self.whole, *self.whole.follow_ups))
+        return f"population_{name}" if beside and name in SHARED_NAMES else name
+
+    @cached_property
+    def tables(self) -> Tables:
+        """Whole, since a population cannot be narrowed without sampling again."""
+        return {self._name(name): table for name, table in self.job.stored.items()}
+
+    @property
+    def shown(self) -> Sequence[Layout]:
+        return [replace(layout, name=self._name(layout.name)) for layout in LAYOUTS]
+
+    @property
+    def subject(self) -> str:
+        own = (f"{name} ~ {text}" for name, text in self.spec.formulas.items())
+        against = (f"against {name} = {level}" for name, level in self.spec.reference.items())
+        return ", ".join([f"{joined(self._models)} ~ {self.spec.formula}", *own, *against])
+
+    @cached_property
+    def _models(self) -> dict[str, Tables]:
+        stored = dict(self.job.stored)
+        return {model: wording.of_model(stored, model) for model in stored["sampling"]["model"]}
+
+    def _alarms(self) -> Iterator[str]:
+        for model, own in self._models.items():
+            yield from wording.alarm(model, own)
+        series = self.job.stored["posterior"]
+        if len(self.selection.apply_to_part(series)) < len(series):
+            yield (
+                "The population fit still holds every participant, session and cue that it was "
+                "run with. To leave some out of its effects, run it again with that choice."
+            )
+
+    def findings(self) -> Iterator[str]:
+        yield from self._alarms()
+        response = all_responses().get(str(self.spec.response))
+        of_response = {parameter.name for parameter in response.parameters} if response else set()
+        for model, own in self._models.items():
+            mark = "(Not converged.) " * (NOT_CONVERGED in own["sampling"]["flags"].iloc[0])
+            yield from (mark + line for line in wording.findings(model, own, of_response))
+
+    def caveats(self) -> Iterator[str]:
+        yield from self._alarms()
+        for model, own in self._models.items():
+            yield from wording.caveats(model, own)
+
+    def methods(self) -> Iterator[str]:
+        spec, stored = self.spec, self.job.stored
+        yield f"A hierarchical Bayesian model was fitted with latentfit (seed {spec.seed})."
+        for entry in spec.models:
+            yield from methods.describe_parameters(self.job, entry)
+        yield from methods.describe_joining(spec)
+        yield methods.describe_response(spec)
+        nested = (stored["effects"]["term"] == SD_SERIES).any()
+        own = joined(f"{name} had ~ {text}" for name, text in spec.formulas.items())
+        yield (
+            "Each free parameter was its prior's quantile at Φ(z), where z was the sum of fixed "
+            f"effects (~ {spec.formula.strip().lstrip('~ ') or 1}{f'; {own}' if own else ''})"
+            f"{', ' if nested else ' and '}a normal effect of the participant"
+            f"{' and one of the series' if nested else ''}."
+        )
+        yield from priors(stored["population_formulas"])
+        coded = [
+            f"{row['covariate']} was treatment-coded against {row['reference']}"
+            if row["reference"]
+            else f"{row['covariate']} was standardised (mean {row['mean']:.4g}, SD {row['sd']:.4g})"
+            for row in stored["population_coding"].to_dict("records")
+        ]
+        if coded:
+            yield f"Of the covariates, {joined(dict.fromkeys(coded))}."
+        yield (
+            f"Intercepts had Normal(0, {INTERCEPT_SD:g}) priors, other coefficients Normal(0, "
+            f"{COEFFICIENT_SD:g}), and SDs half-normal(1)."
+        )
+        if nested:
+            yield (
+                "Reliability was the participants' variance over the sum of both variances, per "
+                "draw. The plain ICC(A,1) was that of separate maximum-likelihood fits."
+            )
+        yield (
+            "The posterior was sampled by adaptive Metropolis within Gibbs, dropping the first "
+            f"{WARM_UP:.0%} of each chain, until every effect had an R-hat under {MOST_R_HAT} and "
+            f"{FEWEST_DRAWS} effective draws (Vehtari et al., 2021), or {spec.most_sweeps:,} sweeps."
+        )
+        for row in stored["sampling"].to_dict("records"):
+            yield from self._sampling(row)
+
+    def _sampling(self, row: wording.Row) -> Iterator[str]:
+        verdict = "DID NOT CONVERGE" if NOT_CONVERGED in row["flags"] else "converged"
+        yield (
+            f"For {row['model']}, on {row['n_series']:,} series of "
+            f"{counted(row['n_participants'], 'participant')}, {row['chains']} chains of "
+            f"{row['sweeps']:,} sweeps {verdict} (R-hat at most {row['worst_r_hat']:.4f}, at least "
+            f"{row['least_ess']:,.0f} effective draws)."
+        )
+        if row["likelihood"] == "emulated":
+            particles = getattr(installed_model(self.job, row["model"]), "particles", None)
+            yield (
+                f"Each series' predictions were emulated by a cubic smoothing spline through {RUNS} "
+                f"runs of the filter{f' with {particles:,} particles' if particles else ''}. "
+                "Against fresh runs, its median error in log likelihood had an SD of "
+                f"{row['emulator_error']:.2f}."
+            )
+
+    def references(self) -> Mapping[str, Sequence[str]]:
+        return SOURCES
+
+    def figures(self) -> Iterator[Drawing]:
+        for name, (table, title, caption) in FIGURES.items():
+            draw, check = partial(self._drawn, name), partial(self._needs, table)
+            yield Drawing(name, title, caption, draw, check)
+
+    def _needs(self, table: str) -> None:
+        if self.job.stored[table].empty:
+            raise SpecError(f"This population fit has no {table.replace('_', ' ')} to draw.")
+
+    def _drawn(self, name: str) -> "Figure":
+        from latentfit.kinds.population import figures
+
+        failed = [m for m, own in self._models.items() if not own["effects"]["converged"].all()]
+        title = FIGURES[name][1] + f" · NOT CONVERGED: {joined(failed)}" * bool(failed)
+        figure: Figure = getattr(figures, name)(title, dict(self.job.stored), self.whole.colours)
+        return figure
+
+    def files(self) -> Mapping[str, Callable[[], bytes]]:
+        return {self._name("draws.nc"): self._draws_file}
+
+    def _draws_file(self) -> bytes:
+        """A variable for each model and parameter, by chain, draw and term."""
+        rounds, variables, coordinates = self.job.load_rounds(), {}, {}
+        for model, own in self._models.items():
+            draws, effects = Draws(rounds, model), own["effects"]
+            levels = 2 if (effects["term"] == RELIABILITY).any() else 1
+            for number, (name, rows) in enumerate(effects.groupby("parameter", sort=False)):
+                axis, coefficients = f"{model}.{name}.term", (~rows["term"].isin(SPREADS)).sum()
+                terms = draws.of_terms(number, coefficients, levels)
+                variables[f"{model}.{name}"] = Variable((axis,), np.stack(terms, axis=-1))
+                coordinates[axis] = Variable((axis,), rows["term"].tolist())
+                coordinates[f"{axis}.flags"] = Variable((axis,), rows["flags"].tolist())
+        return to_netcdf(variables, coordinates)

@@ -1,0 +1,125 @@
+"""A population's steps: each series' start, stretches of the chains, and each series' checks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from latentfit.inference.cost import REFERENCE_ROWS
+from latentfit.inference.population import chains
+from latentfit.inference.population.emulator import (
+    CHECKED_POINTS,
+    CHECKING_RUNS,
+    RUNS,
+    Emulator,
+    emulate,
+    places,
+)
+from latentfit.inference.population.hierarchy import Hierarchy
+from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.sites import Sites
+from latentfit.inference.records import Output
+from latentfit.inference.request import Checkpoint, random_stream
+from latentfit.inference.sampling.likelihood import predicted, to_values
+from latentfit.inference.sampling.sampler import sample_posterior
+from latentfit.inference.step import Step
+from latentfit.inference.target import Target
+from latentfit.kinds.posterior.predictive import REPEATS, statistics
+
+PLACES = 128
+START_EFFORT = 0.2
+"""Of a series' own posterior, which only shapes proposals."""
+_FILTER_SECONDS = 1e-3
+_SCORINGS_PER_SWEEP = 9
+
+
+def sweep_seconds(targets: Sequence[Target]) -> float:
+    """A rough CPU cost. It sets the length of a step, and so reads nothing but the targets."""
+    first, rows = targets[0], sum(len(target.series) for target in targets)
+    per_series = 2e-4 if first.is_sampled else 2e-5
+    per_row = 2.5e-7 if first.is_batched or first.is_sampled else 2.5e-5
+    return 0.002 + _SCORINGS_PER_SWEEP * (per_series * len(targets) + per_row * rows)
+
+
+class StartStep(Step):
+    """One series on its own. The request has `seed`, `effort` and the separate fit as `start`."""
+
+    name = "population-start"
+
+    @property
+    def seconds(self) -> float:
+        (target,) = self.targets
+        searches = RUNS * _FILTER_SECONDS if target.is_sampled else 0.4 if target.is_batched else 3
+        return 0.1 + searches * target.model.search_seconds * len(target.series) / REFERENCE_ROWS
+
+    def run(self, checkpoint: Checkpoint) -> Output:
+        (target,), asked = self.targets, self.request
+        rng = random_stream(target.content(), asked["seed"], "start")
+        emulator = emulate(target, rng, checkpoint) if target.is_sampled else None
+        if emulator:
+            z = places(emulator, rng)
+        else:
+            z = sample_posterior(
+                target,
+                asked["seed"],
+                effort=asked["effort"],
+                starts=[] if asked["start"] is None else [target.point(asked["start"])],
+                checkpoint=checkpoint,
+            ).z
+        size = len(target.free)
+        return {
+            "places": z[:PLACES].T.astype(np.float32),
+            "sites": Sites.fit(z.T, np.zeros(size), np.ones(size), rng),
+            "emulator": emulator and emulator.to_json(),
+        }
+
+
+class ChainStep(Step):
+    """So many more `sweeps` of one group of chains, from its `state` or from the `starts`."""
+
+    name = "population-chains"
+
+    @property
+    def seconds(self) -> float:
+        return float(self.request["sweeps"] * sweep_seconds(self.targets))
+
+    def run(self, checkpoint: Checkpoint) -> Output:
+        asked = self.request
+        hierarchy, starts = Hierarchy(**asked["hierarchy"]), asked["starts"]
+        pairs = zip(self.targets, asked["emulators"], strict=False)
+        likelihood = Likelihood(self.targets, [Emulator(target, **each) for target, each in pairs])
+        own = Sites(*asked["sites"])
+        if starts is None:
+            state = chains.State.from_json(asked["state"])
+        else:
+            state = chains.start(hierarchy, likelihood, starts, asked["key"])
+        state, stretch = chains.advance(
+            hierarchy, likelihood, own, state, asked["sweeps"], checkpoint
+        )
+        return {"state": state.to_json(), **stretch._asdict()}
+
+
+class CheckStep(Step):
+    """One series' simulated repeats under the draws `z`, and the error of its `emulator`."""
+
+    name = "population-check"
+
+    @property
+    def seconds(self) -> float:
+        (target,) = self.targets
+        filters = (REPEATS + CHECKED_POINTS * CHECKING_RUNS) * _FILTER_SECONDS * target.is_sampled
+        return (0.4 + filters) * len(target.series) / REFERENCE_ROWS
+
+    def run(self, checkpoint: Checkpoint) -> Output:
+        (target,), asked = self.targets, self.request
+        series, z = target.series, asked["z"].astype(np.float64)
+        rng, ratings = random_stream(self.identity), [series.ratings]
+        for point in map(target.point, to_values(target, z)):
+            checkpoint()
+            prediction = predicted(target, point, None, int(rng.integers(2**32)))
+            noise = rng.standard_normal(len(series))
+            ratings.append(target.response.draw(prediction, series, point, noise))
+        emulator = asked["emulator"] and Emulator(target, **asked["emulator"])
+        return {
+            "statistics": list(statistics(series, np.array(ratings), asked["states"])),
+            "errors": emulator and emulator.errors(z, rng, checkpoint),
+        }

@@ -1,0 +1,108 @@
+"""The series that one model's population is made of, and the regression of each parameter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.comparison import SERIES
+from latentfit.data.design import (
+    RELIABILITY,
+    SD_PERSON,
+    SD_SERIES,
+    Design,
+    as_text,
+    design_of,
+    lacking,
+)
+from latentfit.data.errors import LimitError, SpecError
+from latentfit.data.trials import Trials
+from latentfit.data.units import Unit
+from latentfit.inference.population.hierarchy import Hierarchy
+from latentfit.inference.target import Target
+from latentfit.jobs.fits import fit_request, with_covariates
+from latentfit.jobs.spec import ModelSpec
+from latentfit.data.arrays import Floats
+from latentfit.kinds.population.draws import Draws
+from latentfit.kinds.population.settings import PopulationSpec
+
+MOST_SERIES, MOST_SAMPLED_SERIES = 3000, 300
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    model: str
+    units: list[Unit]
+    targets: list[Target]
+    table: pd.DataFrame
+    """A row for each series, with its covariates."""
+    designs: dict[str, Design]
+    """By free parameter."""
+    left_out: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, spec: PopulationSpec, entry: ModelSpec, trials: Trials, units: Sequence[Unit]
+    ) -> Self:
+        kept = (unit for unit in units if unit.participant not in spec.exclude)
+        parts = [part for unit in kept for part, _ in unit.parts(entry)]
+        if not any(part.series.n_ratings for part in parts):
+            raise SpecError("there is no rating to score in these participants, sessions and cues.")
+        first = fit_request(spec, entry, parts[0].series)
+        if not first.free:
+            raise SpecError(f"{entry.title} has no free parameter.", field="models")
+        most = MOST_SAMPLED_SERIES if first.is_sampled else MOST_SERIES
+        if len(parts) > most:
+            raise LimitError(
+                f"{entry.title} has {len(parts):,} series here, and its population may have "
+                f"{most:,}. Choose fewer cues or sessions, or share parameters across cues."
+            )
+
+        keys = pd.DataFrame([part.key for part in parts], columns=SERIES)
+        table = with_covariates(spec, trials, keys)
+        stated = {parameter.name: spec.formula_of(parameter.name) for parameter in first.free}
+        formulas = dict(stated.values())
+        for formula, field in formulas.items():
+            lacking(table, [formula], field)
+        reasons = lacking(table, formulas).map(lambda names: names and f"It lacks {names}.")
+        reasons[np.array([not part.series.n_ratings for part in parts])] = "It has no rating."
+        used = (reasons == "").to_numpy()
+        table = table[used].reset_index(drop=True)
+        parts = [part for part, is_used in zip(parts, used, strict=True) if is_used]
+        made = {f: design_of(f, table, spec.reference, field) for f, field in formulas.items()}
+        return cls(
+            entry.title,
+            parts,
+            [fit_request(spec, entry, part.series) for part in parts],
+            table,
+            {name: made[formula] for name, (formula, _) in stated.items()},
+            keys.assign(model=entry.title, reason=reasons)[~used],
+        )
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        person = pd.factorize(self.table["participant"])[0].astype(np.int64)
+        return Hierarchy.of(list(self.designs.values()), person)
+
+    def named(self, draws: Draws) -> dict[tuple[str, str], Floats]:
+        """Each effect's `[chain, draw]`, by parameter and term."""
+        levels, found = self.hierarchy.levels, {}
+        for number, (name, design) in enumerate(self.designs.items()):
+            terms = (*design.terms, SD_PERSON, SD_SERIES, RELIABILITY)
+            own = draws.of_terms(number, len(design.terms), levels)
+            found |= {(name, term): values for term, values in zip(terms, own, strict=False)}
+        return found
+
+    def cells(self, parameter: str | None = None) -> list[str]:
+        """Each series' cell of the labels: of one parameter's formula, or of them all."""
+        designs = [self.designs[parameter]] if parameter else self.designs.values()
+        names = dict.fromkeys(label.name for design in designs for label in design.labels)
+        levels = pd.DataFrame({name: as_text(self.table[name]) for name in names}, self.table.index)
+        return [cell_name(dict(zip(names, row, strict=True))) for row in levels.to_numpy()]
+
+
+def cell_name(levels: dict[str, str]) -> str:
+    return ", ".join(f"{name} = {level}" for name, level in levels.items())

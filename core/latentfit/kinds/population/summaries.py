@@ -1,0 +1,193 @@
+"""From one model's draws to the tables that a population job stores."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from latentfit.analysis.comparison import SERIES
+from latentfit.data.arrays import Floats
+from latentfit.data.design import RELIABILITY, SD_PERSON, SD_SERIES
+from latentfit.data.layout import Tables
+from latentfit.inference.population.convergence import diagnostics, is_enough
+from latentfit.inference.records import Output, Rounds, estimates_by_key
+from latentfit.kinds.population import typical
+from latentfit.kinds.population.draws import Draws, of_stage
+from latentfit.kinds.population.steps import CheckStep
+from latentfit.kinds.population.study import Study
+from latentfit.kinds.posterior.predictive import CHECK_COLUMNS, compared
+from latentfit.kinds.posterior.step import SUMMARY_COLUMNS, summary
+
+NOT_CONVERGED, NEAR_BOUND, ROUGH_EMULATOR = "not_converged", "near_bound", "rough_emulator"
+MOST_EMULATOR_ERROR = 1.0
+"""In log likelihood. Past it, a series' posterior can be off by much of its own width."""
+TRACED_TERMS, TRACED_CHAINS, TRACED_DRAWS = 4, 4, 128
+SPREADS = (SD_PERSON, SD_SERIES, RELIABILITY)
+
+
+def summarised(study: Study, rounds: Rounds) -> Tables:
+    draws, first = Draws(rounds, study.model), study.targets[0]
+    named = study.named(draws)
+    checks = [record.load_output() for record in of_stage(rounds, study.model, CheckStep.name)]
+    effects, posterior = _effects(named), _people(study, draws.z, rounds)
+    emulators = pd.DataFrame(
+        [(*u.key, *c["errors"]) for u, c in zip(study.units, checks, strict=True) if c["errors"]],
+        columns=[*SERIES, "emulator_error", "filter_noise"],
+    )
+    is_rough = bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
+    doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
+    tables = {
+        "effects": effects,
+        **_own_units(study, named),
+        "reliability": _reliability(effects, posterior),
+        "posterior": posterior,
+        "predictive_checks": _pooled(study, checks),
+        "traces": _traces(effects, named, draws),
+        "sampling": pd.DataFrame([{
+            "n_participants": study.table["participant"].nunique(),
+            "n_series": len(study.units),
+            "chains": draws.effects.shape[2],
+            "sweeps": draws.sweeps,
+            "draws": draws.effects[0, 0].size,
+            "worst_r_hat": effects["r_hat"].max(),
+            "least_ess": effects["ess"].min(),
+            "likelihood": "emulated" if first.is_sampled else "exact",
+            "emulator_error": emulators["emulator_error"].astype(float).median(),
+            "filter_noise": emulators["filter_noise"].astype(float).median(),
+        }]),
+    }  # fmt: skip
+    values = tables["typical_values"]
+    pressed = set(values.loc[values[NEAR_BOUND], "parameter"])
+    for table in tables.values():
+        parameters = table.get("parameter", [""] * len(table))
+        table["flags"] = [" ".join(doubts + [NEAR_BOUND] * (p in pressed)) for p in parameters]
+    tables |= {
+        "emulators": emulators,
+        "population_formulas": pd.DataFrame(
+            [(name, study.designs[name].formula.text, prior.description)
+             for name, prior in first.prior.by_name.items()],
+            columns=["parameter", "formula", "prior"],
+        ),
+        "population_coding": _coding(study),
+        "population_scores": _scores(study),
+        "population_left_out": study.left_out.drop(columns="model"),
+    }  # fmt: skip
+    for table in tables.values():
+        table.insert(len(SERIES) * ("participant" in table), "model", study.model)
+    return tables
+
+
+def _effects(named: Mapping[tuple[str, str], Floats]) -> pd.DataFrame:
+    rows = []
+    for key, draws in named.items():
+        mean, sd, _, lower, upper = typical.figures(draws)
+        found = diagnostics(draws)
+        rows.append((*key, mean, sd, lower, upper, (draws > 0).mean(), *found, is_enough(*found)))
+    columns = ["mean", "sd", "lower", "upper", "p_positive", "r_hat", "ess", "converged"]
+    return pd.DataFrame(rows, columns=["parameter", "term", *columns])
+
+
+def _own_units(study: Study, named: Mapping[tuple[str, str], Floats]) -> Tables:
+    values, differences, curves = [], [], []
+    for name, design in study.designs.items():
+        coefficients = np.array([named[name, term].ravel() for term in design.terms])
+        person = typical.Typical(design, coefficients, study.targets[0].prior.by_name[name].to_value)
+        counts = pd.Series(study.cells(name)).value_counts()
+        values += [[name, *row, counts.get(row[0], 0)] for row in person.values()]
+        differences += [[name, *row] for row in person.differences()]
+        curves += [[name, *row] for row in person.curves(study.table)]
+    return {
+        "typical_values": pd.DataFrame(
+            values, columns=["parameter", *typical.VALUE_COLUMNS, "n_series"]
+        ),
+        "differences": pd.DataFrame(
+            differences, columns=["parameter", *typical.DIFFERENCE_COLUMNS]
+        ),
+        "typical_curves": pd.DataFrame(curves, columns=["parameter", *typical.CURVE_COLUMNS]),
+    }
+
+
+def _people(study: Study, z: Floats, rounds: Rounds) -> pd.DataFrame:
+    estimates, priors = estimates_by_key(rounds[0]), study.targets[0].prior.by_name
+    cells, rows = {name: study.cells(name) for name in priors}, []
+    for s, unit in enumerate(study.units):
+        alone = estimates.get((*unit.key, study.model))
+        for (name, prior), units in zip(priors.items(), ndtr(z[s].astype(float)), strict=True):
+            own = summary(name, prior.to_value(units), units)
+            rows.append([*unit.key, *own, alone.parameters[name] if alone else np.nan, cells[name][s]])
+    return pd.DataFrame(rows, columns=[*SERIES, *SUMMARY_COLUMNS, "separate_fit", "cell"])
+
+
+def _reliability(effects: pd.DataFrame, posterior: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for row in effects[effects["term"] == RELIABILITY].to_dict("records"):
+        own = posterior[posterior["parameter"] == row["parameter"]]
+        wide = own.pivot(index="participant", columns=SERIES[1:], values="separate_fit").dropna()
+        figures = (row[name] for name in ("parameter", "mean", "lower", "upper"))
+        rows.append((*figures, agreement(wide.to_numpy()), len(wide)))
+    columns = ["parameter", "mean", "lower", "upper", "plain_icc", "plain_icc_people"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def agreement(values: Floats) -> float:
+    """McGraw and Wong's ICC(A,1), of a row for each person and a column for each occasion."""
+    people, occasions = values.shape
+    if people < 3 or np.ptp(values) == 0:
+        return np.nan
+    rows, columns = values.mean(axis=1, keepdims=True), values.mean(axis=0)
+    between, drift = occasions * rows.var(ddof=1), people * columns.var(ddof=1)
+    error = ((values - rows - columns + values.mean()) ** 2).sum() / (people - 1) / (occasions - 1)
+    total = between + (occasions - 1) * error + occasions * (drift - error) / people
+    return float((between - error) / total)
+
+
+def _pooled(study: Study, checks: Sequence[Output]) -> pd.DataFrame:
+    """Each statistic's mean over a cell's series, in the ratings and in each repeat."""
+    gathered = defaultdict(list)
+    for cell, output in zip(study.cells(), checks, strict=True):
+        for name, values, *curve in output["statistics"]:
+            if np.isfinite(values[0]):
+                gathered[cell, name, *curve].append(values)
+
+    def rows() -> Iterator[list[Any]]:
+        for (cell, name, *curve), each in gathered.items():
+            if found := compared(pd.DataFrame(each).mean().to_numpy()):
+                yield [*[""] * len(SERIES), cell, len(each), name, *found, *curve]
+
+    table = pd.DataFrame(rows(), columns=[*SERIES, "cell", "n_series", *CHECK_COLUMNS])
+    return table.astype({"curve_trial": "Int64"})
+
+
+def _traces(
+    effects: pd.DataFrame, named: Mapping[tuple[str, str], Floats], draws: Draws
+) -> pd.DataFrame:
+    """Of the effects that mix worst: some chains, the highest and the lowest among them."""
+    rows, every = [], max(1, len(draws.numbers) // TRACED_DRAWS)
+    for row in effects.nlargest(TRACED_TERMS, "r_hat").to_dict("records"):
+        key = row["parameter"], row["term"]
+        order = named[key].mean(axis=1).argsort()
+        for chain in order[np.linspace(0, len(order) - 1, TRACED_CHAINS).astype(int)].tolist():
+            points = zip(draws.numbers[::every], named[key][chain, ::every], strict=True)
+            rows += [(*key, chain, sweep, value) for sweep, value in points]
+    return pd.DataFrame(rows, columns=["parameter", "term", "chain", "sweep", "value"])
+
+
+def _coding(study: Study) -> pd.DataFrame:
+    designs = study.designs.values()
+    rows = [(v.name, v.levels[0], np.nan, np.nan) for design in designs for v in design.labels]
+    rows += [(v.name, "", v.mean, v.sd) for design in designs for v in design.scores]
+    table = pd.DataFrame(rows, columns=["covariate", "reference", "mean", "sd"])
+    return table.drop_duplicates("covariate", ignore_index=True)
+
+
+def _scores(study: Study) -> pd.DataFrame:
+    names = dict.fromkeys(score.name for d in study.designs.values() for score in d.scores)
+    rows = [
+        (*unit.key, name, float(value))
+        for name in names
+        for unit, value in zip(study.units, study.table[name], strict=True)
+    ]
+    return pd.DataFrame(rows, columns=[*SERIES, "score", "score_value"])
