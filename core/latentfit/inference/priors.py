@@ -60,9 +60,16 @@ def _uniform(parameter: Parameter, scale: Scale, bounds: tuple[float, float]) ->
         low = low if low < usual_low else max(low, first)
         high = high if high > usual_high else min(high, last)
     cube = Cube((replace(parameter, bounds=(low, high), scale=scale),))
+    start, end = scale.forward(np.array([low, high], dtype=np.float64))
+
+    def to_value(unit: Floats) -> Floats:
+        """As the cube does, with less overhead: samplers call it for every small batch."""
+        inside = np.minimum(np.maximum(scale.inverse(start + unit * (end - start)), low), high)
+        return np.where(unit <= 0, low, np.where(unit >= 1, high, inside))
+
     on_scale = "" if scale.name == "linear" else f" on the scale of its {scale.name}"
     return Prior(
-        lambda unit: cube.to_values(unit[..., None])[..., 0],
+        to_value,
         lambda values: cube.to_unit(np.clip(values, low, high)[..., None])[..., 0],
         f"uniform from {low:.6g} to {high:.6g}{on_scale}",
     )

@@ -15,9 +15,9 @@ FREEDOM = 6
 WIDE_SHARE, WIDE_STRETCH = 0.1, 1.5
 POINTS_PER_AXIS = 8
 """A fit has one component for this many effective points per axis, at most."""
-# A component's scale leans, by this many points' worth, on a small copy of the whole cloud's.
-PSEUDO_POINTS, SMALL_COPY = 3.0, 0.1
-LEAST_VARIANCE = 1e-12
+INERTIA = 2.0
+"""In a step of EM, a component's old scale counts as this many points per axis."""
+LEAST_VARIANCE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Mixture:
         shares, axes = _shares(points, weights), self.dimensions
         lanes = to_lanes(points)
         padded = np.append(shares, np.zeros(-len(shares) % WIDTH)).reshape(-1, WIDTH)
-        leaning = SMALL_COPY * _scatter(points, shares)
+        floor = LEAST_VARIANCE * np.eye(axes)
         mixture = self
         for _ in range(iterations):
             sums = moments(lanes, padded, *mixture._terms, FREEDOM).sum(axis=2)
@@ -71,9 +71,11 @@ class Mixture:
             pull = products[:, -1, -1, None]
             shift = products[:, -1, :-1] / pull
             scale = products[:, :-1, :-1] / pull[:, None] - shift[:, :, None] * shift[:, None]
-            trust = (share**2 / sums[:, -1])[:, None, None]
-            scale = (trust * scale + PSEUDO_POINTS * leaning) / (trust + PSEUDO_POINTS)
-            means = mixture.means[kept] + shift
+            effective = share**2 / sums[:, -1]
+            trust = (effective / (effective + INERTIA * axes))[:, None]
+            old = mixture.factors[kept] @ mixture.factors[kept].mT
+            scale = old + trust[:, None] * (scale - old) + floor
+            means = mixture.means[kept] + trust * shift
             mixture = type(self)(share / share.sum(), means, np.linalg.cholesky(scale))
         return mixture
 

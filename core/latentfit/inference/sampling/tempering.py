@@ -18,6 +18,7 @@ LogLikelihood = Callable[[Floats], Floats]
 
 MOST_STAGES = 60
 MOST_STARTS = 20
+SCOUTS, SCOUT_ROUNDS, SCOUT_REACH = 256, 8, (0.003, 0.3)
 NOTHING_POSSIBLE = "No parameters drawn from the prior gave a finite likelihood."
 
 
@@ -82,6 +83,23 @@ def temper(
         if rise == left:
             break
     return swarm.z
+
+
+def scout(likelihood: LogLikelihood, start: Floats, rng: np.random.Generator) -> Mixture:
+    """The shape of the mode around one point, from a small swarm that spreads out from it."""
+    reach = np.exp(rng.uniform(*np.log(SCOUT_REACH), (4 * SCOUTS, 1)))
+    cloud = start + reach * rng.standard_normal((4 * SCOUTS, len(start)))
+    cloud[0] = start
+    swarm = Swarm(likelihood, cloud, rng)
+    swarm.power = 1.0
+    # Those that fell off the mode are dropped.
+    swarm.keep(1.0 * (swarm.log_likelihood >= swarm.log_likelihood[0] - len(start) / 2), SCOUTS)
+    for _ in range(SCOUT_ROUNDS):
+        fitted = Mixture.fit(swarm.z, rng, components=2, iterations=2)
+        swarm.jump(fitted.widened(0.3))
+        swarm.step()
+        swarm.step()
+    return Mixture.fit(swarm.z, rng, components=3)
 
 
 def _from_prior(

@@ -39,6 +39,13 @@ def power_keeping(log_weights: Floats, share: float, most: float = 1.0) -> float
     return math.exp(low)
 
 
+def clipped(log_weights: Floats) -> Floats:
+    """Weights to fit a proposal to: the largest few are made equal, so that none rules the fit."""
+    possible = log_weights[log_weights > -np.inf]
+    rank = max(0, len(possible) - math.isqrt(len(log_weights)) // 2)
+    return relative(np.minimum(log_weights, np.partition(possible, rank)[rank]))
+
+
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling. The rows come in rising order."""
     edges = np.cumsum(weights)
