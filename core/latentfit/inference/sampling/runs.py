@@ -37,8 +37,8 @@ class Pool:
         for row, run in zip(intensities, runs, strict=True):
             row[:] = len(run.z) * np.exp(run.proposal.log_density_of_lanes(lanes)[: len(row)])
         total = intensities.sum(axis=0)
-        log_joint = np.concatenate([run.log_likelihood for run in runs]) + log_prior(self.z)
-        self.log_weights = log_joint - np.log(total / len(total))
+        self.log_joint = np.concatenate([run.log_likelihood for run in runs]) + log_prior(self.z)
+        self.log_weights = self.log_joint - np.log(total / len(total))
         self.log_evidence = log_mean(self.log_weights)
         self.weights = relative(self.log_weights)
         self.weights /= self.weights.sum()

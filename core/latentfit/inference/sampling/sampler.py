@@ -1,62 +1,59 @@
-"""One series' posterior and evidence, as a pure function of a target and a seed."""
+"""One series' posterior and evidence, as a pure function of a target and a seed.
+
+Independent runs each temper a swarm from the prior, fit a proposal to it, and draw from that by
+importance sampling. Where they disagree, larger runs start from what the earlier ones found.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from latentfit.data.arrays import Floats
+from latentfit.data.arrays import Floats, Ints
+from latentfit.inference.outcome import Point
 from latentfit.inference.request import Checkpoint, carry_on, digest, random_stream
-from latentfit.inference.sampling.likelihood import Likelihood, to_probit
+from latentfit.inference.sampling.budget import FEWEST_EFFECTIVE_DRAWS, RUNS, Budget, tiers
+from latentfit.inference.sampling.likelihood import Likelihood, likelihood_of, to_probit
 from latentfit.inference.sampling.mixture import Mixture
 from latentfit.inference.sampling.runs import Pool, Run
-from latentfit.inference.sampling.tempering import Schedule, scout, temper
+from latentfit.inference.sampling.tempering import scout, temper
 from latentfit.inference.sampling.weights import clipped, log_mean, resample
-from latentfit.inference.outcome import Point
-from collections.abc import Sequence
 from latentfit.inference.target import Target
+from latentfit.models.base import SampledModel
 
 DRAWS = 1000
-
-
-class Budget(NamedTuple):
-    """One run, at an effort of 1."""
-
-    schedule: Schedule
-    refits: int
-    per_refit: int
-    final: int
-    components: int
-
-    def times(self, factor: float) -> "Budget":
-        root = math.sqrt(factor)
-        schedule = self.schedule._replace(
-            particles=max(64, round(self.schedule.particles * factor)),
-            components=math.ceil(self.schedule.components * root),
-        )
-        per_refit, final = (max(128, round(n * factor)) for n in (self.per_refit, self.final))
-        return Budget(schedule, self.refits, per_refit, final, math.ceil(self.components * root))
-
-
-BUDGET = Budget(Schedule(384, 0.5, 1, 1, 3), refits=2, per_refit=2500, final=4000, components=6)
-RUNS = 4
-TIERS = ((1, 0.04), (2, 0.08), (3, 0.1))
 UNCOVERED = 5.0
-MOST_SCOUTS = 3
+"""A proposal misses a point whose log weight is this far above the mean's."""
+UNREACHED = 9.0
+"""And this far above, it would hardly ever have drawn one like it."""
+MOST_SCOUTS, SUSPECTS = 3, 10
+# An optimum often lies on a bound, where the prior has no volume.
+FARTHEST_START = 3.0
+
+
+class Evidence(NamedTuple):
+    log: float
+    se: float
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
     z: Floats
     """Equally weighted draws in probit space, `[draw, free parameter]`."""
+    seeds: Ints
+    """For a sampled model: the seed of each draw's run."""
+    log_weights: Floats
+    """Of all that the draws were picked from."""
     log_evidence: float
     log_evidence_se: float
     effective_draws: float
-    runs: int
+    settled: bool
     evaluations: int
-    mixture: Mixture
-    """Close to the posterior in probit space, with heavier tails: a proposal for other samplers."""
+    particles: int | None = None
+    doubled: Evidence | None = None
+    """A sampled model's particles, and its evidence with twice as many."""
 
 
 def sample_posterior(
@@ -65,71 +62,113 @@ def sample_posterior(
     *,
     effort: float = 1.0,
     starts: Sequence[Point] = (),
+    particles: int | None = None,
     checkpoint: Checkpoint = carry_on,
 ) -> Posterior:
+    """`starts` are optima, which may lie in modes too narrow for a swarm to find."""
     key = digest([target.content(), seed])
-    likelihood, rng = Likelihood(target, checkpoint), random_stream(key, "draws")
-    values = np.array([target.free_values(point) for point in starts]).reshape(-1, len(target.free))
-    suspects = to_probit(target, values, 3.0)
+    rng, model = random_stream(key, "draws"), target.model
+    particles = (particles or model.particles) if isinstance(model, SampledModel) else None
+    likelihood = likelihood_of(target, checkpoint, random_stream(key, "seeds"), particles)
+    suspects = _located(likelihood, starts)
     leads: list[Mixture] = []
-    for tier, (size, wanted) in enumerate(TIERS):
-        budget = BUDGET.times(size * effort)
-        streams = [random_stream(key, "run", tier, number) for number in range(RUNS)]
-        own = [_explored(likelihood, budget, stream) for stream in streams]
-        if not tier:
-            z = own[0].widened().draw(1000, rng)
-            rough = log_mean(Run(own[0].widened(), z, likelihood(z)).log_weights())
-        leads += _scouted(likelihood, suspects, own + leads, rough, rng)
-        runs = [_run(likelihood, *each, leads, budget) for each in zip(own, streams, strict=True)]
+    rough = None
+    for number, (budget, enough) in enumerate(tiers(target, effort)):
+        streams = [random_stream(key, "run", number, run) for run in range(RUNS)]
+        explored = [_explored(likelihood, budget, stream) for stream in streams]
+        if len(suspects):
+            known = Mixture.pooled([*explored, *leads])
+            if rough is None:
+                rough = log_mean(_drawn(likelihood, known, budget.final // 4, rng).log_weights())
+            leads += _scouted(likelihood, suspects, known, rough, budget, rng)
+        pairs = zip(explored, streams, strict=True)
+        runs = [_run(likelihood, own, leads, budget, stream) for own, stream in pairs]
         pool = Pool(runs)
-        if pool.error < wanted:
+        error = math.hypot(pool.error, _overlooked(pool, explored) / 2 if leads else 0)
+        if settled := error < enough and pool.effective_draws >= FEWEST_EFFECTIVE_DRAWS:
             break
-        rough = pool.log_evidence
-        suspects = pool.z[np.argsort(-pool.weights)[:10]]
-        leads = [Mixture.pooled([r.proposal for r in runs]).refit(pool.z, pool.weights**0.7, 2)]
-    many = pool.z[resample(pool.weights, 4 * DRAWS, rng)]
+        rough, suspects = pool.log_evidence, pool.z[np.argsort(-pool.weights)[:SUSPECTS]]
+        leads = [Mixture.pooled([run.proposal for run in runs]).refit(pool.z, pool.weights**0.7, 2)]
+
+    z, seeds = likelihood.whole(pool.z[rng.permutation(resample(pool.weights, DRAWS, rng))])
+    doubled = None
+    if particles:
+        finer = likelihood_of(target, checkpoint, random_stream(key, "doubled"), 2 * particles)
+        again = Pool([_drawn(finer, run.proposal, budget.final // 3, rng) for run in runs])
+        doubled = Evidence(again.log_evidence, again.error)
+    exact = not (target.free or particles)
     return Posterior(
-        z=pool.z[rng.permutation(resample(pool.weights, DRAWS, rng))],
-        log_evidence=pool.log_evidence,
-        log_evidence_se=pool.error,
+        z=z,
+        seeds=seeds,
+        log_weights=pool.log_weights,
+        log_evidence=-target.nll(target.point(z[0])) if exact else pool.log_evidence,
+        log_evidence_se=0.0 if exact else error,
         effective_draws=pool.effective_draws,
-        runs=len(runs),
+        settled=settled,
         evaluations=likelihood.evaluations,
-        mixture=Mixture.fit(many, rng).widened(),
+        particles=particles,
+        doubled=doubled,
     )
 
 
+def _located(likelihood: Likelihood, points: Sequence[Point]) -> Floats:
+    target = likelihood.target
+    if not (points and len(likelihood.axes)):
+        return np.empty((0, likelihood.dimensions))
+    values = np.array([target.free_values(point) for point in points])
+    return to_probit(target, values, FARTHEST_START)[:, likelihood.axes]
+
+
 def _explored(likelihood: Likelihood, budget: Budget, rng: np.random.Generator) -> Mixture:
-    particles = temper(likelihood, len(likelihood.target.free), budget.schedule, rng)
-    return Mixture.fit(particles, rng, components=budget.components, iterations=6)
+    swarm = temper(likelihood, likelihood.dimensions, budget.schedule, rng)
+    return Mixture.fit(swarm, rng, components=budget.components, iterations=6)
 
 
-def _scouted(likelihood, suspects, known, log_evidence, rng):
-    found = []
-    if not len(suspects):
-        return found
+def _scouted(
+    likelihood: Likelihood,
+    suspects: Floats,
+    known: Mixture,
+    log_evidence: float,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> list[Mixture]:
+    """The shapes of the modes around those points that the known proposal misses."""
+    found: list[Mixture] = []
     scores = likelihood(suspects)
     for _ in range(MOST_SCOUTS):
-        excess = Run(Mixture.pooled(known + found), suspects, scores).log_weights() - log_evidence
+        excess = Run(Mixture.pooled([known, *found]), suspects, scores).log_weights() - log_evidence
         worst = int(excess.argmax())
         if not excess[worst] > UNCOVERED:
             break
-        found.append(scout(likelihood, suspects[worst], rng))
+        found.append(scout(likelihood, suspects[worst], min(256, budget.schedule.particles), rng))
         scores[worst] = -np.inf
     return found
 
 
-def _run(likelihood: Likelihood, fitted, rng: np.random.Generator, leads, budget: Budget) -> Run:
-    if leads:
-        fitted = Mixture.pooled([fitted, Mixture.pooled(leads)])
+def _overlooked(pool: Pool, explored: Sequence[Mixture]) -> float:
+    """The share of the posterior that no swarm found by itself.
 
-    def drawn(count: int) -> Run:
-        proposal = fitted.evened().widened()
-        z = proposal.draw(count, rng, shuffled=False)
-        return Run(proposal, z, likelihood(z))
+    The runs share what was found for them, so their agreement on it says nothing of what else
+    they all missed. This share stands in for that.
+    """
+    density = Mixture.pooled([each.widened() for each in explored]).log_density(pool.z)
+    return float(pool.weights[pool.log_joint - density > pool.log_evidence + UNREACHED].sum())
 
+
+def _drawn(likelihood: Likelihood, proposal: Mixture, count: int, rng: np.random.Generator) -> Run:
+    z = proposal.draw(count, rng, shuffled=False)
+    return Run(proposal, z, likelihood(z))
+
+
+def _run(
+    likelihood: Likelihood,
+    own: Mixture,
+    leads: Sequence[Mixture],
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Run:
+    fitted = Mixture.pooled([own, Mixture.pooled(leads)]) if leads else own
     for _ in range(budget.refits):
-        run = drawn(budget.per_refit)
-        weights = clipped(run.log_weights())
-        fitted = fitted.refit(run.z, weights)
-    return drawn(budget.final)
+        run = _drawn(likelihood, fitted.evened().widened(), budget.per_refit, rng)
+        fitted = fitted.refit(run.z, clipped(run.log_weights()))
+    return _drawn(likelihood, fitted.evened().widened(), budget.final, rng)
