@@ -1,0 +1,1 @@
+"""Posteriors and evidence, one series at a time."""

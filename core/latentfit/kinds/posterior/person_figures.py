@@ -1,0 +1,245 @@
+"""Figures of one person's posteriors."""
+
+from itertools import combinations, cycle
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from latentfit.data.arrays import Floats
+from latentfit.data.wording import series_names
+from latentfit.drawing import canvas
+from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
+from latentfit.drawing.lettering import SMALL, literal, plain
+from latentfit.inference.records import Output
+from latentfit.kinds.fit import trajectories as observed
+from latentfit.kinds.posterior.outputs import trajectory_parts
+from latentfit.kinds.posterior.step import PRIOR_GRID, UNSETTLED
+from latentfit.kinds.posterior.tables import flagged
+
+if TYPE_CHECKING:
+    from latentfit.kinds.posterior.section import PosteriorSection
+
+SWITCH_HEIGHT = 0.22
+BINS, PAIRED_DRAWS = 40, 500
+Outputs = dict[str, dict[tuple[str, str], Output]]
+"""By model, and by session and cue."""
+
+
+def posterior_predictions(section: "PosteriorSection", participant: str) -> Figure:
+    views: dict[tuple[str, str], dict[str, pd.DataFrame]] = {}
+    for record, rows in trajectory_parts(section.job, section.sampled(participant)):
+        for cue in rows.loc[rows["scored"], "cue"].unique():
+            views.setdefault((record.session, cue), {})[record.model] = rows[rows["cue"] == cue]
+    tables = [next(iter(curves.values())) for curves in views.values()]
+    colours = section.whole.colours
+    keys: dict[str, Artist] = {"Rating": canvas.marker_key(INK, markersize=3)}
+    keys |= _model_keys(section, participant)
+    keys["95% band"] = Patch(color=GREY, alpha=0.3, linewidth=0)
+    if any(map(observed.reverses, tables)):
+        keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
+    figure, panels = canvas.panels(
+        _title("Participant", participant),
+        len(views),
+        height=2.8 if len(views) == 1 else 2.1,
+        left=0.92,
+        below=0.45,
+        legend=keys,
+    )
+    for axes, (key, curves), rows in zip(panels, views.items(), tables, strict=False):
+        observed.draw_observed(axes, rows)
+        _draw_bands(axes, curves, colours)
+        canvas.label(axes, canvas.heading(*series_names(*key)), "Trial of this cue", "Expectancy")
+        axes.yaxis.set_label_coords(-0.065, 0.6)
+    return figure
+
+
+def _draw_bands(axes: Axes, curves: dict[str, pd.DataFrame], colours: dict[str, str]) -> None:
+    ticks = {observed.SHOCK_ROW: "shock", 1: "1", 0.5: "0.5", 0: "0", observed.NO_SHOCK_ROW: "no shock"}
+    floor = observed.FIRST_STRIP
+    for width, (title, curve) in zip(np.linspace(1.8, 1, len(curves)), curves.items(), strict=True):
+        trials, colour = np.arange(1, len(curve) + 1), colours[title]
+        axes.fill_between(trials, curve["lower"], curve["upper"], color=colour, alpha=0.22, lw=0)
+        axes.plot(trials, curve["prediction"], color=colour, linewidth=width, zorder=3)
+        if curve["p_switch"].notna().all():
+            floor -= SWITCH_HEIGHT
+            axes.axhspan(floor, floor + SWITCH_HEIGHT, color=colour, alpha=0.07, linewidth=0)
+            some = (curve["p_switch"] > 0).to_numpy()
+            tops = floor + SWITCH_HEIGHT * curve["p_switch"][some]
+            axes.vlines(trials[some], floor, tops, colour, linewidth=1.6)
+            ticks[floor + SWITCH_HEIGHT / 2] = "P(switch),\n0 to 1"
+            floor -= 0.03
+    axes.set_yticks(list(ticks), list(ticks.values()))
+    axes.set_ylim(floor, 1.2 if axes.get_autoscaley_on() else None)
+    axes.spines["left"].set_bounds(0, 1)
+
+
+def prior_and_posterior(section: "PosteriorSection", participant: str) -> Figure:
+    outputs = _outputs(section, participant)
+    views = [(model, name) for model, own in outputs.items() for name in _first(own)["units"]]
+    colours, keys = _series_colours(section, participant, outputs)
+    figure, panels = canvas.panels(
+        _title("Priors and posteriors of participant", participant),
+        len(views),
+        columns=4,
+        height=0.75,
+        left=0.3,
+        between=0.4,
+        above=0.42,
+        below=0.25,
+        legend={"Prior": Patch(color=PALE), **keys},
+    )
+    for axes, (model, name) in zip(panels, views, strict=False):
+        axes.stairs([1], [0, 1], color=PALE, fill=True)
+        for series, output in outputs[model].items():
+            units = output["units"][name]
+            # Bins span the draws, so that a narrow posterior keeps its shape.
+            count = int(np.clip(3 * BINS * np.ptp(units), 1, BINS / 2))
+            heights, edges = np.histogram(units, count, density=True)
+            axes.stairs(heights, edges, color=colours[model, series], linewidth=1.2)
+        marks = [0, 0.5, 1]
+        axes.set_xticks(marks, _values_at(marks, _first(outputs[model]), name))
+        axes.set(xlim=(0, 1), yticks=[])
+        axes.set_ylim(0, max(2.5, axes.get_ylim()[1]))
+        axes.spines["left"].set_visible(False)
+        canvas.label(axes, canvas.stacked(model, name, most=22))
+    return figure
+
+
+def pairs(section: "PosteriorSection", participant: str) -> Figure:
+    """One panel holds a model's whole triangle: dozens of axes would take seconds to draw."""
+    outputs = _outputs(section, participant)
+    colours, keys = _series_colours(section, participant, outputs)
+    views = {model: own for model, own in outputs.items() if len(_first(own)["units"]) > 1}
+    most = max(len(_first(own)["units"]) for own in views.values()) - 1
+    figure, panels = canvas.panels(
+        _title("Pairs of parameters of participant", participant),
+        len(views),
+        height=min(6.2, 1.1 * most),
+        left=0.95,
+        below=0.55,
+        legend=keys,
+    )
+    for axes, (model, own) in zip(panels, views.items(), strict=False):
+        _draw_triangle(axes, own, [colours[model, series] for series in own])
+        axes.set(xlim=(0, most), ylim=(0, most))
+        axes.set_aspect("equal", anchor="W")
+        axes.spines[["left", "bottom"]].set_visible(False)
+        canvas.label(axes, plain(model))
+    return figure
+
+
+def _draw_triangle(axes: Axes, own: dict[tuple[str, str], Output], colours: list[str]) -> None:
+    names, marks = list(_first(own)["units"]), np.array([0.22, 0.78])
+    units = np.array([[output["units"][n][:PAIRED_DRAWS] for n in names] for output in own.values()])
+    low, span = units.min(axis=(0, 2)), np.maximum(np.ptp(units, axis=(0, 2)), 1e-9)
+    inside = 0.08 + 0.84 * (units - low[:, None]) / span[:, None]
+    top, cells = len(names) - 1, list(combinations(range(len(names)), 2))
+    for places, colour in zip(inside, colours, strict=True):
+        x = np.concatenate([across + places[across] for across, _ in cells])
+        y = np.concatenate([top - down + places[down] for _, down in cells])
+        canvas.dots(axes, x, y, colour, markersize=1.4, alpha=0.45)
+    for across, down in cells:
+        corner = across + 0.04, top - down + 0.04
+        axes.add_patch(Rectangle(corner, 0.92, 0.92, fill=False, edgecolor=PALE, linewidth=0.6))
+    shown = [
+        _values_at(low[k] + span[k] * (marks - 0.08) / 0.84, _first(own), name)
+        for k, name in enumerate(names)
+    ]
+    style = {"ha": "center", "va": "center", "color": INK, **literal(SMALL)}
+    for axis, starts in (
+        (axes.xaxis, {k: k for k in range(top)}),
+        (axes.yaxis, {k: top - k for k in range(1, top + 1)}),
+    ):
+        ticks = np.concatenate([start + marks for start in starts.values()])
+        axis.set_ticks(ticks, [text for k in starts for text in shown[k]], fontsize=SMALL - 2)
+        for k, start in starts.items():
+            at, away, turn = ((start + 0.5, 0), (0, -24), 0)
+            if axis is axes.yaxis:
+                at, away, turn = ((0, start + 0.5), (-40, 0), 90)
+            axes.annotate(
+                plain(names[k], 12), at, away, textcoords="offset points", rotation=turn, **style
+            )
+
+
+def reversal_checks(section: "PosteriorSection", participant: str) -> Figure:
+    table = section.rows("predictive_checks", participant).dropna(subset="curve_trial")
+    views, colours = list(table.groupby(["session", "cue", "new_state"])), section.whole.colours
+    figure, panels = canvas.panels(
+        _title("Reversals of participant", participant),
+        len(views),
+        columns=2,
+        height=1.8,
+        legend={"Observed": canvas.marker_key(INK), **_model_keys(section, participant)},
+    )
+    for axes, ((session, cue, state), rows) in zip(panels, views, strict=False):
+        axes.axvline(0.5, color=PALE, linewidth=0.8)
+        for model, own in rows.groupby("model", sort=False):
+            trials, colour = own["curve_trial"].to_numpy(float), colours[str(model)]
+            axes.fill_between(trials, own["lower"], own["upper"], color=colour, alpha=0.16, lw=0)
+            axes.plot(trials, own["predicted"], color=colour, linewidth=1.2)
+        canvas.dots(axes, trials, own["observed"], INK, markersize=3.5, zorder=3)
+        canvas.whole_ticks(axes.xaxis, 5)
+        title = canvas.heading(*series_names(session, cue), f"to {state}", most=48)
+        canvas.label(axes, title, "Trial from the reversal", "Mean rating")
+    return figure
+
+
+def _title(opening: str, participant: str) -> str:
+    return f"{opening} {plain(participant, 40)}"
+
+
+def _model_keys(section: "PosteriorSection", participant: str) -> dict[str, Artist]:
+    evidence = section.rows("evidence", participant).dropna(subset="log_evidence")
+    rough = set(evidence.loc[flagged(evidence, UNSETTLED), "model"])
+    return {
+        plain(title, 24) + " (did not settle)" * (title in rough): canvas.line_key(
+            section.whole.colours[title], linewidth=2
+        )
+        for title in evidence["model"].unique()
+    }
+
+
+def _outputs(section: "PosteriorSection", participant: str) -> Outputs:
+    found: Outputs = {}
+    for record in section.sampled(participant):
+        found.setdefault(record.model, {})[record.session, record.cue] = record.load_output()
+    return found
+
+
+def _first(own: dict[tuple[str, str], Output]) -> Output:
+    """A model's series all have the same parameters and priors."""
+    return next(iter(own.values()))
+
+
+def _series_colours(
+    section: "PosteriorSection", participant: str, outputs: Outputs
+) -> tuple[dict[tuple[str, tuple[str, str]], str], dict[str, Artist]]:
+    """By model, unless series share a panel and must be told apart. With their legend."""
+    fits = [(model, series) for model, own in outputs.items() for series in own]
+    if len(fits) == len(outputs):
+        colours = {fit: section.whole.colours[fit[0]] for fit in fits}
+        return colours, _model_keys(section, participant)
+    own = dict(zip(dict.fromkeys(series for _, series in fits), cycle(PALETTE[2:])))
+    rough = {s for m, s in fits if UNSETTLED in outputs[m][s]["evidence"]["flags"].split()}
+    keys: dict[str, Artist] = {
+        canvas.heading(*series_names(*series), most=40) + " (did not settle)" * (series in rough): (
+            canvas.line_key(colour, linewidth=2)
+        )
+        for series, colour in own.items()
+    }
+    return {fit: own[fit[1]] for fit in fits}, keys
+
+
+def _values_at(units: Floats | list[float], output: Output, name: str) -> list[str]:
+    """With as few digits as tell them apart, and keep them off a bound."""
+    values = np.interp(units, PRIOR_GRID, output["prior_quantiles"][name])
+    for digits in range(2, 7):
+        written = [f"{value:.{digits}g}" for value in values]
+        if np.abs(np.array(written, dtype=float) - values).max() <= 0.03 * np.ptp(values):
+            break
+    return [f"{float(text):g}".replace("-", "\N{MINUS SIGN}") for text in written]

@@ -1,0 +1,96 @@
+"""Predictive checks: statistics of the ratings, against those of simulated repeats."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.cue_trials import cue_trials
+from latentfit.analysis.switches import CURVE_TRIALS, Reversals
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.series import Series
+from latentfit.kinds.posterior.replay import successive
+
+REPEATS = 200
+STATISTICS = {
+    "mean": "Mean rating",
+    "sd": "SD of the ratings",
+    "lag_1_correlation": "Lag-1 correlation",
+    "share_repeated": "Share equal to the one before",
+    "change_after_shock": "Mean change after a shock",
+    "change_after_none": "Mean change after none",
+}
+CHECK_COLUMNS = [
+    "statistic", "observed", "lower", "upper", "p_value", "predicted", "new_state", "curve_trial",
+]  # fmt: skip
+TIE = 1e-9
+
+
+def checks(series: Series, repeats: Floats, states: Sequence[str] | None) -> Iterator[list[Any]]:
+    """A row of CHECK_COLUMNS for each statistic that these ratings have."""
+    ratings = np.vstack([series.ratings, repeats])
+    for name, values in _statistics(series, ratings):
+        if figures := _compared(values):
+            yield [name, *figures, "", None]
+    for state, trial, rows in _around_reversals(series, states) if states else ():
+        figures = _compared(ratings[:, rows].mean(axis=1))
+        yield [f"reversal_to_{state}[{trial}]", *figures, state, trial]
+
+
+def _compared(values: Floats) -> list[float]:
+    """The first is the observed one. The tail probability is two-sided, and counts that one."""
+    observed, simulated = values[0], values[1:][np.isfinite(values[1:])]
+    if not (np.isfinite(observed) and len(simulated)):
+        return []
+    beyond = min((simulated >= observed - TIE).sum(), (simulated <= observed + TIE).sum())
+    lower, median, upper = np.quantile(simulated, [0.025, 0.5, 0.975])
+    return [observed, lower, upper, min(1.0, 2 * (beyond + 1) / (len(simulated) + 1)), median]
+
+
+def _statistics(series: Series, ratings: Floats) -> Iterator[tuple[str, Floats]]:
+    """Ratings follow one another within a cue, whatever lies unrated between them."""
+    rated = np.flatnonzero(series.rated)
+    yield "mean", ratings[:, rated].mean(axis=1)
+    now, then = successive(series, rated)
+    if not len(now):
+        return
+    yield "sd", ratings[:, rated].std(axis=1, ddof=1)
+    centred = ratings.copy()
+    for cue in np.unique(series.cues[rated]):
+        own = rated[series.cues[rated] == cue]
+        centred[:, own] -= ratings[:, own].mean(axis=1, keepdims=True)
+    squares = (centred[:, rated] ** 2).sum(axis=1)
+    products = (centred[:, now] * centred[:, then]).sum(axis=1)
+    yield "lag_1_correlation", products / np.where(squares > TIE, squares, np.nan)
+    changes = ratings[:, then] - ratings[:, now]
+    yield "share_repeated", (np.abs(changes) < TIE).mean(axis=1)
+    between = _last_outcomes(series, now, then)
+    for name, outcome in (("change_after_shock", 1), ("change_after_none", 0)):
+        if (between == outcome).any():
+            yield name, changes[:, between == outcome].mean(axis=1)
+
+
+def _last_outcomes(series: Series, now: Ints, then: Ints) -> Floats:
+    """The cue's last outcome between two ratings, or NaN if it had none."""
+    taught = pd.Series(np.where(np.isnan(series.outcomes), np.nan, np.arange(len(series))))
+    latest = taught.groupby(series.cues).ffill().groupby(series.cues).shift().to_numpy()[then]
+    return np.where(latest >= now, series.outcomes[np.nan_to_num(latest).astype(int)], np.nan)
+
+
+def _around_reversals(series: Series, states: Sequence[str]) -> Iterator[tuple[str, int, Ints]]:
+    """The rated rows of each point of the reversal-locked curves, as the measures choose them."""
+    places = np.arange(len(series), dtype=np.float64)
+    table = pd.DataFrame({
+        "participant": "", "session": "", "cue": series.cues, "state": states, "trial": places,
+        "outcome": series.outcomes, "rating": np.where(series.rated, places, np.nan),
+    })[series.cues < series.n_cues]  # fmt: skip
+    trials, _ = cue_trials(table)
+    if trials.empty:
+        return
+    reversals = Reversals(trials)
+    windows, new_states = reversals.ratings(CURVE_TRIALS), reversals.first_trials["state"].to_numpy()
+    for state in sorted(set(new_states)):
+        for trial, rows in zip(CURVE_TRIALS.tolist(), windows[new_states == state].T, strict=True):
+            if np.isfinite(rows).any():
+                yield state, trial, rows[np.isfinite(rows)].astype(np.int64)

@@ -1,0 +1,294 @@
+"""What a posterior job tells."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from latentfit.analysis.comparison import SeriesKey, comparable_scores
+from latentfit.data.errors import SpecError
+from latentfit.data.layout import Tables
+from latentfit.data.units import ALL_CUES
+from latentfit.data.wording import counted, joined
+from latentfit.inference.records import Record
+from latentfit.inference.sampling.budget import RUNS
+from latentfit.inference.sampling.sampler import DRAWS
+from latentfit.jobs import methods
+from latentfit.jobs.contents import tilt
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.posterior import outputs, verdicts, wording
+from latentfit.kinds.posterior.predictive import REPEATS
+from latentfit.kinds.posterior.settings import SEARCH_SHARE
+from latentfit.kinds.posterior.tables import LAYOUTS, across_people
+from latentfit.responses.registry import all_responses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FEW_PEOPLE = 2
+"""The report of a larger study has only the first figure of each person."""
+SOURCES = {
+    "Sequential Monte Carlo": (
+        "Del Moral, P., Doucet, A., & Jasra, A. (2006). Sequential Monte Carlo samplers. Journal "
+        "of the Royal Statistical Society B, 68, 411-436.",
+    )
+}
+UNSETTLED_KEY = " Hollow marks are fits whose sampling did not settle."
+
+
+class PosteriorSection(Section):
+    layouts = LAYOUTS
+    eclipses_fits = True
+
+    @property
+    def subject(self) -> str:
+        """So that the evidence under two responses can stand side by side."""
+        return f"{self.spec.response} response"
+
+    @cached_property
+    def tables(self) -> Tables:
+        stored = super().tables
+        return {
+            **stored,
+            "posterior_summary": across_people(stored["posterior"]),
+            "bayes_factors": verdicts.bayes_factors(self._units, str(self._bic_fits.spec.response)),
+            "evidence_comparison": verdicts.group_table(self._groups),
+        }
+
+    def large_tables(self) -> Mapping[str, Callable[[], pd.DataFrame]]:
+        return {"posterior_trajectories": lambda: outputs.trajectories(self.job, self.sampled())}
+
+    def files(self) -> Mapping[str, Callable[[], bytes]]:
+        has_draws = not self.tables["posterior"].empty
+        return {"draws.nc": lambda: outputs.draws_file(self.sampled())} if has_draws else {}
+
+    def sampled(self, participant: str | None = None) -> list[Record]:
+        """The selection's posteriors. Someone who is asked for by name is shown if excluded."""
+        keys = set(self.rows("evidence", participant).iloc[:, :4].itertuples(False, None))
+        return [r for r in self.job.load_rounds()[1] if r.status == "final" and r.key in keys]
+
+    def rows(self, name: str, participant: str | None) -> pd.DataFrame:
+        """Of a stored table."""
+        if participant is None:
+            return self.tables[name]
+        table, anyone = self.job.stored[name], self.selection.model_copy(update={"exclude": {}})
+        return anyone.apply_to_part(table[table["participant"] == participant])
+
+    @cached_property
+    def _bic_fits(self) -> JobResult:
+        """The fit that it follows up, if that has all of its series and models, or else its own."""
+        theirs = {record.key for record in self.whole.records}
+        same = all(
+            entry.model_dump(exclude={"restarts", "priors"})
+            == self.whole.entries[entry.title].model_dump(exclude={"restarts", "priors"})
+            for entry in self.spec.models
+        )
+        covered = all(record.key in theirs for record in self.job.records)
+        return self.whole if same and covered else self.job
+
+    @cached_property
+    def _units(self) -> pd.DataFrame:
+        own = {record.key for record in self.job.records}
+        scores = comparable_scores([r for r in self._bic_fits.records if r.key in own])
+        return self.selection.apply_to_part(verdicts.level_units(self.job.stored["evidence"], scores))
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, str, str], verdicts.People]:
+        return dict(verdicts.comparable_groups(self._units))
+
+    def remarks(self) -> Mapping[SeriesKey, Sequence[str]]:
+        found: dict[SeriesKey, list[str]] = {}
+        for key, rows in self._units.groupby(["participant", "session", "cue"], sort=False):
+            said = found[str(key[0]), str(key[1]), str(key[2])] = []
+            scores = rows[["log_evidence", "variance"]].to_numpy(float).T[:, None]
+            if len(rows) > 1 and rows["log_evidence"].notna().all():
+                best = rows["model"][verdicts.favoured(*scores)[0]].tolist()
+                said.append(f"Evidence: {best[0] if best else verdicts.UNDECIDED}")
+            for model, flags in zip(rows["model"], rows["flags"], strict=True):
+                said += [f"{code.replace('_', ' ').capitalize()}: {model}" for code in flags.split()]
+        return found
+
+    def findings(self) -> Iterator[str]:
+        evidence = self.tables["evidence"].dropna(subset="log_evidence")
+        if evidence.empty:
+            yield "No series has a posterior."
+        elif len(self.spec.models) == 1:
+            people = counted(evidence["participant"].nunique(), "participant")
+            yield (
+                f"The posteriors of {self.spec.models[0].title} were sampled for {people}. With "
+                "one model, there is no evidence to weigh."
+            )
+        elif not self._groups:
+            yield "No participant has an evidence for every model, so none can be compared."
+        else:
+            table, response = self.tables["evidence_comparison"], self._bic_fits.spec.response
+            first, *others = wording.verdicts(self._groups, table, str(response))
+            several = sum(isinstance(peer, PosteriorSection) for peer in self.peers) > 1
+            yield from [f"Under the {self.subject}: {first}" if several else first, *others]
+
+    def caveats(self) -> Iterator[str]:
+        yield from wording.flag_caveats(self.tables["evidence"])
+        if self._groups:
+            yield from tilt(self.job)
+            response = all_responses().get(str(self.spec.response))
+            if response and not response.drifts:
+                yield (
+                    f"The {response.name} response takes the noise of successive ratings to be "
+                    "independent. Where it drifts, as real people's does, the evidence leans to "
+                    "the more flexible model, and the intervals are too narrow."
+                )
+            elif self.tables["evidence_comparison"]["undecided"].any():
+                yield (
+                    "Undecided does not mean that the models are equally right. Allowing for "
+                    "drift guards against false wins, and misses some true ones."
+                )
+        yield from wording.misfits(self.tables["predictive_checks"])
+        yield from wording.uninformed(self.tables["posterior"])
+        if self._groups:
+            yield "Evidence depends on the priors, which the methods state."
+
+    def methods(self) -> Iterator[str]:
+        job, spec, evidence = self.job, self.spec, self.tables["evidence"]
+        yield (
+            f"Posteriors of {joined(entry.title for entry in spec.models)} were fitted with "
+            f"{methods.software(job)}, {methods.describe_scope(job)}."
+        )
+        yield from methods.describe_sessions(spec)
+        if job is self.whole or self._bic_fits is job:
+            for entry in spec.models:
+                yield from methods.describe_model(job, entry, optimised=False)
+        yield methods.describe_response(spec)
+        yield from wording.priors(self.tables["priors"])
+        yield (
+            "Each posterior was located by tempered sequential Monte Carlo (Del Moral et al., "
+            "2006) and a global search, and drawn by importance sampling from mixtures of t "
+            f"distributions, at an effort of {spec.effort:g} (seed {spec.seed}). The log evidence "
+            f"has its standard error from {RUNS} runs, which were enlarged where they disagreed. "
+            f"Intervals are the central 95% of {DRAWS:,} draws, and predictive checks used "
+            f"{REPEATS} simulated repeats."
+        )
+        for model, rows in evidence.dropna(subset="particles").groupby("model", sort=False):
+            moved = (rows["doubled_log_evidence"] - rows["log_evidence"]).abs()
+            yield (
+                f"The evidence of {model} is that of a learner who runs a filter of "
+                f"{rows['particles'].iloc[0]:,} particles. Twice as many moved it by a median of "
+                f"{moved.median():.2f}, and at most {moved.max():.2f}."
+            )
+        if self._groups:
+            yield from self._comparing()
+        yield from methods.describe_selection(self.selection) if job is self.whole else ()
+
+    def _comparing(self) -> Iterator[str]:
+        yield (
+            f"A comparison counted as undecided under a Bayes factor of {verdicts.ODDS}, or within "
+            "two standard errors. Groups were compared by random-effects model selection on each "
+            "participant's summed log evidence (Stephan et al., 2009; Rigoux et al., 2014)."
+        )
+        if {record.cue == ALL_CUES for record in self.job.records} == {True, False}:
+            yield "To face a model of all cues, a per-cue model's log evidences were added up."
+        if self._bic_fits is self.job:
+            yield (
+                "The BICs beside them come from the global search, which ran at an effort of "
+                f"{self.spec.effort * SEARCH_SHARE:g}, so a full fit may find lower ones."
+            )
+
+    def references(self) -> Mapping[str, Sequence[str]]:
+        return SOURCES | (methods.SELECTION_SOURCES if self._groups else {})
+
+    def figures(self) -> Iterator[Drawing]:
+        yield Drawing(
+            "bayes_factors",
+            "Bayes factors and BIC",
+            "Each row is one participant's series. The log Bayes factor has two standard errors on "
+            "each side, and is undecided in the grey band. Half the BIC difference is BIC's "
+            f"approximation to it.{UNSETTLED_KEY}",
+            partial(self._drawn, "study_figures", "bayes_factors"),
+            partial(self._needs, "bayes_factors", None, "an evidence for two models"),
+        )
+        yield Drawing(
+            "intervals",
+            "Everyone's intervals",
+            "Each line is the central 95% interval of one participant's series, with its median, "
+            f"in rising order. Where the ratings tell little, it is grey.{UNSETTLED_KEY}",
+            partial(self._drawn, "study_figures", "intervals"),
+            partial(self._needs, "posterior", None),
+        )
+        yield Drawing(
+            "predictive_checks",
+            "Predictive checks",
+            "Each line is the central 95% of a statistic over simulated repeats of one series. "
+            f"Where it misses the diagonal, the model does not reproduce it.{UNSETTLED_KEY}",
+            partial(self._drawn, "study_figures", "predictive_checks"),
+            partial(self._needs, "predictive_checks", None),
+        )
+
+    def figures_of(self, participant: str) -> Iterator[Drawing]:
+        few = self.job.stored["evidence"]["participant"].nunique() <= FEW_PEOPLE
+        figure = partial(self._personal, participant)
+        yield figure(
+            "posterior_predictions",
+            "Ratings and posterior predictions",
+            "Each model's mean prediction with its central 95% band, which leaves out the noise "
+            "and drift of the ratings. Bars give the probability that the model's state has "
+            "changed since the trial before.",
+            self._has_trajectories,
+            in_report=True,
+        )
+        yield figure(
+            "prior_and_posterior",
+            "Priors and posteriors",
+            "Each axis is stretched so that the prior, in grey, is flat. A posterior that stays "
+            "as flat has learned nothing from the ratings.",
+            partial(self._has_parameters, 1),
+            in_report=few,
+        )
+        yield figure(
+            "pairs",
+            "Pairs of parameters",
+            "Draws from the posterior, on axes that make the prior flat. A slanting cloud means "
+            "that the ratings cannot tell one parameter from the other.",
+            partial(self._has_parameters, 2),
+            in_report=few,
+        )
+        yield figure(
+            "reversal_checks",
+            "Ratings around reversals, real and simulated",
+            "The mean rating around this person's reversals, with the central 95% over simulated "
+            "repeats. Trial 1 is the first of the new state.",
+            self._has_reversals,
+            in_report=few,
+        )
+
+    def _personal(
+        self, participant: str, *words: Any, in_report: bool
+    ) -> Drawing:
+        name, title, caption, check = words
+        draw = partial(self._drawn, "person_figures", name, participant)
+        return Drawing(name, title, caption, draw, partial(check, participant), in_report)
+
+    def _drawn(self, module: str, function: str, *subject: str) -> "Figure":
+        figure: Figure = getattr(import_module(f"{__package__}.{module}"), function)(self, *subject)
+        return figure
+
+    def _needs(self, name: str, participant: str | None, what: str = "a posterior") -> pd.DataFrame:
+        if (rows := self.rows(name, participant)).empty:
+            whose = "" if participant is None else f" of {participant!r}"
+            raise SpecError(f"No series{whose} has {what}.")
+        return rows
+
+    def _has_trajectories(self, participant: str) -> None:
+        self._needs("predictive_checks", participant)
+        if not outputs.is_installed(self.spec):
+            raise SpecError("A model has been removed since this job.")
+
+    def _has_parameters(self, fewest: int, participant: str) -> None:
+        self._needs("posterior", participant)
+        if not (self.rows("evidence", participant)["n_parameters"] >= fewest).any():
+            raise SpecError(f"This figure needs a model with {counted(fewest, 'free parameter')}.")
+
+    def _has_reversals(self, participant: str) -> None:
+        if self._needs("predictive_checks", participant)["curve_trial"].isna().all():
+            raise SpecError(f"No cue of {participant!r} changes its true state.")

@@ -1,0 +1,149 @@
+"""One series' posterior under one model, with everything that the results need of it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from latentfit.data.arrays import Floats
+from latentfit.inference.cost import REFERENCE_ROWS
+from latentfit.inference.flags import chance_flags, series_flags
+from latentfit.inference.outcome import Flag
+from latentfit.inference.records import Output
+from latentfit.inference.request import Checkpoint, random_stream
+from latentfit.inference.sampling.likelihood import to_values
+from latentfit.inference.sampling.sampler import Posterior, sample_posterior
+from latentfit.inference.step import Step
+from latentfit.inference.target import Target
+from latentfit.kinds.posterior.predictive import REPEATS, checks
+from latentfit.kinds.posterior.replay import IMPLIED_RATES, ImpliedRates, replays, successive
+
+UNSETTLED, FEW_PARTICLES = "unsettled", "few_particles"
+SUMMARY_COLUMNS = ["parameter", "mean", "sd", "median", "lower", "upper", "contraction"]
+PRIOR_GRID = np.linspace(0, 1, 201)
+# Draws times rows behind the band of a prediction. It bounds the memory of a very long series.
+BAND_CELLS = 10_000_000
+NEGLIGIBLE = 0.1
+"""In log evidence."""
+
+
+class PosteriorStep(Step):
+    """The request has `seed`, `effort`, `particles`, the search's `start` and the true `states`."""
+
+    name = "posterior"
+
+    @property
+    def seconds(self) -> float:
+        (target,) = self.targets
+        searches = 0.7 if target.is_batched else 5
+        sampling = 0.4 + searches * target.model.search_seconds * self.request["effort"]
+        return float(sampling * len(target.series) / REFERENCE_ROWS)
+
+    def run(self, checkpoint: Checkpoint) -> Output:
+        (target,), asked = self.targets, self.request
+        posterior = sample_posterior(
+            target,
+            asked["seed"],
+            effort=asked["effort"],
+            starts=[] if asked["start"] is None else [target.point(asked["start"])],
+            particles=asked["particles"],
+            checkpoint=checkpoint,
+        )
+        rates, trajectory, repeats = self._replayed(posterior, checkpoint)
+        names = [parameter.name for parameter in target.free]
+        units = dict(zip(names, ndtr(posterior.z).T, strict=True))
+        draws = dict(zip(names, to_values(target, posterior.z).T, strict=True))
+        for name, values in zip(IMPLIED_RATES, rates.T, strict=True):
+            if np.isfinite(values).all():
+                draws[name] = values
+        priors = target.prior.by_name
+        return {
+            "evidence": _evidence(target, posterior),
+            "parameters": [_summary(name, draws[name], units.get(name)) for name in draws],
+            "checks": list(checks(target.series, repeats, asked["states"])),
+            "priors": {name: prior.description for name, prior in priors.items()},
+            "prior_quantiles": {name: prior.to_value(PRIOR_GRID) for name, prior in priors.items()},
+            "units": {name: values.astype(np.float32) for name, values in units.items()},
+            "draws": draws,
+            "trajectory": trajectory,
+        }
+
+    def _replayed(
+        self, posterior: Posterior, checkpoint: Checkpoint
+    ) -> tuple[Floats, dict[str, Floats], Floats]:
+        """Each draw's implied rates, the figures per row, and the simulated ratings."""
+        (target,) = self.targets
+        series, response = target.series, target.response
+        rng = random_stream(target.content(), self.request["seed"], "repeats")
+        implied, rates, curves, repeats = ImpliedRates(series), [], [], []
+        before, after = successive(series, np.arange(len(series)))
+        switches, stated = np.zeros(len(series)), 0
+        for number, (point, prediction, states) in enumerate(replays(target, posterior, checkpoint)):
+            rates.append(implied(prediction.expectancy))
+            if number < max(REPEATS, BAND_CELLS // len(series)):
+                curves.append(np.array(prediction.expectancy))
+            if number < REPEATS:
+                checkpoint()
+                noise = rng.standard_normal(len(series))
+                repeats.append(response.draw(prediction, series, point, noise))
+            if states is not None:
+                switches[after] += states[after] != states[before]
+                stated += 1
+        lower, upper = np.quantile(curves, [0.025, 0.975], axis=0)
+        trajectory = {"prediction": np.mean(curves, axis=0), "lower": lower, "upper": upper}
+        if stated:
+            trajectory["p_switch"] = switches / stated
+        return np.array(rates), trajectory, np.array(repeats)
+
+
+def _summary(name: str, draws: Floats, units: Floats | None) -> list[Any]:
+    """A row of SUMMARY_COLUMNS. The prior is uniform in `units`, so its variance is 1/12."""
+    contraction = math.nan if units is None else 1 - 12 * float(units.var(ddof=1))
+    quantiles = np.quantile(draws, [0.5, 0.025, 0.975]).tolist()
+    return [name, draws.mean(), draws.std(ddof=1), *quantiles, contraction]
+
+
+def _evidence(target: Target, posterior: Posterior) -> dict[str, Any]:
+    flags = [*_sampling_flags(posterior), *series_flags(target)]
+    flags += chance_flags(-posterior.log_evidence, target.response.chance_nll(target.series))
+    doubled, doubled_se = posterior.doubled or (None, None)
+    return {
+        "log_evidence": posterior.log_evidence,
+        "log_evidence_se": posterior.log_evidence_se,
+        "flags": " ".join(flag.code for flag in flags),
+        "n_ratings": target.series.n_ratings,
+        "n_parameters": len(target.free),
+        "effective_draws": posterior.effective_draws,
+        "pareto_k": _pareto_k(posterior.log_weights),
+        "evaluations": posterior.evaluations,
+        "particles": posterior.particles,
+        "doubled_log_evidence": doubled,
+        "doubled_log_evidence_se": doubled_se,
+        "warnings": " ".join(flag.message for flag in flags),
+    }
+
+
+def _sampling_flags(posterior: Posterior) -> Iterator[Flag]:
+    if not posterior.settled:
+        message = (
+            f"The sampling did not settle (standard error {posterior.log_evidence_se:.2f}, "
+            f"{posterior.effective_draws:,.0f} effective draws), so its evidence and intervals "
+            "are rough. Raise the effort."
+        )
+        yield Flag(code=UNSETTLED, message=message)
+    if doubled := posterior.doubled:
+        moved = doubled.log - posterior.log_evidence
+        if abs(moved) > max(NEGLIGIBLE, 3 * math.hypot(doubled.se, posterior.log_evidence_se)):
+            message = f"Twice the particles move the log evidence by {moved:+.2f}. Use more."
+            yield Flag(code=FEW_PARTICLES, message=message)
+
+
+def _pareto_k(log_weights: Floats) -> float:
+    # It takes over a second to import.
+    from arviz_stats.base import array_stats
+
+    weights = np.exp(log_weights - log_weights.max())
+    with np.errstate(all="ignore"):
+        return float(array_stats.pareto_khat(weights[None], r_eff=1, tail="right"))

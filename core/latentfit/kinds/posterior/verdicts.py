@@ -1,0 +1,132 @@
+"""Which model the evidence favours: per series, and per group with the person as the unit."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.comparison import SERIES, Score, SeriesKey, groups_of
+from latentfit.analysis.group_selection import random_effects
+from latentfit.analysis.ties import wins_and_ties
+from latentfit.data.arrays import Floats
+from latentfit.data.units import ALL_CUES
+from latentfit.kinds.posterior.step import UNSETTLED
+
+ODDS = 3
+UNDECIDED = "undecided"
+PAIR_COLUMNS = [
+    *SERIES, "model", "against", "log_bayes_factor", "log_bayes_factor_se", "verdict",
+    "bic_difference", "bic_response", "flags",
+]  # fmt: skip
+GROUP_COLUMNS = [
+    "group", "session", "cue", "model", "n_participants", "favoured", "undecided", "lowest_bic",
+    "sum_log_evidence", "sum_log_evidence_se", "expected_frequency", "exceedance",
+    "protected_exceedance", "unsettled",
+]  # fmt: skip
+
+
+def level_units(
+    evidence: pd.DataFrame, scores: Mapping[SeriesKey, Mapping[str, Score]]
+) -> pd.DataFrame:
+    """A row per unit and model. To face a model of all cues, another's cues are added up.
+
+    The log evidence is missing where any part of it failed. `scores` give the BICs.
+    """
+    table = evidence[evidence["status"] != "skipped"]
+    if (evidence["cue"] == ALL_CUES).any():
+        table = table.assign(cue=ALL_CUES)
+    parts = table.assign(variance=table["log_evidence_se"] ** 2).groupby(
+        [*SERIES, "model"], sort=False
+    )
+    units = parts[["log_evidence", "variance"]].sum().where(
+        parts["log_evidence"].count() == parts.size(), axis=0
+    )
+    bics = {(*key, model): own.bic for key, each in scores.items() for model, own in each.items()}
+    return units.assign(
+        flags=parts["flags"].agg(_merged), bic=[bics.get(key, math.nan) for key in units.index]
+    ).reset_index()
+
+
+def _merged(flags: Sequence[str]) -> str:
+    return " ".join(dict.fromkeys(" ".join(flags).split()))
+
+
+def is_decisive(log_odds: Any, error: Any) -> Any:
+    return (log_odds >= math.log(ODDS)) & (log_odds > 2 * error)
+
+
+def favoured(log_evidence: Floats, variance: Floats) -> Any:
+    """`[unit, model]`: whether the model decisively beats every other."""
+    lead = log_evidence[:, :, None] - log_evidence[:, None, :]
+    error = np.sqrt(variance[:, :, None] + variance[:, None, :])
+    return (is_decisive(lead, error) | np.eye(log_evidence.shape[1], dtype=bool)).all(axis=2)
+
+
+def bayes_factors(units: pd.DataFrame, bic_response: str) -> pd.DataFrame:
+    """Each later model against each earlier one. Positive figures are for the later."""
+    by_series: dict[SeriesKey, list[dict[Any, Any]]] = {}
+    for row in units.dropna(subset="log_evidence").to_dict("records"):
+        by_series.setdefault((row["participant"], row["session"], row["cue"]), []).append(row)
+    rows = []
+    for key, models in by_series.items():
+        for first, second in combinations(models, 2):
+            log_odds = second["log_evidence"] - first["log_evidence"]
+            error = math.sqrt(first["variance"] + second["variance"])
+            leader = second["model"] if log_odds > 0 else first["model"]
+            verdict = leader if is_decisive(abs(log_odds), error) else UNDECIDED
+            rows.append((
+                *key, second["model"], first["model"], log_odds, error, verdict,
+                first["bic"] - second["bic"], bic_response,
+                _merged([first["flags"], second["flags"]]),
+            ))  # fmt: skip
+    return pd.DataFrame(rows, columns=PAIR_COLUMNS)
+
+
+class People:
+    """Each person's totals over some series. Whoever lacks an evidence there is left out."""
+
+    def __init__(self, units: pd.DataFrame) -> None:
+        lacking = units.loc[units["log_evidence"].isna(), "participant"]
+        complete = units[~units["participant"].isin(lacking)]
+        sums = complete.assign(
+            unsettled=[UNSETTLED in flags.split() for flags in complete["flags"]],
+            no_bic=complete["bic"].isna(),
+        ).groupby(["participant", "model"], sort=False)
+        self.models = list(complete["model"].unique())
+        self.names = list(complete["participant"].unique())
+
+        def total(column: str) -> Floats:
+            wide = sums[column].sum().unstack().reindex(index=self.names, columns=self.models)
+            return wide.to_numpy(float)
+
+        self.log_evidence, self.variance = total("log_evidence"), total("variance")
+        self.unsettled = total("unsettled") > 0
+        self.favoured = favoured(self.log_evidence, self.variance)
+        self.has_bic = ~total("no_bic").any(axis=1)
+        self.lowest_bic = wins_and_ties(total("bic"))[0] & self.has_bic[:, None]
+
+
+def comparable_groups(units: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], People]]:
+    if units["model"].nunique() > 1:
+        for labels, part in groups_of(units):
+            if not part["log_evidence"].isna().groupby(part["participant"]).any().all():
+                yield labels, People(part)
+
+
+def group_table(groups: Mapping[tuple[str, str, str], People]) -> pd.DataFrame:
+    rows = []
+    for labels, people in groups.items():
+        selected = random_effects(people.log_evidence)
+        undecided = int((~people.favoured.any(axis=1)).sum())
+        for k, model in enumerate(people.models):
+            rows.append((
+                *labels, model, len(people.names), people.favoured[:, k].sum(), undecided,
+                people.lowest_bic[:, k].sum(), people.log_evidence[:, k].sum(),
+                math.sqrt(people.variance[:, k].sum()), selected.expected_frequency[k],
+                selected.exceedance[k], selected.protected_exceedance[k],
+                people.unsettled[:, k].sum(),
+            ))  # fmt: skip
+    return pd.DataFrame(rows, columns=GROUP_COLUMNS)
