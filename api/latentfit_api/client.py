@@ -4,7 +4,7 @@ import io
 import os
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -96,6 +96,13 @@ class Client:
         """Start a job. The settings are those of `POST /jobs`."""
         body = {"dataset_id": dataset_id, **settings}
         return _job(self._send("POST", "/jobs", idempotency_key, json=body))
+
+    def sample(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a posterior job on a dataset, or on the fit that `fit_job_id` names."""
+        chosen = {} if models is None else {"models": models}
+        return self.submit(dataset_id, kind="posterior", **chosen, **settings)
 
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))

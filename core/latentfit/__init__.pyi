@@ -16,6 +16,7 @@ from .library import predict as predict
 from .library import recover as recover
 from .library import relate as relate
 from .library import run as run
+from .library import sample as sample
 from .models.base import Model as Model
 from .reading import read_trials as read_trials
 from .result import Result as Result

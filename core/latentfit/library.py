@@ -77,6 +77,15 @@ def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:
     return run("fit", trials, models, **settings)
 
 
+def sample(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
+    """Posteriors and evidence for each participant and cue, from a table or a fit.
+
+    The response is `correlated` unless another is named. The main tables are `posterior`,
+    `evidence`, `bayes_factors` and `predictive_checks`.
+    """
+    return run("posterior", source, models, **settings)
+
+
 def recover(source: Result | Table | None, models: Models | None = None, **settings: Any) -> Result:
     """Model and parameter recovery, from a table, a built-in `task` (with None) or a fit."""
     return run("recovery", source, models, **settings)

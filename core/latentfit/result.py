@@ -26,7 +26,7 @@ class Result(Analysed):
 
     @property
     def table_names(self) -> list[str]:
-        return [*FIT_TABLES, *self.analyses]
+        return [*FIT_TABLES, *self.analyses, *self.large_tables]
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables in `table_names`."""
@@ -37,7 +37,7 @@ class Result(Analysed):
         if name == "restarts":
             return self.restarts()
         require_known([name], self.table_names, "table", "table")
-        return self.analyses[name]
+        return self.analyses[name] if name in self.analyses else self.large_tables[name]()
 
     def select(
         self,

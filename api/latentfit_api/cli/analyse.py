@@ -30,6 +30,23 @@ def fit(file: Path, **flags: Any) -> None:
 
 
 @click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@options.running
+@click.option("--particles", type=int, help="Of a latent-cause model.  [default: its own]")
+@options.selecting
+@options.reading
+def sample(file: Path, **flags: Any) -> None:
+    """Give each parameter an interval, and each model its evidence, per participant and cue.
+
+    The response is `correlated` unless another is named. State priors in --spec.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("posterior", file, flags)
+
+
+@click.command()
 @click.argument("file", type=options.TABLE, required=False)
 @options.output_folder
 @click.option("--simulations", type=int, help="Simulated people per model.  [default: 100]")
@@ -116,4 +133,4 @@ def models() -> None:
             click.echo(f"  {p.name:<15}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
 
 
-COMMANDS = (fit, recover, simulate, measures, models)
+COMMANDS = (fit, sample, recover, simulate, measures, models)

@@ -29,6 +29,7 @@ class SeriesRow:
     lead: str = ""
     p_values: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
     excluded: str | None = None
 
 
@@ -62,9 +63,13 @@ def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
         if person in wanted
     ]
     p_values = [test.series["p_value"].to_dict() for test in series_tests(result)]
+    remarks = [part.section.remarks() for part in result.told]
     for (person, session, cue), models in scores.items():
         own = [r for r in records[person] if r.session == session and cue in (r.cue, ALL_CUES)]
         row = _series_row(person, series_name(session, cue), models, own)
+        if result.parts[0] not in result.told:
+            row.flags = []
+        row.remarks = [text for each in remarks for text in each.get((person, session, cue), ())]
         row.p_values = [cell(test.get((person, session, cue)), "p_value") for test in p_values]
         rows.append(row)
     return sorted(rows, key=lambda row: people.index(row.participant))

@@ -66,6 +66,8 @@ class Layout:
     """Those that a reader sees. The file may have more."""
     detail: Literal["summary", "series"] = "summary"
     """A summary is shown everywhere. A table with a row per series is left to the report."""
+    only: Callable[[pd.DataFrame], Any] | None = None
+    """Marks the rows that a reader sees, if not all."""
 
     def written(self, frame: pd.DataFrame, most_rows: int) -> Table:
         """A column with nothing in it, like the session of a one-session study, is dropped."""

@@ -7,13 +7,14 @@ import numpy as np
 from latentfit.data.parameters import Cube
 from latentfit.inference.outcome import Flag, Restart, Winner
 from latentfit.inference.request import FitRequest
+from latentfit.inference.target import Target
 
 RATINGS_PER_PARAMETER = 5
 # As a share of the parameter's range on the search's scale, which stretches the busy corners.
 NEAR_BOUND = 1e-3
 
 
-def series_flags(request: FitRequest) -> Iterator[Flag]:
+def series_flags(request: Target) -> Iterator[Flag]:
     series = request.series
     ratings = series.ratings[series.rated]
     if np.ptp(ratings) == 0:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
 from latentfit.data.wording import counted, joined
 from latentfit.jobs.contents import declared_parameters, installed_model
@@ -34,20 +35,36 @@ def fitting(result: JobResult) -> Iterator[str]:
     spec = result.spec
     titles = joined(entry.title for entry in spec.models)
     subject = f"The models {titles} were" if len(spec.models) > 1 else f"The model {titles} was"
-    versions = {r.estimate.versions.get("latentfit", "") for r in result.records if r.estimate}
-    software = " ".join(["latentfit", *sorted(versions)[:1]])
-    yield f"{subject} fitted by maximum likelihood with {software}, {describe_scope(result)}."
-    if spec.join_sessions:
-        yield (
-            f"Sessions {joined(spec.join_sessions)} were joined into one sequence, with "
-            f"{counted(spec.session_breaks, 'break trial')} between sessions."
-        )
+    how = f"by maximum likelihood with {software(result)}"
+    yield f"{subject} fitted {how}, {describe_scope(result)}."
+    yield from describe_sessions(spec)
     for entry in spec.models:
         yield from describe_model(result, entry)
     yield describe_response(spec)
     yield _optimisation(spec)
     if short := sum(record.status not in ("final", "skipped") for record in result.records):
         yield f"This was not completed for {short:,} of {counted(len(result.records), 'fit')}."
+
+
+def software(result: JobResult) -> str:
+    versions = {r.estimate.versions.get("latentfit", "") for r in result.records if r.estimate}
+    return " ".join(["latentfit", *sorted(versions)[:1]])
+
+
+def describe_sessions(spec: JobSpec) -> Iterator[str]:
+    if spec.join_sessions:
+        yield (
+            f"Sessions {joined(spec.join_sessions)} were joined into one sequence, with "
+            f"{counted(spec.session_breaks, 'break trial')} between sessions."
+        )
+
+
+def describe_selection(selection: Selection) -> Iterator[str]:
+    for noun, names in (("cue", selection.cues), ("session", selection.sessions)):
+        if names is not None:
+            yield f"The analyses covered {counted(len(names), noun)}: {joined(names)}."
+    if selection.exclude:
+        yield f"The analyses excluded {counted(len(selection.exclude), 'participant')}."
 
 
 def describe_scope(result: JobResult) -> str:
@@ -85,7 +102,7 @@ def describe_response(spec: JobSpec) -> str:
     return response.method if response else f"The {spec.response} response has since been removed."
 
 
-def describe_model(result: JobResult, entry: ModelSpec) -> Iterator[str]:
+def describe_model(result: JobResult, entry: ModelSpec, optimised: bool = True) -> Iterator[str]:
     model = installed_model(result, entry.title)
     name = (
         entry.title if entry.title == entry.name else f"{entry.title} (a variant of {entry.name})"
@@ -106,7 +123,7 @@ def describe_model(result: JobResult, entry: ModelSpec) -> Iterator[str]:
     source = f" ({model.cited_as})" if model.cited_as else ""
     yield f"The model {name}{source} had {counted(len(free), 'free parameter')}{listed}{held}."
     yield from _cues(result, entry, model.all_cues)
-    if isinstance(model, SampledModel):
+    if optimised and isinstance(model, SampledModel):
         yield (
             f"Its likelihood was estimated by Monte Carlo, with {model.particles:,} particles "
             "during optimisation, and was reported from fresh runs."

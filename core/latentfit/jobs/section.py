@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
+import pandas as pd
+
+from latentfit.analysis.comparison import SeriesKey
 from latentfit.analysis.contrasts import Contrast
 from latentfit.data.layout import Layout, Tables
 from latentfit.data.selection import Selection
@@ -24,6 +27,8 @@ class Drawing:
     """It imports matplotlib itself, so that figures can be listed without it."""
     check: Callable[[], object] = tuple
     """Raises a SpecError that says why, if there is nothing to show."""
+    in_report: bool = True
+    """False leaves it to the pages and the library, where it is drawn only on demand."""
 
 
 class Section:
@@ -53,6 +58,10 @@ class Section:
             for name, table in self.job.stored.items()
         }
 
+    def large_tables(self) -> Mapping[str, Callable[[], pd.DataFrame]]:
+        """Those that are made only when they are asked for."""
+        return {}
+
     @property
     def shown(self) -> Sequence[Layout]:
         return self.layouts
@@ -69,6 +78,10 @@ class Section:
     def caveats(self) -> Iterable[str]:
         """The reasons to doubt it, the gravest first."""
         return ()
+
+    def remarks(self) -> Mapping[SeriesKey, Sequence[str]]:
+        """A few words on each series, verdicts and doubts, for the list of participants."""
+        return {}
 
     def methods(self) -> Iterable[str]:
         """The sentences of its paragraph in a methods section."""

@@ -36,6 +36,8 @@ class Part:
     def shown(self) -> Iterator[tuple[Layout, pd.DataFrame]]:
         for layout in self.section.shown:
             table = self.section.tables.get(layout.name)
+            if table is not None and layout.only:
+                table = table[layout.only(table)]
             if table is not None and not table.empty:
                 yield replace(layout, name=layout.name + self.suffix), table
 
@@ -90,6 +92,14 @@ class Analysed(JobResult):
     @cached_property
     def analyses(self) -> Tables:
         return {name: table for part in self.parts for name, table in part.tables.items()}
+
+    @property
+    def large_tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        return {
+            name + part.suffix: make
+            for part in self.parts
+            for name, make in part.section.large_tables().items()
+        }
 
     @property
     def other_files(self) -> dict[str, Callable[[], bytes]]:

@@ -53,13 +53,14 @@ def render_report(result: Analysed) -> str:
     trials = result.trials
     fits_by_person = Counter(record.participant for record in estimated_records(result))
     chapters, doubtful = map(_chapter, result.told), doubtful_fits(result)
+    tells_doubts = not doubtful.empty and result.parts[0] in result.told
     return _template().render(
         spec=result.spec,
         selection=result.selection,
         n_participants=len({record.participant for record in result.records}),
         findings=findings(result),
         chapters=[c for c in chapters if c.summaries or c.pictures or c.details],
-        doubtful=None if doubtful.empty else DOUBTFUL_FITS.written(doubtful, MOST_ROWS),
+        doubtful=DOUBTFUL_FITS.written(doubtful, MOST_ROWS) if tells_doubts else None,
         references=_references(result),
         curves=_reversal_curves(result),
         people=_people(result, fits_by_person),
@@ -95,7 +96,7 @@ def _chapter(part: Part) -> Chapter:
     tables: dict[str, list[Table]] = {"summary": [], "series": []}
     for layout, table in part.shown():
         tables[layout.detail].append(layout.written(table, MOST_ROWS))
-    pictures = [_picture(drawing) for drawing in offered(part)]
+    pictures = [_picture(drawing) for drawing in offered(part) if drawing.in_report]
     return Chapter(part.name, part.title, tables["summary"], pictures, tables["series"])
 
 
@@ -117,7 +118,8 @@ def _people(result: Analysed, fits_by_person: Counter[str]) -> dict[str, list[Pi
         if drawn >= MOST_FITS_DRAWN:
             break
         drawn += fits
-        people[person] = [_picture(each) for part in result.told for each in offered(part, person)]
+        drawings = (each for part in result.told for each in offered(part, person))
+        people[person] = [_picture(each) for each in drawings if each.in_report]
     return people
 
 

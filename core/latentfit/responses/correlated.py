@@ -4,12 +4,12 @@ It is the steady-state filter for AR(1) noise plus white noise, with one drift f
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
-from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats
 from latentfit.data.forecast import Forecast, to_lanes
@@ -24,6 +24,8 @@ from latentfit.responses.gaussian import (
     level_terms,
     rating_levels,
 )
+
+ROOT_TWO = math.sqrt(2)
 
 
 class CorrelatedResponse(GaussianResponse):
@@ -66,12 +68,14 @@ class CorrelatedResponse(GaussianResponse):
     ) -> Floats:
         """Each rating is fed back, so that it moves the next."""
         top = series.levels - 1
-        levels = np.arange(top, dtype=np.float64)
-        edges, lapses = (levels + 0.5) / top, LAPSE * (levels + 1) / series.levels
+        quantiles, per_level = at.tolist(), LAPSE / series.levels
 
         def rate(row: int, centre: float, sd: float) -> float:
-            through = (1 - LAPSE) * ndtr((edges - centre) / sd) + lapses
-            return int(through.searchsorted(at[row])) / top
+            def through(level: int) -> float:
+                normal = math.erfc((centre - (level + 0.5) / top) / (sd * ROOT_TWO)) / 2
+                return (1 - LAPSE) * normal + per_level * (level + 1)
+
+            return bisect_left(range(top), quantiles[row], key=through) / top
 
         return _filter(prediction, series, parameters, rate)[2]
 
@@ -103,12 +107,15 @@ def _filter(
     gain = parameters["carry_over"] * persistence
     first_sd = sigma * math.sqrt(1 + gain**2 / (1 - persistence**2))
     expected, cues = prediction.expectancy.tolist(), series.cues.tolist()
-    found = np.full((len(series), 3), np.nan)
+    rated = np.flatnonzero(series.rated)
+    steps: list[float] = []
     drifts: dict[int, float] = {}
-    for row in np.flatnonzero(series.rated).tolist():
+    for row in rated.tolist():
         drift, sd = (drifts[cues[row]], sigma) if cues[row] in drifts else (0.0, first_sd)
         centre = expected[row] + drift
         rating = rate(row, centre, sd)
         drifts[cues[row]] = persistence * drift + gain * (rating - centre)
-        found[row] = centre, sd, rating
+        steps += centre, sd, rating
+    found = np.full((len(series), 3), np.nan)
+    found[rated] = np.reshape(steps, (-1, 3))
     return found[:, 0], found[:, 1], found[:, 2]

@@ -85,7 +85,9 @@ def temper(
     return swarm.z
 
 
-def scout(likelihood: LogLikelihood, start: Floats, count: int, rng: np.random.Generator) -> Mixture:
+def scout(
+    likelihood: LogLikelihood, start: Floats, count: int, rng: np.random.Generator
+) -> Mixture:
     """The shape of the mode around one point, from a small swarm that spreads out from it."""
     reach = np.exp(rng.uniform(*np.log(SCOUT_REACH), (4 * count, 1)))
     cloud = start + reach * rng.standard_normal((4 * count, len(start)))

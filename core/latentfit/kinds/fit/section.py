@@ -21,9 +21,8 @@ from latentfit.data.layout import (
 )
 from latentfit.data.selection import require_known
 from latentfit.data.units import ALL_CUES
-from latentfit.data.wording import counted, joined
 from latentfit.jobs import contents
-from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, fitting
+from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, describe_selection, fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.fit.caveats import caveats
 from latentfit.kinds.fit.findings import findings
@@ -89,11 +88,17 @@ class FitSection(Section):
     def findings(self) -> Iterable[str]:
         return findings(self.whole)
 
-    def caveats(self) -> Iterable[str]:
-        return caveats(self.whole, [test for peer in self.peers for test in peer.tests()])
+    def caveats(self) -> Iterator[str]:
+        yield from caveats(self.whole, [test for peer in self.peers for test in peer.tests()])
+        has_intervals = any("posterior" in peer.job.stored for peer in self.peers)
+        if contents.estimated_records(self.whole) and not has_intervals:
+            yield (
+                "A fitted value does not say how sure it is. A posterior job (latentfit sample) "
+                "puts an interval on every parameter."
+            )
 
     def methods(self) -> Iterator[str]:
-        result, selection = self.whole, self.selection
+        result = self.whole
         yield from fitting(result)
         if self._compares:
             yield (
@@ -106,11 +111,7 @@ class FitSection(Section):
                     "To face a model with one fit for all cues, a per-cue model's likelihoods and "
                     "parameter counts were added over the cues."
                 )
-        for noun, names in (("cue", selection.cues), ("session", selection.sessions)):
-            if names is not None:
-                yield f"The analyses covered {counted(len(names), noun)}: {joined(names)}."
-        if selection.exclude:
-            yield f"The analyses excluded {counted(len(selection.exclude), 'participant')}."
+        yield from describe_selection(self.selection)
 
     def references(self) -> Mapping[str, Sequence[str]]:
         ran_bads = any(map(self.spec.restarts_of, self.spec.models))

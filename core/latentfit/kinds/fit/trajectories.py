@@ -48,7 +48,7 @@ def participant(result: JobResult, participant: str) -> Figure:
         legend=_legend([curves for _, curves in views], tables, colours),
     )
     for axes, (key, curves), rows in zip(panels, views, tables, strict=False):
-        _draw_observed(axes, rows)
+        draw_observed(axes, rows)
         _draw_models(axes, curves, colours)
         probes = ", probes included" if rows["outcome"].isna().any() else ""
         across = f"Trial of this cue{probes}" if key[1] else f"Trial{probes}"
@@ -91,20 +91,20 @@ def _legend(
             keys[plain(title, 24)] = canvas.line_key(colour, linewidth=2)
     if any("sd" in curve for curves in views for curve in curves.values()):
         keys["Belief ± 1 SD"] = Patch(color=next(iter(colours.values())), alpha=0.25, lw=0)
-    if any(_reverses(rows) for rows in tables):
+    if any(reverses(rows) for rows in tables):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
     return keys
 
 
-def _reverses(rows: pd.DataFrame) -> bool:
+def reverses(rows: pd.DataFrame) -> bool:
     return {"high", "low"} <= set(rows["state"])
 
 
-def _draw_observed(axes: Axes, rows: pd.DataFrame) -> None:
+def draw_observed(axes: Axes, rows: pd.DataFrame) -> None:
     trials = np.arange(1, len(rows) + 1)
     axes.set_xlim(0.5, len(rows) + 0.5)
     canvas.whole_ticks(axes.xaxis)
-    if _reverses(rows):
+    if reverses(rows):
         high = [(start, length) for state, start, length in _runs(rows["state"]) if state == "high"]
         axes.broken_barh(high, (0, 1), color=WASH, linewidth=0, zorder=0)
     if rows["phase"].nunique() > 1:

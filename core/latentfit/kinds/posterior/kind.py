@@ -78,7 +78,9 @@ class Posterior(JobKind):
         """The true states, where they change."""
         assert self.trials is not None
         stated = self.trials.table["state"].iloc[part.rows].tolist()
-        states = ["" if row == INSERTED else str(s) for row, s in zip(part.rows, stated, strict=True)]
+        states = [
+            "" if row == INSERTED else str(s) for row, s in zip(part.rows, stated, strict=True)
+        ]
         return states if len(set(states) - {""}) > 1 else None
 
     def conclude(self, rounds: Rounds) -> Tables:
@@ -86,7 +88,9 @@ class Posterior(JobKind):
         for record in rounds[1]:
             known = {**_labels(record.key), "response": self.spec.response, "status": record.status}
             if record.status != "final":
-                evidence.append(known | {"flags": record.status, "warnings": record.note or NO_RATINGS})
+                evidence.append(
+                    known | {"flags": record.status, "warnings": record.note or NO_RATINGS}
+                )
                 continue
             output = record.load_output()
             evidence.append(known | output["evidence"])

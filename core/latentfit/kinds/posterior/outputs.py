@@ -11,6 +11,7 @@ from latentfit.data.units import INSERTED
 from latentfit.inference.records import Record
 from latentfit.jobs.fits import job_units
 from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.spec import JobSpec
 from latentfit.models.registry import all_models
 
 TRAJECTORY_COLUMNS = [
@@ -19,12 +20,17 @@ TRAJECTORY_COLUMNS = [
 ]  # fmt: skip
 
 
+def is_installed(spec: JobSpec) -> bool:
+    """Its models say how the table is cut into series."""
+    return all(entry.name in all_models() for entry in spec.models)
+
+
 def trajectory_parts(
     job: JobResult, records: Sequence[Record]
 ) -> Iterator[tuple[Record, pd.DataFrame]]:
     """Each posterior's rows of the table of trials, with its figures for them."""
     trials, wanted = job.trials, {record.key: record for record in records}
-    if trials is None or not wanted or any(e.name not in all_models() for e in job.spec.models):
+    if trials is None or not wanted or not is_installed(job.spec):
         return
     for unit in job_units(job.spec, trials, list({record.participant for record in records})):
         for entry in job.spec.models:
@@ -32,13 +38,16 @@ def trajectory_parts(
                 if record := wanted.get((*part.key, entry.title)):
                     output, real = record.load_output(), part.rows != INSERTED
                     figures = {name: each[real] for name, each in output["trajectory"].items()}
-                    yield record, trials.table.iloc[part.rows[real]].assign(
-                        session=record.session,
-                        model=record.model,
-                        position=np.flatnonzero(real) + 1,
-                        scored=part.series.rated[real],
-                        flags=output["evidence"]["flags"],
-                        **{"p_switch": np.nan, **figures},
+                    yield (
+                        record,
+                        trials.table.iloc[part.rows[real]].assign(
+                            session=record.session,
+                            model=record.model,
+                            position=np.flatnonzero(real) + 1,
+                            scored=part.series.rated[real],
+                            flags=output["evidence"]["flags"],
+                            **{"p_switch": np.nan, **figures},
+                        ),
                     )
 
 
@@ -62,8 +71,12 @@ def draws_file(records: Sequence[Record]) -> bytes:
             draws.append(output["draws"])
             flags.append(output["evidence"]["flags"])
         labels = {name: [getattr(record, name) for record in own] for name in SERIES}
-        telling = [names for name, names in labels.items() if name == SERIES[0] or len(set(names)) > 1]
-        coordinates[axis] = Variable((axis,), [", ".join(row) for row in zip(*telling, strict=True)])
+        telling = [
+            names for name, names in labels.items() if name == SERIES[0] or len(set(names)) > 1
+        ]
+        coordinates[axis] = Variable(
+            (axis,), [", ".join(row) for row in zip(*telling, strict=True)]
+        )
         for name, values in (labels | {"flags": flags}).items():
             coordinates[f"{axis}.{name}"] = Variable((axis,), values)
         for name, example in {name: x for each in draws for name, x in each.items()}.items():

@@ -59,7 +59,13 @@ def posterior_predictions(section: "PosteriorSection", participant: str) -> Figu
 
 
 def _draw_bands(axes: Axes, curves: dict[str, pd.DataFrame], colours: dict[str, str]) -> None:
-    ticks = {observed.SHOCK_ROW: "shock", 1: "1", 0.5: "0.5", 0: "0", observed.NO_SHOCK_ROW: "no shock"}
+    ticks = {
+        observed.SHOCK_ROW: "shock",
+        1: "1",
+        0.5: "0.5",
+        0: "0",
+        observed.NO_SHOCK_ROW: "no shock",
+    }
     floor = observed.FIRST_STRIP
     for width, (title, curve) in zip(np.linspace(1.8, 1, len(curves)), curves.items(), strict=True):
         trials, colour = np.arange(1, len(curve) + 1), colours[title]
@@ -135,7 +141,9 @@ def pairs(section: "PosteriorSection", participant: str) -> Figure:
 
 def _draw_triangle(axes: Axes, own: dict[tuple[str, str], Output], colours: list[str]) -> None:
     names, marks = list(_first(own)["units"]), np.array([0.22, 0.78])
-    units = np.array([[output["units"][n][:PAIRED_DRAWS] for n in names] for output in own.values()])
+    units = np.array(
+        [[output["units"][n][:PAIRED_DRAWS] for n in names] for output in own.values()]
+    )
     low, span = units.min(axis=(0, 2)), np.maximum(np.ptp(units, axis=(0, 2)), 1e-9)
     inside = 0.08 + 0.84 * (units - low[:, None]) / span[:, None]
     top, cells = len(names) - 1, list(combinations(range(len(names)), 2))

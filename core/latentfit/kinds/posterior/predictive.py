@@ -14,12 +14,12 @@ from latentfit.kinds.posterior.replay import successive
 
 REPEATS = 200
 STATISTICS = {
-    "mean": "Mean rating",
+    "mean": "mean rating",
     "sd": "SD of the ratings",
-    "lag_1_correlation": "Lag-1 correlation",
-    "share_repeated": "Share equal to the one before",
-    "change_after_shock": "Mean change after a shock",
-    "change_after_none": "Mean change after none",
+    "lag_1_correlation": "lag-1 correlation",
+    "share_repeated": "share equal to the one before",
+    "change_after_shock": "mean change after a shock",
+    "change_after_none": "mean change after none",
 }
 CHECK_COLUMNS = [
     "statistic", "observed", "lower", "upper", "p_value", "predicted", "new_state", "curve_trial",
@@ -89,7 +89,10 @@ def _around_reversals(series: Series, states: Sequence[str]) -> Iterator[tuple[s
     if trials.empty:
         return
     reversals = Reversals(trials)
-    windows, new_states = reversals.ratings(CURVE_TRIALS), reversals.first_trials["state"].to_numpy()
+    windows, new_states = (
+        reversals.ratings(CURVE_TRIALS),
+        reversals.first_trials["state"].to_numpy(),
+    )
     for state in sorted(set(new_states)):
         for trial, rows in zip(CURVE_TRIALS.tolist(), windows[new_states == state].T, strict=True):
             if np.isfinite(rows).any():

@@ -60,7 +60,9 @@ def _forecasts(target: Target, candidates: Floats) -> Iterator[tuple[Prediction,
     forecasts = [target.model.forecast(own, part) for _, part in target.parts]
     pieces = [each.pieces for each in forecasts if each.pieces is not None]
     for k, parts in enumerate(zip(*(each.predictions() for each in forecasts), strict=True)):
-        whole = Prediction.interleaved(list(zip(rows, parts, strict=True))) if rows[1:] else parts[0]
+        whole = (
+            Prediction.interleaved(list(zip(rows, parts, strict=True))) if rows[1:] else parts[0]
+        )
         yield whole, tuple(int(keys[k]) for keys in pieces) or None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -93,7 +93,9 @@ class PosteriorSection(Section):
     def _units(self) -> pd.DataFrame:
         own = {record.key for record in self.job.records}
         scores = comparable_scores([r for r in self._bic_fits.records if r.key in own])
-        return self.selection.apply_to_part(verdicts.level_units(self.job.stored["evidence"], scores))
+        return self.selection.apply_to_part(
+            verdicts.level_units(self.job.stored["evidence"], scores)
+        )
 
     @cached_property
     def _groups(self) -> dict[tuple[str, str, str], verdicts.People]:
@@ -108,7 +110,9 @@ class PosteriorSection(Section):
                 best = rows["model"][verdicts.favoured(*scores)[0]].tolist()
                 said.append(f"Evidence: {best[0] if best else verdicts.UNDECIDED}")
             for model, flags in zip(rows["model"], rows["flags"], strict=True):
-                said += [f"{code.replace('_', ' ').capitalize()}: {model}" for code in flags.split()]
+                said += [
+                    f"{code.replace('_', ' ').capitalize()}: {model}" for code in flags.split()
+                ]
         return found
 
     def findings(self) -> Iterator[str]:
@@ -227,7 +231,13 @@ class PosteriorSection(Section):
 
     def figures_of(self, participant: str) -> Iterator[Drawing]:
         few = self.job.stored["evidence"]["participant"].nunique() <= FEW_PEOPLE
-        figure = partial(self._personal, participant)
+
+        def figure(
+            name: str, title: str, caption: str, check: Callable[[str], None], in_report: bool = few
+        ) -> Drawing:
+            draw = partial(self._drawn, "person_figures", name, participant)
+            return Drawing(name, title, caption, draw, partial(check, participant), in_report)
+
         yield figure(
             "posterior_predictions",
             "Ratings and posterior predictions",
@@ -243,7 +253,6 @@ class PosteriorSection(Section):
             "Each axis is stretched so that the prior, in grey, is flat. A posterior that stays "
             "as flat has learned nothing from the ratings.",
             partial(self._has_parameters, 1),
-            in_report=few,
         )
         yield figure(
             "pairs",
@@ -251,7 +260,6 @@ class PosteriorSection(Section):
             "Draws from the posterior, on axes that make the prior flat. A slanting cloud means "
             "that the ratings cannot tell one parameter from the other.",
             partial(self._has_parameters, 2),
-            in_report=few,
         )
         yield figure(
             "reversal_checks",
@@ -259,15 +267,7 @@ class PosteriorSection(Section):
             "The mean rating around this person's reversals, with the central 95% over simulated "
             "repeats. Trial 1 is the first of the new state.",
             self._has_reversals,
-            in_report=few,
         )
-
-    def _personal(
-        self, participant: str, *words: Any, in_report: bool
-    ) -> Drawing:
-        name, title, caption, check = words
-        draw = partial(self._drawn, "person_figures", name, participant)
-        return Drawing(name, title, caption, draw, partial(check, participant), in_report)
 
     def _drawn(self, module: str, function: str, *subject: str) -> "Figure":
         figure: Figure = getattr(import_module(f"{__package__}.{module}"), function)(self, *subject)

@@ -80,7 +80,9 @@ class PosteriorStep(Step):
         implied, rates, curves, repeats = ImpliedRates(series), [], [], []
         before, after = successive(series, np.arange(len(series)))
         switches, stated = np.zeros(len(series)), 0
-        for number, (point, prediction, states) in enumerate(replays(target, posterior, checkpoint)):
+        for number, (point, prediction, states) in enumerate(
+            replays(target, posterior, checkpoint)
+        ):
             rates.append(implied(prediction.expectancy))
             if number < max(REPEATS, BAND_CELLS // len(series)):
                 curves.append(np.array(prediction.expectancy))

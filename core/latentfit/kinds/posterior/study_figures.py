@@ -140,10 +140,13 @@ def predictive_checks(section: "PosteriorSection") -> Figure:
             # The models share each observed value, and would hide one another.
             x = own["observed"] + 0.15 * margin * (models.index(model) - (len(models) - 1) / 2)
             colour = colours[str(model)]
-            axes.vlines(x, own["lower"], own["upper"], colour, lw=0.7, alpha=0.6, rasterized=crowded)
+            axes.vlines(
+                x, own["lower"], own["upper"], colour, lw=0.7, alpha=0.6, rasterized=crowded
+            )
             _marks(axes, x, own["predicted"], own, colour, 2 * len(rows))
         axes.set(xlim=ends, ylim=ends)
-        canvas.label(axes, STATISTICS[name], "Observed", "Simulated")
+        title = STATISTICS[name]
+        canvas.label(axes, title[0].upper() + title[1:], "Observed", "Simulated")
     return figure
 
 

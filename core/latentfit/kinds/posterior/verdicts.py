@@ -41,8 +41,10 @@ def level_units(
     parts = table.assign(variance=table["log_evidence_se"] ** 2).groupby(
         [*SERIES, "model"], sort=False
     )
-    units = parts[["log_evidence", "variance"]].sum().where(
-        parts["log_evidence"].count() == parts.size(), axis=0
+    units = (
+        parts[["log_evidence", "variance"]]
+        .sum()
+        .where(parts["log_evidence"].count() == parts.size(), axis=0)
     )
     bics = {(*key, model): own.bic for key, each in scores.items() for model, own in each.items()}
     return units.assign(

@@ -55,7 +55,9 @@ def _tally(people: People) -> str:
     if undecided == count:
         return f"evidence favours no model for any of {count:,} participants, {odds}.{doubt}"
     rest = f", and cannot tell for {undecided:,}" if undecided else ""
-    return f"evidence on {count:,} participants favours {_counts(people, wins)}{rest}, {odds}.{doubt}"
+    return (
+        f"evidence on {count:,} participants favours {_counts(people, wins)}{rest}, {odds}.{doubt}"
+    )
 
 
 def _counts(people: People, wins: np.ndarray) -> str:
@@ -86,7 +88,9 @@ def _against_bic(people: People, response: str) -> Iterator[str]:
         f"BIC, under the {response} response, is lowest for "
         f"{_counts(people, people.lowest_bic.sum(axis=0))}."
     )
-    reversed_ = [name for name, so in zip(people.names, called & decided & ~agreed, strict=True) if so]
+    reversed_ = [
+        name for name, so in zip(people.names, called & decided & ~agreed, strict=True) if so
+    ]
     clauses = {
         "agrees for {:,}": agreed.sum(),
         "leaves {:,} undecided": (called & ~decided).sum(),
@@ -102,9 +106,7 @@ def flag_caveats(evidence: pd.DataFrame) -> Iterator[str]:
     for code in [*filter(raised.__contains__, FLAGS), *sorted(raised - set(FLAGS))]:
         fits = evidence[flagged(evidence, code)]
         meaning = FLAGS.get(code, f"The flag {code} is raised")
-        who = joined(
-            dict.fromkeys(f"{row.participant} ({row.model})" for row in fits.itertuples())
-        )
+        who = joined(dict.fromkeys(f"{row.participant} ({row.model})" for row in fits.itertuples()))
         yield f"{meaning} in {len(fits):,} of {counted(len(evidence), 'posterior')}: {who}."
 
 
@@ -112,8 +114,7 @@ def misfits(checks: pd.DataFrame) -> Iterator[str]:
     for model, rows in checks[checks["statistic"].isin(STATISTICS)].groupby("model", sort=False):
         failed = (rows["p_value"] <= MISFIT).groupby(rows["statistic"], sort=False)
         common = [
-            f"the {STATISTICS[str(name)][0].lower()}{STATISTICS[str(name)][1:]} in "
-            f"{marks.sum():,} of {counted(len(marks), 'series', 'series')}".replace("sD", "SD")
+            f"the {STATISTICS[str(name)]} ({marks.sum():,} of {len(marks):,} series)"
             for name, marks in failed
             if marks.mean() >= COMMON_MISFIT
         ]
