@@ -101,7 +101,7 @@ class Client:
         self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
     ) -> JobView:
         """Start a posterior job on a dataset, or on the fit that `fit_job_id` names."""
-        chosen = {} if models is None else {"models": models}
+        chosen: dict[str, Any] = {} if models is None else {"models": models}
         return self.submit(dataset_id, kind="posterior", **chosen, **settings)
 
     def job(self, job_id: str) -> JobView:

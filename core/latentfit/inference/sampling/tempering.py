@@ -89,7 +89,8 @@ def scout(
     likelihood: LogLikelihood, start: Floats, count: int, rng: np.random.Generator
 ) -> Mixture:
     """The shape of the mode around one point, from a small swarm that spreads out from it."""
-    reach = np.exp(rng.uniform(*np.log(SCOUT_REACH), (4 * count, 1)))
+    nearest, farthest = np.log(SCOUT_REACH)
+    reach = np.exp(rng.uniform(nearest, farthest, (4 * count, 1)))
     cloud = start + reach * rng.standard_normal((4 * count, len(start)))
     cloud[0] = start
     swarm = Swarm(likelihood, cloud, rng)

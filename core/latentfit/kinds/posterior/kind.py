@@ -21,7 +21,7 @@ from latentfit.kinds.posterior.step import SUMMARY_COLUMNS, PosteriorStep
 from latentfit.kinds.posterior.tables import LITTLE_CONTRACTION, UNINFORMED
 
 FIT = [*SERIES, "model"]
-EVIDENCE_TYPES = {
+EVIDENCE_TYPES: dict[str, Any] = {
     "response": "str", "log_evidence": float, "log_evidence_se": float, "flags": "str",
     "status": "str", "n_ratings": "Int64", "n_parameters": "Int64", "effective_draws": float,
     "pareto_k": float, "evaluations": "Int64", "particles": "Int64",
@@ -84,7 +84,8 @@ class Posterior(JobKind):
         return states if len(set(states) - {""}) > 1 else None
 
     def conclude(self, rounds: Rounds) -> Tables:
-        evidence, parameters, checks, priors = [], [], [], {}
+        evidence, parameters, checks = [], [], []
+        priors: dict[tuple[str, str], str] = {}
         for record in rounds[1]:
             known = {**_labels(record.key), "response": self.spec.response, "status": record.status}
             if record.status != "final":

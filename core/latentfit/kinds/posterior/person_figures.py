@@ -132,7 +132,6 @@ def pairs(section: "PosteriorSection", participant: str) -> Figure:
     )
     for axes, (model, own) in zip(panels, views.items(), strict=False):
         _draw_triangle(axes, own, [colours[model, series] for series in own])
-        axes.set(xlim=(0, most), ylim=(0, most))
         axes.set_aspect("equal", anchor="W")
         axes.spines[["left", "bottom"]].set_visible(False)
         canvas.label(axes, plain(model))
@@ -147,6 +146,7 @@ def _draw_triangle(axes: Axes, own: dict[tuple[str, str], Output], colours: list
     low, span = units.min(axis=(0, 2)), np.maximum(np.ptp(units, axis=(0, 2)), 1e-9)
     inside = 0.08 + 0.84 * (units - low[:, None]) / span[:, None]
     top, cells = len(names) - 1, list(combinations(range(len(names)), 2))
+    axes.set(xlim=(0, top), ylim=(0, top))
     for places, colour in zip(inside, colours, strict=True):
         x = np.concatenate([across + places[across] for across, _ in cells])
         y = np.concatenate([top - down + places[down] for _, down in cells])
@@ -166,9 +166,9 @@ def _draw_triangle(axes: Axes, own: dict[tuple[str, str], Output], colours: list
         ticks = np.concatenate([start + marks for start in starts.values()])
         axis.set_ticks(ticks, [text for k in starts for text in shown[k]], fontsize=SMALL - 2)
         for k, start in starts.items():
-            at, away, turn = ((start + 0.5, 0), (0, -24), 0)
+            at, away, turn = ((start + 0.5, 0.0), (0, -24), 0)
             if axis is axes.yaxis:
-                at, away, turn = ((0, start + 0.5), (-40, 0), 90)
+                at, away, turn = ((0.0, start + 0.5), (-40, 0), 90)
             axes.annotate(
                 plain(names[k], 12), at, away, textcoords="offset points", rotation=turn, **style
             )

@@ -208,7 +208,7 @@ class PosteriorSection(Section):
             "Bayes factors and BIC",
             "Each row is one participant's series. The log Bayes factor has two standard errors on "
             "each side, and is undecided in the grey band. Half the BIC difference is BIC's "
-            f"approximation to it.{UNSETTLED_KEY}",
+            f"approximation to it. Beyond 3, both axes are logarithmic.{UNSETTLED_KEY}",
             partial(self._drawn, "study_figures", "bayes_factors"),
             partial(self._needs, "bayes_factors", None, "an evidence for two models"),
         )

@@ -117,7 +117,7 @@ def intervals(section: "PosteriorSection") -> Figure:
             middles[canvas.stacked(*map(str, series), most=10)] = number
         canvas.name_ticks(axes.xaxis, list(middles) if several else [])
         axes.set_xlim(-0.52, len(middles) - 0.48)
-        canvas.label(axes, canvas.heading(str(model), str(name).replace("_learning", ""), most=36))
+        canvas.label(axes, plain(f"{model} · {name}", 36))
     return figure
 
 

@@ -107,8 +107,8 @@ class People:
         self.log_evidence, self.variance = total("log_evidence"), total("variance")
         self.unsettled = total("unsettled") > 0
         self.favoured = favoured(self.log_evidence, self.variance)
-        self.has_bic = ~total("no_bic").any(axis=1)
-        self.lowest_bic = wins_and_ties(total("bic"))[0] & self.has_bic[:, None]
+        has_bic = total("no_bic").sum(axis=1) == 0
+        self.lowest_bic = wins_and_ties(total("bic"))[0] & has_bic[:, None]
 
 
 def comparable_groups(units: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], People]]:
