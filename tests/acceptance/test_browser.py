@@ -58,7 +58,7 @@ def test_from_a_file_to_the_report(page, lab):
     page.on("request", lambda request: requests.append(request.url))
     token = sign_in(page, lab)
 
-    page.get_by_label("one row per trial").set_input_files(INPUTS / "formula_ids.csv")
+    page.get_by_label("A file of trials").set_input_files(INPUTS / "formula_ids.csv")
     page.get_by_role("button", name="Upload", exact=True).click()
     page.get_by_role("button", name="Yes, use this reading").click()
     expect(page.locator("#exclusions option")).to_have_text(["Choose…", "=1+1", "<b>x</b>"])
@@ -95,6 +95,34 @@ def test_from_a_file_to_the_report(page, lab):
     expect(page.locator("#jobs li")).to_have_count(1)
     assert complaints == []
     assert all(url.startswith(f"{lab.url}/") and token not in url for url in requests)
+
+
+def test_from_a_dataset_to_a_persons_posterior_and_the_report(page, lab):
+    sign_in(page, lab)
+    page.get_by_label("one row per trial").set_input_files(INPUTS / "formula_ids.csv")
+    page.get_by_role("button", name="Upload", exact=True).click()
+    page.get_by_role("button", name="Yes, use this reading").click()
+    page.get_by_role("link", name="Posteriors and evidence").click()
+    page.get_by_text("Advanced").click()
+    page.get_by_label("Effort").fill("0.1")
+    page.get_by_role("button", name="Start the posterior").click()
+    expect(page.locator("#status")).to_have_text("Finished")
+    expect(page.locator("#finding .headline")).to_contain_text("The evidence")
+    expect(page.locator("#people")).to_contain_text("Evidence: ")
+    assert_tidy(page)
+    job = page.url
+
+    page.get_by_role("link", name="<b>x</b>").click()
+    for title in ("Ratings and posterior predictions", "Priors and posteriors", "Pairs of"):
+        expect(page.get_by_alt_text(title)).to_have_count(1)
+    expect(page.get_by_text("implied_learning_rate_shock")).to_have_count(2)
+    assert_tidy(page)
+
+    page.goto(job)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the report").click()
+    report = download.value.path().read_text()
+    assert "The priors were independent" in report and "<b>x</b>" not in report
 
 
 def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):

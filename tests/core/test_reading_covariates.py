@@ -4,7 +4,9 @@ import pytest
 
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ReadLimits
+from latentfit.data.trials import Trials
 from latentfit.reading import add_covariates, read_trials
+from latentfit.reading.scores import scores_of, with_scores
 
 NAN = np.nan
 
@@ -35,7 +37,7 @@ def test_columns_that_are_constant_within_sessions_are_covariates():
 
 def test_missing_codes_reach_covariates_but_spare_zero():
     columns = {"stai": [-99, -99, 0, 0]}
-    assert "--missing -99" in warned(read(**columns))
+    assert 'covariates_missing=["-99"]' in warned(read(**columns))
     trials = add(read({"missing": [-99, 0]}, **columns), "id,bdi\n007,3\n7,-99\n")
     np.testing.assert_array_equal(trials.covariates[["stai", "bdi"]], [[NAN, 3], [0, NAN]])
 
@@ -65,7 +67,7 @@ def test_scores_from_a_frame_with_its_own_id_column():
     scores = pd.DataFrame({"code": ["7", "007"], "stai": [1, 2]})
     trials = read({"covariates": scores, "covariates_participant": "code"}, stai=9)
     assert trials.covariates["stai"].tolist() == [2, 1]
-    assert "replaces the covariates 'stai'" in warned(trials)
+    assert "replaces 2 earlier values of 'stai'" in warned(trials)
 
 
 @pytest.mark.parametrize(
@@ -80,3 +82,42 @@ def test_scores_from_a_frame_with_its_own_id_column():
 def test_scores_that_cannot_be_joined(text, message):
     with pytest.raises(TableError, match=message):
         add(read(), text)
+
+
+PEOPLE = pd.DataFrame({"participant": [*"abcde"], "outcome": [1, 0, 1, 0, 1], "rating": 50})
+
+
+def scores(*values, name="stai"):
+    return f"id,{name}\n" + "".join(f"{p},{v}\n" for p, v in zip("abcde", values, strict=False))
+
+
+def test_a_score_that_looks_like_a_code_is_asked_about():
+    trials, text = read_trials(PEOPLE), scores(30, 45, -999, 52, "n.a.")
+    with pytest.raises(TableError, match=r"'-999' lies far.*covariates_missing"):
+        add(trials, text)
+    stai = add(trials, text, missing=["-999"]).covariates["stai"]
+    np.testing.assert_array_equal(stai, [30, 45, NAN, 52, NAN])
+    assert add(trials, text, missing=["none"]).covariates["stai"][2] == -999
+
+
+def test_the_ratings_missing_code_spares_a_real_score():
+    trials = read_trials(PEOPLE.assign(iq=[99, 104, 88, 120, 101]), missing=[99])
+    joined = add(trials, scores(99, 45, 60, 52, 71))
+    assert joined.covariates.loc[0, ["iq", "stai"]].tolist() == [99, 99]
+
+
+def test_each_table_of_scores_is_kept_and_can_be_taken_away():
+    own = read_trials(PEOPLE.assign(stai=1))
+    first = add_covariates(own, scores(30, 45).encode(), "first.csv", ReadLimits())
+    both = Trials.from_bytes(add(first, scores(3, 4, 5, 6, 7, name="bdi")).to_bytes())
+    assert both.covariates["stai"].tolist() == [30, 45, 1, 1, 1]
+    assert [file.name for file in both.reading.scores] == ["first.csv", "scores.csv"]
+    assert "replaces 2 earlier values" in warned(both)
+    second = with_scores(both, scores_of(both)[1:])
+    assert second.covariates[["stai", "bdi"]].sum().tolist() == [5, 25]
+    assert second.reading.warnings == own.reading.warnings
+
+
+def test_scores_for_other_people_add_to_the_first():
+    joined = add(add(read_trials(PEOPLE), scores(30, 45)), "id,stai\nc,1\nd,2\ne,3\n")
+    assert (joined.covariates["stai"].tolist(), warned(joined)) == ([30, 45, 1, 2, 3], "")

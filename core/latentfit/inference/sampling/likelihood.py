@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from latentfit.data.arrays import Floats, Ints
+from latentfit.data.errors import ImpossibleError
 from latentfit.data.forecast import Forecast
 from latentfit.data.prediction import Prediction
 from latentfit.inference.objective import BATCHED_ROWS
@@ -122,7 +123,10 @@ class NestedLikelihood(Likelihood):
         target = self.target
         point = dict(zip((p.name for p in target.parameters), candidates[0].tolist(), strict=True))
         with np.errstate(all="ignore"):
-            prediction = predicted(target, point, self.particles, seed)
+            try:
+                prediction = predicted(target, point, self.particles, seed)
+            except ImpossibleError:
+                return np.full(len(candidates), -np.inf)
             forecast = Forecast.repeating(prediction, len(candidates))
             nll = self._scorer(forecast, candidates[:, len(target.model.parameters) :])
         return np.where(np.isfinite(nll), -nll, -np.inf)
