@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray
-from arviz_stats import summary
+from arviz_base import extract
 
 import latentfit
 from latentfit import figures
@@ -71,9 +71,9 @@ def test_each_learner_is_found_with_their_rates(result):
 def test_arviz_opens_the_draws_that_the_tables_summarise(result):
     draws = xarray.open_datatree(io.BytesIO(result.other_files["draws.nc"]()), engine="h5netcdf")
     assert draws.posterior["n-state.eta"].shape == (1, 1000, 2)
-    found = summary(draws, var_names=["n-state.eta"], kind="stats", round_to=9)["mean"]
+    found = extract(draws, var_names="n-state.eta").mean("sample").to_series()
     stated = result.table("posterior").query("parameter == 'eta'").set_index("participant")["mean"]
-    assert found["n-state.eta[007]"] == pytest.approx(stated["007"])
+    assert found["007"] == pytest.approx(stated["007"])
 
 
 def test_trajectories_are_those_of_the_plain_model_under_the_draws(result, study):

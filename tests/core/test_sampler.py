@@ -113,7 +113,8 @@ def test_a_seed_repeats_and_too_little_effort_does_not_settle():
 def test_real_people_match_the_reference(real_data, model):
     trials = pd.read_csv(real_data / "reversal" / "trials.csv").query("cue == 'reversal'")
     known = pd.read_csv(real_data / "reversal" / "reference_posteriors.csv")
-    for _, wanted in known[known["model"] == model].iloc[3::8].iterrows():
+    sure = known[(known["model"] == model) & (known["difference_between_runs"] < 0.05)]
+    for _, wanted in sure.iloc[::8].iterrows():
         rows = trials[trials["participant"] == wanted["participant"]]
         target = Target(Series.of_one_cue(rows["outcome"], rows["rating"]), model, "correlated")
         posterior = sample_posterior(target)

@@ -28,7 +28,9 @@ def test_a_cancelled_job_resumes_to_the_librarys_numbers_and_is_reused(site):
 
 def test_a_failed_posterior_is_named_and_can_be_retried(site, plugins):
     visitor = site.user("ada")
-    job = visitor.submit(visitor.upload(), kind="posterior", models=["constant", "plain"])
+    job = visitor.submit(
+        visitor.upload(), kind="posterior", models=["constant", "plain"], participants=["7"]
+    )
     (plugins / "raise").touch()
     try:
         site.work()
