@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from sqlmodel import select
 
 import latentfit
+from latentfit.data.export import to_csv
 from latentfit.jobs.spec import JobSpec
 from latentfit_api.cli import main, settings
 from latentfit_infra.database import SQLITE_FILE
@@ -174,3 +175,13 @@ def test_flags_win_over_a_spec_file_but_exclusions_add_up(tmp_path):
     arguments = [str(CLEAN), f"--spec={spec}", "--restarts=0", "--exclude=007=asleep"]
     job = JobSpec(**settings.job(main.commands["fit"].make_context("fit", arguments).params))
     assert (job.restarts_of(job.models[0]), job.seed, [*job.exclude]) == (0, 3, ["7", "007"])
+
+
+def test_sample_gives_the_librarys_numbers_on_two_workers(lab):
+    flags = ["--models=constant,rescorla-wagner", "--effort=0.05", "--workers=2", "--out=out"]
+    done = lab.run("sample", CLEAN, *flags)
+    assert "The evidence" in done.stdout
+    expected = latentfit.sample(CLEAN, ["constant", "rescorla-wagner"], effort=0.05)
+    for name in ("posterior", "evidence", "predictive_checks"):
+        assert (lab.folder / "out" / f"{name}.csv").read_bytes() == to_csv(expected.table(name))
+    assert {"draws.nc", "report.html"} <= {path.name for path in (lab.folder / "out").iterdir()}

@@ -58,7 +58,8 @@ class Forecast:
         """One prediction, to be scored under many values of a response's parameters."""
 
         def repeated(values: Floats) -> Floats:
-            return to_lanes(np.tile(values, (count, 1)))
+            block = np.repeat(np.asarray(values, np.float64)[:, None], WIDTH, axis=1)
+            return np.tile(block, (-(-count // WIDTH), 1, 1))
 
         weights = prediction.belief
         belief = None if weights is None else (repeated(weights[0]), repeated(weights[1]))
