@@ -104,8 +104,17 @@ class Client:
         self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
     ) -> JobView:
         """Start a posterior job on a dataset, or on the fit that `fit_job_id` names."""
-        chosen: dict[str, Any] = {} if models is None else {"models": models}
-        return self.submit(dataset_id, kind="posterior", **chosen, **settings)
+        return self.submit(dataset_id, kind="posterior", **_chosen(models), **settings)
+
+    def population(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a population job on a dataset, or on the fit that `fit_job_id` names."""
+        return self.submit(dataset_id, kind="population", **_chosen(models), **settings)
+
+    def membership(self, job_id: str, formula: str = "1", **settings: Any) -> JobView:
+        """Start asking who follows which model, of a finished fit or posterior job."""
+        return self.submit(kind="membership", fit_job_id=job_id, formula=formula, **settings)
 
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))
@@ -200,6 +209,10 @@ def _problems(document: Mapping[str, Any]) -> list[Problem]:
     if not notes:
         return [Problem(**entry) for entry in errors]
     return [NotedProblem(**entry, note=note) for entry, note in zip(errors, notes, strict=True)]
+
+
+def _chosen(models: Sequence[Any] | None) -> dict[str, Any]:
+    return {} if models is None else {"models": models}
 
 
 def _job(answer: httpx.Response) -> JobView:

@@ -13,6 +13,8 @@ from .library import cross_validate as cross_validate
 from .library import dry_run as dry_run
 from .library import fit as fit
 from .library import measures as measures
+from .library import membership as membership
+from .library import population as population
 from .library import predict as predict
 from .library import recover as recover
 from .library import relate as relate

@@ -86,6 +86,23 @@ def sample(source: Result | Table, models: Models | None = None, **settings: Any
     return run("posterior", source, models, **settings)
 
 
+def population(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
+    """Effects on every parameter, such as `formula="arm * session"`, from a table or a fit.
+
+    The response is `correlated` unless another is named. The main tables are `effects`,
+    `typical_values`, `differences`, `reliability` and `posterior`.
+    """
+    return run("population", source, models, **settings)
+
+
+def membership(source: Result | Table, formula: str = "1", **settings: Any) -> Result:
+    """Who follows which model, against covariates, as the table `membership`.
+
+    It takes the evidence of a result of `sample`, and otherwise -BIC/2.
+    """
+    return run("membership", source, formula=formula, **settings)
+
+
 def recover(source: Result | Table | None, models: Models | None = None, **settings: Any) -> Result:
     """Model and parameter recovery, from a table, a built-in `task` (with None) or a fit."""
     return run("recovery", source, models, **settings)

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.usefixtures("plugins")
 SMALL = {
     "calibration": {"simulations": 2},
     "cross-validation": {"folds": 2},
+    "population": {"effort": 0.01},
     "recovery": {"simulations": 3},
 }
 """What a kind needs, beyond the usual, to run at all or to be quick."""

@@ -34,6 +34,7 @@ def fit(file: Path, **flags: Any) -> None:
 @options.output_folder
 @options.running
 @click.option("--particles", type=int, help="Of a latent-cause model.  [default: its own]")
+@options.membership
 @options.selecting
 @options.reading
 def sample(file: Path, **flags: Any) -> None:
@@ -44,6 +45,25 @@ def sample(file: Path, **flags: Any) -> None:
     from latentfit_api.cli.study import run_study
 
     run_study("posterior", file, flags)
+
+
+@click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@click.option("--formula", help='Such as "arm * session + anxiety".  [default: 1]')
+@options.pairs("--reference", metavar="COLUMN=LEVEL", text="A label's reference level.")
+@options.pairs("--formula-for", "formulas", metavar="PARAMETER=FORMULA", text="Its own formula.")
+@options.running
+@options.selecting
+@options.reading
+def population(file: Path, **flags: Any) -> None:
+    """Estimate the effects of groups, sessions and scores on every parameter, and its reliability.
+
+    The response is `correlated` unless another is named. --effort multiplies the longest run.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("population", file, flags)
 
 
 @click.command()
@@ -133,4 +153,4 @@ def models() -> None:
             click.echo(f"  {p.name:<15}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
 
 
-COMMANDS = (fit, sample, recover, simulate, measures, models)
+COMMANDS = (fit, sample, population, recover, simulate, measures, models)

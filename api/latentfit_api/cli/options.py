@@ -87,8 +87,26 @@ running = _together(
 )
 """For a job of any kind."""
 
+
+def pairs(*names: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    """A repeatable NAME=VALUE, which arrives as a dict or as None."""
+
+    def read(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+        from latentfit_api.text_options import assignments
+
+        return assignments(given, str(option.name)) or None
+
+    return click.option(*names, multiple=True, metavar=metavar, help=text, callback=read)
+
+
+membership = _together(
+    click.option("--membership", metavar="FORMULA", help="Also ask who follows which model."),
+    pairs("--membership-reference", metavar="COLUMN=LEVEL", text="A label's reference level."),
+)
+
 fitting = _together(
     running,
+    membership,
     click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
     click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
     click.option(
@@ -100,6 +118,7 @@ fitting = _together(
 )
 
 FOLLOW_UPS = {
+    "membership": {"membership": "formula", "membership_reference": "reference"},
     "cross-validation": {"cross_validate": "folds"},
     "calibration": {
         "calibrate": "simulations", "null_model": "null_model", "rival_model": "rival_model",

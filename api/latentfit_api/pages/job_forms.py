@@ -26,6 +26,13 @@ def offered_series(reading: Reading) -> dict[str, list[str]]:
     return {field: values for field, values in known.items() if len(values) > 1}
 
 
+def offered_columns(reading: Reading | None) -> dict[str, list[str]]:
+    """What a kind's settings may choose from, by the name of their `choices`."""
+    covariates = reading.covariates if reading else []
+    series = offered_series(reading) if reading else {}
+    return {"covariates": covariates, "columns": [*covariates, *series]}
+
+
 def adjustable(model: Model) -> list[Parameter]:
     """The model's parameters, and those of the responses that can score it."""
     usable = (each for each in all_responses().values() if model.offers(each))

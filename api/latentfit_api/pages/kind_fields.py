@@ -1,13 +1,16 @@
 """A job kind's own settings as form fields, made from their declarations.
 
 A setting with a `title` gets a field. In its `json_schema_extra`, `labels` word its values, and
-`choices` takes them from the "models" or the "covariates".
+`choices` takes them from the "models", the "covariates", or the "columns", which add the session
+and the cue. With the `format` "formula", the choices are ticks that build the text.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from latentfit.data.errors import SpecError
+from latentfit.data.formula import built
 from latentfit.jobs.kind import JobKind
 from latentfit_api.pages.forms import Typed
 from latentfit_api.text_options import assignments, names
@@ -19,10 +22,15 @@ class KindField:
     title: str
     hint: str
     type: str
-    """As JSON Schema names it."""
+    """As JSON Schema names it, or "formula"."""
     choices: Mapping[str, str] | None
 
     def value(self, form: Typed) -> Any:
+        if self.type == "formula":
+            crossed, added = (form.getlist(f"{self.name}.{part}") for part in ("crossed", "added"))
+            if form.text(self.name) and crossed + added:
+                raise SpecError("tick its terms or type it, but not both.", field=self.name)
+            return form.text(self.name) or built(crossed, added)
         if self.type == "array":
             return form.getlist(self.name) if self.choices else names([form.text(self.name)])
         if self.type == "object":
@@ -41,7 +49,10 @@ def kind_fields(kind: type[JobKind], offered: Mapping[str, Sequence[str]]) -> li
             choices = None if values is None else {str(v): labels.get(v, str(v)) for v in values}
             if schema.get("type") == "boolean":
                 choices = {"true": "Yes", "false": "No"}
-            hint, type = declared.description or "", schema.get("type", "string")
+            hint, type = (
+                declared.description or "",
+                schema.get("format", schema.get("type", "string")),
+            )
             fields.append(KindField(name, declared.title, hint.replace("`", ""), type, choices))
     return fields
 

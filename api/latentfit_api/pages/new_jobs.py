@@ -38,7 +38,7 @@ def new_job(
     dataset, kind = datasets.get(dataset_id), _offered(name, lambda kind: kind.starts_from_data)
     if request.method == "GET":
         form = job_forms.default_form(kind, dataset.reading)
-    offered = {"models": list(all_models()), "covariates": dataset.reading.covariates}
+    offered = {"models": list(all_models()), **job_forms.offered_columns(dataset.reading)}
     own = kind_fields(kind, offered)
     return _start_or_estimate(
         request,
@@ -67,8 +67,8 @@ def new_follow_up(
 ) -> Response:
     fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.follows)
     spec, dataset = parse_spec(fit.spec), visible_dataset(datasets, fit)
-    covariates = dataset.reading.covariates if dataset else []
-    own = kind_fields(kind, {"models": [e.title for e in spec.models], "covariates": covariates})
+    columns = job_forms.offered_columns(dataset.reading if dataset else None)
+    own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns})
     restarted = spec.search and any(map(spec.restarts_of, spec.models))
     return _start_or_estimate(
         request,

@@ -5,6 +5,7 @@ column's name has been replaced by one of ours.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -33,6 +34,16 @@ class Formula:
 
 def stand_in(number: int) -> str:
     return f"v{number}"
+
+
+def built(crossed: Sequence[str], added: Sequence[str]) -> str:
+    """These columns with all their interactions, and those on their own."""
+
+    def written(name: str) -> str:
+        return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name}`"
+
+    terms = [" * ".join(map(written, crossed)), *(written(n) for n in added if n not in crossed)]
+    return " + ".join(filter(None, terms))
 
 
 def read_formula(text: str, field: str = "formula") -> Formula:

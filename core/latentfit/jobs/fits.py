@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel, Field
 
 from latentfit.data.series import Series
@@ -37,6 +38,16 @@ def job_units(
         join_sessions=spec.join_sessions,
         session_breaks=spec.session_breaks,
     )
+
+
+def with_covariates(spec: JobSpec, trials: Trials, series: pd.DataFrame) -> pd.DataFrame:
+    """Rows of participant, session and cue. Joined sessions have what they agree on."""
+    known = trials.covariates.astype({"participant": str, "session": str})
+    if not spec.join_sessions:
+        return series.merge(known, "left", ["participant", "session"])
+    joined = known[known["session"].isin(spec.join_sessions)].drop(columns="session")
+    by_person = joined.groupby("participant")
+    return series.merge(by_person.first().where(by_person.nunique() == 1), "left", "participant")
 
 
 def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:

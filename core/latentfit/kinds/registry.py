@@ -17,12 +17,16 @@ from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.calibration.kind import Calibration
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.fit.kind import Fit
+from latentfit.kinds.membership.kind import Membership
+from latentfit.kinds.population.kind import Population
 from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
 
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,
     Posterior,
+    Population,
+    Membership,
     Calibration,
     CrossValidation,
     Recovery,

@@ -62,9 +62,7 @@ class State:
         return cls(**{**data, **parts})
 
 
-def start(
-    hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str
-) -> State:
+def start(hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str) -> State:
     """`places` is `[series, parameter, point]`, from the series' separate posteriors.
 
     Those are wider than the population's, so the chains start far apart.

@@ -1,10 +1,11 @@
 """A population's figures. Each takes its title, the stored tables and the models' colours."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import cycle
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -37,9 +38,35 @@ def _title(key: tuple[str, ...], tables: Tables) -> str:
     return canvas.heading(key[0] * several, key[1], most=34)
 
 
-def _levels(cell: str) -> str:
-    """Without the labels' names, for a narrow place."""
-    return ", ".join(part.partition(" = ")[2] or part for part in cell.split(", "))
+def short_names(cells: Iterable[str]) -> list[str]:
+    """Of several labels, the levels alone."""
+    parts = (cell.split(", ") for cell in cells)
+    names = (each if len(each) < 2 else [part.split(" = ")[-1] for part in each] for each in parts)
+    return [plain(", ".join(each) or "everyone", 30) for each in names]
+
+
+def shades_of(cells: Iterable[str]) -> tuple[dict[str, str], dict[str, Artist]]:
+    """A colour for each cell, and their legend."""
+    shades = dict(zip(dict.fromkeys(filter(None, cells)), cycle(PALETTE), strict=False))
+    return shades, {plain(cell, 60): canvas.line_key(shade) for cell, shade in shades.items()}
+
+
+def cell_strips(
+    axes: Axes, rows: pd.DataFrame, cells: pd.Series, points: pd.Series, colour: str
+) -> None:
+    for y, row in enumerate(rows.to_dict("records")):
+        own = points[cells == row["cell"]]
+        canvas.dots(axes, own, y + canvas.spread(len(own)), colour, alpha=0.45)
+        axes.plot([row["lower"], row["upper"]], [y, y], color=INK, linewidth=1.6)
+        axes.plot(row["mean"], y, "D", color=INK, markersize=4.5)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    canvas.name_ticks(axes.yaxis, short_names(rows["cell"]))
+
+
+def band(axes: Axes, line: pd.DataFrame, colour: str) -> None:
+    x = line["score_value"]
+    axes.fill_between(x, line["lower"], line["upper"], color=colour, alpha=0.18, linewidth=0)
+    axes.plot(x, line["mean"], color=colour, linewidth=1.5)
 
 
 def effects(title: str, tables: Tables, colours: Colours) -> Figure:
@@ -51,7 +78,9 @@ def effects(title: str, tables: Tables, colours: Colours) -> Figure:
     places = {key: number for number, (key, _) in enumerate(_panels(tables["effects"]))}
     names = [plain(parameter, 24) for _, parameter in places]
     terms = {
-        canvas.stacked(*str(term).replace("]:", "] \N{MULTIPLICATION SIGN}\n").split("\n"), most=30): rows
+        canvas.stacked(
+            *str(term).replace("]:", "] \N{MULTIPLICATION SIGN}\n").split("\n"), most=30
+        ): rows
         for term, rows in table.groupby("term", sort=False)
     }
     models = table["model"].unique()
@@ -90,24 +119,17 @@ def cells(title: str, tables: Tables, colours: Colours) -> Figure:
     values = tables["typical_values"]
     panels = _panels(values[values["score"] == ""])
     most = max(len(rows) for _, rows in panels)
-    names = {cell: plain(_levels(cell) or "everyone", 30) for cell in values["cell"]}
     figure, made = canvas.panels(
         title,
         len(panels),
         columns=2,
         height=max(0.5, min(0.3 * most, ROW_HEIGHT * most + 0.6)),
-        left=width_of(names.values()) + 0.25,
+        left=width_of(short_names(values["cell"])) + 0.25,
         below=0.35,
     )
     for axes, (key, rows) in zip(made, panels, strict=False):
         people = _of(tables["posterior"], key)
-        for y, row in enumerate(rows.to_dict("records")):
-            own = people.loc[people["cell"] == row["cell"], "mean"]
-            canvas.dots(axes, own, y + canvas.spread(len(own)), colours[key[0]], alpha=0.45)
-            axes.plot([row["lower"], row["upper"]], [y, y], color=INK, linewidth=1.6)
-            axes.plot(row["mean"], y, "D", color=INK, markersize=4.5)
-        axes.set_ylim(len(rows) - 0.5, -0.5)
-        canvas.name_ticks(axes.yaxis, [names[cell] for cell in rows["cell"]])
+        cell_strips(axes, rows, people["cell"], people["mean"], colours[key[0]])
         canvas.label(axes, _title(key, tables))
     return figure
 
@@ -115,17 +137,14 @@ def cells(title: str, tables: Tables, colours: Colours) -> Figure:
 def scores(title: str, tables: Tables, colours: Colours) -> Figure:
     curves = tables["typical_curves"]
     panels = _panels(curves, "score")
-    shades = dict(zip(filter(None, curves["cell"].unique()), cycle(PALETTE), strict=False))
-    legend = {plain(cell, 60): canvas.line_key(shade) for cell, shade in shades.items()}
+    shades, legend = shades_of(curves["cell"])
     figure, made = canvas.panels(title, len(panels), columns=3, height=1.5, left=0.6, legend=legend)
     known = tables["population_scores"]
     for axes, (key, rows) in zip(made, panels, strict=False):
         people = _of(tables["posterior"], key).merge(known[known["score"] == key[2]])
         for cell, line in rows.groupby("cell", sort=False):
-            shade, own = shades.get(cell, colours[key[0]]), people[people["cell"] == cell]
-            x = line["score_value"]
-            axes.fill_between(x, line["lower"], line["upper"], color=shade, alpha=0.18, linewidth=0)
-            axes.plot(x, line["mean"], color=shade, linewidth=1.5)
+            shade, own = shades.get(str(cell), colours[key[0]]), people[people["cell"] == cell]
+            band(axes, line, shade)
             canvas.dots(axes, own["score_value"], own["mean"], shade, len(people))
         canvas.label(axes, _title(key, tables), plain(key[2], 30))
     return figure
@@ -149,7 +168,9 @@ def retest(title: str, tables: Tables, colours: Colours) -> Figure:
         f"In the population of {plain(model)}": canvas.marker_key(colours[model])
         for model in tables["reliability"]["model"].unique()
     }
-    figure, made = canvas.panels(title, len(panels), columns=3, height=1.7, above=0.45, legend=legend)
+    figure, made = canvas.panels(
+        title, len(panels), columns=3, height=1.7, above=0.45, legend=legend
+    )
     for axes, (key, rows) in zip(made, panels, strict=False):
         people = _of(tables["posterior"], key)
         wide = people.pivot(index="participant", columns=SERIES[1:], values="mean")

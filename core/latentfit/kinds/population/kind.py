@@ -56,6 +56,7 @@ class Population(JobKind):
     starts_from_data = True
     chooses_anew = frozenset({"response"})
     fixes_exclusions = True
+    uses_covariates = True
     spec: PopulationSpec
 
     @classmethod

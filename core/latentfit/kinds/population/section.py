@@ -111,9 +111,11 @@ class PopulationSection(Section):
             yield from wording.alarm(model, own)
         series = self.job.stored["posterior"]
         if len(self.selection.apply_to_part(series)) < len(series):
+            still = [name for name in self.selection.exclude if name in set(series["participant"])]
             yield (
                 "The population fit still holds every participant, session and cue that it was "
-                "run with. To leave some out of its effects, run it again with that choice."
+                f"run with{f', {joined(still)} too' if still else ''}. To leave some out of its "
+                "effects, run it again with that choice."
             )
 
     def findings(self) -> Iterator[str]:
@@ -130,11 +132,11 @@ class PopulationSection(Section):
             yield from wording.caveats(model, own)
 
     def methods(self) -> Iterator[str]:
-        spec, stored = self.spec, self.job.stored
-        yield f"A hierarchical Bayesian model was fitted with latentfit (seed {spec.seed})."
+        spec, stored, software = self.spec, self.job.stored, methods.software(self.job)
+        yield f"A hierarchical Bayesian model was fitted with {software} (seed {spec.seed})."
         for entry in spec.models:
-            yield from methods.describe_parameters(self.job, entry)
-        yield from methods.describe_joining(spec)
+            yield from methods.describe_model(self.job, entry, optimised=False)
+        yield from methods.describe_sessions(spec)
         yield methods.describe_response(spec)
         nested = (stored["effects"]["term"] == SD_SERIES).any()
         own = joined(f"{name} had ~ {text}" for name, text in spec.formulas.items())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
+from latentfit.data.arrays import Floats
 from latentfit.data.design import (
     RELIABILITY,
     SD_PERSON,
@@ -25,7 +26,6 @@ from latentfit.inference.population.hierarchy import Hierarchy
 from latentfit.inference.target import Target
 from latentfit.jobs.fits import fit_request, with_covariates
 from latentfit.jobs.spec import ModelSpec
-from latentfit.data.arrays import Floats
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.settings import PopulationSpec
 

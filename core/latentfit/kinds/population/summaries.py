@@ -37,7 +37,9 @@ def summarised(study: Study, rounds: Rounds) -> Tables:
         [(*u.key, *c["errors"]) for u, c in zip(study.units, checks, strict=True) if c["errors"]],
         columns=[*SERIES, "emulator_error", "filter_noise"],
     )
-    is_rough = bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
+    is_rough = (
+        bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
+    )
     doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
     tables = {
         "effects": effects,
@@ -94,7 +96,9 @@ def _own_units(study: Study, named: Mapping[tuple[str, str], Floats]) -> Tables:
     values, differences, curves = [], [], []
     for name, design in study.designs.items():
         coefficients = np.array([named[name, term].ravel() for term in design.terms])
-        person = typical.Typical(design, coefficients, study.targets[0].prior.by_name[name].to_value)
+        person = typical.Typical(
+            design, coefficients, study.targets[0].prior.by_name[name].to_value
+        )
         counts = pd.Series(study.cells(name)).value_counts()
         values += [[name, *row, counts.get(row[0], 0)] for row in person.values()]
         differences += [[name, *row] for row in person.differences()]
@@ -117,7 +121,9 @@ def _people(study: Study, z: Floats, rounds: Rounds) -> pd.DataFrame:
         alone = estimates.get((*unit.key, study.model))
         for (name, prior), units in zip(priors.items(), ndtr(z[s].astype(float)), strict=True):
             own = summary(name, prior.to_value(units), units)
-            rows.append([*unit.key, *own, alone.parameters[name] if alone else np.nan, cells[name][s]])
+            rows.append(
+                [*unit.key, *own, alone.parameters[name] if alone else np.nan, cells[name][s]]
+            )
     return pd.DataFrame(rows, columns=[*SERIES, *SUMMARY_COLUMNS, "separate_fit", "cell"])
 
 

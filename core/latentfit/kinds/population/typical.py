@@ -26,9 +26,6 @@ DIFFERENCE_COLUMNS = [
 CURVE_COLUMNS = ["cell", "score", "score_value", *FIGURES]
 
 
-
-
-
 class Pair(NamedTuple):
     name: str
     level: str
@@ -80,7 +77,12 @@ class Typical:
             for pairs in product(*map(_pairs, varied))
         ]
         corners = [
-            {**rest, **{pair.name: self._at(pair.name, x) for pair, x in zip(pairs, levels, strict=True)}}
+            {
+                **rest,
+                **{
+                    pair.name: self._at(pair.name, x) for pair, x in zip(pairs, levels, strict=True)
+                },
+            }
             for pairs, rest in contrasts
             for levels in product(*(pair[1:] for pair in pairs))
         ]

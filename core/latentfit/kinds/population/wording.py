@@ -90,7 +90,9 @@ def _interval(row: Row, write: Any) -> str:
 
 
 def _on_z(row: Row) -> str:
-    side, share = ("above", row["p_positive"]) if row["mean"] > 0 else ("below", 1 - row["p_positive"])
+    side, share = (
+        ("above", row["p_positive"]) if row["mean"] > 0 else ("below", 1 - row["p_positive"])
+    )
     return (
         f"b = {HUNDREDTHS(row['mean'])} on the probit scale, 95% credible interval "
         f"{HUNDREDTHS(row['lower'])} to {HUNDREDTHS(row['upper'])}, probability {side} 0 "
@@ -137,13 +139,16 @@ def caveats(model: str, own: Tables) -> Iterator[str]:
     sampling = own["sampling"].to_dict("records")[0]
     if sampling["likelihood"] == "emulated":
         rough = own["emulators"][~(own["emulators"]["emulator_error"] <= MOST_EMULATOR_ERROR)]
-        verdict = "too rough to trust the intervals" if ROUGH_EMULATOR in sampling["flags"] else "small"
+        verdict = (
+            "too rough to trust the intervals" if ROUGH_EMULATOR in sampling["flags"] else "small"
+        )
         past = f" It is past {MOST_EMULATOR_ERROR:g} for {joined(rough['participant'].unique())}."
         yield (
             f"The likelihood of {model} is approximate: the chains used an emulator of its "
             f"particle filter. Its median error in log likelihood, {sampling['emulator_error']:.2f}, "
             f"is {verdict}; one run of the filter has {sampling['filter_noise']:.2f}."
-            + past * bool(len(rough))
+            + past
+            * bool(len(rough))
         )
     values = own["typical_values"]
     if pressed := joined(values.loc[values[NEAR_BOUND], "parameter"].unique()):
@@ -166,7 +171,9 @@ def caveats(model: str, own: Tables) -> Iterator[str]:
             f"{joined(missed['statistic'].unique())}. Its parameters may be making up for that."
         )
     reliability = own["reliability"]
-    if vague := joined(reliability.loc[reliability["upper"] - reliability["lower"] > VAGUE, "parameter"]):
+    if vague := joined(
+        reliability.loc[reliability["upper"] - reliability["lower"] > VAGUE, "parameter"]
+    ):
         yield f"Under {model}, the ratings say little about the reliability of {vague}."
     if sampling["n_participants"] < FEW_PEOPLE:
         yield f"With {sampling['n_participants']} participants, the priors shape much of the result."

@@ -8,13 +8,12 @@ import pandas as pd
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError
 from latentfit.data.layout import Tables
-from latentfit.data.units import INSERTED, Unit
 from latentfit.inference.outcome import Estimate
 from latentfit.inference.records import FitKey, Rounds, estimates_by_key
 from latentfit.inference.step import NO_RATINGS
 from latentfit.jobs.fits import Planned, Workload, fit_request, plan_unit
 from latentfit.jobs.kind import JobKind
-from latentfit.kinds.posterior.predictive import CHECK_COLUMNS
+from latentfit.kinds.posterior.predictive import CHECK_COLUMNS, changing_states
 from latentfit.kinds.posterior.section import PosteriorSection
 from latentfit.kinds.posterior.settings import SEARCH_SHARE, PosteriorSpec
 from latentfit.kinds.posterior.step import SUMMARY_COLUMNS, PosteriorStep
@@ -60,6 +59,7 @@ class Posterior(JobKind):
         return Workload(fits=len(steps), cpu_seconds=sum(step.seconds for step in steps))
 
     def _planned(self, estimates: Mapping[FitKey, Estimate]) -> Iterator[Planned]:
+        assert self.trials is not None
         spec = self.spec
         pairs = ((unit, entry) for unit in self.units for entry in spec.models)
         for entry, part in ((e, part) for unit, e in pairs for part, _ in unit.parts(e)):
@@ -70,18 +70,9 @@ class Posterior(JobKind):
                 "effort": float(spec.effort),
                 "particles": spec.particles if target.is_sampled else None,
                 "start": target.free_values(best.parameters) if best else None,
-                "states": self._states(part),
+                "states": changing_states(self.trials, part),
             }
             yield Planned(**_labels(key), step=PosteriorStep([target], request))
-
-    def _states(self, part: Unit) -> list[str] | None:
-        """The true states, where they change."""
-        assert self.trials is not None
-        stated = self.trials.table["state"].iloc[part.rows].tolist()
-        states = [
-            "" if row == INSERTED else str(s) for row, s in zip(part.rows, stated, strict=True)
-        ]
-        return states if len(set(states) - {""}) > 1 else None
 
     def conclude(self, rounds: Rounds) -> Tables:
         evidence, parameters, checks = [], [], []

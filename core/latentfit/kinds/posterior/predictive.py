@@ -10,6 +10,8 @@ from latentfit.analysis.cue_trials import cue_trials
 from latentfit.analysis.switches import CURVE_TRIALS, Reversals
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.series import Series
+from latentfit.data.trials import Trials
+from latentfit.data.units import INSERTED, Unit
 from latentfit.kinds.posterior.replay import successive
 
 REPEATS = 200
@@ -29,16 +31,29 @@ TIE = 1e-9
 
 def checks(series: Series, repeats: Floats, states: Sequence[str] | None) -> Iterator[list[Any]]:
     """A row of CHECK_COLUMNS for each statistic that these ratings have."""
-    ratings = np.vstack([series.ratings, repeats])
+    for name, values, *curve in statistics(series, np.vstack([series.ratings, repeats]), states):
+        if figures := compared(values):
+            yield [name, *figures, *curve]
+
+
+def statistics(
+    series: Series, ratings: Floats, states: Sequence[str] | None
+) -> Iterator[tuple[str, Floats, str, int | None]]:
+    """Each with a value per row of `ratings`, and for a point of a curve its state and trial."""
     for name, values in _statistics(series, ratings):
-        if figures := _compared(values):
-            yield [name, *figures, "", None]
+        yield name, values, "", None
     for state, trial, rows in _around_reversals(series, states) if states else ():
-        figures = _compared(ratings[:, rows].mean(axis=1))
-        yield [f"reversal_to_{state}[{trial}]", *figures, state, trial]
+        yield f"reversal_to_{state}[{trial}]", ratings[:, rows].mean(axis=1), state, trial
 
 
-def _compared(values: Floats) -> list[float]:
+def changing_states(trials: Trials, part: Unit) -> list[str] | None:
+    """The true states, where they change."""
+    stated = trials.table["state"].iloc[part.rows].tolist()
+    states = ["" if row == INSERTED else str(s) for row, s in zip(part.rows, stated, strict=True)]
+    return states if len(set(states) - {""}) > 1 else None
+
+
+def compared(values: Floats) -> list[float]:
     """The first is the observed one. The tail probability is two-sided, and counts that one."""
     observed, simulated = values[0], values[1:][np.isfinite(values[1:])]
     if not (np.isfinite(observed) and len(simulated)):

@@ -61,7 +61,7 @@ class PosteriorStep(Step):
         priors = target.prior.by_name
         return {
             "evidence": _evidence(target, posterior),
-            "parameters": [_summary(name, draws[name], units.get(name)) for name in draws],
+            "parameters": [summary(name, draws[name], units.get(name)) for name in draws],
             "checks": list(checks(target.series, repeats, asked["states"])),
             "priors": {name: prior.description for name, prior in priors.items()},
             "prior_quantiles": {name: prior.to_value(PRIOR_GRID) for name, prior in priors.items()},
@@ -100,7 +100,7 @@ class PosteriorStep(Step):
         return np.array(rates), trajectory, np.array(repeats)
 
 
-def _summary(name: str, draws: Floats, units: Floats | None) -> list[Any]:
+def summary(name: str, draws: Floats, units: Floats | None) -> list[Any]:
     """A row of SUMMARY_COLUMNS. The prior is uniform in `units`, so its variance is 1/12."""
     contraction = math.nan if units is None else 1 - 12 * float(units.var(ddof=1))
     quantiles = np.quantile(draws, [0.5, 0.025, 0.975]).tolist()

@@ -1,0 +1,1 @@
+"""Who follows which model, against covariates."""

@@ -1,0 +1,106 @@
+"""A membership job gathers each series' evidence. It asks for work that is done, and so reused."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.comparison import SERIES
+from latentfit.data.design import check_reference
+from latentfit.data.errors import SpecError
+from latentfit.data.formula import read_formula
+from latentfit.data.layout import Tables
+from latentfit.inference.records import Rounds
+from latentfit.jobs.checks import checked
+from latentfit.jobs.fits import Planned, Workload, with_covariates
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.fit.kind import Fit
+from latentfit.kinds.membership.people import design_for
+from latentfit.kinds.membership.section import MembershipSection
+from latentfit.kinds.membership.settings import MembershipSpec
+from latentfit.kinds.posterior.kind import Posterior
+from latentfit.kinds.posterior.settings import PosteriorSpec
+
+COLUMNS = [*SERIES, "model", "status", "log_evidence", "flags"]
+
+
+class Membership(JobKind):
+    name = "membership"
+    title = "Who follows which model"
+    purpose = (
+        "Are anxious people, or those of one group, more often learners of one model? Carries "
+        "each person's uncertainty through, and refits nothing."
+    )
+    settings = MembershipSpec
+    section = MembershipSection
+    steps = Posterior.steps
+    fewest_models = 2
+    follows = (Fit.name, Posterior.name)
+    uses_covariates = True
+    spec: MembershipSpec
+
+    @classmethod
+    def suggest(cls, fit: Callable[[], JobResult], spec: MembershipSpec) -> dict[str, Any]:
+        """The latest posterior job of the same models, where there is one."""
+        earlier, titles = fit(), [entry.title for entry in spec.models]
+        for job in (*reversed(earlier.follow_ups), earlier) if spec.evidence != "bic" else ():
+            entries = {entry.title: entry for entry in job.spec.models}
+            if isinstance(job.spec, PosteriorSpec) and entries.keys() >= set(titles):
+                taken = {"response", "effort", "seed", "search", "restarts", "particles"}
+                own = {"evidence": "posterior", "models": [entries[title] for title in titles]}
+                return job.spec.model_dump(include=taken) | own
+        # Another kind's quick fits are reused only if no restarts are asked for.
+        quick = earlier.spec.quick and spec.restarts is None and spec.search
+        return {"restarts": 0} if quick else {}
+
+    @classmethod
+    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
+        return super().belongs_with(spec.model_copy(update={"response": fit.response}), fit)
+
+    @classmethod
+    def settle(cls, spec: MembershipSpec, has_data: bool) -> MembershipSpec:
+        if len(spec.models) < 2:
+            raise SpecError("it takes two models to ask who follows which.", field="models")
+        check_reference(spec.reference, [read_formula(spec.formula)])
+        usual = PosteriorSpec.usual_response if spec.evidence == "posterior" else None
+        return checked(spec.model_copy(update={"response": spec.response or usual}), has_data)
+
+    @cached_property
+    def _source(self) -> JobKind:
+        if self.spec.evidence != "posterior":
+            return Fit(self.spec, self.trials)
+        shared = self.spec.model_dump(include=PosteriorSpec.model_fields.keys() - {"kind"})
+        return Posterior(PosteriorSpec(kind=Posterior.name, **shared), self.trials)
+
+    @cached_property
+    def _series(self) -> pd.DataFrame:
+        assert self.trials is not None
+        parts = (p for unit in self.units for e in self.spec.models for p, _ in unit.parts(e))
+        keys = pd.DataFrame(list(dict.fromkeys(part.key for part in parts)), columns=SERIES)
+        return with_covariates(self.spec, self.trials, keys)
+
+    def observed(self) -> list[Planned]:
+        return self._source.observed()
+
+    def next_round(self, rounds: Rounds) -> Iterable[Planned]:
+        return self._source.next_round(rounds)
+
+    def later_work(self) -> Workload:
+        design_for(self.spec, self._series, self.spec.exclude)
+        return self._source.later_work()
+
+    def conclude(self, rounds: Rounds) -> Tables:
+        if self.spec.evidence == "posterior":
+            evidence = self._source.conclude(rounds)["evidence"][COLUMNS]
+        else:
+            rows = [
+                (*r.key, r.status, -r.estimate.bic / 2 if r.estimate else np.nan, "")
+                for r in rounds[0]
+            ]
+            evidence = pd.DataFrame(rows, columns=COLUMNS)
+        columns = dict.fromkeys([*SERIES, *read_formula(self.spec.formula).columns])
+        return {"membership_evidence": evidence, "membership_covariates": self._series[[*columns]]}

@@ -1,0 +1,253 @@
+"""What a membership job tells. The regression is quick, so it is redone for any selection."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from latentfit.analysis.membership import COEFFICIENT_SD, INTERCEPT_SD, membership
+from latentfit.data.design import INTERCEPT, Design, as_text
+from latentfit.data.errors import InputError, SpecError
+from latentfit.data.layout import HUNDREDTHS, MODEL, PROBABILITY, Column, Layout, Tables
+from latentfit.data.wording import counted, joined, probability
+from latentfit.inference.population.convergence import FEWEST_DRAWS
+from latentfit.inference.request import random_stream
+from latentfit.jobs.contents import tilt
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.membership.people import design_for
+from latentfit.kinds.membership.settings import MembershipSpec
+from latentfit.kinds.population.study import cell_name
+from latentfit.kinds.population.tables import FLAGS, ON_Z, POSITIVE
+from latentfit.kinds.population.typical import CURVE_POINTS, FIGURES, figures
+from latentfit.kinds.posterior.step import UNSETTLED
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_TOLD = 3
+DECIDED = 0.75
+
+
+class _Fitted(NamedTuple):
+    tables: Tables
+    design: Design | None
+    left_out: dict[str, str]
+    obstacle: str = ""
+
+
+class MembershipSection(Section):
+    eclipses_fits = True
+    spec: MembershipSpec
+    layouts = (
+        Layout(
+            "membership",
+            "Who follows which model",
+            "Log odds of following a model rather than the one that it stands against, with "
+            "central 95% credible intervals. A score's effect is per SD between people.",
+            {
+                **MODEL, "against": Column("Against"), "term": Column("Term"), **ON_Z, **POSITIVE,
+                "evidence": Column("Evidence"), **FLAGS,
+            },
+        ),
+        Layout(
+            "membership_people",
+            "Each person's model",
+            "The probability of following each model: from their own evidence at even odds, and "
+            "with the population and their covariates.",
+            {
+                "participant": Column("Participant"), **MODEL,
+                "alone": Column("From their evidence", PROBABILITY),
+                "probability": Column("In the population", PROBABILITY), **FLAGS,
+            },
+            detail="series",
+        ),
+    )  # fmt: skip
+
+    @property
+    def subject(self) -> str:
+        return f"{joined(self._models)} ~ {self.spec.formula}, by {self._evidence}"
+
+    @property
+    def _models(self) -> list[str]:
+        return [entry.title for entry in self.spec.models]
+
+    @property
+    def _evidence(self) -> str:
+        source = "log evidence" if self.spec.evidence == "posterior" else "-BIC/2"
+        return f"{source} ({self.spec.response} response)"
+
+    @cached_property
+    def tables(self) -> Tables:
+        return self._fitted.tables | {"membership_evidence": self._selected("membership_evidence")}
+
+    def _selected(self, name: str) -> pd.DataFrame:
+        return self.selection.apply_to_part(self.job.stored[name])
+
+    @cached_property
+    def _fitted(self) -> _Fitted:
+        evidence, models = self._selected("membership_evidence"), self._models
+        rated = evidence[evidence["status"] != "skipped"]
+        left_out = dict.fromkeys(
+            set(evidence["participant"]) - set(rated["participant"]), "no rating"
+        )
+        for row in rated[~np.isfinite(rated["log_evidence"])].itertuples():
+            left_out[str(row.participant)] = f"no result for {row.model}"
+        try:
+            people, design, left_out = design_for(
+                self.spec, self._selected("membership_covariates"), left_out
+            )
+        except InputError as error:
+            return _Fitted({}, None, {}, str(error))
+        names = people["participant"]
+        totals = rated.pivot_table("log_evidence", "participant", "model", "sum").loc[names, models]
+        found = membership(design, totals.to_numpy(), random_stream(self.spec.seed, self.spec.kind))
+
+        unsettled = set(rated.loc[rated["flags"].str.contains(UNSETTLED), "participant"])
+        flags = " ".join(
+            ["not_converged"] * (found.effective_draws < FEWEST_DRAWS)
+            + [UNSETTLED] * bool(unsettled & set(names))
+        )
+        effects = [
+            (model, term, *figures(draws), (draws > 0).mean())
+            for model, own in zip(models[1:], found.coefficients.transpose(1, 2, 0), strict=True)
+            for term, draws in zip(design.terms, own, strict=True)
+        ]
+        places = _places(design, people)
+        shares = found.shares(
+            design.at(pd.DataFrame([row for row, _ in places], range(len(places))))
+        )
+        curves = [
+            (model, *labels, *figures(shares[:, k, number]))
+            for k, model in enumerate(models)
+            for number, (_, labels) in enumerate(places)
+        ]
+        levels = pd.DataFrame(
+            {v.name: as_text(people[v.name]) for v in design.labels}, people.index
+        )
+        cells = [cell_name(dict(zip(levels, row, strict=True))) for row in levels.to_numpy()]
+        tables = {
+            "membership": pd.DataFrame(
+                effects, columns=["model", "term", *FIGURES, "p_positive"]
+            ).assign(
+                against=models[0], ess=found.effective_draws, evidence=self._evidence, flags=flags
+            ),
+            "membership_shares": pd.DataFrame(
+                curves, columns=["model", "cell", "score", "score_value", *FIGURES]
+            ).assign(flags=flags),
+            "membership_people": pd.DataFrame({
+                "participant": np.repeat(names.to_numpy(), len(models)),
+                "model": models * len(names),
+                "cell": np.repeat(cells, len(models)),
+                "log_evidence": totals.to_numpy().ravel(),
+                "alone": softmax(totals.to_numpy(), axis=1).ravel(),
+                "probability": found.people.ravel(),
+                "flags": np.repeat([UNSETTLED * (name in unsettled) for name in names], len(models)),
+            }),
+        }  # fmt: skip
+        return _Fitted(tables, design, left_out)
+
+    def findings(self) -> Iterator[str]:
+        tables, design, _, obstacle = self._fitted
+        if design is None:
+            yield f"Who follows which model cannot be told for this selection ({obstacle})"
+            return
+        people = counted(len(design.matrix), "participant")
+        opening = f"In {people}, by {self._evidence},"
+        rows = [row for row in tables["membership"].to_dict("records") if row["term"] != INTERCEPT]
+        rows.sort(key=lambda row: -abs(row["mean"]) / row["sd"])
+        for number, row in enumerate(rows[:MOST_TOLD]):
+            clear = row["lower"] > 0 or row["upper"] < 0
+            odds = f"the odds of following {row['model']} rather than {row['against']}"
+            claim = (
+                f"{odds} {'rose' if row['mean'] > 0 else 'fell'} with {row['term']}"
+                if clear
+                else f"it stays open whether {odds} depend on {row['term']}"
+            )
+            yield (
+                f"{'Also,' if number else opening} {claim} (log odds {HUNDREDTHS(row['mean'])}, "
+                f"95% credible interval {HUNDREDTHS(row['lower'])} to {HUNDREDTHS(row['upper'])}, "
+                f"probability above 0 {probability(row['p_positive'])})."
+            )
+        if not design.variables:
+            shares = joined(
+                f"{row['mean']:.0%} [{row['lower']:.0%}, {row['upper']:.0%}] follow {row['model']}"
+                for row in tables["membership_shares"].to_dict("records")
+            )
+            yield f"{opening} an estimated {shares}."
+
+    def caveats(self) -> Iterator[str]:
+        tables, design, left_out, _ = self._fitted
+        if design is None:
+            return
+        if (effective := tables["membership"]["ess"].iloc[0]) < FEWEST_DRAWS:
+            yield (
+                f"NOT CONVERGED: the membership's regression has only {effective:.0f} effective "
+                "draws. Use fewer models or terms."
+            )
+        if self.spec.evidence != "posterior":
+            yield (
+                "Who follows which model rests on -BIC/2, a rough stand-in for the evidence that "
+                "drifting ratings can fool. Run it on a posterior job for the evidence itself."
+            )
+        people = tables["membership_people"]
+        if unsettled := joined(people.loc[people["flags"] != "", "participant"].unique()):
+            yield f"The membership uses evidence whose sampling did not settle, for {unsettled}."
+        decided = (people["alone"] >= DECIDED).sum()
+        if decided < len(design.matrix) / 2:
+            yield (
+                f"The evidence tells the models apart for only {decided:,} of "
+                f"{counted(len(design.matrix), 'participant')}, so the priors shape the membership."
+            )
+        if left_out:
+            named = joined(f"{name} ({why})" for name, why in sorted(left_out.items()))
+            yield f"The membership leaves out {counted(len(left_out), 'participant')}: {named}."
+        yield from tilt(self.job)
+
+    def methods(self) -> Iterator[str]:
+        yield (
+            f"Each participant was taken to follow one of {joined(self._models)}, with "
+            f"probabilities given by a multinomial logistic regression (~ {self.spec.formula}) "
+            f"against {self._models[0]}. Their likelihood under each model was its "
+            f"{self._evidence}, added over their series. Labels were treatment-coded and scores "
+            f"standardised between participants. Intercepts had Normal(0, {INTERCEPT_SD:g}) priors "
+            f"and other coefficients Normal(0, {COEFFICIENT_SD:g}). The posterior was drawn by "
+            f"importance sampling (seed {self.spec.seed})."
+        )
+
+    def figures(self) -> Iterator[Drawing]:
+        yield Drawing(
+            "membership",
+            "Who follows which model",
+            "The share of people who follow each model, with its 95% credible band. Each point is "
+            "a person's probability from their own evidence alone.",
+            self._drawn,
+            self._needs_result,
+        )
+
+    def _needs_result(self) -> None:
+        if self._fitted.obstacle:
+            raise SpecError(self._fitted.obstacle)
+
+    def _drawn(self) -> "Figure":
+        from latentfit.kinds.membership.figure import shares
+
+        covariates = self._selected("membership_covariates").groupby("participant").first()
+        return shares(self.tables, covariates, self.whole.colours, self._evidence)
+
+
+def _places(design: Design, people: pd.DataFrame) -> list[tuple[dict[str, Any], tuple[Any, ...]]]:
+    """Covariates with their labels: each cell along each score, or without one on its own."""
+    means, names = {s.name: s.mean for s in design.scores}, [v.name for v in design.labels]
+    found: list[tuple[dict[str, Any], tuple[Any, ...]]] = []
+    for levels in product(*(label.levels for label in design.labels)):
+        cell = dict(zip(names, levels, strict=True))
+        for name in means:
+            grid = np.linspace(people[name].min(), people[name].max(), CURVE_POINTS)
+            found += [({**means, **cell, name: at}, (cell_name(cell), name, at)) for at in grid]
+        if not means:
+            found.append(({**cell}, (cell_name(cell), "", np.nan)))
+    return found

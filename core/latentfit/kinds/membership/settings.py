@@ -1,0 +1,22 @@
+"""A membership job's settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from latentfit.jobs.spec import JobSpec, Text
+from latentfit.kinds.population.settings import References
+
+
+class MembershipSpec(JobSpec):
+    formula: Text = Field(
+        "1",
+        title="Formula",
+        description="What a person's model may depend on, such as `anxiety + group`.",
+        json_schema_extra={"format": "formula", "choices": "covariates"},
+    )
+    reference: References = {}
+    evidence: Literal["posterior", "bic"] | None = Field(
+        None, description="By default that of the posterior job that it follows, or else -BIC/2."
+    )
+    particles: int | None = Field(None, ge=1, le=10_000, description="As in the posterior job.")
