@@ -1,6 +1,6 @@
 """A job's results, as tables. The library, the command line and the service all use this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,13 +9,14 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.export import to_csv
+from latentfit.data.export import csv_pieces
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.units import ALL_CUES
 from latentfit.report.analysed import Analysed
 
 # They hold a row per fit, whatever is selected or excluded.
 FIT_TABLES = ("fits", "trajectories", "restarts")
+ROWS_PER_PIECE = 10_000
 
 
 class Result(Analysed):
@@ -38,6 +39,14 @@ class Result(Analysed):
             return self.restarts()
         require_known([name], self.table_names, "table", "table")
         return self.analyses[name] if name in self.analyses else self.large_tables[name]()
+
+    def pieces(self, name: str) -> Iterator[pd.DataFrame]:
+        """A table some rows at a time, so that a large one can be written in little memory."""
+        if name == "trajectories":
+            return self.trajectory_pieces()
+        table = self.table(name)
+        starts = range(0, max(1, len(table)), ROWS_PER_PIECE)
+        return (table.iloc[start : start + ROWS_PER_PIECE] for start in starts)
 
     def select(
         self,
@@ -77,11 +86,14 @@ class Result(Analysed):
             (path / name).write_bytes(content)
 
     def files(self) -> Iterator[tuple[str, bytes]]:
+        return ((name, b"".join(pieces)) for name, pieces in self.files_in_pieces())
+
+    def files_in_pieces(self) -> Iterator[tuple[str, Iterable[bytes]]]:
         for name in self.table_names:
-            yield f"{name}.csv", to_csv(self.table(name))
+            yield f"{name}.csv", csv_pieces(self.pieces(name))
         for name, make in self.other_files.items():
-            yield name, make()
-        yield "report.html", self.report().encode()
+            yield name, [make()]
+        yield "report.html", [self.report().encode()]
 
     def report(self) -> str:
         """A self-contained HTML page."""

@@ -1,18 +1,22 @@
 """Routes for a job's fits, tables and report. All answer while the job runs."""
 
-import io
+import time
 import zipfile
+from collections.abc import Iterator
+from functools import partial
+from tempfile import SpooledTemporaryFile
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from latentfit.data.export import to_xlsx
+from latentfit.data.export import csv_pieces, to_xlsx
 from latentfit.data.layout import Summary
 from latentfit.data.selection import require_known
 from latentfit.report.summary import summary
 from latentfit.result import Result
+from latentfit_api.http.answers import PIECE_BYTES
 from latentfit_api.routes.shared import (
     LARGEST_INTEGER,
     CsvResponse,
@@ -20,7 +24,7 @@ from latentfit_api.routes.shared import (
     SelectionQuery,
     csv_download,
     download,
-    rows,
+    json_rows,
 )
 from latentfit_api.service.results import Results
 from latentfit_api.views import FitPage, FitWithRestarts, Rows
@@ -114,13 +118,14 @@ def list_tables(job_id: str, asked: Asked, results: ResultService) -> list[str]:
 @router.get("/tables/{name}.csv", response_class=CsvResponse)
 def download_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """One table as CSV."""
-    return csv_download(asked.load(results, job_id).table(name), name)
+    pieces = asked.load(results, job_id).pieces(name)
+    return download(csv_pieces(pieces), f"{name}.csv", CsvResponse.media_type)
 
 
-@router.get("/tables/{name}")
-def get_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Rows:
+@router.get("/tables/{name}", response_model=Rows)
+def get_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """One table as a list of rows."""
-    return rows(asked.load(results, job_id).table(name))
+    return json_rows(asked.load(results, job_id).pieces(name))
 
 
 @router.get("/results.xlsx", response_class=Response)
@@ -134,11 +139,7 @@ def download_workbook(job_id: str, asked: Asked, results: ResultService) -> Resp
 @router.get("/results.zip", response_class=Response)
 def download_everything(job_id: str, asked: Asked, results: ResultService) -> Response:
     """Every table as CSV, and the report: the folder that `latentfit fit` writes."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in asked.load(results, job_id).files():
-            archive.writestr(name, content)
-    return download(buffer.getvalue(), "results.zip", "application/zip")
+    return download(_zipped(asked.load(results, job_id)), "results.zip", "application/zip")
 
 
 @router.get("/report", response_class=HTMLResponse)
@@ -149,3 +150,15 @@ def get_report(job_id: str, asked: Asked, results: ResultService) -> Response:
         "Content-Disposition": 'inline; filename="report.html"',
     }
     return HTMLResponse(asked.load(results, job_id).report(), headers=headers)
+
+
+def _zipped(result: Result) -> Iterator[bytes]:
+    with SpooledTemporaryFile(PIECE_BYTES) as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, pieces in result.files_in_pieces():
+                entry = zipfile.ZipInfo(name, time.localtime()[:6])
+                entry.compress_type = zipfile.ZIP_DEFLATED
+                with archive.open(entry, "w", force_zip64=True) as member:
+                    member.writelines(pieces)
+        file.seek(0)
+        yield from iter(partial(file.read, PIECE_BYTES), b"")
