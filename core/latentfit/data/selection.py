@@ -28,6 +28,21 @@ class Selection(BaseModel):
             *(f"Excluded {name!r}: {reason}" for name, reason in self.exclude.items()),
         ]
 
+    def exclusions_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.exclude.items(), columns=["participant", "reason"])
+
+    def stated_in(self, table: pd.DataFrame, whole: pd.DataFrame | None = None) -> pd.DataFrame:
+        """For a download, which travels without the notes. Rows that were kept are marked.
+
+        If `table` is one piece of many, `whole` has the participants of them all.
+        """
+        if not self.exclude:
+            return table
+        whole, excluded = table if whole is None else whole, list(self.exclude)
+        if "participant" in table and whole["participant"].isin(excluded).any():
+            return table.assign(excluded=table["participant"].isin(excluded).astype(int))
+        return table.assign(excluded_participants=listed(self.exclude))
+
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """The selected rows. A name that the table lacks is refused: it is probably a typo."""
         require_known(self.exclude, table["participant"].unique(), "exclude", "participant")

@@ -128,7 +128,9 @@ class MembershipSection(Section):
         levels = pd.DataFrame(
             {v.name: as_text(people[v.name]) for v in design.labels}, people.index
         )
-        cells = [cell_name(dict(zip(levels, row, strict=True))) for row in levels.to_numpy()]
+        cells = [
+            cell_name(dict(zip(map(str, levels), row, strict=True))) for row in levels.to_numpy()
+        ]
         tables = {
             "membership": pd.DataFrame(
                 effects, columns=["model", "term", *FIGURES, "p_positive"]
@@ -145,7 +147,7 @@ class MembershipSection(Section):
                 "log_evidence": totals.to_numpy().ravel(),
                 "alone": softmax(totals.to_numpy(), axis=1).ravel(),
                 "probability": found.people.ravel(),
-                "flags": np.repeat([UNSETTLED * (name in unsettled) for name in names], len(models)),
+                "flags": np.repeat([UNSETTLED * (n in unsettled) for n in names], len(models)),
             }),
         }  # fmt: skip
         return _Fitted(tables, design, left_out)

@@ -15,7 +15,7 @@ class MembershipSpec(JobSpec):
         description="What a person's model may depend on, such as `anxiety + group`.",
         json_schema_extra={"format": "formula", "choices": "covariates"},
     )
-    reference: References = {}
+    reference: References = Field({})
     evidence: Literal["posterior", "bic"] | None = Field(
         None, description="By default that of the posterior job that it follows, or else -BIC/2."
     )

@@ -105,7 +105,7 @@ def effects(title: str, tables: Tables, colours: Colours) -> Figure:
             face = colour if clear else "white"
             axes.plot(row["mean"], y, "o", color=colour, markerfacecolor=face, markersize=5)
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-        axes.set_xlim((0, None) if is_spread else (-reach, reach))
+        axes.set_xlim(*(0, None) if is_spread else (-reach, reach))
         axes.set_ylim(len(places) - 0.4, -0.6)
         axes.grid(axis="y", color=WASH)
         axes.set_axisbelow(True)

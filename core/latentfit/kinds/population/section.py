@@ -167,7 +167,8 @@ class PopulationSection(Section):
         yield (
             "The posterior was sampled by adaptive Metropolis within Gibbs, dropping the first "
             f"{WARM_UP:.0%} of each chain, until every effect had an R-hat under {MOST_R_HAT} and "
-            f"{FEWEST_DRAWS} effective draws (Vehtari et al., 2021), or {spec.most_sweeps:,} sweeps."
+            f"{FEWEST_DRAWS} effective draws (Vehtari et al., 2021), or "
+            f"{spec.most_sweeps:,} sweeps."
         )
         for row in stored["sampling"].to_dict("records"):
             yield from self._sampling(row)
@@ -183,8 +184,8 @@ class PopulationSection(Section):
         if row["likelihood"] == "emulated":
             particles = getattr(installed_model(self.job, row["model"]), "particles", None)
             yield (
-                f"Each series' predictions were emulated by a cubic smoothing spline through {RUNS} "
-                f"runs of the filter{f' with {particles:,} particles' if particles else ''}. "
+                f"Each series' predictions were emulated by a cubic smoothing spline through "
+                f"{RUNS} runs of the filter{f' of {particles:,} particles' if particles else ''}. "
                 "Against fresh runs, its median error in log likelihood had an SD of "
                 f"{row['emulator_error']:.2f}."
             )

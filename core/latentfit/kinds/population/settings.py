@@ -31,7 +31,7 @@ class PopulationSpec(JobSpec):
         description="What each parameter may depend on, such as `arm * session + anxiety`.",
         json_schema_extra={"format": "formula", "choices": "columns"},
     )
-    reference: References = {}
+    reference: References = Field({})
     formulas: dict[Text, Text] = Field(
         {},
         title="Other formulas for single parameters",

@@ -89,7 +89,8 @@ class Study:
 
     def named(self, draws: Draws) -> dict[tuple[str, str], Floats]:
         """Each effect's `[chain, draw]`, by parameter and term."""
-        levels, found = self.hierarchy.levels, {}
+        levels = self.hierarchy.levels
+        found: dict[tuple[str, str], Floats] = {}
         for number, (name, design) in enumerate(self.designs.items()):
             terms = (*design.terms, SD_PERSON, SD_SERIES, RELIABILITY)
             own = draws.of_terms(number, len(design.terms), levels)

@@ -52,10 +52,10 @@ class Typical:
             for score, step in product(self._design.scores, SCORE_LEVELS.values()):
                 places.append((cell, score, score.mean + step * score.sd))
         rows = self._rows([{**cell, **({s.name: at} if s else {})} for cell, s, at in places])
-        for (cell, score, at), row in zip(places, rows, strict=True):
+        for (cell, named, at), row in zip(places, rows, strict=True):
             unit = ndtr(row @ self._coefficients)
             outer = not OUTER <= np.median(unit) <= 1 - OUTER
-            name = score.name if score else ""
+            name = named.name if named else ""
             yield [cell_name(cell), name, at, *figures(self._to_value(unit)), outer]
 
     def curves(self, table: pd.DataFrame) -> Iterator[list[Any]]:
@@ -98,7 +98,8 @@ class Typical:
             draws = signs @ self._own_units(own)
             yield [
                 *pairs[0], *(pairs[1] if len(pairs) > 1 else [""] * 3), cell_name(rest),
-                *figures(draws), (draws > 0).mean(), self._design.terms[involved[0]] if same else "",
+                *figures(draws), (draws > 0).mean(),
+                self._design.terms[involved[0]] if same else "",
             ]  # fmt: skip
 
     def _cells(self, *varied: Label | Score) -> list[dict[str, str]]:

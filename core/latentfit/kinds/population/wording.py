@@ -145,10 +145,9 @@ def caveats(model: str, own: Tables) -> Iterator[str]:
         past = f" It is past {MOST_EMULATOR_ERROR:g} for {joined(rough['participant'].unique())}."
         yield (
             f"The likelihood of {model} is approximate: the chains used an emulator of its "
-            f"particle filter. Its median error in log likelihood, {sampling['emulator_error']:.2f}, "
-            f"is {verdict}; one run of the filter has {sampling['filter_noise']:.2f}."
-            + past
-            * bool(len(rough))
+            f"particle filter. Its median error in log likelihood, "
+            f"{sampling['emulator_error']:.2f}, is {verdict}; one run of the filter has "
+            f"{sampling['filter_noise']:.2f}.{past if len(rough) else ''}"
         )
     values = own["typical_values"]
     if pressed := joined(values.loc[values[NEAR_BOUND], "parameter"].unique()):
@@ -175,5 +174,5 @@ def caveats(model: str, own: Tables) -> Iterator[str]:
         reliability.loc[reliability["upper"] - reliability["lower"] > VAGUE, "parameter"]
     ):
         yield f"Under {model}, the ratings say little about the reliability of {vague}."
-    if sampling["n_participants"] < FEW_PEOPLE:
-        yield f"With {sampling['n_participants']} participants, the priors shape much of the result."
+    if (people := sampling["n_participants"]) < FEW_PEOPLE:
+        yield f"With {people} participants, the priors shape much of the result."
