@@ -33,6 +33,11 @@ class Measures:
     notes: list[str]
     """Caveats, and what could not be computed and why."""
 
+    @property
+    def standardised(self) -> bool:
+        """Whether they are of amplitudes, and so in SDs."""
+        return AMPLITUDE_NOTE in self.notes
+
 
 def measures(trials: Trials, settings: MeasureSettings, selection: Selection) -> Measures:
     """Every measure that the table allows. Ratings, and so the measures, are on 0..1.

@@ -51,7 +51,8 @@ def posterior_predictions(section: "PosteriorSection", participant: str) -> Figu
         legend=keys,
     )
     for axes, (key, curves), rows in zip(panels, views.items(), tables, strict=False):
-        observed.draw_observed(axes, rows)
+        observed.draw_schedule(axes, rows)
+        canvas.dots(axes, np.arange(1, len(rows) + 1), rows["rating"], INK, markersize=3, zorder=4)
         _draw_bands(axes, curves, colours)
         canvas.label(axes, canvas.heading(*series_names(*key)), "Trial of this cue", "Expectancy")
         axes.yaxis.set_label_coords(-0.065, 0.6)
