@@ -19,10 +19,11 @@ from latentfit.data.units import INSERTED, split
 from latentfit.jobs.fits import Workload
 from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
+from latentfit.kinds.relation.direct import relate_fitted, relate_measured
+from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
-from latentfit.report.variables import RelationSettings, relate_fitted, relate_named
 from latentfit.responses.registry import all_responses
 from latentfit.result import Result
 
@@ -112,13 +113,15 @@ def measures(trials: Table, **settings: Any) -> Measures:
 def relate(source: Result | Table, result: str, covariate: str, **settings: Any) -> Relation:
     """A result of a fit, or a behavioural measure, against a covariate, as `tables` and `notes`.
 
-    Takes `factors`, `grouping`, `permutations`, `seed`, and the settings of `measures`.
+    Takes `transform`, `covariate_transform`, `reference`, `factors`, `grouping`, `permutations`,
+    `seed`, and the settings of `measures`. To keep it with a result and in its report, give the
+    same to `run("relation", source, result=..., covariate=...)`.
     """
     chosen = _pop_selection(settings)
     asked = parsed(RelationSettings, {"result": result, "covariate": covariate, **settings})
     if isinstance(source, Result):
         return relate_fitted(source.select(**chosen), asked)
-    return relate_named(read_trials(source), None, asked, parsed(Selection, chosen))
+    return relate_measured(read_trials(source), asked, parsed(Selection, chosen))
 
 
 def predict(

@@ -90,7 +90,7 @@ def conditioning_table(table: pd.DataFrame, design: Design) -> tuple[pd.DataFram
                 elif others:
                     ambiguous.append(participant)
             rows.append({"participant": participant, "session": session, **_measures(phases)})
-    result = pd.DataFrame(rows, columns=["participant", "session", *_measures({})])
+    result = pd.DataFrame(rows, columns=["participant", "session", *MEASURES])
 
     notes = [_design_note(design)]
     if joined:
@@ -166,6 +166,9 @@ def _measures(phases: Sitting) -> dict[str, float | str]:
         "recovery_minus": recovery_minus,
         "group": learner_group(discrimination, recovery_plus, recovery_minus),
     }
+
+
+MEASURES = tuple(_measures({}))
 
 
 def _design_note(design: Design) -> str:

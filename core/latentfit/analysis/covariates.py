@@ -1,6 +1,6 @@
 """Any result per participant against any covariate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +8,16 @@ import pandas as pd
 
 from latentfit.analysis.mixed_model import mixed_model
 from latentfit.analysis.permutation_tests import correlations, group_differences
+from latentfit.analysis.variables import FACTORS, LABELS
+from latentfit.data.design import as_text
 from latentfit.data.errors import SpecError, TableError
 from latentfit.data.selection import listed, require_known
+from latentfit.data.wording import counted
 
-FACTORS = ("session", "cue", "state")
 PERSON = ["participant", "session"]
-LABELS = ["participant", *FACTORS]
 VALUES = ["covariate_value", "result_value"]
 MOST_GROUPS = 12
+REPEATED_UNFLAGGED = ("correlations", "group_tests", "mixed_tests", "mixed_slopes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,32 +34,103 @@ def relate(
     *,
     factors: Sequence[str] | None = None,
     grouping: str | None = None,
+    reference: Mapping[str, str] | None = None,
+    flags: Sequence[str] | None = None,
     permutations: int = 9999,
     seed: int = 0,
 ) -> Relation:
     """Relate two columns of a table with `participant` and any of `session`, `cue` and `state`.
 
-    A covariate that is not numeric is a group label. `factors` (by default those that vary) and
-    `grouping` (a column with a second random intercept) shape the mixed model.
+    A covariate that is not numeric, or has a base level in `reference`, is a group label.
+    `factors` (by default those that vary) and `grouping` (a column with a second random intercept)
+    shape the mixed model. `flags` has, per row, the codes of the doubts about its fits.
     """
-    _check_settings(table, result, covariate, factors, grouping)
     if permutations < 1:
         raise SpecError("must be at least 1.", field="permutations")
     if seed < 0:
         raise SpecError("must not be negative.", field="seed")
+    rows, notes = usable_rows(table, result, covariate, factors, grouping, reference or {}, flags)
+    bases = {"covariate_value" if k == covariate else k: v for k, v in (reference or {}).items()}
 
-    rows, notes = _complete_rows(table.reset_index(drop=True), result, covariate, grouping)
-    points = _points(rows, covariate)
-    numeric = pd.api.types.is_numeric_dtype(points["covariate_value"])
-    if not numeric:
-        groups = listed(sorted(points["covariate_value"].unique()))
-        notes.append(f"{covariate!r} is not numeric, so it is taken as a group label: {groups}.")
-    tests, test_notes = (correlations if numeric else group_differences)(points, permutations, seed)
-    mixed = _mixed(rows, covariate, factors, grouping)
-    return Relation(
-        {"points": points, **tests, **mixed.tables},
-        notes + _averaging_notes(rows) + test_notes + mixed.notes,
-    )
+    def tested(part: pd.DataFrame) -> Relation:
+        points = _points(part, covariate)
+        test = correlations if _is_score(part) else group_differences
+        tests, test_notes = test(points, permutations, seed)
+        mixed = _mixed(part, covariate, factors, grouping, bases)
+        return Relation({"points": points, **tests, **mixed.tables}, test_notes + mixed.notes)
+
+    if not _is_score(rows):
+        groups = listed(sorted(rows["covariate_value"].unique()))
+        why = "has a base level" if covariate in (reference or {}) else "is not numeric"
+        notes.append(f"{covariate!r} {why}, so it is taken as a group label: {groups}.")
+    whole = tested(rows)
+    tables, notes = whole.tables, notes + _averaging_notes(rows) + whole.notes
+    if flags is not None:
+        codes = rows.groupby(PERSON)["flags"].agg(lambda own: set(" ".join(own).split()))
+        tables["points"]["flags"] = [" ".join(sorted(own)) for own in codes]
+        unflagged, flag_notes = _unflagged(rows, codes)
+        notes = flag_notes + notes
+        if 0 < len(unflagged) < len(rows):
+            rest = tested(unflagged)
+            tables |= {f"{k}_unflagged": t for k, t in rest.tables.items() if k in REPEATED_UNFLAGGED}
+            news = (note for note in rest.notes if note not in notes)
+            notes += [f"Without the flagged fits: {note[0].lower()}{note[1:]}" for note in news]
+    return Relation(tables, notes)
+
+
+def usable_rows(
+    table: pd.DataFrame,
+    result: str,
+    covariate: str,
+    factors: Sequence[str] | None,
+    grouping: str | None,
+    reference: Mapping[str, str],
+    flags: Sequence[str] | None = None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that have both values, under fixed column names. Whatever is refused, is here."""
+    _check_settings(table, result, covariate, factors, grouping)
+    table = table.reset_index(drop=True)
+    rows = pd.DataFrame({name: _text(table[name]) if name in table else "" for name in LABELS})
+    if (rows["participant"] == "").any():
+        raise TableError("Some rows have no participant.")
+    values = _values(table[covariate])
+    rows["covariate_value"] = as_text(values).where(values.notna()) if covariate in reference else values
+    rows["result_value"] = _values(table[result])
+    rows["flags"] = "" if flags is None else list(flags)
+    if grouping is not None:
+        rows["grouping"] = _text(table[grouping])
+    rows, notes = _complete(rows, result, covariate)
+
+    require_known(reference, [covariate, *FACTORS], "reference", "covariate or factor")
+    for name, level in reference.items():
+        levels = rows["covariate_value" if name == covariate else name]
+        require_known([level], sorted(levels.unique()), "reference", f"{name} level")
+    _points(rows, covariate)
+    return rows, notes
+
+
+def _is_score(rows: pd.DataFrame) -> bool:
+    return pd.api.types.is_numeric_dtype(rows["covariate_value"])
+
+
+def _unflagged(rows: pd.DataFrame, codes: pd.Series) -> tuple[pd.DataFrame, list[str]]:
+    """Whole points go, since a mean over fewer cues would not compare with the others."""
+    notes = []
+    if everyones := set.intersection(*codes):
+        notes.append(
+            f"Every point rests on a fit that is flagged {', '.join(sorted(everyones))}, so there "
+            "is no result without such fits."
+        )
+    flagged = codes[[own != everyones for own in codes]]
+    if len(flagged):
+        found = ", ".join(sorted(set.union(*flagged) - everyones))
+        rest = "The tests are also given without them."
+        notes.append(
+            f"Flagged fits ({found}) lie behind {len(flagged):,} of {counted(len(codes), 'point')}, "
+            f"of {listed(flagged.index.unique('participant'))}. "
+            + (rest if len(flagged) < len(codes) else "That leaves no result without them.")
+        )
+    return rows[~pd.MultiIndex.from_frame(rows[PERSON]).isin(flagged.index)], notes
 
 
 def _check_settings(
@@ -83,18 +156,7 @@ def _check_settings(
         require_known([grouping], others, "grouping", "grouping")
 
 
-def _complete_rows(
-    table: pd.DataFrame, result: str, covariate: str, grouping: str | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """The rows that have both values, under fixed column names and in a fixed order."""
-    rows = pd.DataFrame({name: _text(table[name]) if name in table else "" for name in LABELS})
-    if (rows["participant"] == "").any():
-        raise TableError("Some rows have no participant.")
-    rows["covariate_value"] = _values(table[covariate])
-    rows["result_value"] = _values(table[result])
-    if grouping is not None:
-        rows["grouping"] = _text(table[grouping])
-
+def _complete(rows: pd.DataFrame, result: str, covariate: str) -> tuple[pd.DataFrame, list[str]]:
     complete = rows[VALUES].notna().all(axis=1)
     if not complete.any():
         raise TableError(f"No row has both {result!r} and {covariate!r}.")
@@ -109,6 +171,12 @@ def _complete_rows(
         )
         if lost := sorted(set(rows["participant"]) - set(rows["participant"][complete])):
             notes.append(f"That leaves out these participants altogether: {listed(lost)}.")
+        gaps = rows[~complete.groupby([rows[name] for name in PERSON]).transform("any")]
+        for session, people in gaps[~gaps["participant"].isin(lost)].groupby("session"):
+            notes.append(
+                f"Session {session!r} leaves out {listed(people['participant'].unique())}. A value "
+                "is never filled in from another session."
+            )
     return rows[complete].sort_values([*LABELS, *VALUES], ignore_index=True), notes
 
 
@@ -169,7 +237,7 @@ def _averaging_notes(rows: pd.DataFrame) -> list[str]:
 
 
 def _mixed(
-    rows: pd.DataFrame, covariate: str, factors: Sequence[str] | None, grouping: str | None
+    rows: pd.DataFrame, covariate: str, factors: Sequence[str] | None, grouping: str | None, bases: Mapping[str, str]
 ) -> Relation:
     notes = []
     if grouping is not None and (ungrouped := rows["grouping"] == "").any():
@@ -182,5 +250,5 @@ def _mixed(
     varying = [name for name in wanted if rows[name].nunique() > 1]
     if factors is not None and (fixed := [name for name in wanted if name not in varying]):
         notes.append(f"The mixed model leaves out {listed(fixed)}, which has only one level.")
-    tables, model_notes = mixed_model(rows, covariate, varying, grouping)
+    tables, model_notes = mixed_model(rows, covariate, varying, grouping, bases)
     return Relation(tables, notes + model_notes)

@@ -1,62 +1,67 @@
 """The fixed effects of a full factorial model, and contrasts of their coefficients.
 
-The columns are the Kronecker product of each variable's [1, its own columns]. So is every
-contrast, which lets one variable be tested while the others are averaged over.
+A contrast weighs the model's predictions on a grid of every variable's levels, which lets one
+variable be tested while the others are averaged over. A number's levels are its mean, and 1 more.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import combinations, product
 from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from latentfit.data.arrays import Floats
+from latentfit.data.formula import stand_in
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     name: str
-    columns: Floats
-    """As [row, column]: ones, then the centred values or an indicator of each later level."""
+    values: Any
+    """Per row: the centred number, or the level's position."""
     levels: list[str]
     """Empty for a number. The first is the base level."""
 
     @property
     def labels(self) -> list[str]:
-        """Of the columns after the ones."""
+        """Of its effects."""
         return [f"{self.name}[{level}]" for level in self.levels[1:]] or [self.name]
+
+    @property
+    def at_each_level(self) -> Floats:
+        return np.eye(len(self.levels) or 2)
+
+    @property
+    def at_base(self) -> Floats:
+        return self.at_each_level[:1]
 
     @property
     def effect(self) -> Floats:
         """The slope, or each later level against the base."""
-        return np.eye(self.columns.shape[1])[1:]
-
-    @property
-    def at_each_level(self) -> Floats:
-        weights = np.eye(len(self.levels))
-        weights[:, 0] = 1
-        return weights
+        return self.at_each_level[1:] - self.at_base
 
     @property
     def average(self) -> Floats:
         """At a number's mean, or over a factor's levels with equal weights."""
-        return self.at_each_level.mean(axis=0, keepdims=True) if self.levels else np.eye(1, 2)
+        return self.at_each_level.mean(axis=0, keepdims=True) if self.levels else self.at_base
 
 
 def number(name: str, values: Floats) -> Variable:
-    return Variable(name, np.column_stack([np.ones(len(values)), values - values.mean()]), [])
+    return Variable(name, values - values.mean(), [])
 
 
-def factor(name: str, labels: pd.DataFrame) -> Variable:
-    """A level for each combination of the labels that occurs, in sorted order."""
-    codes, levels = pd.MultiIndex.from_frame(labels).factorize(sort=True)
-    columns = np.eye(len(levels))[codes]
-    columns[:, 0] = 1
-    return Variable(name, columns, [", ".join(level) for level in levels])
+def factor(name: str, labels: pd.DataFrame, reference: Mapping[str, str]) -> Variable:
+    """A level for each combination of the labels that occurs: stated ones first, then sorted."""
+    rows = list(labels.itertuples(index=False, name=None))
+    stated = [reference.get(column) for column in labels]
+    levels = sorted(
+        set(rows), key=lambda level: ([a != b for a, b in zip(level, stated, strict=True)], level)
+    )
+    places = {level: place for place, level in enumerate(levels)}
+    return Variable(name, [places[row] for row in rows], [", ".join(level) for level in levels])
 
 
 def crossed_sets(rows: pd.DataFrame, factors: Sequence[str]) -> list[list[str]]:
@@ -76,17 +81,31 @@ def crossed_sets(rows: pd.DataFrame, factors: Sequence[str]) -> list[list[str]]:
     return next(sets for sets in (apart, *one_pair_merged, [list(factors)]) if crossed(sets))
 
 
-def design_matrix(variables: Sequence[Variable]) -> Floats:
-    matrix: Floats = reduce(linalg.khatri_rao, (variable.columns.T for variable in variables)).T
-    return matrix
+class Factorial:
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self.variables = variables
+        self.matrix = self._at([variable.values for variable in variables])
+        grid = product(*(range(len(variable.at_each_level)) for variable in variables))
+        self._grid = self._at(list(zip(*grid, strict=True)))
 
+    def contrast(self, chosen: Mapping[Variable, Floats]) -> Floats:
+        """The chosen weights for some variables, averaged over the rest."""
+        weights: Any = np.ones((1, 1))
+        for variable in self.variables:
+            weights = np.kron(weights, chosen.get(variable, variable.average))
+        return np.asarray(weights @ self._grid, np.float64)
 
-def contrast(variables: Sequence[Variable], chosen: Mapping[Variable, Floats]) -> Floats:
-    """The chosen weights for some variables, averaged over the rest."""
-    weights: Floats = np.ones((1, 1))
-    for variable in variables:
-        weights = np.asarray(np.kron(weights, chosen.get(variable, variable.average)), np.float64)
-    return weights
+    def _at(self, columns: Sequence[Any]) -> Floats:
+        from formulaic import model_matrix
+
+        data = {
+            stand_in(k): pd.Categorical(values, categories=range(len(variable.levels)))
+            if variable.levels
+            else np.asarray(values, np.float64)
+            for k, (variable, values) in enumerate(zip(self.variables, columns, strict=True))
+        }
+        matrix = model_matrix(" * ".join(data), pd.DataFrame(data), context={}, output="numpy")
+        return np.asarray(matrix, np.float64)
 
 
 def terms(variables: Sequence[Variable]) -> Iterator[tuple[Variable, ...]]:
@@ -95,13 +114,11 @@ def terms(variables: Sequence[Variable]) -> Iterator[tuple[Variable, ...]]:
         yield from combinations(variables, order)
 
 
-def coefficients(variables: Sequence[Variable]) -> tuple[list[str], Floats]:
+def coefficients(model: Factorial) -> tuple[list[str], Floats]:
     """The coefficients' names in reading order, and the contrast that picks them out."""
-    at_base = {variable: np.eye(1, variable.columns.shape[1]) for variable in variables}
-    names, picks = ["(intercept)"], [contrast(variables, at_base)]
-    for term in terms(variables):
+    at_base = {variable: variable.at_base for variable in model.variables}
+    names, picks = ["(intercept)"], [model.contrast(at_base)]
+    for term in terms(model.variables):
         names += [":".join(labels) for labels in product(*(variable.labels for variable in term))]
-        picks.append(
-            contrast(variables, at_base | {variable: variable.effect for variable in term})
-        )
+        picks.append(model.contrast(at_base | {variable: variable.effect for variable in term}))
     return names, np.vstack(picks)

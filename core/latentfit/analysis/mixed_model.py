@@ -1,13 +1,13 @@
 """The model `result ~ covariate * factors + (1 | participant)`, and when it cannot be had."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
 import pandas as pd
 
 from latentfit.analysis import mixed_design
-from latentfit.analysis.mixed_design import Variable
+from latentfit.analysis.mixed_design import Factorial, Variable
 from latentfit.analysis.mixed_fit import MixedFit
 from latentfit.analysis.permutation_tests import holm, is_constant
 from latentfit.data.arrays import Floats, Ints
@@ -24,10 +24,11 @@ class UnfittableError(Exception):
 
 
 def mixed_model(
-    rows: pd.DataFrame, covariate: str, factors: Sequence[str], grouping: str | None
+    rows: pd.DataFrame, covariate: str, factors: Sequence[str], grouping: str | None, reference: Mapping[str, str]
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """Fit complete rows of `participant`, `result_value`, `covariate_value`, the factors and,
-    if one is named, `grouping`. The two names only label the output.
+    if one is named, `grouping`. The two names only label the output. `reference` has base
+    levels by column.
     """
     response = rows["result_value"].to_numpy(np.float64)
     people = pd.factorize(rows["participant"])[0]
@@ -39,8 +40,9 @@ def mixed_model(
         if len(names) > 1
     ]
     try:
-        variables = _variables(rows, covariate, sets)
-        design = mixed_design.design_matrix(variables)
+        variables = _variables(rows, covariate, sets, reference)
+        model = Factorial(variables)
+        design = model.matrix
         _require_estimable(response, design, people)
         groupings = [("participant", people)]
         if grouping is not None:
@@ -68,16 +70,16 @@ def mixed_model(
         }
     )
     tables = {
-        "mixed_coefficients": _coefficients(fit, variables),
-        "mixed_tests": _tests(fit, variables),
-        "mixed_slopes": _slopes(fit, variables),
+        "mixed_coefficients": _coefficients(fit, model),
+        "mixed_tests": _tests(fit, model),
+        "mixed_slopes": _slopes(fit, model),
         "mixed_variances": variances,
     }
     described = _description(rows, variables, [name for name, _ in groupings])
     return tables, [described, *notes, *_variance_notes(variances), *_row_notes(rows, factors)]
 
 
-def _variables(rows: pd.DataFrame, covariate: str, sets: list[list[str]]) -> list[Variable]:
+def _variables(rows: pd.DataFrame, covariate: str, sets: list[list[str]], reference: Mapping[str, str]) -> list[Variable]:
     values = rows["covariate_value"]
     numeric = pd.api.types.is_numeric_dtype(values)
     if is_constant(values.to_numpy(np.float64)) if numeric else values.nunique() == 1:
@@ -91,8 +93,8 @@ def _variables(rows: pd.DataFrame, covariate: str, sets: list[list[str]]) -> lis
     return [
         mixed_design.number(covariate, values.to_numpy(np.float64))
         if numeric
-        else mixed_design.factor(covariate, values.to_frame()),
-        *(mixed_design.factor(" and ".join(names), rows[names]) for names in sets),
+        else mixed_design.factor(covariate, values.to_frame(), reference),
+        *(mixed_design.factor(" and ".join(names), rows[names], reference) for names in sets),
     ]
 
 
@@ -128,25 +130,25 @@ def _rank(columns: Floats, apart_from: Ints | None = None) -> int:
     return int(np.linalg.matrix_rank(columns, tol=1e-6))
 
 
-def _coefficients(fit: MixedFit, variables: list[Variable]) -> pd.DataFrame:
-    names, picks = mixed_design.coefficients(variables)
+def _coefficients(fit: MixedFit, model: Factorial) -> pd.DataFrame:
+    names, picks = mixed_design.coefficients(model)
     return pd.DataFrame({"term": names}).join(fit.t_tests(picks))
 
 
-def _tests(fit: MixedFit, variables: list[Variable]) -> pd.DataFrame:
+def _tests(fit: MixedFit, model: Factorial) -> pd.DataFrame:
     rows = []
-    for term in mixed_design.terms(variables):
-        contrast = mixed_design.contrast(variables, {part: part.effect for part in term})
+    for term in mixed_design.terms(model.variables):
+        contrast = model.contrast({part: part.effect for part in term})
         rows.append({"term": ":".join(part.name for part in term), **fit.f_test(contrast)})
     return pd.DataFrame(rows)
 
 
-def _slopes(fit: MixedFit, variables: list[Variable]) -> pd.DataFrame:
-    covariate, *factors = variables
+def _slopes(fit: MixedFit, model: Factorial) -> pd.DataFrame:
+    covariate, *factors = model.variables
 
     def family(name: str, levels: list[str], chosen: dict[Variable, Floats]) -> pd.DataFrame:
         tests = fit.t_tests(
-            mixed_design.contrast(variables, {covariate: covariate.effect} | chosen)
+            model.contrast({covariate: covariate.effect} | chosen)
         )
         labels = [(term, name, level) for term in covariate.labels for level in levels]
         table = pd.DataFrame(labels, columns=["term", "factor", "level"]).join(tests)

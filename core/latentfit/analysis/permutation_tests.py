@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from latentfit.data.arrays import Floats
 
 FEWEST_PEOPLE = 4
 FEWEST_PER_GROUP = 2
 CONFIDENCE = 0.95
+PERFECT = 1e-12
 VALUES_PER_BATCH = 1_000_000
 
 
@@ -55,9 +57,10 @@ def group_differences(
 
 def holm(p_values: pd.Series) -> pd.Series:
     """Holm's step-down correction, over the tests that could be made."""
-    ordered = p_values.dropna().sort_values()
-    corrected = (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1)
-    return corrected.reindex(p_values.index)
+    made = p_values.dropna()
+    if len(made) > 1:  # The library collects garbage on each call, which takes a while.
+        made = pd.Series(multipletests(made, method="holm")[1], made.index)
+    return made.reindex(p_values.index)
 
 
 def is_constant(values: Floats) -> bool:
@@ -90,13 +93,18 @@ def _correlation(
         x, y = stats.rankdata(x), stats.rankdata(y)
     x, y = _unit(x), _unit(y)
     r = float(np.clip(x @ y, -1, 1))
-    # Fisher's z, with Bonett and Wright's larger variance for ranks.
-    variance = (1 + r**2 / 2 if method == "spearman" else 1) / (len(x) - 3)
+    # Fisher's z is infinite at a perfect r, so the interval then starts half a step short of it:
+    # a step is what swapping the two closest values would cost.
+    centre = r
+    if 1 - abs(r) < PERFECT:
+        centre = r * (1 - max(PERFECT, np.diff(np.unique(x)).min() ** 2 / 2))
+    # Bonett and Wright's variance is the larger one for ranks.
+    variance = (1 + centre**2 / 2 if method == "spearman" else 1) / (len(x) - 3)
     margin = np.tanh(stats.norm.ppf((1 + CONFIDENCE) / 2) * np.sqrt(variance))
     return {
         "r": r,
-        "ci_low": (r - margin) / (1 - r * margin),
-        "ci_high": (r + margin) / (1 + r * margin),
+        "ci_low": min(r, (centre - margin) / (1 - centre * margin)),
+        "ci_high": max(r, (centre + margin) / (1 + centre * margin)),
         "p_value": _p_value(lambda shuffled: np.abs(shuffled @ x), y, permutations, seed),
     }
 

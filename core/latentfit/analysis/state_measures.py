@@ -16,6 +16,10 @@ SWITCH_MEASURES = [
     "log_free_steepness",
     "switch_size",
 ]
+MEASURES = [
+    "stable_rating", "error", "learning_rate", "meaningful_learning_rate", "oddball_learning_rate",
+    *SWITCH_MEASURES,
+]  # fmt: skip
 
 
 def state_measures(
@@ -40,7 +44,7 @@ def state_measures(
         state=switches["new_state"], switch_point=switches["switch_point"].mask(switches["flat"])
     )
     means = per_trial.groupby(CELL).mean().join(per_switch.groupby(CELL)[SWITCH_MEASURES].mean())
-    return means.reset_index()
+    return means[MEASURES].reset_index()
 
 
 def _learning_rates(trials: pd.DataFrame) -> pd.Series:

@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
+from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
 from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
@@ -50,26 +51,37 @@ def reversal_curves(measures: Measures) -> Figure:
     return figure
 
 
-def relation(relation: Relation, result_name: str, covariate_name: str) -> Figure:
-    """One point per participant and session, with the test of that session."""
+def relation(relation: Relation, result_name: str = "", covariate_name: str = "") -> Figure:
+    """One point per participant and session, with the test of that session.
+
+    The names label the axes, in place of the variables' own.
+    """
     points = relation.tables["points"]
+    result_name = _axis_name(points, "result", result_name)
+    covariate_name = _axis_name(points, "covariate", covariate_name)
     views = list(points.groupby("session"))
     numeric = "correlations" in relation.tables
     groups = [] if numeric else sorted(points["covariate_value"].unique())
     names = [plain(group, 16) for group in groups]
     slanted = width_of(names) * len(names) > (6 if len(views) == 1 else 2.8)
     summary = "Least-squares line" if numeric else "Mean ± 1 SEM"
+    legend = {"A participant": canvas.marker_key(DARK), summary: canvas.line_key(INK)}
+    if _flagged(points).any():
+        legend["With a flagged fit"] = canvas.marker_key(WARM, "x")
     figure, panels = canvas.panels(
-        f"{plain(result_name, 36)} against {plain(covariate_name, 36)}",
+        f"{plain(result_name, 48)} against {plain(covariate_name, 36)}",
         len(views),
         columns=2,
         height=2.8,
-        left=0.8,
+        left=0.9,
         above=0.48,
         below=0.5 + slanted * width_of(names) / 2,
-        legend={"A participant": canvas.marker_key(DARK), summary: canvas.line_key(INK)},
+        legend=legend,
     )
     for axes, (session, people) in zip(panels, views, strict=False):
+        if axes is not panels[0]:
+            axes.sharey(panels[0])
+            axes.sharex(panels[0])
         if numeric:
             test = _draw_correlation(axes, people, relation.tables["correlations"])
         else:
@@ -77,13 +89,35 @@ def relation(relation: Relation, result_name: str, covariate_name: str) -> Figur
             slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
             canvas.name_ticks(axes.xaxis, names, **slant)
         title = canvas.heading(*series_names(session, ""), f"n = {len(people)}", most=70)
-        canvas.label(axes, f"{title}\n{test}", plain(covariate_name), plain(result_name))
+        canvas.label(axes, f"{title}\n{test}", plain(covariate_name, 56), _folded(result_name))
     return figure
+
+
+def _axis_name(points: pd.DataFrame, role: str, stated: str) -> str:
+    """A variable's bare name is filled out with its pair of models and its transform."""
+    title = str(points[role].iloc[0]) if role in points else stated
+    return title if stated.partition(":")[0] in title else stated
+
+
+def _folded(name: str) -> str:
+    return "\n".join(plain(line, 48) for line in name.replace(" (", "\0(", 1).split("\0", 1))
+
+
+def _flagged(points: pd.DataFrame) -> pd.Series:
+    return points.get("flags", pd.Series("", points.index)) != ""
+
+
+def _dots(axes: Axes, x: Floats, people: pd.DataFrame, crowd: int) -> None:
+    y, flagged = people["result_value"].to_numpy(float), _flagged(people).to_numpy()
+    canvas.dots(axes, x, y, DARK, crowd)
+    if flagged.any():
+        crowded = crowd > canvas.MOST_VECTOR_POINTS
+        axes.scatter(x[flagged], y[flagged], 40, WARM, marker="x", lw=0.8, rasterized=crowded)
 
 
 def _draw_correlation(axes: Axes, people: pd.DataFrame, tests: pd.DataFrame) -> str:
     x, y = (people[name].to_numpy(float) for name in ("covariate_value", "result_value"))
-    canvas.dots(axes, x, y, DARK)
+    _dots(axes, x, people, len(people))
     test = _test_of(people, tests, "pearson")
     if pd.isna(test["r"]):
         return "No correlation can be computed"
@@ -94,8 +128,9 @@ def _draw_correlation(axes: Axes, people: pd.DataFrame, tests: pd.DataFrame) -> 
 
 def _draw_groups(axes: Axes, people: pd.DataFrame, groups: list[str], tests: pd.DataFrame) -> str:
     for place, group in enumerate(groups):
-        values = people.loc[people["covariate_value"] == group, "result_value"]
-        canvas.dots(axes, place + canvas.spread(len(values), 0.15), values, DARK, len(people))
+        members = people[people["covariate_value"] == group]
+        values = members["result_value"]
+        _dots(axes, place + canvas.spread(len(values), 0.15), members, len(people))
         if len(values) > 1:
             sem = values.std() / np.sqrt(len(values))
             axes.errorbar(place + 0.28, values.mean(), sem, fmt="_", color=INK, markersize=10)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, compare
+from latentfit.analysis.variables import Variable
 from latentfit.data.layout import Tables
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
@@ -87,6 +88,10 @@ class JobResult:
     @property
     def colours(self) -> dict[str, str]:
         return model_colours({title: entry.name for title, entry in self.entries.items()})
+
+    def further_variables(self) -> list[Variable]:
+        """What its analyses offer for a relation, the latest first."""
+        return []
 
     def fitted_parts(self, participant: str | None = None) -> Iterator[tuple[Record, FittedPart]]:
         """Each fit with its prediction, unless its model has since changed or been removed."""

@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 from latentfit.analysis.contrasts import Contrast
+from latentfit.analysis.variables import Variable
 from latentfit.data.layout import Layout, Tables
 from latentfit.data.selection import Selection
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.methods import departures
+from latentfit.jobs.spec import JobSpec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,6 +95,20 @@ class Section:
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         """Downloads that are no tables, by file name."""
         return {}
+
+    def variables(self) -> Iterable[Variable]:
+        """Its results per person, which can be related to covariates."""
+        return ()
+
+    @classmethod
+    def promises(cls, spec: JobSpec) -> Iterable[str]:
+        """The names that its variables may have, so that a typo is found before any work."""
+        return ()
+
+    @property
+    def heading(self) -> tuple[str, str] | None:
+        """Its own report's title and the line below, if not the models and the people fitted."""
+        return None
 
     def tests(self) -> Iterable[Contrast]:
         """The BIC differences that it has set against what drifting noise gives."""

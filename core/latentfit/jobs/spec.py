@@ -1,6 +1,6 @@
 """A job's settings, as a user states them."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -23,6 +23,8 @@ Restarts = Annotated[int, Field(ge=0, le=100_000)]
 StatedPrior = Annotated[dict[Text, list[FiniteFloat]], Field(min_length=1, max_length=1)]
 
 DEFAULT_RESTARTS = 45
+TAKEN_OVER = "taken_over"
+"""The field for numbers that a kind's `suggest` takes from the job it follows. It is not listed."""
 SCOPE = {"response", "participants", "sessions", "cues", "join_sessions", "session_breaks"}
 
 
@@ -119,6 +121,10 @@ class JobSpec(BaseModel):
     @property
     def needs_data(self) -> bool:
         return True
+
+    def to_repeat(self) -> Self:
+        """The settings that a report prints, for a run from the file."""
+        return self
 
     def restarts_of(self, entry: ModelSpec) -> int:
         stated = self.restarts if entry.restarts is None else entry.restarts

@@ -18,12 +18,14 @@ from latentfit.kinds.calibration.kind import Calibration
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.recovery.kind import Recovery
+from latentfit.kinds.relation.kind import KeptRelation
 
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,
     Calibration,
     CrossValidation,
     Recovery,
+    KeptRelation,
 )
 
 

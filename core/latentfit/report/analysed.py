@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import pandas as pd
 
+from latentfit.analysis.variables import Variable
 from latentfit.data.layout import Layout, Tables
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
@@ -90,6 +91,9 @@ class Analysed(JobResult):
     @cached_property
     def analyses(self) -> Tables:
         return {name: table for part in self.parts for name, table in part.tables.items()}
+
+    def further_variables(self) -> list[Variable]:
+        return [variable for part in self.parts for variable in part.section.variables()]
 
     @property
     def other_files(self) -> dict[str, Callable[[], bytes]]:

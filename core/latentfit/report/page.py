@@ -55,6 +55,7 @@ def render_report(result: Analysed) -> str:
     chapters, doubtful = map(_chapter, result.told), doubtful_fits(result)
     return _template().render(
         spec=result.spec,
+        heading=result.told[0].section.heading if result.told else None,
         selection=result.selection,
         n_participants=len({record.participant for record in result.records}),
         findings=findings(result),

@@ -40,7 +40,8 @@ def runs(result: Analysed) -> list[Run]:
 
 
 def _run(job: JobResult, whole: JobResult, name: str) -> Run:
-    spec, kind, chosen = job.spec, all_kinds().get(job.spec.kind, JobKind), whole.selection
+    spec, chosen = job.spec.to_repeat(), whole.selection
+    kind = all_kinds().get(spec.kind, JobKind)
     settings = spec.model_dump(mode="json", exclude_none=True)
     settings["models"] = [entry.model_dump(exclude_defaults=True) for entry in spec.models]
     # Stated even where it was left open, in case a later version has another default.

@@ -1,7 +1,7 @@
 """What a calibration tells. A difference is the null's BIC minus the rival's."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from latentfit.analysis.comparison import OVERALL, SERIES, groups_of, main_groups
 from latentfit.analysis.contrasts import SIGNIFICANT, Contrast
 from latentfit.analysis.ties import ROUNDING
+from latentfit.analysis.variables import Variable
 from latentfit.data.arrays import Floats
 from latentfit.data.layout import (
     GROUP,
@@ -25,6 +26,7 @@ from latentfit.data.layout import (
 from latentfit.data.wording import MOST_LISTED, counted, p_is
 from latentfit.jobs.section import Section
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.variables import difference_names, flagged, paired
 from latentfit.kinds.calibration.settings import CalibrationSpec
 
 GROUP_COLUMNS = [
@@ -90,6 +92,18 @@ class CalibrationSection(Section):
             "" if some == self.whole.spec.participants else f", for {', '.join(some or ['all'])}"
         )
         return f"{self.spec.rival_model} against {self.spec.null_model}{people}"
+
+    def variables(self) -> Iterator[Variable]:
+        series = self.tables["calibration"]
+        null, rival = str(self.spec.null_model), str(self.spec.rival_model)
+        score = partial(flagged, series, "calibrated_score", self.job, [null, rival])
+        yield paired("calibrated_score", null, rival, score, usual=True)
+        residuals = partial(flagged, series, "autocorrelation", self.job, [null])
+        yield Variable("autocorrelation", "fit", residuals, f"autocorrelation (around {null})")
+
+    @classmethod
+    def promises(cls, spec: JobSpec) -> list[str]:
+        return [*difference_names(spec, "calibrated_score"), "autocorrelation"]
 
     def tests(self) -> Iterator[Contrast]:
         series = self.tables["calibration"].dropna(subset="p_value")

@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 from latentfit.analysis.comparison import OVERALL, groups_of, main_groups, verdict
 from latentfit.analysis.contrasts import against_first
 from latentfit.analysis.ties import ROUNDING, wins_and_ties
+from latentfit.analysis.variables import Variable
 from latentfit.data.layout import (
     GROUP,
     LABELS,
@@ -27,6 +28,7 @@ from latentfit.data.wording import MOST_LISTED, counted, joined
 from latentfit.jobs.contents import comparable
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.variables import difference_names, differences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -124,6 +126,15 @@ class CrossValidationSection(Section):
             f"in contiguous blocks of up to {self.spec.block_ratings:,}. Each fold's ratings were "
             "hidden in turn, with every outcome kept, and scored by the models fitted to the rest."
         )
+
+    def variables(self) -> Iterator[Variable]:
+        return differences(
+            self.job, "held_out_difference", lambda: self.tables["cross_validation"], "held_out_nll"
+        )
+
+    @classmethod
+    def promises(cls, spec: JobSpec) -> list[str]:
+        return difference_names(spec, "held_out_difference")
 
     def figures(self) -> Iterator[Drawing]:
         yield Drawing(

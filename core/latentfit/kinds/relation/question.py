@@ -1,0 +1,171 @@
+"""From the names in a relation's settings to the table that is tested."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.variables import LABELS, Variable, find, measured, scores
+from latentfit.data.errors import SpecError
+from latentfit.data.parameters import LOG, LOGIT
+from latentfit.data.selection import Selection, listed
+from latentfit.data.trials import Trials
+from latentfit.data.units import ALL_CUES
+from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
+
+if TYPE_CHECKING:
+    from latentfit.analysis.covariates import Relation
+
+TRANSFORMS = {"log": (LOG, np.inf, "above 0"), "logit": (LOGIT, 1, "between 0 and 1")}
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that the tests need, as JSON. SciPy's statistics are loaded only when they are."""
+
+    table: dict[str, list[Any]]
+    arguments: dict[str, Any]
+    titles: dict[str, str]
+    notes: list[str]
+
+    def check(self) -> None:
+        from latentfit.analysis.covariates import usable_rows
+
+        usable_rows(pd.DataFrame(self.table), **self.arguments)
+
+    def answer(self, permutations: int, seed: int) -> "Relation":
+        from latentfit.analysis.covariates import Relation, relate
+
+        table = pd.DataFrame(self.table)
+        found = relate(table, **self.arguments, permutations=permutations, seed=seed)
+        named = {name: table.assign(**self.titles) for name, table in found.tables.items()}
+        return Relation(named, self.notes + found.notes)
+
+
+def on_offer(
+    trials: Trials,
+    spec: JobSpec | None,
+    of_fits: Iterable[Variable],
+    settings: RelationOptions,
+    selection: Selection,
+) -> list[Variable]:
+    """Measures come from the trials, and must not reach past what a job was asked to fit."""
+    if spec is not None:
+        scope = Selection(cues=spec.cues, sessions=spec.sessions or spec.join_sessions)
+        part = scope.apply_to_part(trials.table)
+        if spec.participants:
+            part = part[part["participant"].isin(spec.participants)]
+        if spec.join_sessions:
+            selection = selection.model_copy(update={"sessions": None})
+        trials = replace(trials, table=part.reset_index(drop=True))
+    return [*scores(trials), *measured(trials, settings, selection), *of_fits]
+
+
+def chosen(settings: RelationSettings, offered: Sequence[Variable]) -> dict[str, Variable]:
+    found = {role: find(name, offered, role)[0] for role, name in settings.names.items()}
+    if found["result"] is found["covariate"]:
+        raise SpecError("must differ from the result.", field="covariate")
+    return found
+
+
+def ask(
+    settings: RelationSettings, offered: Sequence[Variable], selection: Selection, joined: bool
+) -> Question:
+    """`joined` says that a fit spans sessions."""
+    variables, stated = chosen(settings, offered), settings.names
+    notes = [note for role, name in stated.items() for note in find(name, offered, role)[1]]
+    notes += [note for variable in variables.values() for note in variable.notes]
+    transforms = {"result": settings.transform, "covariate": settings.covariate_transform}
+
+    table, flags = pd.DataFrame(), []
+    columns: dict[str, str] = {}
+    titles: dict[str, str] = {}
+    for role, variable in variables.items():
+        own = variable.load()
+        spans = {"session"} if joined and "fit" in (variable.source, variables["result"].source) else set()
+        own = _selected(own, selection, joined and variable.source != "fit")
+        taken = stated[role] in (*LABELS, *columns.values())
+        shared = sum(stated[role] in (v.name, v.short) and v.source != variable.source for v in offered)
+        columns[role] = variable.full_name if taken else stated[role]
+        titles[role] = variable.title or (variable.full_name if shared else stated[role])
+        if transform := transforms.get(role):
+            own = _transformed(own, transform, titles[role], role, notes)
+            columns[role], titles[role] = (f"{transform} {each[role]}" for each in (columns, titles))
+        if role == "result":
+            table = own[[label for label in LABELS if label in own]].reset_index(drop=True)
+            matched = own.reset_index(drop=True)
+        else:
+            matched = _matched(table, own, spans, titles[role], notes)
+        table[columns[role]] = matched["value"]
+        if "flags" in matched:
+            flags.append(matched["flags"].fillna(""))
+
+    aliases = dict.fromkeys([stated["covariate"]], columns["covariate"])
+    return Question(
+        table={str(k): v.astype(object).where(v.notna(), None).tolist() for k, v in table.items()},
+        arguments={
+            "grouping": None,
+            **columns,
+            "factors": settings.factors,
+            "reference": {aliases.get(k, k): level for k, level in settings.reference.items()},
+            "flags": [" ".join(row) for row in zip(*flags, strict=True)] if flags else None,
+        },
+        titles={role: titles[role] for role in transforms},
+        notes=notes,
+    )
+
+
+def _selected(table: pd.DataFrame, selection: Selection, every_session: bool) -> pd.DataFrame:
+    whole: Mapping[str, bool] = {
+        "cues": "cue" not in table or _spans_cues(table),
+        "sessions": "session" not in table or every_session,
+    }
+    lifted = {name: None for name, holds in whole.items() if holds}
+    return selection.model_copy(update=lifted).apply_to_part(table)
+
+
+def _spans_cues(table: pd.DataFrame) -> bool:
+    return "cue" in table and bool((table["cue"] == ALL_CUES).any())
+
+
+def _transformed(
+    table: pd.DataFrame, transform: str, title: str, role: str, notes: list[str]
+) -> pd.DataFrame:
+    """Leaving out every value of one sign would bias the result, so those are refused."""
+    (scale, highest, domain), values = TRANSFORMS[transform], table["value"]
+    field = "transform" if role == "result" else "covariate_transform"
+    if not pd.api.types.is_numeric_dtype(values):
+        raise SpecError(f"{title} is a label, which has no {transform}.", field=field)
+    if len(outside := table["participant"][(values < 0) | (values > highest)]):
+        message = f"a {transform} needs values {domain}, unlike {title} of {listed(outside.unique())}."
+        raise SpecError(message, field=field)
+    if (edge := values.isin([0, highest])).any():
+        notes.append(
+            f"{title} is exactly {'0 or 1' if highest == 1 else '0'} for "
+            f"{listed(table['participant'][edge].unique())}. Such values have no {transform} and "
+            "are left out, although they are the most extreme. The test on ranks needs no transform."
+        )
+    return table.assign(value=scale.forward(values.mask(edge).to_numpy(float)))
+
+
+def _matched(
+    table: pd.DataFrame, other: pd.DataFrame, spans: set[str], title: str, notes: list[str]
+) -> pd.DataFrame:
+    """The other's value for each row, by the labels that both have and that neither spans."""
+    if _spans_cues(table) or _spans_cues(other):
+        spans = {*spans, "cue"}
+    keys = [label for label in LABELS if label in table and label in other and label not in spans]
+    cells = other[other["value"].notna() & (other["value"] != "")].groupby(keys)
+    values = cells["value"].first()
+    if (varies := cells["value"].nunique() > 1).any():
+        if not pd.api.types.is_numeric_dtype(values):
+            raise SpecError(f"{title!r} has several labels per {listed(keys)}.", field="covariate")
+        values = values.mask(varies, cells["value"].mean())
+        notes.append(f"{title} has several values per {' and '.join(keys)}, so their mean is used.")
+    found = values.to_frame()
+    if "flags" in other:
+        found["flags"] = cells["flags"].agg(" ".join)
+    return table[keys].merge(found.reset_index(), how="left", on=keys)

@@ -1,0 +1,178 @@
+"""What a kept relation tells."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from latentfit.analysis.contrasts import SIGNIFICANT
+from latentfit.data.layout import HUNDREDTHS, Layout, Tables, p_figures
+from latentfit.data.wording import MOST_LISTED, counted, joined
+from latentfit.jobs.methods import fitting
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.relation.layouts import layouts_of
+from latentfit.kinds.relation.settings import RelationSpec
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PREFIX = "relation_"
+Row = Mapping[Any, Any]
+
+
+class RelationSection(Section):
+    """Its tests were run once, so it says where the selection has changed since."""
+
+    layouts = tuple(layouts_of(prefix=PREFIX))
+    eclipses_fits = True
+    spec: RelationSpec
+
+    @cached_property
+    def tables(self) -> Tables:
+        notes = pd.DataFrame({"note": self._notes()}, dtype="str").assign(**self._titles)
+        return {**self.job.stored, "relation_notes": notes}
+
+    @property
+    def shown(self) -> Sequence[Layout]:
+        return list(layouts_of(self._described, PREFIX))
+
+    @cached_property
+    def subject(self) -> str:
+        """Relations that differ in any setting stand side by side."""
+        spec, fit = self.spec, self.whole.spec
+        stated = [
+            f"{name.replace('_', ' ')} {_written(value)}"
+            for name, field in spec.own_fields().items()
+            if name not in ("result", "covariate", "name", "taken_over")
+            and not name.endswith("transform")
+            and (value := getattr(spec, name)) != field.default
+        ]
+        stated += [
+            f"{name} {_written(getattr(spec, name) or 'all')}"
+            for name in ("cues", "sessions", "participants")
+            if getattr(spec, name) != getattr(fit, name)
+        ]
+        named = f"{spec.name}: {self._described}" if spec.name else self._described
+        return "; ".join([named, *stated])
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        return self.subject, counted(self._points["participant"].nunique(), "participant")
+
+    def findings(self) -> Iterator[str]:
+        stale = " (on another selection than these results)" if self._changes() else ""
+        rest = {row["session"]: row for row in self._main_tests("_unflagged")}
+        for row in self._main_tests()[:MOST_LISTED]:
+            where = f", in session {row['session']}" if row["session"] else ""
+            sentence = f"Relation of {self.subject}{where}{stale}: {self._outcome(row)}."
+            if other := rest.get(row["session"]):
+                sentence += f" Without the flagged fits: {self._outcome(other)}."
+            yield sentence
+
+    def caveats(self) -> Iterator[str]:
+        for note in self._notes():
+            yield f"On {self.subject}: {note}" if self._relations > 1 else note
+        if self._relations > 1:
+            yield f"No p-value allows for there being {self._relations} relations in these results."
+
+    def methods(self) -> Iterator[str]:
+        if self.job.records:
+            yield from fitting(self.job)
+        tests = (
+            "Pearson's and Spearman's correlations, with Fisher's 95% intervals"
+            if "relation_correlations" in self.job.stored
+            else "the share of variance between the groups, in values and in ranks"
+        )
+        yield (
+            f"The relation of {self._described} was assessed within each session, with one point "
+            f"per participant, by {tests}. The p-values came from up to "
+            f"{counted(self.spec.permutations, 'permutation')} (seed {self.spec.seed})"
+            + (", with Holm's correction across sessions." if self._corrected else ".")
+        )
+        if "relation_mixed_tests" in self.job.stored:
+            yield (
+                "A linear mixed model with random intercepts was fitted by REML, and its terms "
+                "were tested with Satterthwaite's degrees of freedom."
+            )
+        if self._main_tests("_unflagged"):
+            yield "The tests were repeated without the points that rested on a flagged fit."
+
+    def figures(self) -> Iterable[Drawing]:
+        caption = f"Each point is one participant: {self.subject}."
+        return [Drawing("relation_scatter", "A result against a covariate", caption, self._figure)]
+
+    def _figure(self) -> "Figure":
+        from latentfit.analysis.covariates import Relation
+        from latentfit.drawing.behaviour import relation
+
+        tables = {name.removeprefix(PREFIX): table for name, table in self.job.stored.items()}
+        return relation(Relation(tables, []))
+
+    @property
+    def _points(self) -> pd.DataFrame:
+        return self.job.stored["relation_points"]
+
+    @property
+    def _titles(self) -> dict[str, str]:
+        return {role: self._points[role].iloc[0] for role in ("result", "covariate")}
+
+    @property
+    def _described(self) -> str:
+        return "{result} with {covariate}".format(**self._titles)
+
+    @property
+    def _relations(self) -> int:
+        return len({peer.subject for peer in self.peers if isinstance(peer, RelationSection)})
+
+    @property
+    def _corrected(self) -> bool:
+        return self._points["session"].nunique() > 1
+
+    def _main_tests(self, suffix: str = "") -> Sequence[Row]:
+        for name, method in (("correlations", "pearson"), ("group_tests", "means")):
+            if (table := self.job.stored.get(PREFIX + name + suffix)) is not None:
+                return table[table["method"] == method].to_dict("records")
+        return []
+
+    def _outcome(self, test: Row) -> str:
+        people = counted(test["n"], "participant")
+        if pd.isna(test["p_value"]):
+            return f"no test is possible on {people}"
+        if "r" in test:
+            r, low, high = (HUNDREDTHS(test[name]) for name in ("r", "ci_low", "ci_high"))
+            size = f"Pearson's r = {r} (95% CI {low} to {high})"
+        else:
+            size = f"η² = {test['eta_squared']:.2f} between {test['groups']} groups"
+        holm = " after Holm's correction" * self._corrected
+        return f"{size}, p = {p_figures(test['p_holm'])}{holm}, {people}"
+
+    def _notes(self) -> list[str]:
+        rest = {row["session"]: row["p_holm"] for row in self._main_tests("_unflagged")}
+        hinges = any(
+            (row["p_holm"] - SIGNIFICANT) * (rest.get(row["session"], row["p_holm"]) - SIGNIFICANT) < 0
+            for row in self._main_tests()
+        )
+        return [
+            *(f"The relation {change}. Run it again to follow the selection." for change in self._changes()),
+            *[f"Which side of {SIGNIFICANT} its p falls on depends on the flagged fits."] * hinges,
+            *self.job.stored["relation_notes"]["note"],
+        ]
+
+    def _changes(self) -> list[str]:
+        spec, now, changes = self.spec, self.selection, []
+        tested = set(self._points["participant"])
+        if late := [name for name in now.exclude if name in tested]:
+            changes.append(f"includes {joined(late)}, whom these results exclude")
+        if back := [name for name in spec.exclude if name not in now.exclude]:
+            changes.append(f"leaves out {joined(back)}, whom these results include")
+        for noun, then, wanted in (("cues", spec.cues, now.cues), ("sessions", spec.sessions, now.sessions)):
+            if wanted is not None and set(wanted) != set(then or ()):
+                changes.append(f"covers {f'the {noun} {joined(then)}' if then else f'all {noun}'}")
+        return changes
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return joined(f"{name}={level}" for name, level in value.items())
+    return (", ".join(value) or "none") if isinstance(value, list) else str(value)
