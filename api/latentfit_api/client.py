@@ -100,6 +100,11 @@ class Client:
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))
 
+    def follow_ups(self, job_id: str) -> list[JobView]:
+        """The jobs that follow a fit up, newest first."""
+        answer = self._send("GET", "/jobs", params={"fit_job_id": job_id})
+        return [JobView.model_validate(job) for job in answer.json()]
+
     def wait(self, job_id: str, *, progress: bool = True) -> JobView:
         """Wait until the job has succeeded. If it fails or is cancelled, that is an error."""
         return follow(lambda: self.job(job_id), show=progress)
@@ -144,6 +149,7 @@ class Client:
     def relate(self, job_id: str, result: str, covariate: str, **settings: Any) -> Relation:
         """As `latentfit.relate`."""
         asked = {"result": result, "covariate": covariate, **settings}
+        asked["reference"] = [f"{k}={level}" for k, level in settings.get("reference", {}).items()]
         return Relation(*self._analysis(f"/jobs/{job_id}/relation", asked))
 
     def _analysis(

@@ -12,7 +12,8 @@ from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.trials import Reading, Trials
 from latentfit.reading import add_covariates, read_upload
-from latentfit.report.variables import RelationSettings, relate_named
+from latentfit.kinds.relation.direct import relate_measured
+from latentfit.kinds.relation.settings import RelationSettings
 from latentfit_api.files import File
 from latentfit_api.service.base import Service, moment
 from latentfit_api.views import DatasetSummary, DatasetView
@@ -139,7 +140,7 @@ class Datasets(Service):
 
     def relate(self, dataset_id: str, settings: RelationSettings, selection: Selection) -> Relation:
         dataset, trials = self.open(dataset_id)
-        return relate_named(trials, None, settings, selection.also_excluding(dataset.exclusions))
+        return relate_measured(trials, settings, selection.also_excluding(dataset.exclusions))
 
     def _summary(self, dataset: Dataset) -> DatasetSummary:
         return DatasetSummary(

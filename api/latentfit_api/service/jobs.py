@@ -10,9 +10,10 @@ from sqlmodel import Session, col, delete, select
 
 from latentfit.data.errors import LimitError, SpecError
 from latentfit.jobs.fits import Planned, Workload
-from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit_api.bodies import JobRequest
+from latentfit_api.service import guests
 from latentfit_api.service.base import Service, moment
 from latentfit_api.service.datasets import Datasets
 from latentfit_api.service.results import Results
@@ -66,6 +67,7 @@ class Jobs(Service):
             fit_job_id=request.fit_job_id,
             kind=plan.spec.kind,
             spec=plan.spec.model_dump(mode="json"),
+            uses_covariates=get_kind(plan.spec.kind).uses_covariates,
             requires=plan.requires,
             fits_observed=len(fits),
             fits_to_derive=plan.workload.fits - len(fits),
@@ -160,9 +162,14 @@ class Jobs(Service):
         if request.dataset_id not in (None, fit.dataset_id):
             raise SpecError("that fit was made on another dataset.", field="dataset_id")
         stated = request.stated_settings()
-        load_fit = partial(Results(self.database, self.caller).result, fit.id, follow_up_ids=[])
+        load_fit = partial(Results(self.database, self.caller).result, fit.id, follow_up_ids=request.follow_ups)
         spec = follow_up(parse_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
+
+    def _visible_spec(self, session: Session, job: Job) -> dict[str, Any]:
+        if job.spec["exclude"] and guests.is_guest(session, self.caller, job):
+            return job.spec | {"exclude": guests.exclusions(session, job, job.spec["exclude"])}
+        return job.spec
 
     def _views(self, session: Session, jobs: Sequence[Job]) -> list[JobView]:
         workers: list[Worker] = []
@@ -178,7 +185,7 @@ class Jobs(Service):
                 **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
                 **_pace(job, workers, running)._asdict(),
                 counts=_counts(job),
-                spec=ALWAYS_LISTED | job.spec,
+                spec=ALWAYS_LISTED | _listed(self._visible_spec(session, job)),
                 data_sha256=hashes.get(job.dataset_id or ""),
                 versions=job.requires,
                 mine=self.caller.owns(job),
@@ -196,6 +203,10 @@ ALWAYS_LISTED: dict[str, Any] = {
     **{"ranges": {}, "null_model": None, "rival_model": None, "folds": 5, "block_ratings": 10},
 }
 TRANSLATED = {"counts", "spec", "created_at", "started_at", "finished_at"}
+
+
+def _listed(spec: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in spec.items() if name != TAKEN_OVER}
 
 
 class Pace(NamedTuple):

@@ -12,6 +12,7 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
+from latentfit.data.units import answers_in
 
 FACTORS = ("session", "cue", "state")
 LABELS = ["participant", *FACTORS]
@@ -82,7 +83,7 @@ def scores(trials: Trials) -> Iterator[Variable]:
 def measured(trials: Trials, settings: MeasureSettings, selection: Selection) -> list[Variable]:
     """Nothing is measured until one of them is loaded."""
     from latentfit.analysis import conditioning, state_measures
-    from latentfit.analysis.measures import measures
+    from latentfit.analysis.measures import NEED_A_PROBABILITY, measures
 
     @cache
     def tables() -> dict[str, pd.DataFrame]:
@@ -100,8 +101,10 @@ def measured(trials: Trials, settings: MeasureSettings, selection: Selection) ->
         homes["measures"] = state_measures.MEASURES
     if (design := conditioning.find_design(trials.table, settings)) and design.phases:
         homes["conditioning"] = conditioning.MEASURES
+    lacking = [*NEED_A_PROBABILITY, "group"] if answers_in(trials) == "amplitude" else []
     return [
         Variable(name, "measure", partial(load, home, name))
         for home, names in homes.items()
         for name in names
+        if name not in lacking
     ]

@@ -1,6 +1,6 @@
 """A kept relation's work: gather its variables, and test them in one step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.variables import Variable
+from latentfit.analysis.variables import FACTORS, Variable
+from latentfit.data.design import as_text
 from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.layout import Tables
 from latentfit.data.selection import Selection, require_known
@@ -71,7 +72,7 @@ class KeptRelation(JobKind):
         taken: dict[str, Taken] = {}
         for each in offered:
             if each.source == "fit" and each.name in wanted - taken.keys():
-                taken[each.name] = _taken(each, refittable=alike and each.name not in further)
+                taken[each.name] = _taken(each, spec, refittable=alike and each.name not in further)
         return {"taken_over": list(taken.values())}
 
     @classmethod
@@ -83,8 +84,7 @@ class KeptRelation(JobKind):
 
     def later_work(self) -> Workload:
         assert self.units, "Cutting the table refuses unknown people, cues and sessions."
-        factors = ["session", "cue", "state"]
-        require_known(self.spec.reference, [self.spec.covariate, *factors], "reference", "name")
+        self._check_reference()
         # Measures take too long for a check, and what is yet to be fitted has no values.
         if all(v.source != "measure" and len(v.load()) for v in self._chosen.values()):
             self._question(()).check()
@@ -130,16 +130,32 @@ class KeptRelation(JobKind):
         return on_offer(self.trials, spec, of_fits, spec, self._selection)
 
     def _question(self, records: Sequence[Record]) -> Question:
-        spec, selection = self.spec, self._selection
-        if spec.participants:
-            others = {row[0] for taken in spec.taken_over or () for row in taken.rows}
-            others |= set(self.trials.covariates["participant"] if self.trials else ())
-            selection = selection.also_excluding(dict.fromkeys(others - set(spec.participants), ""))
-        return ask(spec, self._offered(records), selection, joined=bool(spec.join_sessions))
+        joined = bool(self.spec.join_sessions)
+        return ask(self.spec, self._offered(records), self._selection, joined)
+
+    def _check_reference(self) -> None:
+        """As far as the table alone can tell."""
+        assert self.trials is not None
+        spec, covariate = self.spec, self._chosen["covariate"]
+        require_known(spec.reference, [spec.covariate, *FACTORS], "reference", "covariate or factor")
+        known = {name: self.trials.table[name] for name in FACTORS if not spec.join_sessions}
+        known.pop(spec.covariate, None)
+        if covariate.source == "score":
+            known[spec.covariate] = as_text(covariate.load()["value"].dropna())
+        for name in known.keys() & spec.reference.keys():
+            require_known([spec.reference[name]], known[name].unique(), "reference", f"{name} level")
 
 
-def _taken(variable: Variable, refittable: bool) -> Taken:
+def foreseen(first: JobSpec, promised: Iterable[str]) -> list[dict[str, Any]]:
+    """A `taken_over` with no values, with which a relation is checked before its fit has run."""
+    unfitted = fit_variables(JobResult(first, (), {}, lambda: None, lambda _: []))
+    return [{"name": v.name, "short": v.short} for v in unfitted] + [{"name": n} for n in promised]
+
+
+def _taken(variable: Variable, spec: JobSpec, refittable: bool) -> Taken:
     table = variable.load().reindex(columns=["participant", "session", "cue", "value", "flags"])
+    if spec.participants:
+        table = table[table["participant"].isin(spec.participants)]
     values = table["value"].astype(object).where(np.isfinite(table["value"]), None)
     rows = table.fillna({"flags": ""}).assign(value=values).itertuples(index=False, name=None)
     described = {name: getattr(variable, name) for name in ("name", "title", "short", "notes")}

@@ -52,15 +52,18 @@ def on_offer(
     settings: RelationOptions,
     selection: Selection,
 ) -> list[Variable]:
-    """Measures come from the trials, and must not reach past what a job was asked to fit."""
+    """Measures and scores come from the trials, and must not reach past what a job was asked to fit."""
     if spec is not None:
-        scope = Selection(cues=spec.cues, sessions=spec.sessions or spec.join_sessions)
-        part = scope.apply_to_part(trials.table)
-        if spec.participants:
-            part = part[part["participant"].isin(spec.participants)]
+        cues, sessions = spec.cues, spec.sessions or spec.join_sessions
+        table = Selection(cues=cues, sessions=sessions).apply_to_part(trials.table)
+        people = Selection(sessions=sessions).apply_to_part(trials.covariates)
+        table, people = (
+            part[part["participant"].isin(spec.participants or part["participant"])].reset_index(drop=True)
+            for part in (table, people)
+        )
+        trials = replace(trials, table=table, covariates=people)
         if spec.join_sessions:
             selection = selection.model_copy(update={"sessions": None})
-        trials = replace(trials, table=part.reset_index(drop=True))
     return [*scores(trials), *measured(trials, settings, selection), *of_fits]
 
 
@@ -76,21 +79,18 @@ def ask(
 ) -> Question:
     """`joined` says that a fit spans sessions."""
     variables, stated = chosen(settings, offered), settings.names
-    notes = [note for role, name in stated.items() for note in find(name, offered, role)[1]]
-    notes += [note for variable in variables.values() for note in variable.notes]
+    doubts = {role: find(name, offered, role)[1] for role, name in stated.items()}
+    notes = [note for role, each in variables.items() for note in (*doubts[role], *each.notes)]
     transforms = {"result": settings.transform, "covariate": settings.covariate_transform}
 
     table, flags = pd.DataFrame(), []
     columns: dict[str, str] = {}
     titles: dict[str, str] = {}
     for role, variable in variables.items():
-        own = variable.load()
-        spans = {"session"} if joined and "fit" in (variable.source, variables["result"].source) else set()
-        own = _selected(own, selection, joined and variable.source != "fit")
+        own = _selected(variable.load(), selection, joined and variable.source != "fit")
         taken = stated[role] in (*LABELS, *columns.values())
-        shared = sum(stated[role] in (v.name, v.short) and v.source != variable.source for v in offered)
         columns[role] = variable.full_name if taken else stated[role]
-        titles[role] = variable.title or (variable.full_name if shared else stated[role])
+        titles[role] = variable.title or (variable.full_name if doubts[role] else columns[role])
         if transform := transforms.get(role):
             own = _transformed(own, transform, titles[role], role, notes)
             columns[role], titles[role] = (f"{transform} {each[role]}" for each in (columns, titles))
@@ -98,12 +98,13 @@ def ask(
             table = own[[label for label in LABELS if label in own]].reset_index(drop=True)
             matched = own.reset_index(drop=True)
         else:
-            matched = _matched(table, own, spans, titles[role], notes)
+            pooled = joined and "fit" in (variable.source, variables["result"].source)
+            matched = _matched(table, own, {"session"} if pooled else set(), titles[role], notes)
         table[columns[role]] = matched["value"]
         if "flags" in matched:
             flags.append(matched["flags"].fillna(""))
 
-    aliases = dict.fromkeys([stated["covariate"]], columns["covariate"])
+    aliases = {stated["covariate"]: columns["covariate"]}
     return Question(
         table={str(k): v.astype(object).where(v.notna(), None).tolist() for k, v in table.items()},
         arguments={

@@ -11,6 +11,7 @@ from latentfit.data.layout import HUNDREDTHS, Layout, Tables, p_figures
 from latentfit.data.wording import MOST_LISTED, counted, joined
 from latentfit.jobs.methods import fitting
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.relation.layouts import layouts_of
 from latentfit.kinds.relation.settings import RelationSpec
 
@@ -40,11 +41,11 @@ class RelationSection(Section):
     @cached_property
     def subject(self) -> str:
         """Relations that differ in any setting stand side by side."""
-        spec, fit = self.spec, self.whole.spec
+        spec, fit = self.spec, JobSpec() if self.job is self.whole else self.whole.spec
         stated = [
             f"{name.replace('_', ' ')} {_written(value)}"
             for name, field in spec.own_fields().items()
-            if name not in ("result", "covariate", "name", "taken_over")
+            if name not in ("result", "covariate", "name", TAKEN_OVER)
             and not name.endswith("transform")
             and (value := getattr(spec, name)) != field.default
         ]
