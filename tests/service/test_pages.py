@@ -9,6 +9,7 @@ import pytest
 from sqlmodel import select, update
 
 from latentfit.data.export import to_csv
+from latentfit.data.layout import HUNDREDTHS
 from latentfit_api.service.drafts import KEPT_SECONDS
 from latentfit_infra.tables import Draft
 from tests.support.browsing import addresses, browser, token, words
@@ -88,7 +89,7 @@ def test_errors_are_pages_for_people_and_documents_for_programs(local):
 def test_an_ambiguous_file_is_settled_without_sending_it_again(site):
     ada = browser(site, "ada")
     draft = ada.upload((INPUTS / "likert.csv").read_bytes().replace(b"rating", b"answer"))
-    assert "name the rating column under “Columns”" in words(ada.see(draft))
+    assert "Name the rating column under “Columns”" in words(ada.see(draft))
     half = ada.see(draft, column="rating=answer", lowest="1")
     assert "give both" in half and 'value="rating=answer" selected' in half
     stated = {"column": "rating=answer", "lowest": "1", "highest": "9"}
@@ -194,7 +195,7 @@ def test_exclusions_and_scores_reach_a_finished_job(fitted):
     ada.post(f"{dataset}/scores", data={"participant_column": "who"}, **sent)
     asked = {"result": "bic_difference", "covariate": "worry"}
     pearson = ada.api(f"{job}/relation", **asked)["tables"]["correlations"][0]
-    assert f"pearson 4 {pearson['r']:.3f}" in words(ada.see(f"{job}/relation", **asked))
+    assert f"pearson 4 {HUNDREDTHS(pearson['r'])}" in words(ada.see(f"{job}/relation", **asked))
 
 
 def test_every_figure_of_a_page_loads(fitted):

@@ -8,6 +8,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from latentfit.analysis.covariates import Relation
+from latentfit.data.advice import on_command_line
 from latentfit.data.export import to_csv
 from latentfit.data.layout import Summary
 from latentfit.data.trials import Reading
@@ -22,7 +23,13 @@ def say(*lines: str) -> None:
 
 
 def show_reading(reading: Reading) -> None:
-    say(reading.describe(), *(f"Warning: {warning}" for warning in reading.warnings), "")
+    say(reading.describe())
+    show_warnings(reading)
+    say("")
+
+
+def show_warnings(reading: Reading) -> None:
+    say(*(f"Warning: {note.worded(on_command_line)}" for note in reading.all_notes()))
 
 
 def show_table(
@@ -57,6 +64,8 @@ def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterab
 def write_relation(folder: Path, relation: Relation) -> None:
     tables = {f"relation_{name}": table for name, table in relation.tables.items()}
     write_tables(folder, tables, relation.notes)
+    click.echo("\nRelation of {result} with {covariate}".format(**relation.tables["points"].iloc[0]))
     for name, table in relation.tables.items():
         if name != "points":
-            show_table(name.replace("_", " ").capitalize(), table)
+            title = name.replace("_", " ").capitalize()
+            show_table(title, table.drop(columns=["result", "covariate"]))

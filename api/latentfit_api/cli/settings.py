@@ -37,7 +37,8 @@ def output_folder(flags: Flags) -> Path:
 
 def reading(flags: Flags) -> dict[str, Any]:
     """As `read_trials` and `Client.upload` take them, but for the table of covariates itself."""
-    options = read_options(**given(flags, READING)).model_dump()
+    saved = flags["reading"] and flags["reading"].read_bytes()
+    options = read_options(saved, **given(flags, READING)).model_dump()
     return options | {"covariates_participant": flags["covariates_participant"]}
 
 
@@ -47,7 +48,12 @@ def selection(flags: Flags) -> dict[str, Any]:
 
 
 def relation(flags: Flags) -> dict[str, Any]:
-    asked = given(flags, ("result", "covariate", "grouping")) | _lists(flags, "factors")
+    if "covariate_transform" not in flags:  # Another command may have a --reference of its own.
+        return {}
+    asked = given(flags, ("result", "covariate", "grouping", "transform", "covariate_transform"))
+    asked |= _lists(flags, "factors")
+    if flags["reference"]:
+        asked["reference"] = assignments(flags["reference"], "reference")
     if asked and not {"result", "covariate"} <= set(asked):
         raise click.UsageError("Give --result and --covariate together.")
     return asked
