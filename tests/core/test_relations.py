@@ -84,7 +84,11 @@ def test_a_calibration_with_the_models_swapped_gives_its_own_direction(fitted):
 
 def test_a_score_that_is_missing_on_one_day_is_not_taken_from_the_other(two_days):
     scores = pd.DataFrame(
-        {"participant": PEOPLE * 2, "session": np.repeat(["day1", "day2"], 6), "stai": [*range(6)] * 2}
+        {
+            "participant": PEOPLE * 2,
+            "session": np.repeat(["day1", "day2"], 6),
+            "stai": [*range(6)] * 2,
+        }
     )
     trials = latentfit.read_trials(two_days, covariates=scores.drop(index=7))
     relation = latentfit.relate(trials, "stable_rating", "stai", **FEW)
@@ -184,7 +188,10 @@ def test_kept_relations_stand_side_by_side_in_the_files_and_the_report(fitted):
 
 def test_a_relation_from_a_table_fits_only_what_it_needs(fitted):
     settings = {"models": MODELS, "response": "gaussian", **QUICK}
-    alone, later = keep(fitted.trials, "n-state.eta", "stai", **settings), keep(fitted, "n-state.eta", "stai")
+    alone, later = (
+        keep(fitted.trials, "n-state.eta", "stai", **settings),
+        keep(fitted, "n-state.eta", "stai"),
+    )
     assert_same(alone.table("relation_correlations"), later.table("relation_correlations"))
     measured = keep(fitted.trials, "error", "stai")
     assert not measured.records and "Simulated" not in measured.report()

@@ -64,7 +64,9 @@ def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterab
 def write_relation(folder: Path, relation: Relation) -> None:
     tables = {f"relation_{name}": table for name, table in relation.tables.items()}
     write_tables(folder, tables, relation.notes)
-    click.echo("\nRelation of {result} with {covariate}".format(**relation.tables["points"].iloc[0]))
+    click.echo(
+        "\nRelation of {result} with {covariate}".format(**relation.tables["points"].iloc[0])
+    )
     for name, table in relation.tables.items():
         if name != "points":
             title = name.replace("_", " ").capitalize()

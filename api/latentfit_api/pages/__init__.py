@@ -6,7 +6,16 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from latentfit_api.pages import analyses, datasets, home, jobs, new_jobs, relations, sign_in, uploads
+from latentfit_api.pages import (
+    analyses,
+    datasets,
+    home,
+    jobs,
+    new_jobs,
+    relations,
+    sign_in,
+    uploads,
+)
 
 STATIC = Path(__file__).with_name("static")
 

@@ -1,20 +1,16 @@
 """Behavioural measures."""
 
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 from fastapi import APIRouter, Request, Response
 
-from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.data.errors import SpecError, TableError, parsed
-from latentfit.data.trials import Trials
-from latentfit_api.pages.forms import Queried, Typed
-from latentfit_api.pages.jobs import series_choices, visible_dataset
+from latentfit_api.pages.forms import Queried
 from latentfit_api.pages.rendering import page
 from latentfit_api.pages.tables import paged, shown
-from latentfit_api.routes.shared import DatasetService, JobService, ResultService
+from latentfit_api.routes.shared import DatasetService
 
 router = APIRouter()
 

@@ -39,7 +39,11 @@ def relate_measure(
     datasets: DatasetService,
     jobs: JobService,
 ) -> Response:
-    dataset, trials, form = datasets.get(dataset_id), datasets.open(dataset_id)[1], posted or queried
+    dataset, trials, form = (
+        datasets.get(dataset_id),
+        datasets.open(dataset_id)[1],
+        posted or queried,
+    )
     return _relation_page(
         request,
         form,
@@ -71,7 +75,9 @@ def relate_result(
     return _relation_page(
         request,
         form,
-        on_offer(result.trials, result.spec, fit_variables(result), _measuring(form), form.selection),
+        on_offer(
+            result.trials, result.spec, fit_variables(result), _measuring(form), form.selection
+        ),
         lambda settings: relate_fitted(result, settings),
         lambda stated: _keep(jobs, form, stated, fit_job_id=job_id),
         path=f"/jobs/{job_id}",

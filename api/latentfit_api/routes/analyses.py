@@ -37,14 +37,18 @@ class MeasureQuery(MeasureSettings, SelectionQuery):
 
 
 class RelationQuery(RelationOptions, SelectionQuery):
-    result: str | None = Field(None, description=RelationSettings.model_fields["result"].description)
+    result: str | None = Field(
+        None, description=RelationSettings.model_fields["result"].description
+    )
     covariate: str | None = Field(None, description="A covariate, a group label or another result.")
     reference: list[str] = Field([], description="A base level, as NAME=LEVEL.")
 
     @property
     def settings(self) -> RelationSettings:
         stated = self.model_dump(include=set(RelationSettings.model_fields), exclude_none=True)
-        return parsed(RelationSettings, stated | {"reference": assignments(self.reference, "reference")})
+        return parsed(
+            RelationSettings, stated | {"reference": assignments(self.reference, "reference")}
+        )
 
 
 class JobRelationQuery(RelationQuery, ResultQuery):

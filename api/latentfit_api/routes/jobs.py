@@ -31,7 +31,11 @@ def dry_run(request: JobRequest, jobs: JobService) -> DryRun:
 
 @router.get("")
 def list_jobs(
-    jobs: JobService, dataset_id: str | None = None, fit_job_id: str | None = None, offset: Offset = 0, limit: Limit = 100
+    jobs: JobService,
+    dataset_id: str | None = None,
+    fit_job_id: str | None = None,
+    offset: Offset = 0,
+    limit: Limit = 100,
 ) -> list[JobView]:
     """Your jobs and the lab's shared ones, newest first."""
     return jobs.recent(offset, limit, dataset_id=dataset_id, fit_job_id=fit_job_id)

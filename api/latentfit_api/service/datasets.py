@@ -13,9 +13,9 @@ from latentfit.data.errors import SpecError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.selection import Selection, listed, require_known
 from latentfit.data.trials import Reading, Trials
-from latentfit.reading import add_covariates, read_upload
 from latentfit.kinds.relation.direct import relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
+from latentfit.reading import add_covariates, read_upload
 from latentfit.reading.scores import scores_of, with_scores
 from latentfit_api.files import MAX_NAME_LENGTH, File
 from latentfit_api.service.base import Service, moment

@@ -162,7 +162,9 @@ class Jobs(Service):
         if request.dataset_id not in (None, fit.dataset_id):
             raise SpecError("that fit was made on another dataset.", field="dataset_id")
         stated = request.stated_settings()
-        load_fit = partial(Results(self.database, self.caller).result, fit.id, follow_up_ids=request.follow_ups)
+        load_fit = partial(
+            Results(self.database, self.caller).result, fit.id, follow_up_ids=request.follow_ups
+        )
         spec = follow_up(parse_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
 

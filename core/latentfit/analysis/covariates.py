@@ -72,7 +72,9 @@ def relate(
         notes = flag_notes + notes
         if 0 < len(unflagged) < len(rows):
             rest = tested(unflagged)
-            tables |= {f"{k}_unflagged": t for k, t in rest.tables.items() if k in REPEATED_UNFLAGGED}
+            tables |= {
+                f"{k}_unflagged": t for k, t in rest.tables.items() if k in REPEATED_UNFLAGGED
+            }
             news = (note for note in rest.notes if note not in notes)
             notes += [f"Without the flagged fits: {note[0].lower()}{note[1:]}" for note in news]
     return Relation(tables, notes)
@@ -94,7 +96,9 @@ def usable_rows(
     if (rows["participant"] == "").any():
         raise TableError("Some rows have no participant.")
     values = _values(table[covariate])
-    rows["covariate_value"] = as_text(values).where(values.notna()) if covariate in reference else values
+    rows["covariate_value"] = (
+        as_text(values).where(values.notna()) if covariate in reference else values
+    )
     rows["result_value"] = _values(table[result])
     rows["flags"] = "" if flags is None else list(flags)
     if grouping is not None:
@@ -237,7 +241,11 @@ def _averaging_notes(rows: pd.DataFrame) -> list[str]:
 
 
 def _mixed(
-    rows: pd.DataFrame, covariate: str, factors: Sequence[str] | None, grouping: str | None, bases: Mapping[str, str]
+    rows: pd.DataFrame,
+    covariate: str,
+    factors: Sequence[str] | None,
+    grouping: str | None,
+    bases: Mapping[str, str],
 ) -> Relation:
     notes = []
     if grouping is not None and (ungrouped := rows["grouping"] == "").any():

@@ -24,7 +24,11 @@ class UnfittableError(Exception):
 
 
 def mixed_model(
-    rows: pd.DataFrame, covariate: str, factors: Sequence[str], grouping: str | None, reference: Mapping[str, str]
+    rows: pd.DataFrame,
+    covariate: str,
+    factors: Sequence[str],
+    grouping: str | None,
+    reference: Mapping[str, str],
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """Fit complete rows of `participant`, `result_value`, `covariate_value`, the factors and,
     if one is named, `grouping`. The two names only label the output. `reference` has base
@@ -79,7 +83,9 @@ def mixed_model(
     return tables, [described, *notes, *_variance_notes(variances), *_row_notes(rows, factors)]
 
 
-def _variables(rows: pd.DataFrame, covariate: str, sets: list[list[str]], reference: Mapping[str, str]) -> list[Variable]:
+def _variables(
+    rows: pd.DataFrame, covariate: str, sets: list[list[str]], reference: Mapping[str, str]
+) -> list[Variable]:
     values = rows["covariate_value"]
     numeric = pd.api.types.is_numeric_dtype(values)
     if is_constant(values.to_numpy(np.float64)) if numeric else values.nunique() == 1:
@@ -147,9 +153,7 @@ def _slopes(fit: MixedFit, model: Factorial) -> pd.DataFrame:
     covariate, *factors = model.variables
 
     def family(name: str, levels: list[str], chosen: dict[Variable, Floats]) -> pd.DataFrame:
-        tests = fit.t_tests(
-            model.contrast({covariate: covariate.effect} | chosen)
-        )
+        tests = fit.t_tests(model.contrast({covariate: covariate.effect} | chosen))
         labels = [(term, name, level) for term in covariate.labels for level in levels]
         table = pd.DataFrame(labels, columns=["term", "factor", "level"]).join(tests)
         return table.assign(p_holm=holm(tests["p_value"]))

@@ -37,7 +37,9 @@ def fit_variables(result: JobResult) -> Iterator[Variable]:
         for name in dict.fromkeys(["nll", "bic", "aic", *declared, *reported]):
             weak = name in declared and declared[name].weak
             note = f"{title}.{name} is poorly recoverable, so it is no personal trait."
-            yield Variable(f"{title}.{name}", "fit", partial(load, title, name), notes=(note,) * weak)
+            yield Variable(
+                f"{title}.{name}", "fit", partial(load, title, name), notes=(note,) * weak
+            )
 
 
 def differences(
@@ -67,7 +69,9 @@ def difference_names(spec: JobSpec, stem: str) -> list[str]:
     return [stem, *named] if named else []
 
 
-def flagged(table: pd.DataFrame, column: str, job: JobResult, models: Sequence[str]) -> pd.DataFrame:
+def flagged(
+    table: pd.DataFrame, column: str, job: JobResult, models: Sequence[str]
+) -> pd.DataFrame:
     """A column of a table by series, with the flags of these models' fits to each series."""
     codes: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for record in job.records:

@@ -59,7 +59,9 @@ class KeptRelation(JobKind):
     def suggest(cls, fit: Callable[[], JobResult], spec: RelationSpec) -> dict[str, Any]:
         source = fit()
         if source.trials is None:
-            raise SpecError("this job has no table of trials, and so no covariates.", field="covariate")
+            raise SpecError(
+                "this job has no table of trials, and so no covariates.", field="covariate"
+            )
         if spec.cues != source.spec.cues and any(r.cue == ALL_CUES for r in source.records):
             message = "a fit of all cues has one likelihood for them all. Choose when fitting."
             raise SpecError(message, field="cues")
@@ -137,13 +139,17 @@ class KeptRelation(JobKind):
         """As far as the table alone can tell."""
         assert self.trials is not None
         spec, covariate = self.spec, self._chosen["covariate"]
-        require_known(spec.reference, [spec.covariate, *FACTORS], "reference", "covariate or factor")
+        require_known(
+            spec.reference, [spec.covariate, *FACTORS], "reference", "covariate or factor"
+        )
         known = {name: self.trials.table[name] for name in FACTORS if not spec.join_sessions}
         known.pop(spec.covariate, None)
         if covariate.source == "score":
             known[spec.covariate] = as_text(covariate.load()["value"].dropna())
         for name in known.keys() & spec.reference.keys():
-            require_known([spec.reference[name]], known[name].unique(), "reference", f"{name} level")
+            require_known(
+                [spec.reference[name]], known[name].unique(), "reference", f"{name} level"
+            )
 
 
 def foreseen(first: JobSpec, promised: Iterable[str]) -> list[dict[str, Any]]:

@@ -58,7 +58,9 @@ def on_offer(
         table = Selection(cues=cues, sessions=sessions).apply_to_part(trials.table)
         people = Selection(sessions=sessions).apply_to_part(trials.covariates)
         table, people = (
-            part[part["participant"].isin(spec.participants or part["participant"])].reset_index(drop=True)
+            part[part["participant"].isin(spec.participants or part["participant"])].reset_index(
+                drop=True
+            )
             for part in (table, people)
         )
         trials = replace(trials, table=table, covariates=people)
@@ -93,7 +95,9 @@ def ask(
         titles[role] = variable.title or (variable.full_name if doubts[role] else columns[role])
         if transform := transforms.get(role):
             own = _transformed(own, transform, titles[role], role, notes)
-            columns[role], titles[role] = (f"{transform} {each[role]}" for each in (columns, titles))
+            columns[role], titles[role] = (
+                f"{transform} {each[role]}" for each in (columns, titles)
+            )
         if role == "result":
             table = own[[label for label in LABELS if label in own]].reset_index(drop=True)
             matched = own.reset_index(drop=True)
@@ -141,7 +145,9 @@ def _transformed(
     if not pd.api.types.is_numeric_dtype(values):
         raise SpecError(f"{title} is a label, which has no {transform}.", field=field)
     if len(outside := table["participant"][(values < 0) | (values > highest)]):
-        message = f"a {transform} needs values {domain}, unlike {title} of {listed(outside.unique())}."
+        message = (
+            f"a {transform} needs values {domain}, unlike {title} of {listed(outside.unique())}."
+        )
         raise SpecError(message, field=field)
     if (edge := values.isin([0, highest])).any():
         notes.append(

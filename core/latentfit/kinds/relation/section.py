@@ -151,11 +151,15 @@ class RelationSection(Section):
     def _notes(self) -> list[str]:
         rest = {row["session"]: row["p_holm"] for row in self._main_tests("_unflagged")}
         hinges = any(
-            (row["p_holm"] - SIGNIFICANT) * (rest.get(row["session"], row["p_holm"]) - SIGNIFICANT) < 0
+            (row["p_holm"] - SIGNIFICANT) * (rest.get(row["session"], row["p_holm"]) - SIGNIFICANT)
+            < 0
             for row in self._main_tests()
         )
         return [
-            *(f"The relation {change}. Run it again to follow the selection." for change in self._changes()),
+            *(
+                f"The relation {change}. Run it again to follow the selection."
+                for change in self._changes()
+            ),
             *[f"Which side of {SIGNIFICANT} its p falls on depends on the flagged fits."] * hinges,
             *self.job.stored["relation_notes"]["note"],
         ]
@@ -167,7 +171,10 @@ class RelationSection(Section):
             changes.append(f"includes {joined(late)}, whom these results exclude")
         if back := [name for name in spec.exclude if name not in now.exclude]:
             changes.append(f"leaves out {joined(back)}, whom these results include")
-        for noun, then, wanted in (("cues", spec.cues, now.cues), ("sessions", spec.sessions, now.sessions)):
+        for noun, then, wanted in (
+            ("cues", spec.cues, now.cues),
+            ("sessions", spec.sessions, now.sessions),
+        ):
             if wanted is not None and set(wanted) != set(then or ()):
                 changes.append(f"covers {f'the {noun} {joined(then)}' if then else f'all {noun}'}")
         return changes
