@@ -19,6 +19,7 @@ class DatasetSummary(BaseModel):
     participants: int
     shared: bool = Field(description="Whether everyone in the lab can see it.")
     mine: bool = Field(description="Whether the caller can change and delete it.")
+    owner: str | None = Field(None, description="Null for what was made without accounts.")
     exclusions: dict[str, str] = Field(description="Participants left out of analyses, and why.")
     created_at: datetime
 
@@ -57,6 +58,7 @@ class JobView(BaseModel):
     versions: dict[str, int] = Field(description="Of its models, response, kind and procedure.")
     shared: bool
     mine: bool
+    owner: str | None = Field(None, description="Null for what was made without accounts.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -68,7 +70,8 @@ class JobView(BaseModel):
 
 class DryRun(BaseModel):
     fits: int = Field(description="How many fits the job would run, simulated ones included.")
-    cpu_seconds: float = Field(description="A rough estimate, before any fit is reused.")
+    cpu_seconds: float = Field(description="Learnt from finished jobs. No fit counts as reused.")
+    compile_seconds: float = Field(0, description="For models that have not run here yet.")
     workers: int = Field(description="How many workers could run it now.")
     seconds: float = Field(description="The likely time, with those workers all to itself.")
     spec: dict[str, Any] = Field({}, description="Its settings, with what was left open filled in.")

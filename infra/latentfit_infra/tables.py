@@ -20,6 +20,8 @@ SQLModel.metadata.naming_convention = {
 
 ACTIVE = ("queued", "running")
 """The statuses of a job that has not ended."""
+PLANNING = ("plan", "derive")
+"""The phases in which a round is being written."""
 # SQLite numbers rows by itself only in a column declared as INTEGER.
 SERIAL: Any = BigInteger().with_variant(Integer, "sqlite")
 
@@ -56,6 +58,14 @@ class Token(SQLModel, table=True):
     created_at: float = _now()
 
 
+class Visit(SQLModel, table=True):
+    """A browser's session. It ends with its token, too."""
+
+    sha256: str = Field(primary_key=True)
+    token_id: str = _part_of("token.id", index=True)
+    expires_at: float = Field(sa_type=Double)
+
+
 class Owned(SQLModel):
     id: str = Field(default_factory=new_id, primary_key=True)
     owner_id: str | None = Field(foreign_key="account.id", index=True)
@@ -74,6 +84,8 @@ class Dataset(Owned, table=True):
     rows: int
     participants: int
     exclusions: dict[str, str] = _json(default_factory=dict)
+    revision: int = 0
+    """Raised by every change, so that no answer is kept past it."""
 
 
 class DatasetContent(SQLModel, table=True):
@@ -108,7 +120,7 @@ class Job(Owned, table=True):
     """The versions of its kind, models, response and procedure that a worker must have."""
     status: str = Field(default="queued", index=True)
     phase: str = "observed"
-    """observed; then derive, while the next round is planned, and derived, while it runs."""
+    """plan, and observed once the first round runs. Then derive and derived for each later one."""
     round_starts: list[int] = _json(default_factory=list)
     """The number of the first step of each round after the first."""
     error: str | None = None
@@ -118,6 +130,10 @@ class Job(Owned, table=True):
     # Running totals, so that polling a job reads one row.
     counts: dict[str, int] = _json(default_factory=dict)
     """Fits by status."""
+    timings: dict[str, list[float]] = _json(default_factory=dict)
+    """For each kind of work: its cost in all, the cost of what is done, and what that took."""
+    expected_pace: dict[str, float] = _json(default_factory=dict)
+    """What a second of each kind of cost took in the jobs before this one."""
     fits_observed: int = 0
     fits_reused: int = 0
     fits_to_derive: int = 0
@@ -203,6 +219,8 @@ class Task(SQLModel, table=True):
     """For a task of the whole job: how many later rounds came before it."""
     restarts: int = 0
     rank: int
+    work: str = ""
+    """The name under which its time is noted."""
     cost: float = Field(sa_type=Double)
     state: str = "waiting"
     """waiting, sent, running, and then done, failed or cancelled."""

@@ -9,8 +9,12 @@ import sqlalchemy as sa
 from sqlmodel import Session, col, select, update
 
 from latentfit_infra.database import Database, Now
+from latentfit_infra.ledger.jobs import PLANNING_RANK, RANKS
 from latentfit_infra.ledger.versions import can_run
-from latentfit_infra.tables import ACTIVE, Job, Task, Worker
+from latentfit_infra.tables import ACTIVE, PLANNING, Job, Task, Worker
+
+# While a round is being written, its tasks wait.
+_LAST_RANK = sa.case((col(Job.phase).in_(PLANNING), PLANNING_RANK), else_=max(RANKS.values()))
 
 
 class Turns:
@@ -70,9 +74,10 @@ class Turns:
             return [task for job, n in shares.items() for task in self._send(session, job, n, pool)]
 
     def _send(self, session: Session, job_id: str, count: int, pool: str) -> list[int]:
+        last_rank = select(_LAST_RANK).where(Job.id == job_id).scalar_subquery()
         first = (
             select(Task.id)
-            .where(Task.job_id == job_id, Task.state == "waiting")
+            .where(Task.job_id == job_id, Task.state == "waiting", Task.rank <= last_rank)
             .order_by(col(Task.rank), col(Task.id))
             .limit(count)
         )
@@ -91,7 +96,7 @@ def live_workers(session: Session) -> list[Worker]:
 def _jobs_with_work(session: Session) -> list[Any]:
     next_task = (
         select(Task.id)
-        .where(Task.job_id == Job.id, Task.state == "waiting")
+        .where(Task.job_id == Job.id, Task.state == "waiting", Task.rank <= _LAST_RANK)
         .order_by(col(Task.rank), col(Task.id))
         .limit(1)
         .scalar_subquery()

@@ -30,6 +30,7 @@ class CrossValidation(JobKind):
     )
     settings = CrossValidationSpec
     section = CrossValidationSection
+    per_series = True
     spec: CrossValidationSpec
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:
