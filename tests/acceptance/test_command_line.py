@@ -109,6 +109,26 @@ def test_bad_input_exits_with_2_and_names_the_cause(invoke, arguments, named):
     assert (done.exit_code, named in done.stderr) == (2, True), done.stderr
 
 
+def test_a_mistyped_covariate_starts_no_job_and_relations_are_kept(lab):
+    people = latentfit.simulate("reversal", "rescorla-wagner", participants=4)
+    people.query("cue == 'reversal'").to_csv(lab.folder / "people.csv", index=False)
+    flags = ["people.csv", "--models=constant,rescorla-wagner", *BRIEF, "--out=out"]
+    flags.append("--covariate=true_rate_shock")
+    refused = lab.run(
+        "fit", *flags, "--result=bic_difference", "--covariate=true_rate", check=False
+    )
+    assert (refused.returncode, "no 'true_rate'" in refused.stderr) == (2, True)
+    with lab.database().read() as session:
+        assert not session.exec(select(Job)).all()
+    for result in ("bic_difference", "rescorla-wagner.rate_shock"):
+        lab.run("fit", *flags, f"--result={result}")
+    kept = [pd.read_csv(lab.folder / f"out/relation_correlations{end}.csv") for end in ("_1", "")]
+    assert [table["result"][0] for table in kept] == [
+        "bic_difference (constant minus rescorla-wagner)",
+        "rescorla-wagner.rate_shock",
+    ]
+
+
 def test_a_dry_run_fits_nothing(invoke):
     done = invoke("recover", CLEAN, "--simulations=10", "--dry-run")
     assert (done.exit_code, "44 fits" in done.stderr) == (0, True)

@@ -10,6 +10,7 @@ SMALL = {
     "calibration": {"simulations": 2},
     "cross-validation": {"folds": 2},
     "recovery": {"simulations": 3},
+    "relation": {"result": "bic_difference", "covariate": "true_rate_shock", "permutations": 9},
 }
 """What a kind needs, beyond the usual, to run at all or to be quick."""
 

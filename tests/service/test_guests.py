@@ -30,6 +30,8 @@ def lab(tmp_path_factory):
         site.work()
         follows = {"fit_job_id": fit.removeprefix("/jobs/"), "shared": True}
         recovery = ann.submit(None, **follows, kind="recovery", simulations=2)
+        named = {"name": "SECRET_hypothesis", "result": "bic_difference"}
+        ann.submit(None, **follows, **named, kind="relation", covariate="SECRET_arm")
         site.work()
         yield site, ann, bob, dataset_id, [fit, recovery]
 
@@ -49,7 +51,8 @@ def test_no_route_shows_a_guest_what_is_private(lab):
         if "get" in methods and "{job_id}" in path
     ]
     asked = {"relation": {"result": "bic_difference", "covariate": "unknown"}}
-    assert "SECRET_stai" in ann.get(f"{jobs[0]}/report").text
+    report = ann.get(f"{jobs[0]}/report").text
+    assert "SECRET_stai" in report and "SECRET_hypothesis" in report
     for job in jobs:
         paths = [t.format(number=0, name="parameters", format="svg") for t in templates]
         paths += [f"/tables/{name}" for name in bob.read(f"{job}/tables")]
@@ -71,6 +74,16 @@ def test_no_page_shows_a_guest_what_is_private(lab):
         links = (link.partition("#")[0] for link in addresses(page, "href"))
         due |= {link for link in links if link.startswith("/jobs")} - seen
     assert {*jobs, f"{jobs[0]}/participant?id=p002"} <= seen
+
+
+def test_a_guest_cannot_ask_for_a_relation_with_a_score(lab):
+    _, _, bob, _, (fit, _) = lab
+    body = {"kind": "relation", "fit_job_id": fit.removeprefix("/jobs/"), "result": "one-state.nll"}
+    for route in ("/jobs", "/jobs/dry-run"):
+        for name, own in (("SECRET_stai", "SECRET_stai"), ("SECRET_sta", "SECRET_sta'")):
+            answer = bob.post(route, json=body | {"covariate": name})
+            assert answer.status_code in (404, 422)
+            assert "SECRET" not in answer.text.replace(own, "")
 
 
 def test_a_guest_gets_the_owners_numbers(lab):

@@ -130,8 +130,8 @@ def _unflagged(rows: pd.DataFrame, codes: pd.Series) -> tuple[pd.DataFrame, list
         found = ", ".join(sorted(set.union(*flagged) - everyones))
         rest = "The tests are also given without them."
         notes.append(
-            f"Flagged fits ({found}) lie behind {len(flagged):,} of {counted(len(codes), 'point')}, "
-            f"of {listed(flagged.index.unique('participant'))}. "
+            f"Flagged fits ({found}) lie behind {len(flagged):,} of "
+            f"{counted(len(codes), 'point')}, of {listed(flagged.index.unique('participant'))}. "
             + (rest if len(flagged) < len(codes) else "That leaves no result without them.")
         )
     return rows[~pd.MultiIndex.from_frame(rows[PERSON]).isin(flagged.index)], notes

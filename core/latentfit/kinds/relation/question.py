@@ -52,7 +52,7 @@ def on_offer(
     settings: RelationOptions,
     selection: Selection,
 ) -> list[Variable]:
-    """Measures and scores come from the trials, and must not reach past what a job was asked to fit."""
+    """Measures and scores come from the trials, but must not reach past the job's own series."""
     if spec is not None:
         cues, sessions = spec.cues, spec.sessions or spec.join_sessions
         table = Selection(cues=cues, sessions=sessions).apply_to_part(trials.table)
@@ -153,7 +153,8 @@ def _transformed(
         notes.append(
             f"{title} is exactly {'0 or 1' if highest == 1 else '0'} for "
             f"{listed(table['participant'][edge].unique())}. Such values have no {transform} and "
-            "are left out, although they are the most extreme. The test on ranks needs no transform."
+            "are left out, although they are the most extreme. The test on ranks needs no "
+            "transform."
         )
     return table.assign(value=scale.forward(values.mask(edge).to_numpy(float)))
 
