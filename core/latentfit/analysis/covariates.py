@@ -66,7 +66,7 @@ def relate(
     whole = tested(rows)
     tables, notes = whole.tables, notes + _averaging_notes(rows) + whole.notes
     if flags is not None:
-        codes = rows.groupby(PERSON)["flags"].agg(lambda own: set(" ".join(own).split()))
+        codes = rows.groupby(PERSON)["flags"].agg(" ".join).str.split().map(set)
         tables["points"]["flags"] = [" ".join(sorted(own)) for own in codes]
         unflagged, flag_notes = _unflagged(rows, codes)
         notes = flag_notes + notes

@@ -56,7 +56,7 @@ def number(name: str, values: Floats) -> Variable:
 def factor(name: str, labels: pd.DataFrame, reference: Mapping[str, str]) -> Variable:
     """A level for each combination of the labels that occurs: stated ones first, then sorted."""
     rows = list(labels.itertuples(index=False, name=None))
-    stated = [reference.get(column) for column in labels]
+    stated = [reference.get(column) for column in labels.columns]
     levels = sorted(
         set(rows), key=lambda level: ([a != b for a, b in zip(level, stated, strict=True)], level)
     )

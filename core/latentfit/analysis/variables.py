@@ -77,7 +77,7 @@ def scores(trials: Trials) -> Iterator[Variable]:
     def load(name: str) -> pd.DataFrame:
         return table[keys].astype(str).assign(value=table[name])
 
-    return (Variable(name, "score", partial(load, name)) for name in table if name not in keys)
+    return (Variable(name, "score", partial(load, name)) for name in table.columns.drop(keys))
 
 
 def measured(trials: Trials, settings: MeasureSettings, selection: Selection) -> list[Variable]:

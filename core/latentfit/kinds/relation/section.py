@@ -149,11 +149,10 @@ class RelationSection(Section):
         return f"{size}, p = {p_figures(test['p_holm'])}{holm}, {people}"
 
     def _notes(self) -> list[str]:
-        rest = {row["session"]: row["p_holm"] for row in self._main_tests("_unflagged")}
+        whole = {row["session"]: row["p_holm"] for row in self._main_tests()}
         hinges = any(
-            (row["p_holm"] - SIGNIFICANT) * (rest.get(row["session"], row["p_holm"]) - SIGNIFICANT)
-            < 0
-            for row in self._main_tests()
+            (row["p_holm"] - SIGNIFICANT) * (whole[row["session"]] - SIGNIFICANT) < 0
+            for row in self._main_tests("_unflagged")
         )
         return [
             *(
