@@ -13,7 +13,6 @@ from click.testing import CliRunner
 from sqlmodel import select
 
 import latentfit
-from latentfit.jobs.spec import JobSpec
 from latentfit_api.cli import main, settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Job, Task
@@ -209,5 +208,5 @@ def test_flags_win_over_a_spec_file_but_exclusions_add_up(tmp_path):
     stated = {"models": [{"name": "n-state", "restarts": 9}], "exclude": {"7": "late"}, "seed": 3}
     spec.write_text(json.dumps(stated))
     arguments = [str(CLEAN), f"--spec={spec}", "--restarts=0", "--exclude=007=asleep"]
-    job = JobSpec(**settings.job(main.commands["fit"].make_context("fit", arguments).params))
+    job = settings.job("fit", main.commands["fit"].make_context("fit", arguments).params)
     assert (job.restarts_of(job.models[0]), job.seed, [*job.exclude]) == (0, 3, ["7", "007"])
