@@ -8,12 +8,16 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    StrictBool,
     StringConstraints,
+    model_validator,
 )
 from pydantic.fields import FieldInfo
 
 from latentfit.data.units import Scope
-from latentfit.models.registry import get_model
+from latentfit.models.registry import get_model, response_for
+from latentfit.responses.base import Response
+from latentfit.responses.registry import option_owners
 
 Task = Literal["reversal", "conditioning"]
 # PostgreSQL stores no NUL in text.
@@ -25,7 +29,10 @@ StatedPrior = Annotated[dict[Text, list[FiniteFloat]], Field(min_length=1, max_l
 DEFAULT_RESTARTS = 45
 TAKEN_OVER = "taken_over"
 """The field for numbers that a kind's `suggest` takes from the job it follows. It is not listed."""
-SCOPE = {"response", "participants", "sessions", "cues", "join_sessions", "session_breaks"}
+SCOPE = {
+    "response", "response_options", "participants", "sessions", "cues", "join_sessions",
+    "session_breaks",
+}  # fmt: skip
 
 
 class ModelSpec(BaseModel):
@@ -46,6 +53,9 @@ class ModelSpec(BaseModel):
     tie: dict[Text, Text] = Field({}, description="Each key always equals the parameter it names.")
     priors: dict[Text, StatedPrior] = Field(
         {}, description='By SciPy\'s names, such as {"rate_shock": {"beta": [2, 5]}}.'
+    )
+    signal: Text | None = Field(
+        None, description="Overrides the job's signal, under a response that follows one."
     )
 
     @property
@@ -85,6 +95,9 @@ class JobSpec(BaseModel):
     response: Text | None = Field(
         None, description="How ratings scatter around a prediction. By default the models' own."
     )
+    response_options: dict[Text, StrictBool | int | FiniteFloat | Text] = Field(
+        {}, description="The response's own settings. Each may also be stated as one of the job's."
+    )
     participants: list[Text] | None = Field(None, min_length=1, description="Null fits all.")
     sessions: list[Text] | None = Field(None, min_length=1, description="Null fits all.")
     cues: list[Text] | None = Field(
@@ -113,6 +126,17 @@ class JobSpec(BaseModel):
     usual_response: ClassVar[str | None] = None
     """In place of the models' own."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_options(cls, stated: Any) -> Any:
+        if not isinstance(stated, dict):
+            return stated
+        loose = stated.keys() & option_owners().keys() - cls.model_fields.keys()
+        if not loose or not isinstance(gathered := stated.get("response_options", {}), dict):
+            return stated
+        options = gathered | {name: stated[name] for name in sorted(loose)}
+        return {k: v for k, v in stated.items() if k not in loose} | {"response_options": options}
+
     @classmethod
     def own_fields(cls) -> dict[str, FieldInfo]:
         """The settings that a kind adds."""
@@ -125,6 +149,12 @@ class JobSpec(BaseModel):
     def to_repeat(self) -> Self:
         """The settings that a report prints, for a run from the file."""
         return self
+
+    def options_of(self, entry: ModelSpec) -> dict[str, Any]:
+        return self.response_options | ({"signal": entry.signal} if entry.signal else {})
+
+    def response_of(self, entry: ModelSpec) -> Response:
+        return response_for(get_model(entry.name), self.response, self.options_of(entry))
 
     def restarts_of(self, entry: ModelSpec) -> int:
         stated = self.restarts if entry.restarts is None else entry.restarts

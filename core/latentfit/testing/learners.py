@@ -39,7 +39,8 @@ def check_model(name: str) -> None:
     with contract_of("model"):
         require(getattr(model, "description", ""), "it needs a description")
         _check_parameters(model.parameters, reserved={"sigma"})
-        taken = {*COMMON_SIGNALS, *TRAJECTORY_COLUMNS} & {*model.signals}
+        columns = {*COMMON_SIGNALS, *TRAJECTORY_COLUMNS, "standardised", "expected"}
+        taken = columns & {*model.signals}
         require(not taken, f"no signal may be named {', '.join(sorted(taken))}")
         for number, response in enumerate(dict.fromkeys([*model.responses, *all_responses()])):
             if model.offers(get_response(response)):

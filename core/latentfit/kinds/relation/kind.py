@@ -26,7 +26,7 @@ from latentfit.kinds.relation.question import Question, ask, chosen, on_offer
 from latentfit.kinds.relation.section import RelationSection
 from latentfit.kinds.relation.settings import RelationSpec, Taken
 
-FITTING = {"seed", "search", "effort", "restarts", "models", "response"}
+FITTING = {"seed", "search", "effort", "restarts", "models", "response", "response_options"}
 
 
 class RelationStep(Step):
