@@ -182,7 +182,7 @@ def test_choosing_a_cue_keeps_the_sessions_standard():
     assert_same(one, every[every["cue"] == "CS+"])
 
 
-SMALL = {"simulations": 2, "folds": 2}
+SMALL = {"simulations": 2, "folds": 2, "result": "bic_difference", "covariate": "true_initial"}
 
 
 @pytest.mark.parametrize("response", NEW)
