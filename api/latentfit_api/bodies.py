@@ -24,6 +24,9 @@ class JobRequest(BaseModel):
     fit_job_id: Text | None = Field(
         None, description="A finished fit, whose dataset, settings and results this job takes over."
     )
+    follow_ups: list[Text] | None = Field(
+        None, description="That fit's follow-ups whose results this job may use. By default all."
+    )
     shared: bool = Field(False, description="Whether everyone in the lab can see the job.")
 
     def stated_settings(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ SMALL = {
     "cross-validation": {"folds": 2},
     "population": {"effort": 0.01},
     "recovery": {"simulations": 3},
+    "relation": {"result": "bic_difference", "covariate": "true_rate_shock", "permutations": 9},
 }
 """What a kind needs, beyond the usual, to run at all or to be quick."""
 

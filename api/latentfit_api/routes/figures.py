@@ -53,7 +53,7 @@ def draw_result_relation(
 ) -> Response:
     """A result against a covariate."""
     relation = asked.relation(results, job_id)
-    return _answer(figures.relation(relation, asked.result, asked.covariate), "relation", format)
+    return _answer(figures.relation(relation), "relation", format)
 
 
 @router.get("/jobs/{job_id}/figures/{name}.{format}", **AS_FIGURE)
@@ -88,8 +88,8 @@ def draw_measure_relation(
     dataset_id: str, format: Format, asked: Related, datasets: DatasetService
 ) -> Response:
     """A behavioural measure against a covariate."""
-    relation = datasets.relate(dataset_id, asked, asked.selection)
-    return _answer(figures.relation(relation, asked.result, asked.covariate), "relation", format)
+    relation = datasets.relate(dataset_id, asked.settings, asked.selection)
+    return _answer(figures.relation(relation), "relation", format)
 
 
 def _answer(figure: "Figure", name: str, format: Format) -> Response:

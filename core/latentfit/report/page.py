@@ -56,6 +56,7 @@ def render_report(result: Analysed) -> str:
     tells_doubts = not doubtful.empty and result.parts[0] in result.told
     return _template().render(
         spec=result.spec,
+        heading=result.told[0].section.heading if result.told else None,
         selection=result.selection,
         n_participants=len({record.participant for record in result.records}),
         findings=findings(result),
