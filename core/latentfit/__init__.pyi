@@ -13,10 +13,13 @@ from .library import cross_validate as cross_validate
 from .library import dry_run as dry_run
 from .library import fit as fit
 from .library import measures as measures
+from .library import membership as membership
+from .library import population as population
 from .library import predict as predict
 from .library import recover as recover
 from .library import relate as relate
 from .library import run as run
+from .library import sample as sample
 from .models.base import Model as Model
 from .reading import read_trials as read_trials
 from .result import Result as Result

@@ -21,10 +21,11 @@ from latentfit.jobs.kind import JobKind
 from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
+from latentfit.kinds.relation.direct import relate_fitted, relate_measured
+from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
-from latentfit.report.variables import RelationSettings, relate_fitted, relate_named
 from latentfit.responses.registry import all_responses, get_response, responses_taking
 from latentfit.result import Result
 
@@ -79,6 +80,32 @@ def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:
     return run("fit", trials, models, **settings)
 
 
+def sample(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
+    """Posteriors and evidence for each participant and cue, from a table or a fit.
+
+    The response is `correlated` unless another is named. The main tables are `posterior`,
+    `evidence`, `bayes_factors` and `predictive_checks`.
+    """
+    return run("posterior", source, models, **settings)
+
+
+def population(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
+    """Effects on every parameter, such as `formula="arm * session"`, from a table or a fit.
+
+    The response is `correlated` unless another is named. The main tables are `effects`,
+    `typical_values`, `differences`, `reliability` and `posterior`.
+    """
+    return run("population", source, models, **settings)
+
+
+def membership(source: Result | Table, formula: str = "1", **settings: Any) -> Result:
+    """Who follows which model, against covariates, as the table `membership`.
+
+    It takes the evidence of a result of `sample`, and otherwise -BIC/2.
+    """
+    return run("membership", source, formula=formula, **settings)
+
+
 def recover(source: Result | Table | None, models: Models | None = None, **settings: Any) -> Result:
     """Model and parameter recovery, from a table, a built-in `task` (with None) or a fit."""
     return run("recovery", source, models, **settings)
@@ -112,13 +139,15 @@ def measures(trials: Table, **settings: Any) -> Measures:
 def relate(source: Result | Table, result: str, covariate: str, **settings: Any) -> Relation:
     """A result of a fit, or a behavioural measure, against a covariate, as `tables` and `notes`.
 
-    Takes `factors`, `grouping`, `permutations`, `seed`, and the settings of `measures`.
+    Takes `transform`, `covariate_transform`, `reference`, `factors`, `grouping`, `permutations`,
+    `seed`, and the settings of `measures`. To keep it with a result and in its report, give the
+    same to `run("relation", source, result=..., covariate=...)`.
     """
     chosen = _pop_selection(settings)
     asked = parsed(RelationSettings, {"result": result, "covariate": covariate, **settings})
     if isinstance(source, Result):
         return relate_fitted(source.select(**chosen), asked)
-    return relate_named(read_trials(source), None, asked, parsed(Selection, chosen))
+    return relate_measured(read_trials(source), asked, parsed(Selection, chosen))
 
 
 def predict(

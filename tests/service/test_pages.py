@@ -9,6 +9,7 @@ import pytest
 from sqlmodel import select, update
 
 from latentfit.data.export import to_csv
+from latentfit.data.layout import HUNDREDTHS
 from latentfit_api.service.drafts import KEPT_SECONDS
 from latentfit_infra.tables import Draft
 from tests.support.browsing import addresses, browser, token, words
@@ -194,7 +195,7 @@ def test_exclusions_and_scores_reach_a_finished_job(fitted):
     ada.post(f"{dataset}/scores", data={"participant_column": "who"}, **sent)
     asked = {"result": "bic_difference", "covariate": "worry"}
     pearson = ada.api(f"{job}/relation", **asked)["tables"]["correlations"][0]
-    assert f"pearson 4 {pearson['r']:.3f}" in words(ada.see(f"{job}/relation", **asked))
+    assert f"pearson 4 {HUNDREDTHS(pearson['r'])}" in words(ada.see(f"{job}/relation", **asked))
 
 
 def test_every_figure_of_a_page_loads(fitted):

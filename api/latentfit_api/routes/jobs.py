@@ -33,6 +33,7 @@ def dry_run(request: JobRequest, jobs: JobService) -> DryRun:
 def list_jobs(
     jobs: JobService,
     dataset_id: str | None = None,
+    fit_job_id: str | None = None,
     offset: Offset = 0,
     limit: Limit = 100,
     withdrawn: bool = False,
@@ -41,7 +42,9 @@ def list_jobs(
 
     `withdrawn` lists instead your jobs on datasets that are no longer shared with you.
     """
-    return jobs.recent(offset, limit, dataset_id=dataset_id, withdrawn=withdrawn)
+    return jobs.recent(
+        offset, limit, dataset_id=dataset_id, fit_job_id=fit_job_id, withdrawn=withdrawn
+    )
 
 
 @router.get("/{job_id}")

@@ -105,7 +105,7 @@ class Results(Service):
         if ids is None:
             mine = (job.owner_id, self.caller.user_id)
             return [other for other in jobs if other.owner_id in mine and _belongs(other, job)]
-        jobs = [other for other in jobs if other.id in ids]
+        jobs = sorted((other for other in jobs if other.id in ids), key=lambda j: ids.index(j.id))
         if len(jobs) < len(set(ids)):
             raise ConflictError("Each follow_up must be a finished job that follows this fit.")
         return [other for other in jobs if other.kind != "fit"]

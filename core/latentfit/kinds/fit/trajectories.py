@@ -57,7 +57,7 @@ def participant(result: JobResult, participant: str) -> Figure:
         legend=legend,
     )
     for axes, (key, curves), rows, pauses in zip(panels, views, tables, breaks, strict=False):
-        _draw_schedule(axes, rows)
+        draw_schedule(axes, rows)
         scale.draw(axes, np.arange(1, len(rows) + 1), next(iter(curves.values()))["scored"])
         for position in pauses:
             axes.axvline(position, color=GREY, linestyle=":", zorder=1)
@@ -106,7 +106,7 @@ def _legend(
             keys[plain(title, 24)] = canvas.line_key(colour, linewidth=2)
     if any("sd" in curve for curves in views for curve in curves.values()):
         keys["Belief ± 1 SD"] = Patch(color=next(iter(colours.values())), alpha=0.25, lw=0)
-    if any(_reverses(rows) for rows in tables):
+    if any(reverses(rows) for rows in tables):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
     return keys
 
@@ -119,15 +119,15 @@ def _breaks(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
     return [position + 1.5 for position in after.tolist()]
 
 
-def _reverses(rows: pd.DataFrame) -> bool:
+def reverses(rows: pd.DataFrame) -> bool:
     return {"high", "low"} <= set(rows["state"])
 
 
-def _draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
+def draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
     trials = np.arange(1, len(rows) + 1)
     axes.set_xlim(0.5, len(rows) + 0.5)
     canvas.whole_ticks(axes.xaxis)
-    if _reverses(rows):
+    if reverses(rows):
         high = [(start, length) for state, start, length in _runs(rows["state"]) if state == "high"]
         axes.broken_barh(high, (0, 1), color=WASH, linewidth=0, zorder=0)
     if rows["phase"].nunique() > 1:
