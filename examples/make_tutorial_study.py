@@ -1,32 +1,42 @@
-"""Writes the tutorial's simulated study, in the state in which a lab might export it."""
+"""Writes the tutorial's simulated drug study, in the state in which a lab might export it."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 import latentfit
 
 HERE = Path(__file__).parent
-PEOPLE = 14
+PEOPLE, TRIALS = 20, 80
+# The drug slows learning from shocks, and does nothing else. Anxiety does nothing at all.
+TYPICAL_RATE_SHOCK = {"placebo": 0.4, "verum": 0.2}
 
 rng = np.random.default_rng(0)
-anxiety = rng.integers(22, 66, PEOPLE)
+scores = pd.DataFrame(
+    {
+        "participant": [f"{number:03}" for number in range(1, PEOPLE + 1)],
+        "arm": np.resize(list(TYPICAL_RATE_SHOCK), PEOPLE),
+        "stai": rng.integers(22, 66, PEOPLE),
+    }
+)
 people = []
-for number, score in enumerate(anxiety, 1):
-    # The more anxious half infer states, and the others learn gradually.
-    model, values = ("n-state", {"eta": 2.5}) if score > np.median(anxiety) else ("one-state", {})
-    values |= {"decay": 0.95, "tau_shock": 0.8, "tau_noshock": 0.7}
-    person = latentfit.simulate("reversal", model, values, seed=number, autocorrelation=0.3)
-    people.append(person.assign(participant=f"{number:03}"))
+for seed, (name, arm, _) in enumerate(scores.itertuples(index=False)):
+    rates = expit(rng.normal(logit([TYPICAL_RATE_SHOCK[arm], 0.25]), 0.4))
+    values = {"rate_shock": rates[0], "rate_noshock": rates[1], "sigma": 0.1}
+    person = latentfit.simulate(
+        "reversal", "rescorla-wagner", values, seed=seed, autocorrelation=0.4
+    )
+    people.append(person.query("cue == 'reversal'").head(TRIALS).assign(participant=name))
 
 study = pd.concat(people, ignore_index=True)
-rating = (100 * study["rating"]).round().astype(int).mask(rng.random(len(study)) < 0.01, -99)
-raw = study[["participant", "trial", "cue", "state"]].set_axis(
-    ["VP", "Trial", "Stimulus", "State"], axis=1
-)
-raw.assign(Shock=study["outcome"].map({1: "yes", 0: "no"}), Slider=rating).to_csv(
-    HERE / "raw_study.csv", sep=";", index=False
-)
-scores = pd.DataFrame({"participant": study["participant"].unique(), "stai": anxiety})
+missed = rng.random(len(study)) < 0.01
+raw = {
+    "VP": study["participant"],
+    "Trial": study.groupby("participant").cumcount() + 1,
+    "Shock": study["outcome"].map({1: "yes", 0: "no"}),
+    "Slider": (100 * study["rating"]).round().astype(int).mask(missed, -99),
+}
+pd.DataFrame(raw).to_csv(HERE / "raw_study.csv", sep=";", index=False)
 scores.to_csv(HERE / "questionnaires.csv", index=False)
