@@ -10,6 +10,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
+from scipy.special import ndtri
 
 from latentfit.data.arrays import Floats
 from latentfit.data.forecast import Forecast, to_lanes
@@ -69,13 +70,19 @@ class CorrelatedResponse(GaussianResponse):
         """Each rating is fed back, so that it moves the next."""
         top = series.levels - 1
         quantiles, per_level = at.tolist(), LAPSE / series.levels
+        # The lapses below a level come to between none and all, which leaves few levels to try.
+        shares = np.clip(np.array([at - LAPSE, at]) / (1 - LAPSE), 0, 1)
+        least, most = np.clip(ndtri(shares), -1e9, 1e9).tolist()
 
         def rate(row: int, centre: float, sd: float) -> float:
             def through(level: int) -> float:
                 normal = math.erfc((centre - (level + 0.5) / top) / (sd * ROOT_TWO)) / 2
                 return (1 - LAPSE) * normal + per_level * (level + 1)
 
-            return bisect_left(range(top), quantiles[row], key=through) / top
+            low, high = (centre + sd * least[row]) * top, (centre + sd * most[row]) * top
+            first = round(low) if 0 < low < top else top if low >= top else 0
+            last = round(high) if 0 < high < top else 0 if high <= 0 else top
+            return bisect_left(range(top), quantiles[row], first, last, key=through) / top
 
         return _filter(prediction, series, parameters, rate)[2]
 

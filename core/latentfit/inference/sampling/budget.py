@@ -8,16 +8,18 @@ from latentfit.inference.target import Target
 
 RUNS = 4
 FEWEST_EFFECTIVE_DRAWS = 100
+CHAIN_MOVES = 18
 
 
 class Budget(NamedTuple):
-    """One run: tempering, refits of the proposal, and the draws that count."""
+    """One run: tempering, any short chains, refits of the proposal, and the draws that count."""
 
     schedule: Schedule
     refits: int
     per_refit: int
     final: int
     components: int
+    chains: int = 0
 
     def times(self, factor: float) -> "Budget":
         root = math.sqrt(factor)
@@ -26,7 +28,8 @@ class Budget(NamedTuple):
             components=math.ceil(self.schedule.components * root),
         )
         per_refit, final = (max(128, round(n * factor)) for n in (self.per_refit, self.final))
-        return Budget(schedule, self.refits, per_refit, final, math.ceil(self.components * root))
+        components, chains = math.ceil(self.components * root), math.ceil(self.chains * factor)
+        return Budget(schedule, self.refits, per_refit, final, components, chains)
 
 
 class Tier(NamedTuple):
@@ -35,16 +38,17 @@ class Tier(NamedTuple):
     """The standard error of the log evidence under which no further tier is run."""
 
 
-FAST = Budget(Schedule(384, 0.5, 1, 1, 3), refits=2, per_refit=2500, final=4000, components=6)
-SLOW = Budget(Schedule(48, 0.5, 1, 1, 1), refits=1, per_refit=200, final=300, components=3)
+BATCHED = (
+    Tier(Budget(Schedule(384, 0.5, 1, 1, 3), 2, 2500, 4000, components=6), 0.04),
+    Tier(Budget(Schedule(512, 0.5, 1, 1, 4), 1, 3500, 7000, components=16, chains=500), 0.1),
+    Tier(Budget(Schedule(768, 0.5, 1, 1, 5), 1, 4000, 12_000, components=20, chains=600), 0.2),
+)
+_SLOW = Budget(Schedule(48, 0.5, 1, 1, 1), refits=1, per_refit=200, final=300, components=3)
+SAMPLED = (Tier(_SLOW, 0.2), Tier(_SLOW.times(2), 0.25))
+PLAIN = (Tier(_SLOW.times(3), 0.08), Tier(_SLOW.times(6), 0.2))
 
 
 def tiers(target: Target, effort: float) -> list[Tier]:
     """Each is tried in turn. What the last leaves above its error has not settled."""
-    if target.is_batched:
-        budget, sizes = FAST, {1: 0.04, 2: 0.08, 3: 0.1}
-    elif target.is_sampled:
-        budget, sizes = SLOW, {1: 0.2, 2: 0.25}
-    else:
-        budget, sizes = SLOW, {3: 0.08, 6: 0.1}
-    return [Tier(budget.times(size * effort), enough) for size, enough in sizes.items()]
+    usual = BATCHED if target.is_batched else SAMPLED if target.is_sampled else PLAIN
+    return [Tier(budget.times(effort), enough) for budget, enough in usual]

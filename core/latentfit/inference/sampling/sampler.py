@@ -10,25 +10,33 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.inference.outcome import Point
 from latentfit.inference.request import Checkpoint, carry_on, digest, random_stream
-from latentfit.inference.sampling.budget import FEWEST_EFFECTIVE_DRAWS, RUNS, Budget, tiers
+from latentfit.inference.sampling.budget import (
+    CHAIN_MOVES,
+    FEWEST_EFFECTIVE_DRAWS,
+    RUNS,
+    Budget,
+    tiers,
+)
 from latentfit.inference.sampling.likelihood import Likelihood, likelihood_of, to_probit
 from latentfit.inference.sampling.mixture import Mixture
 from latentfit.inference.sampling.runs import Pool, Run
-from latentfit.inference.sampling.tempering import scout, temper
+from latentfit.inference.sampling.tempering import scout, temper, wander
 from latentfit.inference.sampling.weights import clipped, log_mean, resample
 from latentfit.inference.target import Target
 from latentfit.models.base import SampledModel
 
-DRAWS = 1000
+DRAWS, RESAMPLINGS = 1000, 24
 UNCOVERED = 5.0
 """A proposal misses a point whose log weight is this far above the mean's."""
 UNREACHED = 9.0
 """And this far above, it would hardly ever have drawn one like it."""
 MOST_SCOUTS, SUSPECTS = 3, 10
+SWARM_COMPONENTS = 8
 # An optimum often lies on a bound, where the prior has no volume.
 FARTHEST_START = 3.0
 
@@ -72,25 +80,31 @@ def sample_posterior(
     likelihood = likelihood_of(target, checkpoint, random_stream(key, "seeds"), particles)
     suspects = _located(likelihood, starts)
     leads: list[Mixture] = []
+    swarms: list[Mixture] = []
     rough = None
     for number, (budget, enough) in enumerate(tiers(target, effort)):
         streams = [random_stream(key, "run", number, run) for run in range(RUNS)]
         explored = [_explored(likelihood, budget, stream) for stream in streams]
+        swarms += explored
         if len(suspects):
             known = Mixture.pooled([*explored, *leads])
             if rough is None:
                 rough = log_mean(_drawn(likelihood, known, budget.final // 4, rng).log_weights())
             leads += _scouted(likelihood, suspects, known, rough, budget, rng)
         pairs = zip(explored, streams, strict=True)
-        runs = [_run(likelihood, own, leads, budget, stream) for own, stream in pairs]
+        made = [_run(likelihood, own, leads, budget, stream) for own, stream in pairs]
+        fits, runs = zip(*made, strict=True)
         pool = Pool(runs)
-        error = math.hypot(pool.error, _overlooked(pool, explored) / 2 if leads else 0)
+        error = math.hypot(pool.error, _overlooked(pool, swarms) / 2 if leads else 0)
         if settled := error < enough and pool.effective_draws >= FEWEST_EFFECTIVE_DRAWS:
             break
         rough, suspects = pool.log_evidence, pool.z[np.argsort(-pool.weights)[:SUSPECTS]]
-        leads = [Mixture.pooled([run.proposal for run in runs]).refit(pool.z, pool.weights**0.7, 2)]
+        leads = [Mixture.pooled(fits).refit(pool.z, pool.weights**0.7, 2)]
 
-    z, seeds = likelihood.whole(pool.z[rng.permutation(resample(pool.weights, DRAWS, rng))])
+    # Where a few points have all the weight, their copies would pass for a narrow interval.
+    few = pool.effective_draws < FEWEST_EFFECTIVE_DRAWS
+    rows = _balanced(pool.z, clipped(pool.log_weights) if few else pool.weights, rng)
+    z, seeds = likelihood.whole(pool.z[rng.permutation(rows)])
     doubled = None
     if particles:
         finer = likelihood_of(target, checkpoint, random_stream(key, "doubled"), 2 * particles)
@@ -111,6 +125,15 @@ def sample_posterior(
     )
 
 
+def _balanced(z: Floats, weights: Floats, rng: np.random.Generator) -> Ints:
+    """Of several resamplings, the one whose means are nearest to the weighted ones."""
+    units = ndtr(z)
+    offsets = units - np.average(units, axis=0, weights=weights)
+    spread = np.sqrt(np.average(offsets**2, axis=0, weights=weights)) + 1e-12
+    tried = (resample(weights, DRAWS, rng) for _ in range(RESAMPLINGS))
+    return min(tried, key=lambda rows: np.abs(offsets[rows].mean(axis=0) / spread).max())
+
+
 def _located(likelihood: Likelihood, points: Sequence[Point]) -> Floats:
     target = likelihood.target
     if not (points and len(likelihood.axes)):
@@ -121,7 +144,7 @@ def _located(likelihood: Likelihood, points: Sequence[Point]) -> Floats:
 
 def _explored(likelihood: Likelihood, budget: Budget, rng: np.random.Generator) -> Mixture:
     swarm = temper(likelihood, likelihood.dimensions, budget.schedule, rng)
-    return Mixture.fit(swarm, rng, components=budget.components, iterations=6)
+    return Mixture.fit(swarm, rng, components=min(budget.components, SWARM_COMPONENTS), iterations=6)
 
 
 def _scouted(
@@ -166,9 +189,17 @@ def _run(
     leads: Sequence[Mixture],
     budget: Budget,
     rng: np.random.Generator,
-) -> Run:
-    fitted = Mixture.pooled([own, Mixture.pooled(leads)]) if leads else own
+) -> tuple[Mixture, Run]:
+    """The fitted shape, and the draws that count."""
+    fitted = first = Mixture.pooled([own, Mixture.pooled(leads)]) if leads else own
+    if budget.chains:
+        run = _drawn(likelihood, first.evened().widened(), budget.per_refit, rng)
+        visited = wander(likelihood, run.z, run.log_weights(), budget.chains, CHAIN_MOVES, rng)
+        fitted = Mixture.fit(visited, rng, components=budget.components, iterations=6)
     for _ in range(budget.refits):
         run = _drawn(likelihood, fitted.evened().widened(), budget.per_refit, rng)
         fitted = fitted.refit(run.z, clipped(run.log_weights()))
-    return _drawn(likelihood, fitted.evened().widened(), budget.final, rng)
+    proposal = fitted.evened()
+    if budget.chains:  # They may have lost a small mode.
+        proposal = Mixture.pooled([proposal, first], [0.85, 0.15])
+    return fitted, _drawn(likelihood, proposal.widened(), budget.final, rng)

@@ -12,13 +12,20 @@ import numpy as np
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
 from latentfit.inference.sampling.mixture import Mixture
-from latentfit.inference.sampling.weights import log_prior, power_keeping, relative, resample
+from latentfit.inference.sampling.weights import (
+    clipped,
+    log_prior,
+    power_keeping,
+    relative,
+    resample,
+)
 
 LogLikelihood = Callable[[Floats], Floats]
 
 MOST_STAGES = 60
 MOST_STARTS = 20
 SCOUT_ROUNDS, SCOUT_REACH = 8, (0.003, 0.3)
+NEIGHBOURS = 15
 NOTHING_POSSIBLE = "No parameters drawn from the prior gave a finite likelihood."
 
 
@@ -104,6 +111,31 @@ def scout(
         swarm.step()
         swarm.step()
     return Mixture.fit(swarm.z, rng, components=3)
+
+
+def wander(
+    likelihood: LogLikelihood,
+    draws: Floats,
+    log_weights: Floats,
+    count: int,
+    moves: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """The points that short chains visit, from the weightier of a mixture's unshuffled draws.
+
+    They trace a curved ridge that the weights alone hardly show. Neighbouring draws come from one
+    component, so a chain steps along their differences, which have the local shape.
+    """
+    rows = resample(clipped(log_weights), count, rng)
+    swarm, visited = Swarm(likelihood, draws[rows], rng), []
+    swarm.power = 1.0
+    for _ in range(moves):
+        near = rows + rng.integers(-NEIGHBOURS, NEIGHBOURS + 1, (2, count))
+        first, second = draws[np.clip(near, 0, len(draws) - 1)]
+        lengths = 2.38 / math.sqrt(2 * draws.shape[1]) * np.exp(rng.uniform(-1.8, 0, (count, 1)))
+        swarm.offer(swarm.z + lengths * (first - second))
+        visited.append(swarm.z.copy())
+    return np.concatenate(visited[moves // 3 + 1 :: 2])
 
 
 def _from_prior(

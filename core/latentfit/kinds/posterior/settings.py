@@ -4,7 +4,7 @@ from pydantic import Field
 
 from latentfit.jobs.spec import JobSpec
 
-SEARCH_SHARE = 0.5
+SEARCH_SHARE = 0.25
 """The effort of the search before the sampling, as a share of a fit's."""
 
 
