@@ -11,6 +11,7 @@ from latentfit.data.option_text import FORMS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 TABLE = click.Path(exists=True, path_type=Path)
+TRANSFORM = click.Choice(["log", "logit"])
 READING = tuple(form.field for form in FORMS.values())
 MEASURING = (
     "meaningful_trials",
@@ -140,6 +141,11 @@ FOLLOW_UPS = {
 relating = _together(
     click.option("--result", metavar="NAME", help="Relate this result to the covariate."),
     click.option("--covariate", metavar="NAME", help="A covariate, a group or another result."),
+    click.option("--transform", type=TRANSFORM, help="Of the result."),
+    click.option("--covariate-transform", type=TRANSFORM, help="Of the covariate."),
+    click.option(
+        "--reference", multiple=True, metavar="NAME=LEVEL", help="A group's or factor's base level."
+    ),
     _list("--factors", "Of the mixed model: session, cue, state.  [default: those that vary]"),
     click.option("--grouping", metavar="NAME", help="A second random intercept, such as study."),
 )

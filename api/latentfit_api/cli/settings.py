@@ -49,7 +49,12 @@ def selection(flags: Flags) -> dict[str, Any]:
 
 
 def relation(flags: Flags) -> dict[str, Any]:
-    asked = given(flags, ("result", "covariate", "grouping")) | _lists(flags, "factors")
+    if "covariate_transform" not in flags:  # Another command may have a --reference of its own.
+        return {}
+    asked = given(flags, ("result", "covariate", "grouping", "transform", "covariate_transform"))
+    asked |= _lists(flags, "factors")
+    if flags["reference"]:
+        asked["reference"] = assignments(flags["reference"], "reference")
     if asked and not {"result", "covariate"} <= set(asked):
         raise click.UsageError("Give --result and --covariate together.")
     return asked

@@ -92,7 +92,7 @@ def conditioning_table(
                 elif others:
                     ambiguous.append(participant)
             rows.append({"participant": participant, "session": session, **_measures(phases)})
-    result = pd.DataFrame(rows, columns=["participant", "session", *_measures({})])
+    result = pd.DataFrame(rows, columns=["participant", "session", *MEASURES])
     if not grouped:
         result = result.drop(columns="group")
 
@@ -178,6 +178,9 @@ def _measures(phases: Sitting) -> dict[str, float | str]:
         "recovery_minus": recovery_minus,
         "group": learner_group(discrimination, recovery_plus, recovery_minus),
     }
+
+
+MEASURES = tuple(_measures({}))
 
 
 def _design_note(design: Design) -> str:

@@ -23,6 +23,7 @@ from latentfit.kinds.membership.kind import Membership
 from latentfit.kinds.population.kind import Population
 from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
+from latentfit.kinds.relation.kind import KeptRelation
 
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,
@@ -32,6 +33,7 @@ BUILT_IN: tuple[type[JobKind], ...] = (
     Calibration,
     CrossValidation,
     Recovery,
+    KeptRelation,
 )
 
 
