@@ -47,7 +47,7 @@ def _of_length(rows: int) -> str:
 
 
 def latent_cause() -> None:
-    print("| Model | Search, CPU s | Posterior, CPU s | Ratio | SE | Twice the particles move it by |")
+    print("| Model | Search, CPU s | Posterior, CPU s | Ratio | SE | With twice the particles |")
     print("|---" * 6 + "|")
     for model in LATENT_CAUSE:
         rng = np.random.default_rng(0)

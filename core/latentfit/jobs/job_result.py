@@ -110,7 +110,7 @@ class JobResult:
     def fitted_parts(self, participant: str | None = None) -> Iterator[tuple[Record, FittedPart]]:
         """Each fit with its prediction, unless its model has since changed or been removed."""
         models = all_models()
-        if self.trials is None or not all(map(self._is_on_offer, self.spec.models)):
+        if self.trials is None or not self.is_installed:
             return
         records = {record.key: record for record in self.records}
         for unit in job_units(
@@ -126,10 +126,12 @@ class JobResult:
                         point = record.estimate.parameters
                         yield record, FittedPart.of(self.spec, entry, part, positions, point)
 
-    def _is_on_offer(self, entry: ModelSpec) -> bool:
+    @property
+    def is_installed(self) -> bool:
         """A plug-in may have been removed, or have lost the job's signal or response."""
         try:
-            self.spec.response_of(entry)
+            for entry in self.spec.models:
+                self.spec.response_of(entry)
         except SpecError:
             return False
         return True

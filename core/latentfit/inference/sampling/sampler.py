@@ -144,7 +144,8 @@ def _located(likelihood: Likelihood, points: Sequence[Point]) -> Floats:
 
 def _explored(likelihood: Likelihood, budget: Budget, rng: np.random.Generator) -> Mixture:
     swarm = temper(likelihood, likelihood.dimensions, budget.schedule, rng)
-    return Mixture.fit(swarm, rng, components=min(budget.components, SWARM_COMPONENTS), iterations=6)
+    components = min(budget.components, SWARM_COMPONENTS)
+    return Mixture.fit(swarm, rng, components=components, iterations=6)
 
 
 def _scouted(

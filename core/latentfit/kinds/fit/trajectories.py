@@ -46,7 +46,7 @@ def participant(result: JobResult, participant: str) -> Figure:
         result.trials, job_response(result.spec), everything[["scored", "expected"]]
     )
     legend = scale.legend() | _legend([curves for _, curves in views], tables, colours)
-    if any(breaks := [_breaks(result.trials.table, rows) for rows in tables]):
+    if any(breaks := [breaks_between(result.trials.table, rows) for rows in tables]):
         legend["Break"] = canvas.line_key(GREY, linestyle=":")
     figure, panels = canvas.panels(
         f"Participant {plain(participant, 60)}",
@@ -111,7 +111,7 @@ def _legend(
     return keys
 
 
-def _breaks(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
+def breaks_between(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
     """Between which of these rows time passed: break trials, or the end of a joined session."""
     elapsed = (table["cue"] == BREAK).cumsum().loc[rows.index].to_numpy()
     sessions = rows["session"].to_numpy()

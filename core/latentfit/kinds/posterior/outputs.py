@@ -9,20 +9,14 @@ from latentfit.analysis.comparison import SERIES
 from latentfit.data.draws import Variable, to_netcdf
 from latentfit.data.units import INSERTED
 from latentfit.inference.records import Record
-from latentfit.jobs.fits import job_units
+from latentfit.jobs.fits import job_response, job_units
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.spec import JobSpec
-from latentfit.models.registry import all_models
+from latentfit.kinds.posterior.step import EXPECTED_BAND, PREDICTION_BAND
 
 TRAJECTORY_COLUMNS = [
     *SERIES, "model", "position", "phase", "trial", "outcome", "rating",
-    "prediction", "lower", "upper", "p_switch", "flags",
+    *PREDICTION_BAND, "p_switch", "flags",
 ]  # fmt: skip
-
-
-def is_installed(spec: JobSpec) -> bool:
-    """Its models say how the table is cut into series."""
-    return all(entry.name in all_models() for entry in spec.models)
 
 
 def trajectory_parts(
@@ -30,7 +24,7 @@ def trajectory_parts(
 ) -> Iterator[tuple[Record, pd.DataFrame]]:
     """Each posterior's rows of the table of trials, with its figures for them."""
     trials, wanted = job.trials, {record.key: record for record in records}
-    if trials is None or not wanted or not is_installed(job.spec):
+    if trials is None or not wanted or not job.is_installed:
         return
     for unit in job_units(job.spec, trials, list({record.participant for record in records})):
         for entry in job.spec.models:
@@ -44,7 +38,7 @@ def trajectory_parts(
                             session=record.session,
                             model=record.model,
                             position=np.flatnonzero(real) + 1,
-                            scored=part.series.rated[real],
+                            scored=part.series.ratings[real],
                             flags=output["evidence"]["flags"],
                             **{"p_switch": np.nan, **figures},
                         ),
@@ -52,11 +46,14 @@ def trajectory_parts(
 
 
 def trajectories(job: JobResult, records: Sequence[Record]) -> pd.DataFrame:
-    parts = [rows[TRAJECTORY_COLUMNS] for _, rows in trajectory_parts(job, records)]
+    parts = [rows for _, rows in trajectory_parts(job, records)]
     if not parts:
         return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
     labels = dict.fromkeys([*SERIES, "phase"], "str")
-    return pd.concat(parts, ignore_index=True).astype({**labels, "outcome": "Int64"})
+    table = pd.concat(parts, ignore_index=True).rename(columns={"scored": "standardised"})
+    added = job_response(job.spec).columns
+    added += EXPECTED_BAND[1:] * ("expected" in added)
+    return table[[*TRAJECTORY_COLUMNS, *added]].astype({**labels, "outcome": "Int64"})
 
 
 def draws_file(records: Sequence[Record]) -> bytes:

@@ -15,10 +15,12 @@ from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
+from latentfit.drawing.ratings import RatingAxis
 from latentfit.inference.records import Output
+from latentfit.jobs.fits import job_response
 from latentfit.kinds.fit import trajectories as observed
 from latentfit.kinds.posterior.outputs import trajectory_parts
-from latentfit.kinds.posterior.step import PRIOR_GRID, UNSETTLED
+from latentfit.kinds.posterior.step import EXPECTED_BAND, PREDICTION_BAND, PRIOR_GRID, UNSETTLED
 from latentfit.kinds.posterior.tables import flagged
 
 if TYPE_CHECKING:
@@ -32,16 +34,21 @@ Outputs = dict[str, dict[tuple[str, str], Output]]
 
 def posterior_predictions(section: "PosteriorSection", participant: str) -> Figure:
     views: dict[tuple[str, str], dict[str, pd.DataFrame]] = {}
+    trials, response = section.job.trials, job_response(section.spec)
+    assert trials is not None
+    band = EXPECTED_BAND if "expected" in response.columns else PREDICTION_BAND
     for record, rows in trajectory_parts(section.job, section.sampled(participant)):
-        for cue in rows.loc[rows["scored"], "cue"].unique():
+        for cue in rows.dropna(subset="scored")["cue"].unique():
             views.setdefault((record.session, cue), {})[record.model] = rows[rows["cue"] == cue]
     tables = [next(iter(curves.values())) for curves in views.values()]
-    colours = section.whole.colours
-    keys: dict[str, Artist] = {"Rating": canvas.marker_key(INK, markersize=3)}
-    keys |= _model_keys(section, participant)
+    shown = pd.concat(rows[["scored", *band]] for own in views.values() for rows in own.values())
+    scale, colours = RatingAxis.of(trials, response, shown), section.whole.colours
+    keys = scale.legend() | _model_keys(section, participant)
     keys["95% band"] = Patch(color=GREY, alpha=0.3, linewidth=0)
     if any(map(observed.reverses, tables)):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
+    if any(breaks := [observed.breaks_between(trials.table, rows) for rows in tables]):
+        keys["Break"] = canvas.line_key(GREY, linestyle=":")
     figure, panels = canvas.panels(
         _title("Participant", participant),
         len(views),
@@ -50,28 +57,35 @@ def posterior_predictions(section: "PosteriorSection", participant: str) -> Figu
         below=0.45,
         legend=keys,
     )
-    for axes, (key, curves), rows in zip(panels, views.items(), tables, strict=False):
+    for axes, (key, curves), rows, pauses in zip(
+        panels, views.items(), tables, breaks, strict=False
+    ):
         observed.draw_schedule(axes, rows)
-        canvas.dots(axes, np.arange(1, len(rows) + 1), rows["rating"], INK, markersize=3, zorder=4)
-        _draw_bands(axes, curves, colours)
-        canvas.label(axes, canvas.heading(*series_names(*key)), "Trial of this cue", "Expectancy")
-        axes.yaxis.set_label_coords(-0.065, 0.6)
+        scale.draw(axes, np.arange(1, len(rows) + 1), rows["scored"])
+        for position in pauses:
+            axes.axvline(position, color=GREY, linestyle=":", zorder=1)
+        _draw_bands(axes, curves, colours, scale, band)
+        probes = ", probes included" if rows["outcome"].isna().any() else ""
+        across = f"Trial of this cue{probes}" if key[1] else f"Trial{probes}"
+        canvas.label(axes, canvas.heading(*series_names(*key)), across, scale.title)
+        axes.yaxis.set_label_coords(-0.075, 0.6)
     return figure
 
 
-def _draw_bands(axes: Axes, curves: dict[str, pd.DataFrame], colours: dict[str, str]) -> None:
-    ticks = {
-        observed.SHOCK_ROW: "shock",
-        1: "1",
-        0.5: "0.5",
-        0: "0",
-        observed.NO_SHOCK_ROW: "no shock",
-    }
+def _draw_bands(
+    axes: Axes,
+    curves: dict[str, pd.DataFrame],
+    colours: dict[str, str],
+    scale: RatingAxis,
+    band: list[str],
+) -> None:
+    ticks = {observed.SHOCK_ROW: "shock", **scale.ticks, observed.NO_SHOCK_ROW: "no shock"}
     floor = observed.FIRST_STRIP
     for width, (title, curve) in zip(np.linspace(1.8, 1, len(curves)), curves.items(), strict=True):
         trials, colour = np.arange(1, len(curve) + 1), colours[title]
-        axes.fill_between(trials, curve["lower"], curve["upper"], color=colour, alpha=0.22, lw=0)
-        axes.plot(trials, curve["prediction"], color=colour, linewidth=width, zorder=3)
+        mean, lower, upper = scale.height(curve[band].to_numpy().T)
+        axes.fill_between(trials, lower, upper, color=colour, alpha=0.22, linewidth=0)
+        axes.plot(trials, mean, color=colour, linewidth=width, zorder=3)
         if curve["p_switch"].notna().all():
             floor -= SWITCH_HEIGHT
             axes.axhspan(floor, floor + SWITCH_HEIGHT, color=colour, alpha=0.07, linewidth=0)

@@ -241,9 +241,9 @@ class PosteriorSection(Section):
         yield figure(
             "posterior_predictions",
             "Ratings and posterior predictions",
-            "Each model's mean prediction with its central 95% band, which leaves out the noise "
-            "and drift of the ratings. Bars give the probability that the model's state has "
-            "changed since the trial before.",
+            "What each model expects of the ratings, as a mean with its central 95% band, which "
+            "leaves out their noise and drift. Any bars give the probability that the model's "
+            "state has changed since the trial before.",
             self._has_trajectories,
             in_report=True,
         )
@@ -281,8 +281,8 @@ class PosteriorSection(Section):
 
     def _has_trajectories(self, participant: str) -> None:
         self._needs("predictive_checks", participant)
-        if not outputs.is_installed(self.spec):
-            raise SpecError("A model has been removed since this job.")
+        if not self.job.is_installed:
+            raise SpecError("A model or response has been removed since this job.")
 
     def _has_parameters(self, fewest: int, participant: str) -> None:
         self._needs("posterior", participant)

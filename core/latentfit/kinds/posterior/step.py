@@ -1,7 +1,7 @@
 """One series' posterior under one model, with everything that the results need of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ from latentfit.kinds.posterior.replay import IMPLIED_RATES, ImpliedRates, replay
 
 UNSETTLED, FEW_PARTICLES = "unsettled", "few_particles"
 SUMMARY_COLUMNS = ["parameter", "mean", "sd", "median", "lower", "upper", "contraction"]
+PREDICTION_BAND = ["prediction", "lower", "upper"]
+EXPECTED_BAND = ["expected", "expected_lower", "expected_upper"]
+"""On the ratings' own scale, where the response makes that differ from the prediction's."""
 PRIOR_GRID = np.linspace(0, 1, 201)
 # Draws times rows behind the band of a prediction. It bounds the memory of a very long series.
 BAND_CELLS = 10_000_000
@@ -37,8 +40,8 @@ class PosteriorStep(Step):
     @property
     def seconds(self) -> float:
         (target,) = self.targets
-        searches = 0.7 if target.is_batched else 5
-        sampling = 0.4 + searches * target.model.search_seconds * self.request["effort"]
+        searches = 0.6 if target.is_batched else 5
+        sampling = 0.3 + searches * target.model.search_seconds * self.request["effort"]
         return float(sampling * len(target.series) / REFERENCE_ROWS)
 
     def run(self, checkpoint: Checkpoint) -> Output:
@@ -78,6 +81,7 @@ class PosteriorStep(Step):
         series, response = target.series, target.response
         rng = random_stream(target.content(), self.request["seed"], "repeats")
         implied, rates, curves, repeats = ImpliedRates(series), [], [], []
+        expected: list[Floats] = []
         before, after = successive(series, np.arange(len(series)))
         switches, stated = np.zeros(len(series)), 0
         for number, (point, prediction, states) in enumerate(
@@ -86,6 +90,8 @@ class PosteriorStep(Step):
             rates.append(implied(prediction.expectancy))
             if number < max(REPEATS, BAND_CELLS // len(series)):
                 curves.append(np.array(prediction.expectancy))
+                if "expected" in response.columns:
+                    expected.append(response.expected(prediction, series, point))
             if number < REPEATS:
                 checkpoint()
                 noise = rng.standard_normal(len(series))
@@ -93,11 +99,17 @@ class PosteriorStep(Step):
             if states is not None:
                 switches[after] += states[after] != states[before]
                 stated += 1
-        lower, upper = np.quantile(curves, [0.025, 0.975], axis=0)
-        trajectory = {"prediction": np.mean(curves, axis=0), "lower": lower, "upper": upper}
+        trajectory = _band(PREDICTION_BAND, curves)
+        if expected:
+            trajectory |= _band(EXPECTED_BAND, expected)
         if stated:
             trajectory["p_switch"] = switches / stated
         return np.array(rates), trajectory, np.array(repeats)
+
+
+def _band(names: Sequence[str], curves: Sequence[Floats]) -> dict[str, Floats]:
+    figures = np.mean(curves, axis=0), *np.quantile(curves, [0.025, 0.975], axis=0)
+    return dict(zip(names, figures, strict=True))
 
 
 def summary(name: str, draws: Floats, units: Floats | None) -> list[Any]:
