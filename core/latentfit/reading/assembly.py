@@ -13,7 +13,7 @@ from latentfit.reading import plausibility
 from latentfit.reading.amplitudes import note_flat_sessions
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.covariates import KEYS, constant_columns
-from latentfit.reading.edits import recoded, with_phases
+from latentfit.reading.edits import recoded, with_keys, with_phases
 from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, name_column, named
 from latentfit.reading.jspsych import plugin_column, with_answers, without_other_responses
 from latentfit.reading.labels import (
@@ -28,10 +28,12 @@ from latentfit.reading.labels import (
 )
 from latentfit.reading.later_outcomes import with_later_outcomes
 from latentfit.reading.order import find_order
+from latentfit.reading.other_screens import with_earlier_cues, without_echoing_cues
 from latentfit.reading.outcomes import read_outcomes
 from latentfit.reading.rare_labels import check_rare_labels
 from latentfit.reading.ratings import read_ratings
 from latentfit.reading.screens import one_row_per_trial
+from latentfit.reading.strangers import doubt_strangers
 
 
 def assemble(
@@ -40,7 +42,7 @@ def assemble(
     cells = tidied(cells, findings)
     if plugins := plugin_column(cells):
         cells = without_other_responses(cells, plugins, options, findings)
-    cells = with_breaks(recoded(with_answers(cells, options), options, findings))
+    cells = with_breaks(recoded(with_keys(with_answers(cells, options)), options, findings))
     cells = cells.take(cells.rows) if keep_every_row else _trial_cells(cells, options, findings)
     check_labels(cells, findings)
     cells = with_phases(with_states(cells, options, findings), options, findings)
@@ -70,6 +72,7 @@ def assemble(
             note_flat_sessions(cells, ratings.values, outcomes, findings)
         else:
             plausibility.note_direction(table, ratings.scale, findings)
+        doubt_strangers(cells, outcomes, ratings.values, findings)
     covariates, varying = constant_columns(cells, options, findings)
     _note_unused(cells, varying, findings)
     notes = findings.notes
@@ -99,6 +102,7 @@ def assemble(
 def _trial_cells(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     """One row for each trial, and no others."""
     refuse_second_headers(cells)
+    cells = with_earlier_cues(cells, plugin_column(cells), findings)
     if options.outcome_row == "next":
         cells = with_later_outcomes(cells, plugin_column(cells), findings)
         findings.raise_problems()
@@ -116,6 +120,7 @@ def _trial_cells(cells: Cells, options: ReadOptions, findings: Findings) -> Cell
             place=cells.place(~trials),
         )
     cells = without_aborted_rows(cells.take(trials), options, findings)
+    cells = without_echoing_cues(cells, options, findings)
     cells = one_row_per_trial(cells, options, findings)
     plausibility.check_rows_meet(cells, options, findings)
     unrated = ~cells.role("outcome").given() & ~cells.role("rating").given()

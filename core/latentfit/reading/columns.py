@@ -1,6 +1,7 @@
 """Which column plays which role."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from latentfit.data.advice import Note, Remedy
@@ -27,7 +28,11 @@ _GENERAL = {
     "trial": "trialindex",
     "rating": "response sliderresponse ratingresponse expectancyresponse ratingscaleresponse",
 }
-_LAST_RESORT = {"participant": "participantprivateid"}
+_LAST_RESORT = {  # Gorilla's
+    "participant": "participantprivateid",
+    "cue": "spreadsheetcue spreadsheetcs spreadsheetcstype",
+    "outcome": "spreadsheetoutcome spreadsheetshock spreadsheetus spreadsheetreinforced",
+}
 KNOWN_NAMES: dict[str, tuple[str, int]] = {
     name: (role, rank)
     for rank, names in enumerate([{role: role for role in _USUAL}, _USUAL, _GENERAL, _LAST_RESORT])
@@ -57,6 +62,7 @@ def roles_among(cells: Sequence[str], options: ReadOptions) -> set[str]:
     names = set(map(plain, set(cells))) - {""}
     roles = {KNOWN_NAMES[name][0] for name in names if name in KNOWN_NAMES}
     roles |= {role for role, name in options.columns.items() if plain(name) in names}
+    roles |= {role for role, name in options.columns.items() if fitting(cells, name)}
     patterns = {role: _wide_pattern(text) for role, text in options.wide.items()}
     return roles | {role for role, pattern in patterns.items() if any(map(pattern.match, cells))}
 
@@ -122,6 +128,14 @@ def called(header: Sequence[str], name: str) -> list[int]:
     exact = [position for position, cell in enumerate(header) if cell == name.strip() != ""]
     alike = [position for position, cell in enumerate(header) if plain(cell) == plain(name) != ""]
     return exact or alike
+
+
+def fitting(header: Sequence[str], name: str) -> list[int]:
+    """The columns that a name with a star stands for."""
+    if "*" not in name:
+        return []
+    glob = name.strip().casefold().replace("[", "[[]").replace("?", "[?]")
+    return [at for at, cell in enumerate(header) if fnmatchcase(cell.casefold(), glob)]
 
 
 def _recognised(header: Sequence[str], role: str, taken: set[int]) -> list[int]:

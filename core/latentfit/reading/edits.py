@@ -1,6 +1,8 @@
 """What the user asks to be done to the cells: keep rows, recode values, name phases."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,14 +10,15 @@ import pandas as pd
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, Column
-from latentfit.reading.columns import called
+from latentfit.reading.cells import Cells, Column, Origin, encode, numbering
+from latentfit.reading.columns import called, fitting
 from latentfit.reading.findings import Findings, counted, name_column, named, quoted, refusal
 from latentfit.reading.grid import Table
 from latentfit.reading.numbers import as_written, to_numbers
 
 _CORRECT_KEEP = Remedy("Correct the rows to keep", "keep")
 _VALUES_NAMED = 12
+_ONE_KEY = re.compile(r"\[u?'([^']*)'\]")
 
 
 class Keeper:
@@ -57,6 +60,38 @@ class Keeper:
                 findings.problems.append(Note(fault, "", (_CORRECT_KEEP,)).as_problem(None, name))
             else:
                 findings.warn(fault)
+
+
+def with_joined_columns(table: Table, options: ReadOptions, origin: Origin) -> Table:
+    """A stated name with a star joins the columns that fit it, of which a row fills only one."""
+    for name in options.columns.values():
+        if name in table.header or not (found := fitting(table.header, name)):
+            continue
+        columns, positions = [table.columns[at] for at in found], numbering()
+        codes = np.full(len(table), positions[""], np.int32)
+        for column in columns:
+            new, given = encode(column.labels, positions)[column.codes], column.given()
+            if (twice := given & (codes != positions[""]) & (codes != new)).any():
+                line = int(table.lines[twice.argmax()])
+                fault = (
+                    f"{named(each.name for each in columns)} fit {quoted(name)}, and this row has "
+                    "different values in them. Name fewer columns."
+                )
+                raise refusal(fault, place=origin.at(line), line=line)
+            codes[given] = new[given]
+        meanings = {code: text for column in columns for code, text in column.meanings.items()}
+        rest = [column for at, column in enumerate(table.columns) if at not in found]
+        table = replace(table, columns=[*rest, Column(name, codes, list(positions), meanings)])
+    return table
+
+
+def with_keys(cells: Cells) -> Cells:
+    """PsychoPy may save the one key that was pressed as a list, `['7']`."""
+    rating = cells.role("rating")
+    if not rating.name.endswith(".keys"):
+        return cells
+    labels = [key[1] if (key := _ONE_KEY.fullmatch(text)) else text for text in rating.labels]
+    return cells.with_role("rating", rating.relabelled(labels))
 
 
 def recoded(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:

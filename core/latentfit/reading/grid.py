@@ -23,6 +23,7 @@ Record = tuple[int, list[str]]
 
 HEAD_ROWS = 60
 """How many filled rows are searched for the header."""
+_GORILLAS_END = "END OF FILE"
 _ROWS_PER_CHUNK = 200
 """Few enough to be freed before the garbage collector starts to trace them."""
 
@@ -168,6 +169,8 @@ def _under(
             moves = _moves(header, [""] * row_names + cells, origin.at(line), line)
             continue
         if len(cells) < width:
+            if cells == [_GORILLAS_END]:
+                continue
             if len(cells) < named_width:
                 short.append(line)
             cells += [""] * (width - len(cells))

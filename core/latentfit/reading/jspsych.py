@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from latentfit.data.arrays import Bools
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, Column, as_text
+from latentfit.reading.cells import Cells, Column, as_text, combined
 from latentfit.reading.columns import plain
 from latentfit.reading.findings import Findings, counted, named, proposal, quoted, refusal
 
@@ -61,6 +62,13 @@ def _answers(label: str) -> dict[str, Any]:
         return {}
 
 
+def _only_go_on(rating: Column, answered: Bools, has_outcome: Bools) -> Bools:
+    """The outcomes' screens, if all have one answer, such as "Next", after answers that vary."""
+    own, before = answered & has_outcome, answered & ~has_outcome & np.append(has_outcome[1:], False)
+    one_button = len(rating.take(own).labels) == 1 < len(rating.take(before).labels)
+    return own & (one_button and 2 * before.sum() > own.sum())
+
+
 def without_other_responses(
     cells: Cells, plugins: Column, options: ReadOptions, findings: Findings
 ) -> Cells:
@@ -72,6 +80,7 @@ def without_other_responses(
     cue = cells.role("cue")
     sliders = answered & plugins.where(lambda plugin: "slider" in plugin)
     later = options.outcome_row == "next"
+    answered &= ~_only_go_on(rating, answered, has_outcome)
     in_trials = answered & (np.append(has_outcome[1:], False) if later else has_outcome)
     # A slider in a closing questionnaire does not outweigh the answers given in the trials.
     stray = 4 * sliders.sum() < in_trials.sum() and not (sliders & cue.like(in_trials)).any()
@@ -85,9 +94,13 @@ def without_other_responses(
             is_rating &= trained
         elif (telling & cue.given()).any():
             is_rating &= cue.given()
+            if later and not sliders.any() and in_trials.any():
+                # One plugin may also serve the consent form, which is shown once.
+                showings = combined(cells.groups("participant", "session"), cue.codes)
+                is_rating &= cue.like(in_trials | (np.bincount(showings)[showings] > 1))
     elif every_trial_has_outcome and (answered & has_outcome).any():
         is_rating &= has_outcome
-    if (other := answered & ~is_rating).any():
+    if (other := rating.given() & ~(is_rating & answered)).any():
         findings.warn(
             f"{counted(other.sum(), 'response')} not taken as ratings. Ratings are the responses "
             f"to {named(plugins.take(telling).labels)} in a trial. To take others too, save the "

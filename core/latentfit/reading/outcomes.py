@@ -9,6 +9,7 @@ from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.findings import (
+    KEEP_TRIALS,
     Findings,
     counted,
     declare_missing,
@@ -112,7 +113,9 @@ def _by_code(
     elif unclear:
         first = column.text(int(rows_with(unclear).argmax()))
         remedies = [recode("outcome"), declare_missing(first, "outcome"), _STATE_SHOCK]
-        if len(unclear) > _FEW_CODES:
+        if len(unclear) > _FEW_CODES and {*meanings.values()} == {0, 1} and not any(isinstance(code, float) for code in unclear):
+            remedies = [KEEP_TRIALS]
+        elif len(unclear) > _FEW_CODES:
             measured = "If any value at all means a shock, as with its intensity, say so"
             remedies = [name_column("outcome"), Remedy(measured, "shock", _FILLED)]
         findings.problems += cells.problems(

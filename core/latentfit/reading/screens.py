@@ -92,15 +92,20 @@ def _by_loop(cells: Cells, name: str, findings: Findings) -> Cells:
     passes = run_numbers(cells.files, cells.groups("participant", "session"), *around)
     closing = ~inner & np.append(False, inner[:-1] & (passes[1:] == passes[:-1]))
     closing &= cells.role("outcome").given()
-    if not closing.any():
-        return cells
-    rated = cells.role("rating").given()
-    one_trial = (_count(passes, closing) > 0) & (_count(passes, rated) <= 1)
+    rated, loop = cells.role("rating").given(), _COUNTER.sub("", name)
+    one_trial = _count(passes, rated) <= 1
     one_trial &= _agree(passes, cells.role("outcome")) & _agree(passes, cells.role("cue"))
+    if not closing.any():
+        # The outer pass may write no row of its own. A loop of real trials has unlike ones.
+        inside = one_trial[passes][inner].all() and len(np.unique(passes[inner])) >= _ENOUGH_RUNS
+        if not inside or "trial" in loop.casefold():
+            return cells
+        return _joined(cells, passes, inner, findings, f"in PsychoPy's inner loop {quoted(loop)}")
+    one_trial &= _count(passes, closing) > 0
     # After several trials, the closing row only repeats the last one's conditions.
     echo = closing & ~rated & ~one_trial[passes]
     groups = np.where(one_trial[passes], passes, passes.max() + 1 + np.cumsum(~echo))
-    why = f"since PsychoPy ends the loop {quoted(_COUNTER.sub('', name))} with one more row"
+    why = f"since PsychoPy ends the loop {quoted(loop)} with one more row"
     return _joined(cells, groups, np.ones(len(cells), bool), findings, why)
 
 
@@ -225,13 +230,17 @@ def _ways_to_keep(cells: Cells, groups: Ints, rows: Bools) -> Iterator[Remedy]:
     """A column's values that mark rated rows in nearly every group, and only some of its rows."""
     rated = rows & cells.role("rating").given()
     present = _count(groups, rows) > 0
-    for column in cells.others:
+    rating = cells.role("rating")
+    # "Zone Type" says more to a reader than "Screen Number".
+    for column in sorted(cells.others, key=lambda each: any(map(str.isdigit, each.labels[:9]))):
         codes = np.unique(column.codes[rated]).tolist()
         fitting = [
             column.labels[code]
             for code in (codes if len(codes) <= 4 else ())
             if (_count(groups, rows & (column.codes == code))[present] > 0).mean() >= _NEARLY_ALL
             and (column.codes[rows] == code).mean() <= 0.6
+            # Neither a button nor a slider's starting point varies.
+            and len(np.unique(rating.codes[rated & (column.codes == code)])) > 1
         ]
         if fitting:
             for label in fitting:

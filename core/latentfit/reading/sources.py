@@ -15,7 +15,7 @@ from latentfit.reading import bids
 from latentfit.reading.archive import Archive, is_first_choice, matches, open_zip
 from latentfit.reading.cells import Cells, Column, Origin
 from latentfit.reading.columns import assign_roles, called, roles_among
-from latentfit.reading.edits import Keeper
+from latentfit.reading.edits import Keeper, with_joined_columns
 from latentfit.reading.file_names import FROM_NAME, named_after_files, roles_by_pattern
 from latentfit.reading.findings import CHOOSE_FILES, Findings, name_column, named, quoted, refusal
 from latentfit.reading.formats import format_named, read_grid
@@ -23,6 +23,7 @@ from latentfit.reading.formats.frames import column_of
 from latentfit.reading.grid import Grid, NoTableError, Source, Table
 from latentfit.reading.limits import check_bytes
 from latentfit.reading.stack import Stack, other_columns
+from latentfit.reading.unrated_files import UnratedFiles
 from latentfit.reading.value_labels import with_labels
 from latentfit.reading.wide import as_wide, unpivot
 
@@ -55,6 +56,7 @@ class Loader:
         self._unnamed: dict[int, str] = {}
         self._strangers: list[Grid] = []
         self._without_outcomes: list[str] = []
+        self._unrated = UnratedFiles()
         self._found_trials = False
         self._unpacked = 0
 
@@ -165,8 +167,24 @@ class Loader:
         table = None
         if self.options.wide:
             table = unpivot(grid.table(), self.options, limits, grid.place, self.findings)
+        if any("*" in name for name in self.options.columns.values()):
+            table = with_joined_columns(grid.table() if table is None else table, self.options, grid.origin)
         header = grid.header if table is None else table.header
-        positions = self._positions(header, grid, excused, among_many=among_many)
+        try:
+            positions = self._positions(header, grid, excused, among_many=among_many)
+        except TableError as error:
+            if not among_many or self._of_scores or not _lacks_only_ratings(error, self.options):
+                raise
+            if "rating" in roles_among(header, self.options):
+                raise
+            unrated = self.options.model_copy(update={"columns": {**self.options.columns, "rating": ""}})
+            positions = assign_roles(header, unrated, (), grid.place)
+            has_id = "participant" in {*positions, *stated, *implied}
+            self._unrated.add(path, header, error, has_id=has_id)
+            if not has_id:
+                return
+        else:
+            self._unrated.rated_columns.update(header)
         if implied and "cue" not in positions.keys() | self.options.columns.keys():
             free = [at for at in called(header, "trial_type") if at not in positions.values()]
             positions |= {"cue": free[0]} if free else {}
@@ -217,6 +235,7 @@ class Loader:
         raise TableError(map(_with_other_files, problems) if among_many else problems)
 
     def _finish(self, name: str) -> Cells:
+        self._unrated.report(self.findings, others_have_ids=not self._unnamed)
         self.findings.raise_problems()
         self._keeper.report(self.findings)
         self.findings.raise_problems()
@@ -242,6 +261,10 @@ class Loader:
                 )
         self.findings.raise_problems()
         return cells
+
+
+def _lacks_only_ratings(error: TableError, options: ReadOptions) -> bool:
+    return [problem.column for problem in error.problems] == [options.columns.get("rating", "rating")]
 
 
 def _with_other_files(problem: Problem) -> Problem:

@@ -1,5 +1,6 @@
 """Where a statistics program stored a label for each code: which of the two is read."""
 
+from latentfit.data.advice import Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Column
 from latentfit.reading.findings import Findings, quoted
@@ -20,7 +21,15 @@ def with_labels(column: Column, role: str, options: ReadOptions, findings: Findi
     codes = [
         t for t in filter(None, column.labels) if code_of(t) not in missing and t not in recoded
     ]
-    if role in ("rating", "trial") or (role == "outcome" and _codes_do(codes, meanings, options)):
+    if role in ("rating", "trial"):
+        return column
+    if role == "outcome" and _codes_do(codes, meanings, options):
+        if options.shock is None and "1" in codes and usual_outcome(meanings.get("1", "1")) is None:
+            findings.warn(
+                f"The outcome 1, which the file labels {quoted(meanings['1'])}, was taken as the "
+                "shock.",
+                Remedy("If the other code is the shock, say so", "shock"),
+            )
         return column
     # A score's few labels mark the ends of its scale.
     if not role and not all(code in meanings for code in codes):

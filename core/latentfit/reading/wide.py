@@ -75,9 +75,36 @@ def unpivot(
     )
     own = [column for column in values if len(next(iter(families[column.name]))) == fullest]
     filled = np.any([column.given() for column in own], axis=0)
+    outcome_fields = dict(next(iter(families.get("outcome", [keys[0]]))))
+    if {"cue", "trial"} <= {*fields} and "cue" not in outcome_fields:
+        if not _one_cue_per_number(long, filled, labels):
+            findings.warn(
+                "several cues share each trial number, and all were given the same outcome, since "
+                "the outcome's pattern has no {cue}.",
+                Remedy("If only one cue had it, put {cue} in that pattern", "wide"),
+                place=place,
+                kind="outcome for all cues",
+            )
+    _doubt_bare_pattern(families, options, place, findings)
     if options.empty_outcome == "no-shock" and not _one_cue_per_number(long, filled, labels):
         return long
     return long.take(filled)
+
+
+def _doubt_bare_pattern(
+    families: dict[str, dict[Key, int]], options: ReadOptions, place: str, findings: Findings
+) -> None:
+    """`{cue}_{trial}` also fits a questionnaire's items, such as `STAI_1`."""
+    text = options.wide.get("rating", "")
+    sizes = Counter(dict(key).get("cue") for key in families.get("rating", ()))
+    if len(set(sizes.values())) > 1 and not _LETTERS.search(Pattern(text, WIDE_FIELDS).literal):
+        cues = list(map(str, sizes))
+        findings.warn(
+            f"the pattern {quoted(text)} fits any numbered column, and gave the cues {named(cues)}.",
+            Remedy("If some are no cues, keep those that are", "keep", {"cue": ["NAME"]}),
+            place=place,
+            kind="bare pattern",
+        )
 
 
 def _without_outcomes(families: dict[str, dict[Key, int]]) -> list[int]:
@@ -103,7 +130,7 @@ def _strays(names: list[str], options: ReadOptions) -> list[str]:
     return [
         name
         for name in numbered
-        if (own := _LETTERS.findall(name.casefold())) and (own[0] in firsts or own[-1] in lasts)
+        if (own := _LETTERS.findall(name.casefold())) and (own[0] in firsts or own[-1] in lasts or _role_of(own[0]) == "cue")
     ]
 
 
@@ -175,6 +202,7 @@ def as_wide(header: Sequence[str], place: str) -> Note | None:
     if max(stems.values(), default=0) < _LEAST_TRIALS:
         return None
     patterns = {role: _pattern(each, role) for role, each in by_role.items() if role}
+    patterns = _with_shared_fields(patterns, by_role.get("rating", []))
     commonest = stems.most_common(1)[0][0]
     try:
         exact = "rating" in ReadOptions(wide={r: p or "" for r, p in patterns.items()}).wide
@@ -187,6 +215,20 @@ def as_wide(header: Sequence[str], place: str) -> Note | None:
         f"the table seems to be wide, with a column for each trial: {named(numbered or header, 3)}."
     )
     return Note(fault, place, (Remedy("If so, give the patterns", "wide", patterns, exact),))
+
+
+def _with_shared_fields(
+    patterns: dict[str, str | None], ratings: list[list[str]]
+) -> dict[str, str | None]:
+    """Only one cue may have outcomes. As `us_CSp_{trial}`, they would serve the other cues too."""
+    if not (rating := patterns.get("rating")):
+        return patterns
+    shape = _WORD_BOUNDS.split(rating)
+    fields = {w.casefold(): field for words in ratings for w, field in zip(words, shape, strict=True) if w != field}
+    return {
+        role: text and "".join(fields.get(word.casefold(), word) for word in _WORD_BOUNDS.split(text))
+        for role, text in patterns.items()
+    }
 
 
 def _role_of(word: str) -> str:

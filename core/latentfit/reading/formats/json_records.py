@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from latentfit.data.errors import Problem, TableError
-from latentfit.data.read_options import ReadLimits
+from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.cells import Origin
+from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import quoted
-from latentfit.reading.grid import Grid, NoTableError, Record, table_of
+from latentfit.reading.grid import Grid, NoTableError, Record, Source, table_of
 from latentfit.reading.limits import check_size
 
 _BLANKS = re.compile(r"\s*")
@@ -28,11 +29,14 @@ class _Object:
         return dict(zip(self.keys, self.values, strict=True))
 
 
-def read_json(text: str, name: str, limits: ReadLimits) -> Grid:
-    """A list of records, one record per line, or an object that holds one list of records."""
+def read_json(text: str, source: Source) -> Grid:
+    """Records in a list or one per line, perhaps gathered in a list or object for each person."""
+    name, limits = source.name, source.limits
     origin = Origin(name, "record")
     documents = list(_documents(text, name, limits))
     records = [item for each in documents for item in _records_in(each, len(documents) == 1)]
+    if records and all(_holds_trials(record, source.options) for record in records):
+        records = [item for each in records for item in _records_in(each, True)]
     if not records or not all(isinstance(record, _Object) for record in records):
         raise NoTableError(f'{name} is not a list of records such as [{{"rating": 50, ...}}].')
     keys = tuple(dict.fromkeys(key for each in _key_sets(records) for key in each))
@@ -70,6 +74,14 @@ def _documents(text: str, name: str, limits: ReadLimits) -> Iterator[Any]:
         raise TableError([Problem(f"{message}: {error.msg}.", error.lineno)]) from error
     except RecursionError as error:
         raise TableError(f"{name} is nested too deeply to be a list of records.") from error
+
+
+def _holds_trials(item: Any, options: ReadOptions) -> bool:
+    """A trial may hold a list of records too, such as the mouse's path."""
+    if not isinstance(item, _Object):
+        return isinstance(item, list)
+    has_list = any(isinstance(value, list) for value in item.values)
+    return has_list and not roles_among(item.keys, options) & {"outcome", "rating"} and bool(_records_in(item, True))
 
 
 def _records_in(document: Any, alone: bool) -> list[Any]:

@@ -1,4 +1,4 @@
-"""MATLAB files with a table, a struct of columns, a struct array, or a variable per column."""
+"""MATLAB files with a table, a struct, a variable per column, or a matrix with named columns."""
 
 import tempfile
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.data.errors import TableError
+from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import named, quoted
 from latentfit.reading.formats.frames import choose_table, grid_of_frame
 from latentfit.reading.grid import Grid, Source
@@ -33,7 +34,22 @@ def read(source: Source) -> Grid:
     headers = {title: [str(name) for name in parts[0]] for title, parts in tables.items()}
     title = choose_table(headers, "variable", source)
     name = source.name if title == _LOOSE else f"{source.name}, variable {quoted(title)}"
-    return grid_of_frame(_stacked(tables[title], name, source), name, source)
+    frame = _stacked(tables[title], name, source)
+    return grid_of_frame(_with_labels_beside(frame, title, tables, source), name, source)
+
+
+def _with_labels_beside(
+    frame: pd.DataFrame, title: str, tables: Mapping[str, list[Any]], source: Source
+) -> pd.DataFrame:
+    """The participant or session may be a single value beside the table, or in a struct above."""
+    for above in (title.rpartition(".")[0], _LOOSE):
+        fields = tables.get(above, [{}])[0] if above != title else {}
+        for field, value in fields.items():
+            known = roles_among(list(map(str, frame)), source.options)
+            if roles_among([field], source.options) & {"participant", "session"} - known:
+                if (vector := _vector(value)) is not None and len(vector) == 1:
+                    frame = frame.assign(**{field: vector[0]})
+    return frame
 
 
 def _check_hdf5(path: Path, source: Source) -> None:
@@ -56,11 +72,32 @@ def _tables_in(fields: Fields, prefix: str) -> dict[str, list[Any]]:
     for name, value in fields.items():
         if isinstance(value, pd.DataFrame):
             tables[prefix + name] = [value]
+        elif (named_columns := _of_matrix(value, plain)) is not None:
+            tables[prefix + name] = [named_columns]
         elif isinstance(value, np.ndarray) and value.dtype.names and value.size:
             parts = [{field: each[field] for field in value.dtype.names} for each in value.ravel()]
             one = len(parts) == 1
             tables |= _tables_in(parts[0], f"{prefix}{name}.") if one else {prefix + name: parts}
     return tables
+
+
+def _of_matrix(value: Any, beside: Fields) -> Fields | None:
+    """Cells with names in their first row, or a matrix beside one list of names of its width."""
+    if not isinstance(value, np.ndarray) or value.dtype.names or value.ndim != 2:
+        return None
+    if min(value.shape) < 2:
+        return None
+    if value.dtype.kind == "O" and (names := _names(value[0])) and not _names(value[1]):
+        return dict(zip(names, value[1:].T, strict=True))
+    # In a square matrix, the names might be those of the rows.
+    rivals = [n for n in map(_names, beside.values()) if len(n) == value.shape[1] != len(value)]
+    return dict(zip(rivals[0], value.T, strict=True)) if len(rivals) == 1 else None
+
+
+def _names(value: Any) -> list[str]:
+    cells = _vector(value)
+    are_names = all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)
+    return list(map(str, cells)) if are_names else []
 
 
 def _vector(value: Any) -> Any:

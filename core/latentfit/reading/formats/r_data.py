@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import rdata
+from rdata.parser import RObject, RObjectType
 
 from latentfit.data.errors import LimitError, TableError
 from latentfit.reading.findings import quoted
@@ -43,10 +44,12 @@ class _Frame:
 
 def read(source: Source) -> Grid:
     parsed = rdata.parser.parse_data(_unpacked(source))
-    classes = {"data.frame": _frame, "factor": _factor, "haven_labelled": _labelled}
     # Most files of R 3.5 and earlier do not say how their text is encoded.
     encoding = parsed.extra.encoding or "utf-8"
-    found = rdata.conversion.convert(parsed, classes, default_encoding=encoding)
+    found = _converted(parsed.object, encoding)
+    if isinstance(found, Mapping) and parsed.object.info.type != RObjectType.LIST:
+        lengths = {len(each) if isinstance(each, np.ndarray | pd.Series) else 0 for each in found.values()}
+        found = _frame(found, {}) if len(lengths) == 1 and 0 not in lengths else found
     frames = {"": found} if isinstance(found, _Frame) else _frames_in(found)
     headers = {title: list(frame.columns) for title, frame in frames.items()}
     title = "" if isinstance(found, _Frame) else choose_table(headers, "data frame", source)
@@ -55,6 +58,30 @@ def read(source: Source) -> Grid:
     frame = pd.DataFrame({name: _series(values) for name, values in columns.items()})
     name = f"{source.name}, data frame {quoted(title)}" if title else source.name
     return grid_of_frame(frame, name, source, labels)
+
+
+def _converted(item: RObject, encoding: str) -> Any:
+    """Of a workspace only the data frames, since rdata fails on functions and some matrices."""
+    classes = {"data.frame": _frame, "factor": _factor, "haven_labelled": _labelled}
+    convert = rdata.conversion.SimpleConverter(classes, default_encoding=encoding).convert
+    if item.info.type != RObjectType.LIST:
+        return convert(item)
+    variables = {}
+    while item.info.type == RObjectType.LIST:
+        value, rest = item.value
+        if item.tag and value.info.type == RObjectType.VEC and _is_frame(value, convert):
+            variables[convert(item.tag)] = convert(value)
+        item = rest
+    return variables
+
+
+def _is_frame(item: RObject, convert: Callable[[RObject], Any]) -> bool:
+    attribute = item.attributes
+    while attribute and attribute.info.type == RObjectType.LIST:
+        if attribute.tag and convert(attribute.tag) == "class":
+            return "data.frame" in convert(attribute.value[0])
+        attribute = attribute.value[1]
+    return False
 
 
 def _unpacked(source: Source) -> bytes:

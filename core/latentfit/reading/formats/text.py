@@ -27,7 +27,7 @@ def read(source: Source) -> Grid:
         fault = f"a NUL character, so this is damaged or is not text. {SAVE_AGAIN}"
         raise refusal(fault, place=f"{name}, line {line}", line=line)
     if is_json_name(name) or _JSON_START.match(text):
-        return read_json(text, name, source.limits)
+        return read_json(text, source)
     return read_delimited(text.removesuffix("\x1a").encode(), source)
 
 
