@@ -1,0 +1,207 @@
+"""How often a study finds an effect, from cohorts drawn out of a pool of simulated people."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import stats
+from scipy.special import ndtri, softmax
+
+from latentfit.analysis.group_selection import random_effects
+from latentfit.data.arrays import Bools, Floats
+
+ALPHA = 0.05
+CONVINCING = 0.95
+"""The protected exceedance that a model must pass."""
+CERTAIN = 50.0
+"""A lead in log evidence that leaves no doubt about a person's model."""
+CELLS_PER_BATCH = 200_000
+FEWEST_PER_BOOTSTRAP = 10
+
+
+class Power(NamedTuple):
+    power: float
+    lower: float
+    upper: float
+    power_if_exact: float
+    false_positives: float
+
+
+class Question(ABC):
+    bootstraps: ClassVar[int] = 100
+    share_per_bootstrap: ClassVar[float] = 0.1
+    """Of the cohorts. The noise that so few leave is taken out again."""
+
+    @abstractmethod
+    def found(self, size: int, cohorts: int, rng: np.random.Generator) -> Bools:
+        """Whether each of so many fresh cohorts finds the effect."""
+
+    @abstractmethod
+    def resampled(self, rng: np.random.Generator) -> Self:
+        """With a bootstrap sample of its pool."""
+
+    @abstractmethod
+    def exact(self) -> Self:
+        """With every person measured perfectly."""
+
+    @abstractmethod
+    def without_effect(self) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class _OfParameter(Question):
+    true: Floats
+    estimates: Floats
+    effect: float
+
+    def resampled(self, rng: np.random.Generator) -> Self:
+        chosen = rng.integers(len(self.true), size=len(self.true))
+        return replace(self, true=self.true[chosen], estimates=self.estimates[chosen])
+
+    def exact(self) -> Self:
+        return replace(self, estimates=self.true)
+
+    def without_effect(self) -> Self:
+        return replace(self, effect=0.0)
+
+    @property
+    def _z(self) -> Floats:
+        """Of SD 1 even where true values tie, so that the effect is the stated one."""
+        scores = normal_scores(self.true)
+        return (scores - scores.mean()) / (scores.std() or 1)
+
+    def _counts(self, t: Floats, df: Floats | int) -> Bools:
+        """An effect of 0 has no right direction, so either counts."""
+        significant: Bools = 2 * stats.t.sf(np.abs(t), df) < ALPHA
+        return significant & (np.sign(t) * self.effect >= 0)
+
+
+class Correlation(_OfParameter):
+    """A score correlates with the parameter's normal score at `effect`."""
+
+    def found(self, size: int, cohorts: int, rng: np.random.Generator) -> Bools:
+        people = rng.integers(len(self.true), size=(cohorts, size))
+        noise = rng.standard_normal(people.shape)
+        score = self.effect * self._z[people] + np.sqrt(1 - self.effect**2) * noise
+        r = pearson(normal_scores(self.estimates[people]), score)
+        with np.errstate(divide="ignore"):
+            return self._counts(r * np.sqrt((size - 2) / (1 - r**2)), size - 2)
+
+
+class Difference(_OfParameter):
+    """The second half of a cohort lies `effect` SDs of the normal score above the first."""
+
+    def found(self, size: int, cohorts: int, rng: np.random.Generator) -> Bools:
+        pool, first = len(self.true), size // 2
+        people = np.hstack([
+            rng.integers(pool, size=(cohorts, first)),
+            rng.choice(pool, size=(cohorts, size - first), p=softmax(self.effect * self._z)),
+        ])  # fmt: skip
+        low, high = np.hsplit(normal_scores(self.estimates[people]), [first])
+        # Welch's test. SciPy's warns wherever a group's estimates all lie on one bound.
+        a, b = (group.var(axis=1, ddof=1) / group.shape[1] for group in (low, high))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = (high.mean(axis=1) - low.mean(axis=1)) / np.sqrt(a + b)
+            df = (a + b) ** 2 / (a**2 / (first - 1) + b**2 / (size - first - 1))
+        return self._counts(t, df)
+
+
+@dataclass(frozen=True, eq=False)
+class Leadership(Question):
+    """People follow the models in these shares, and the group's verdict is to name `leader`."""
+
+    evidence: list[Floats]
+    """For each model's pool, the log evidence as `[person, fitted model]`."""
+    shares: Floats
+    leader: int
+
+    bootstraps = 50
+    share_per_bootstrap = 0.05
+
+    def found(self, size: int, cohorts: int, rng: np.random.Generator) -> Bools:
+        counts = np.array([len(pool) for pool in self.evidence])
+        everyone, weights = np.vstack(self.evidence), np.repeat(self.shares / counts, counts)
+        people = np.sort(rng.choice(len(everyone), size=(cohorts, size), p=weights))
+        # Perfectly measured cohorts mostly repeat one another.
+        distinct, which = np.unique(people, axis=0, return_inverse=True)
+        verdicts = [random_effects(everyone[own]).protected_exceedance for own in distinct]
+        return np.array(verdicts)[which, self.leader] > CONVINCING
+
+    def resampled(self, rng: np.random.Generator) -> Self:
+        return replace(self, evidence=[rng.choice(pool, len(pool)) for pool in self.evidence])
+
+    def exact(self) -> Self:
+        return replace(self, evidence=list(CERTAIN * np.eye(len(self.shares))[:, None]))
+
+    def without_effect(self) -> Self:
+        return replace(self, shares=np.full(len(self.shares), 1 / len(self.shares)))
+
+
+def power_of(
+    question: Question,
+    size: int,
+    cohorts: int,
+    stream: Callable[[str], np.random.Generator],
+    checkpoint: Callable[[], None] = lambda: None,
+) -> Power:
+    """`stream` gives the same random numbers for the same purpose."""
+
+    def share(asked: Question, count: int, rng: np.random.Generator) -> float:
+        found, batch = 0, min(500, max(1, CELLS_PER_BATCH // size))
+        for start in range(0, count, batch):
+            checkpoint()
+            found += int(asked.found(size, min(batch, count - start), rng).sum())
+        return found / count
+
+    power = share(question, cohorts, stream("cohorts"))
+    rng, few = stream("pools"), round(cohorts * question.share_per_bootstrap)
+    few = max(FEWEST_PER_BOOTSTRAP, few)
+    others = [share(question.resampled(rng), few, rng) for _ in range(question.bootstraps)]
+    return Power(
+        power,
+        *_interval(power, cohorts, np.array(others), few),
+        power_if_exact=share(question.exact(), cohorts, stream("cohorts")),
+        false_positives=share(question.without_effect(), cohorts, stream("no effect")),
+    )
+
+
+def _interval(power: float, cohorts: int, bootstrapped: Floats, each: int) -> tuple[float, float]:
+    """Wilson's, for as many independent cohorts as would vary like these and their pool together."""
+    from statsmodels.stats.proportion import proportion_confint
+
+    binomial = np.mean(bootstrapped * (1 - bootstrapped)) / (each - 1)
+    of_pool = max(0.0, bootstrapped.var(ddof=1) - binomial)
+    mean = bootstrapped.mean()
+    effective = 1 / (1 / cohorts + (of_pool and of_pool / (mean * (1 - mean))))
+    lower, upper = proportion_confint(power * effective, effective, ALPHA, method="wilson")
+    return min(power, float(lower)), max(power, float(upper))
+
+
+def normal_scores(values: Floats) -> Floats:
+    """Of the ranks along the last axis. Ties share their mean rank."""
+    count = values.shape[-1]
+    by_half_rank: Floats = ndtri(np.arange(1, 2 * count) / (2 * count))
+    return by_half_rank[(2 * stats.rankdata(values, axis=-1)).astype(np.intp) - 2]
+
+
+def pearson(x: Floats, y: Floats) -> Floats:
+    """Along the last axis. It is 0 where either does not vary."""
+    varies = (np.ptp(x, axis=-1) > 0) & (np.ptp(y, axis=-1) > 0)
+    x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
+    scale = np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
+    return np.clip(np.vecdot(x, y) / np.where(varies, scale, np.inf), -1, 1)
+
+
+def size_for(wanted: float, sizes: Floats, powers: Floats) -> float:
+    """Where the power first passes `wanted`, between two sizes. NaN if it does so outside them.
+
+    A power's normal quantile is close to linear in the root of the size.
+    """
+    reached = np.flatnonzero(powers >= wanted)
+    if not len(reached) or reached[0] == 0:
+        return np.nan
+    pair = slice(reached[0] - 1, reached[0] + 1)
+    quantiles = ndtri(np.clip(powers[pair], 0.001, 0.999))
+    return float(np.ceil(np.interp(ndtri(wanted), quantiles, np.sqrt(sizes[pair])) ** 2 - 1e-9))

@@ -1,0 +1,103 @@
+"""Cohorts drawn from made-up pools, whose power is known."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from statsmodels.stats.power import TTestIndPower
+
+from latentfit.analysis.power import (
+    Correlation,
+    Difference,
+    Leadership,
+    normal_scores,
+    pearson,
+    power_of,
+    size_for,
+)
+from latentfit.inference.request import random_stream
+
+STREAM = partial(random_stream, 0)
+
+
+def pool(quality, people=400, seed=0):
+    true, error = np.random.default_rng(seed).standard_normal((2, people))
+    return true, quality * true + np.sqrt(1 - quality**2) * error
+
+
+def textbook(r, people):
+    return stats.norm.cdf((np.arctanh(r) + r / (2 * people - 2)) * np.sqrt(people - 3) - 1.96)
+
+
+def share(question, size, cohorts=8000):
+    return question.found(size, cohorts, STREAM("test")).mean()
+
+
+def test_with_the_true_parameter_84_people_find_a_correlation_of_three_tenths():
+    true, _ = pool(1)
+    assert share(Correlation(np.exp(true), np.exp(true), 0.3), 84) == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize(("quality", "r", "size"), [(0.7, 0.3, 170), (0.4, -0.5, 60)])
+def test_an_error_of_measurement_shrinks_the_effect(quality, r, size):
+    true, estimates = pool(quality)
+    q = pearson(normal_scores(true), normal_scores(estimates))
+    found = power_of(Correlation(true, estimates**3, r), size, 2000, STREAM)
+    assert found.power == pytest.approx(textbook(abs(r) * q, size), abs=0.035)
+    assert found.power_if_exact == pytest.approx(textbook(abs(r), size), abs=0.02)
+    assert found.lower < textbook(abs(r) * quality, size) < found.upper
+
+
+@pytest.mark.parametrize("test", [Correlation, Difference])
+def test_no_effect_is_found_once_in_twenty_even_with_estimates_on_a_bound(test):
+    true, estimates = pool(0.7)
+    assert share(test(true, np.maximum(estimates, 0), 0), 41) == pytest.approx(0.05, abs=0.008)
+
+
+def test_two_groups_have_the_textbooks_power():
+    true, _ = pool(1)
+    expected = TTestIndPower().power(0.5, 64, 0.05)
+    assert share(Difference(true, true, -0.5), 128) == pytest.approx(expected, abs=0.025)
+
+
+@pytest.mark.parametrize("test", [Correlation, Difference])
+def test_estimates_that_are_backwards_or_all_alike_find_nothing(test):
+    true, _ = pool(1)
+    assert share(test(true, -true, 0.8), 100, 200) == 0
+    assert share(test(true, np.full(400, 0.1), 0.8), 100, 200) == 0
+
+
+def test_the_interval_is_as_wide_as_pools_differ():
+    def asked(seed):
+        return Correlation(*pool(0.6, people=40, seed=seed), 0.5)
+
+    spread = np.std([share(asked(seed), 40, 1000) for seed in range(40)])
+    intervals = [power_of(asked(seed), 40, 1000, STREAM) for seed in range(6)]
+    width = np.mean([each.upper - each.lower for each in intervals])
+    assert width == pytest.approx(2 * 1.96 * spread, rel=0.3)
+    assert width > 3 * (2 * 1.96 * np.sqrt(0.25 / 1000))
+
+
+def test_a_model_is_named_as_often_as_its_share_and_the_evidence_allow():
+    lead = np.random.default_rng(0).normal(2, 2, (2, 100, 1))
+    evidence = [lead[0] * [1, 0], lead[1] * [0, 1]]
+    mostly = Leadership(evidence, np.array([0.25, 0.75]), 1)
+    assert share(mostly.without_effect(), 40, 100) < 0.05
+    assert share(mostly, 40, 100) + 0.1 < share(mostly.exact(), 40, 100) < 0.9
+    assert share(Leadership(evidence, np.array([0.0, 1.0]), 1), 40, 100) > 0.8
+    assert share(Leadership(evidence, np.array([1.0, 0.0]), 1), 40, 100) == 0
+
+
+@given(st.lists(st.integers(0, 5), min_size=2, max_size=30))
+def test_normal_scores_share_ties(values):
+    expected = stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
+    assert normal_scores(np.array(values, dtype=float)) == pytest.approx(expected)
+
+
+def test_a_size_is_interpolated_but_never_extrapolated():
+    sizes = np.array([40.0, 80, 160])
+    assert size_for(0.8, sizes, textbook(0.3, sizes)) == pytest.approx(84.5, abs=1)
+    assert np.isnan([size_for(0.8, sizes, textbook(r, sizes)) for r in (0.1, 0.6)]).all()
