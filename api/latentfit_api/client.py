@@ -4,7 +4,7 @@ import io
 import os
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -99,6 +99,22 @@ class Client:
         """Start a job. The settings are those of `POST /jobs`."""
         body = {"dataset_id": dataset_id, **settings}
         return _job(self._send("POST", "/jobs", idempotency_key, json=body))
+
+    def sample(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a posterior job on a dataset, or on the fit that `fit_job_id` names."""
+        return self.submit(dataset_id, kind="posterior", **_chosen(models), **settings)
+
+    def population(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a population job on a dataset, or on the fit that `fit_job_id` names."""
+        return self.submit(dataset_id, kind="population", **_chosen(models), **settings)
+
+    def membership(self, job_id: str, formula: str = "1", **settings: Any) -> JobView:
+        """Start asking who follows which model, of a finished fit or posterior job."""
+        return self.submit(kind="membership", fit_job_id=job_id, formula=formula, **settings)
 
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))
@@ -199,6 +215,10 @@ def _problems(document: Mapping[str, Any]) -> list[Problem]:
     if not notes:
         return [Problem(**entry) for entry in errors]
     return [NotedProblem(**entry, note=note) for entry, note in zip(errors, notes, strict=True)]
+
+
+def _chosen(models: Sequence[Any] | None) -> dict[str, Any]:
+    return {} if models is None else {"models": models}
 
 
 def _job(answer: httpx.Response) -> JobView:

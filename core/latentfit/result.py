@@ -27,7 +27,8 @@ class Result(Analysed):
 
     @property
     def table_names(self) -> list[str]:
-        return [*FIT_TABLES, *self.analyses, *["exclusions"] * bool(self.selection.exclude)]
+        exclusions = ["exclusions"] * bool(self.selection.exclude)
+        return [*FIT_TABLES, *self.analyses, *self.large_tables, *exclusions]
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables in `table_names`."""
@@ -38,7 +39,9 @@ class Result(Analysed):
         if name == "restarts":
             return self.restarts()
         require_known([name], self.table_names, "table", "table")
-        return self.selection.exclusions_table() if name == "exclusions" else self.analyses[name]
+        if name == "exclusions":
+            return self.selection.exclusions_table()
+        return self.analyses[name] if name in self.analyses else self.large_tables[name]()
 
     def for_download(self, name: str) -> pd.DataFrame:
         """A table that itself says who is excluded."""

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.usefixtures("plugins")
 SMALL = {
     "calibration": {"simulations": 2},
     "cross-validation": {"folds": 2},
+    "population": {"effort": 0.01},
     "recovery": {"simulations": 3},
     "relation": {"result": "bic_difference", "covariate": "true_rate_shock", "permutations": 9},
 }

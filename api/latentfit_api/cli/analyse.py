@@ -30,6 +30,43 @@ def fit(file: Path, **flags: Any) -> None:
 
 
 @click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@options.running
+@click.option("--particles", type=int, help="Of a latent-cause model.  [default: its own]")
+@options.membership
+@options.selecting
+@options.reading
+def sample(file: Path, **flags: Any) -> None:
+    """Give each parameter an interval, and each model its evidence, per participant and cue.
+
+    The response is `correlated` unless another is named. State priors in --spec.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("posterior", file, flags)
+
+
+@click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@click.option("--formula", help='Such as "arm * session + anxiety".  [default: 1]')
+@options.pairs("--reference", metavar="COLUMN=LEVEL", text="A label's reference level.")
+@options.pairs("--formula-for", "formulas", metavar="PARAMETER=FORMULA", text="Its own formula.")
+@options.running
+@options.selecting
+@options.reading
+def population(file: Path, **flags: Any) -> None:
+    """Estimate the effects of groups, sessions and scores on every parameter, and its reliability.
+
+    The response is `correlated` unless another is named. --effort multiplies the longest run.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("population", file, flags)
+
+
+@click.command()
 @click.argument("file", type=options.TABLE, required=False)
 @options.output_folder
 @click.option("--simulations", type=int, help="Simulated people per model.  [default: 100]")
@@ -124,4 +161,4 @@ def models(file: Path | None, **flags: Any) -> None:
     output.show_offer(offer_for(trials.reading if trials else None))
 
 
-COMMANDS = (fit, recover, simulate, measures, models)
+COMMANDS = (fit, sample, population, recover, simulate, measures, models)

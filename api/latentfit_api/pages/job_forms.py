@@ -26,6 +26,13 @@ def offered_series(reading: Reading) -> dict[str, list[str]]:
     return {field: values for field, values in known.items() if len(values) > 1}
 
 
+def offered_columns(reading: Reading | None) -> dict[str, list[str]]:
+    """What a kind's settings may choose from, by the name of their `choices`."""
+    covariates = reading.covariates if reading else []
+    series = offered_series(reading) if reading else {}
+    return {"covariates": covariates, "columns": [*covariates, *series]}
+
+
 def response_fields(offer: Offer) -> list[KindField]:
     """The responses' options, but for the signal, which is chosen beside each model."""
     fields = {
