@@ -116,6 +116,12 @@ class Client:
         """Start asking who follows which model, of a finished fit or posterior job."""
         return self.submit(kind="membership", fit_job_id=job_id, formula=formula, **settings)
 
+    def plan(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a plan: on a built-in task, a dataset's schedules, or the job `fit_job_id`."""
+        return self.submit(dataset_id, kind="plan", **_chosen(models), **settings)
+
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))
 

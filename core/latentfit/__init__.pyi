@@ -14,6 +14,7 @@ from .library import dry_run as dry_run
 from .library import fit as fit
 from .library import measures as measures
 from .library import membership as membership
+from .library import plan as plan
 from .library import population as population
 from .library import predict as predict
 from .library import recover as recover

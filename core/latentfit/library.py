@@ -39,7 +39,7 @@ def run(
     """A job of any kind, a plug-in's too. The functions below are its short forms.
 
     Given a fit's result, it inherits its settings, reuses its fits and returns it with the new
-    job's tables added.
+    job's tables added. A kind that follows its own kind, like a plan, gives the new job alone.
     """
     runner = Runner(settings.pop("workers", 1), settings.pop("progress", False))
     settings = _with_models(models, settings)
@@ -64,7 +64,7 @@ def run(
         selection=Selection(exclude=job.spec.exclude),
         load_rounds=lambda: rounds,
     )
-    if isinstance(source, Result):
+    if isinstance(source, Result) and not (kind == source.spec.kind and kind in job.follows):
         chosen = source.select(exclude=job.spec.exclude)
         return replace(chosen, follow_ups=[*source.follow_ups, own])
     return own
@@ -104,6 +104,18 @@ def membership(source: Result | Table, formula: str = "1", **settings: Any) -> R
     It takes the evidence of a result of `sample`, and otherwise -BIC/2.
     """
     return run("membership", source, formula=formula, **settings)
+
+
+def plan(
+    source: Result | Table | None = None, models: Models | None = None, **settings: Any
+) -> Result:
+    """How many people a question needs, as the tables `power` and `sample_sizes`.
+
+    Such as `plan(task="reversal", trials=[60, 120], participants=[20, 40, 80],
+    correlation={"rate_shock": 0.3})`. A table gives the schedules, and a result also the people.
+    Given an earlier plan, it keeps that plan's settings and reuses its pools.
+    """
+    return run("plan", source, models, **settings)
 
 
 def recover(source: Result | Table | None, models: Models | None = None, **settings: Any) -> Result:

@@ -221,3 +221,18 @@ def test_sample_gives_the_librarys_numbers_on_two_workers(lab):
     for name in ("posterior", "evidence", "predictive_checks"):
         assert (lab.folder / "out" / f"{name}.csv").read_bytes() == to_csv(expected.table(name))
     assert {"draws.nc", "report.html"} <= {path.name for path in (lab.folder / "out").iterdir()}
+
+
+def test_plan_with_no_file_and_from_a_pilot(lab):
+    flags = ["--participants=20,40", "--pool=10", "--cohorts=100", "--effort=0.02", "--workers=1"]
+    flags += ["--correlation=rate_shock=0.3", "--correlation=rate_shock=0.6", "--out=out"]
+    done = lab.run("plan", "--task=reversal", "--trials=30,60", "--estimator=likelihood", *flags)
+    power = pd.read_csv(lab.folder / "out/power.csv")
+    assert (len(power), set(power["trials"]), set(power["effect"])) == (8, {30, 60}, {0.3, 0.6})
+    assert (lab.folder / "out/preregistration.txt").read_text().strip() in done.stdout
+
+    people = latentfit.simulate("reversal", "rescorla-wagner", participants=3, trials=40)
+    people.to_csv(lab.folder / "pilot.csv", index=False)
+    done = lab.run("plan", "pilot.csv", "--cues=reversal", "--people-from=fit", *flags)
+    assert "separate fits of 3 participants" in done.stdout and "posterior means" in done.stdout
+    assert set(pd.read_csv(lab.folder / "out/power.csv")["design"]) == {"own schedules"}

@@ -10,6 +10,13 @@ SMALL = {
     "calibration": {"simulations": 2},
     "cross-validation": {"folds": 2},
     "population": {"effort": 0.01},
+    "plan": {
+        "correlation": {"rate_shock": 0.5},
+        "estimator": "likelihood",
+        "sizes": [20],
+        "pool": 10,
+        "cohorts": 100,
+    },
     "recovery": {"simulations": 3},
     "relation": {"result": "bic_difference", "covariate": "true_rate_shock", "permutations": 9},
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from latentfit_api.cli import analyse, check, operate
+from latentfit_api.cli import analyse, check, operate, plan
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -42,5 +42,5 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _command in (check.check, *analyse.COMMANDS, *operate.COMMANDS):
+for _command in (check.check, *analyse.COMMANDS, plan.plan, *operate.COMMANDS):
     main.add_command(_command)

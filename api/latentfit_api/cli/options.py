@@ -76,9 +76,7 @@ responding = _together(
 )
 """The built-in responses' options. A plug-in's are stated in --spec."""
 
-running = _together(
-    _list("--models", "The models to fit.  [default: one-state,n-state]"),
-    _list("--participants", "Only these participants."),
+working = _together(
     click.option("--effort", type=float, help="Multiplies the work per series.  [default: 1]"),
     click.option("--seed", type=int, help="[default: 0]"),
     click.option("--response", metavar="NAME", help="See `latentfit models`."),
@@ -98,6 +96,13 @@ running = _together(
     click.option("--server", metavar="URL", help="Run there, with the token in LATENTFIT_TOKEN."),
 )
 """For a job of any kind."""
+
+running = _together(
+    _list("--models", "The models to fit.  [default: one-state,n-state]"),
+    _list("--participants", "Only these participants."),
+    working,
+)
+"""For a job on the people of a table."""
 
 
 def pairs(*names: str, metavar: str, text: str) -> Callable[[Any], Any]:

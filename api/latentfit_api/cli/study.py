@@ -9,6 +9,7 @@ from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.export import to_csv
 from latentfit.inference.request import digest
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
+from latentfit.kinds.plan.pilot import pilot_job, pilot_kind
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec
 from latentfit.kinds.relation.kind import foreseen
 from latentfit_api.cli import output, settings
@@ -26,7 +27,8 @@ Body = dict[str, Any]
 def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
     spec, follow_ups = settings.job(kind, flags), settings.follow_ups(flags)
     relation = settings.relation(flags)
-    if file is None and (spec.needs_data or follow_ups or relation):
+    pilot = pilot_kind(spec)
+    if file is None and (spec.needs_data or follow_ups or relation or pilot):
         raise SpecError("give a FILE. Only a job on a built-in --task needs none.")
 
     server = flags["server"]
@@ -36,14 +38,22 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
         dataset_id = study.upload(file, flags) if file else None
         # Every job is checked before the first one starts.
         planned = [spec, *(follow_up(spec, body["kind"], body) for body in follow_ups)]
+        if pilot:
+            planned[0] = spec.model_copy(update={"people_from": "ranges"})
         settled = [study.announce(dataset_id, each) for each in planned]
+        leading = (
+            study.announce(dataset_id, parse_spec(pilot_job(settled[0], pilot))) if pilot else None
+        )
         if relation:
             relation |= settings.given(flags, MEASURING)
             study.check_relation(dataset_id, settled, relation)
         if flags["dry_run"]:
             return
         folder = settings.output_folder(flags)
-        first = study.run({**spec.model_dump(mode="json"), "dataset_id": dataset_id}, folder)
+        source = {"dataset_id": dataset_id}
+        if leading:
+            source["fit_job_id"] = study.run(leading.model_dump(mode="json") | source, folder).id
+        first = study.run(spec.model_dump(mode="json") | source, folder)
         later = [study.run({**body, "fit_job_id": first.id}, folder) for body in follow_ups]
         later_ids = [job.id for job in later]
         try:

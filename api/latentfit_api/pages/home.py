@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from latentfit.data.export import to_csv
 from latentfit.jobs.spec import JobSpec
+from latentfit.kinds.registry import all_kinds
 from latentfit.simulation.people import simulate
 from latentfit_api.files import File
 from latentfit_api.pages.rendering import go_to, page
@@ -43,6 +44,7 @@ def show_home(
         names=datasets.names(job.dataset_id for job in recent if job.dataset_id),
         pages={"datasets_page": datasets_page, "jobs_page": jobs_page},
         listed=LISTED,
+        without_data=[kind for kind in all_kinds().values() if kind.starts_from_nothing],
     )
 
 

@@ -20,8 +20,10 @@ from latentfit_api.text_options import names
 from latentfit_api.views import DatasetView
 
 
-def offered_series(reading: Reading) -> dict[str, list[str]]:
+def offered_series(reading: Reading | None) -> dict[str, list[str]]:
     """The cues and the sessions, where there is a choice."""
+    if reading is None:
+        return {}
     known = {"cue": [cue for cue in reading.cues if cue != BREAK], "session": reading.sessions}
     return {field: values for field, values in known.items() if len(values) > 1}
 
@@ -29,8 +31,7 @@ def offered_series(reading: Reading) -> dict[str, list[str]]:
 def offered_columns(reading: Reading | None) -> dict[str, list[str]]:
     """What a kind's settings may choose from, by the name of their `choices`."""
     covariates = reading.covariates if reading else []
-    series = offered_series(reading) if reading else {}
-    return {"covariates": covariates, "columns": [*covariates, *series]}
+    return {"covariates": covariates, "columns": [*covariates, *offered_series(reading)]}
 
 
 def response_fields(offer: Offer) -> list[KindField]:
@@ -43,24 +44,25 @@ def response_fields(offer: Offer) -> list[KindField]:
     return [field for name, field in fields.items() if name != "signal"]
 
 
-def default_form(kind: type[JobKind], reading: Reading) -> Typed:
+def default_form(kind: type[JobKind], reading: Reading | None) -> Typed:
     models = kind.settings.model_fields["models"].default
     ticked = {"model": models, **offered_series(reading)}
-    if reading.answers != "graded":
+    if reading and reading.answers != "graded":
         ticked["response"] = [offer_for(reading).responses[0].name]
     return Typed([(field, value) for field, values in ticked.items() for value in values])
 
 
 def job_request(
-    kind: type[JobKind], fields: Sequence[KindField], dataset: DatasetView, form: Typed
+    kind: type[JobKind], fields: Sequence[KindField], dataset: DatasetView | None, form: Typed
 ) -> JobRequest:
     if "model" not in form:
         raise SpecError("Tick at least one model.")
     stated = form.filled(["response", "restarts", "effort", "seed"]) | _mode(form)
-    offer = offer_for(dataset.reading)
+    reading = dataset.reading if dataset else None
+    offer = offer_for(reading)
     stated |= _options(offer, form)
     stated["models"] = [_model_entry(name, offer, form) for name in form.getlist("model")]
-    for field, offered in offered_series(dataset.reading).items():
+    for field, offered in offered_series(reading).items():
         if field not in form:
             raise SpecError(f"Tick at least one {field}.")
         if form.getlist(field) != offered:
@@ -69,7 +71,8 @@ def job_request(
         stated["join_sessions"] = joined
     spec = parse_spec({**stated, **stated_in(form, fields), "kind": kind.name})
     spec = varied(spec, "cues" if _shares(spec, form) else None, {})
-    return JobRequest(**spec.model_dump(mode="json", exclude_unset=True), dataset_id=dataset.id)
+    settings = spec.model_dump(mode="json", exclude_unset=True)
+    return JobRequest(**settings, dataset_id=dataset.id if dataset else None)
 
 
 def follow_up_request(

@@ -14,12 +14,13 @@ from latentfit.kinds.registry import all_kinds, parse_spec
 from latentfit.models.registry import replacement_note
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages import job_forms
-from latentfit_api.pages.forms import Posted
+from latentfit_api.pages.forms import Posted, Typed
 from latentfit_api.pages.jobs import visible_dataset
 from latentfit_api.pages.kind_fields import kind_fields
 from latentfit_api.pages.rendering import go_to, page
 from latentfit_api.routes.shared import DatasetService, JobService
 from latentfit_api.service.jobs import Jobs
+from latentfit_api.views import DatasetView
 from latentfit_infra.errors import NotFoundError
 
 router = APIRouter()
@@ -36,11 +37,24 @@ def new_job(
     name: str = "fit",
 ) -> Response:
     dataset, kind = datasets.get(dataset_id), _offered(name, lambda kind: kind.starts_from_data)
+    return _new_job(request, kind, dataset, form, jobs)
+
+
+@router.api_route("/new/{name}", methods=["GET", "POST"])
+def new_job_without_data(request: Request, name: str, form: Posted, jobs: JobService) -> Response:
+    kind = _offered(name, lambda kind: kind.starts_from_nothing)
+    return _new_job(request, kind, None, form, jobs)
+
+
+def _new_job(
+    request: Request, kind: type[JobKind], dataset: DatasetView | None, form: Typed, jobs: Jobs
+) -> Response:
+    reading = dataset.reading if dataset else None
     if request.method == "GET":
-        form = job_forms.default_form(kind, dataset.reading)
-    offer = offer_for(dataset.reading)
+        form = job_forms.default_form(kind, reading)
+    offer = offer_for(reading)
     names = [model.name for model in offer.models]
-    own = kind_fields(kind, {"models": names, **job_forms.offered_columns(dataset.reading)})
+    own = kind_fields(kind, {"models": names, **job_forms.offered_columns(reading)})
     return _start_or_estimate(
         request,
         "new_job",
@@ -53,7 +67,7 @@ def new_job(
         offer=offer,
         replacement_note=replacement_note,
         response_fields=job_forms.response_fields(offer),
-        series=job_forms.offered_series(dataset.reading),
+        series=job_forms.offered_series(reading),
         restarts=DEFAULT_RESTARTS,
     )
 

@@ -47,6 +47,8 @@ class JobKind:
     """The kinds of finished job on whose pages it is offered."""
     starts_from_data: ClassVar[bool] = False
     """Whether it is offered on a dataset's page."""
+    starts_from_nothing: ClassVar[bool] = False
+    """Whether it is offered on the home page, to be run with no dataset."""
     chooses_anew: ClassVar[frozenset[str]] = frozenset()
     """The settings that it does not take over from a fit that it follows."""
     uses_covariates: ClassVar[bool] = False

@@ -20,6 +20,7 @@ from latentfit.kinds.calibration.kind import Calibration
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.membership.kind import Membership
+from latentfit.kinds.plan.kind import Plan
 from latentfit.kinds.population.kind import Population
 from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
@@ -34,6 +35,7 @@ BUILT_IN: tuple[type[JobKind], ...] = (
     CrossValidation,
     Recovery,
     KeptRelation,
+    Plan,
 )
 
 

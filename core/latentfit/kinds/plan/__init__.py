@@ -1,0 +1,1 @@
+"""How many people and trials a question needs."""

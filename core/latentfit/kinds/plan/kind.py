@@ -1,0 +1,173 @@
+"""A plan's work: estimate a pool of simulated people per design, and then resample it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentfit.data.errors import LatentfitError, SpecError
+from latentfit.data.layout import Tables
+from latentfit.inference.records import Rounds
+from latentfit.jobs.checks import check_ranges, checked
+from latentfit.jobs.fits import Planned, Workload
+from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.kinds.plan.designs import SAMPLED_SCHEDULES, Design, designs, open_design
+from latentfit.kinds.plan.pilot import SOURCES, pilot_of
+from latentfit.kinds.plan.pools import Pools, estimating, gathered, simulated
+from latentfit.kinds.plan.questions import Asked, free_parameters, questions, usual_questions
+from latentfit.kinds.plan.section import PlanSection
+from latentfit.kinds.plan.settings import QUESTIONS, PlanSpec
+from latentfit.kinds.plan.steps import MeansStep, PowerStep
+from latentfit.kinds.plan.tables import concluded
+
+
+class Plan(JobKind):
+    """It never fits real people. Another question about the same pools reuses all their fits."""
+
+    name = "plan"
+    title = "Study plan"
+    purpose = (
+        "How many people and trials does a question need? Simulates people, estimates them as the "
+        "study will, and gives the power with that error of measurement."
+    )
+    settings = PlanSpec
+    section = PlanSection
+    steps = (MeansStep, PowerStep)
+    command = "plan"
+    follows = (*SOURCES, name)
+    starts_from_data = True
+    starts_from_nothing = True
+    takes_schedule = True
+    chooses_anew = frozenset({"response"})
+    fixes_exclusions = True
+    spec: PlanSpec
+
+    @classmethod
+    def suggest(cls, fit: Callable[[], JobResult], spec: PlanSpec) -> dict[str, Any]:
+        earlier = fit()
+        if isinstance(before := earlier.spec, PlanSpec):
+            kept = {*PlanSpec.own_fields(), "response", "restarts"} - _stated(spec)
+            kept -= set(QUESTIONS) if spec.asks_something else set()
+            kept -= {"taken_over"} if spec.people_from == "ranges" else set()
+            return {name: getattr(before, name) for name in kept}
+        if spec.people_from == "ranges":
+            return {}
+        return pilot_of(earlier, spec)
+
+    @classmethod
+    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
+        return fit.kind != cls.name
+
+    @classmethod
+    def settle(cls, spec: PlanSpec, has_data: bool) -> PlanSpec:
+        spec = checked(spec, has_data)
+        check_ranges(spec, spec.ranges)
+        source = spec.people_from or ("fit" if spec.taken_over else "ranges")
+        settled = {"people_from": source, **open_design(spec, has_data)}
+        settled |= {} if spec.asks_something else usual_questions(spec)
+        spec = spec.model_copy(update=settled)
+        _check_pilot(spec)
+        for asked in questions(spec):
+            _require_spread(spec, asked)
+        return spec
+
+    @cached_property
+    def designs(self) -> list[Design]:
+        """With a few schedules of a built-in task, since they take time to draw."""
+        return designs(self.spec, self.trials, SAMPLED_SCHEDULES)
+
+    @cached_property
+    def questions(self) -> list[Asked]:
+        return questions(self.spec)
+
+    def observed(self) -> list[Planned]:
+        return []
+
+    def later_work(self) -> Workload:
+        spec, load = self.spec, Workload(fits=0, cpu_seconds=0)
+        for design in self.designs:
+            fitted = [entry for _, entries in self._pools() for entry in entries]
+            steps = (s for e in fitted for u in design.units(0) for s in estimating(spec, e, u))
+            load += Workload.of(Planned(step=step) for step in steps).times(spec.pool)
+        cohorts = (self._power_step(asked, n, {}) for asked in self.questions for n in spec.sizes)
+        return load + Workload.of(Planned(step=step) for step in cohorts).times(len(self.designs))
+
+    def next_round(self, rounds: Rounds) -> Iterator[Planned]:
+        if len(rounds) == 1:
+            for design in designs(self.spec, self.trials, self.spec.pool):
+                for generator, fitted in self._pools():
+                    for number in range(self.spec.pool):
+                        yield from simulated(self.spec, design, generator, fitted, number)
+        elif len(rounds) == 2:
+            pools = gathered(rounds[1])
+            for name in pools.counts["design"].unique():
+                for asked in self.questions:
+                    pool = self._resampled(pools, name, asked)
+                    for size in self.spec.sizes:
+                        tag = {"design": name, "question": asked.name, "size": size}
+                        yield Planned(tag=tag, step=self._power_step(asked, size, pool))
+
+    def conclude(self, rounds: Rounds) -> Tables:
+        for record in rounds[2]:
+            if record.status != "final":
+                raise LatentfitError(
+                    f"The cohorts of {record.tag['question']} failed: {record.note}"
+                )
+        return concluded(self.spec, self.designs, self.questions, gathered(rounds[1]), rounds[2])
+
+    def _pools(self) -> Iterator[tuple[ModelSpec, list[ModelSpec]]]:
+        """Each model that people are drawn from, with the models that are fitted to them."""
+        compares = any(asked.test == "model" for asked in self.questions)
+        for entry in self.spec.models:
+            if compares or any(asked.model == entry.title for asked in self.questions):
+                yield entry, self.spec.models if compares else [entry]
+
+    def _resampled(self, pools: Pools, design: str, asked: Asked) -> dict[str, Any]:
+        if asked.test != "model":
+            own = pools.of_parameter(design, asked.model, asked.parameter)
+            return {"true": own["true"].to_numpy(), "estimates": own["estimate"].to_numpy()}
+        titles = [entry.title for entry in self.spec.models]
+        evidence = [pools.of_model(design, title)[titles].to_numpy() for title in titles]
+        return {
+            "evidence": [np.ascontiguousarray(each) for each in evidence],
+            "shares": asked.shares,
+            "leader": titles.index(asked.model),
+        }
+
+    def _power_step(self, asked: Asked, size: int, pool: dict[str, Any]) -> PowerStep:
+        request = {"test": asked.test, "effect": asked.effect, "size": size, **pool}
+        return PowerStep(request=request | self.spec.model_dump(include={"cohorts", "seed"}))
+
+
+def _stated(spec: PlanSpec) -> set[str]:
+    return {name for name in spec.model_fields_set if getattr(spec, name) is not None}
+
+
+def _check_pilot(spec: PlanSpec) -> None:
+    if (spec.people_from == "ranges") != (spec.taken_over is None):
+        message = (
+            "typical ranges take no people over."
+            if spec.taken_over
+            else f"this takes a finished {spec.people_from} job. Start the plan as its follow-up."
+        )
+        raise SpecError(message, field="people_from")
+    for entry in spec.models if spec.taken_over else ():
+        assert spec.taken_over
+        values, free = spec.taken_over.people.get(entry.title), free_parameters(spec, entry)
+        if values is None or len(lengths := set(map(len, values.values()))) > 1 or 0 in lengths:
+            message = f"{entry.title} needs a value of each parameter for each person."
+            raise SpecError(message, field="taken_over")
+        for name in values.keys() & free.keys():
+            if not all(map(free[name].allows, values[name])):
+                raise SpecError(f"{name}: {free[name].describe_limits()}.", field="taken_over")
+
+
+def _require_spread(spec: PlanSpec, asked: Asked) -> None:
+    pilot = spec.taken_over.people[asked.model] if spec.taken_over else {}
+    values = spec.ranges.get(asked.model, {}).get(asked.parameter) or pilot.get(asked.parameter)
+    if values and min(values) == max(values):
+        message = f"everyone would have the same {asked.parameter}, so nothing can go with it."
+        raise SpecError(message, field=asked.test)

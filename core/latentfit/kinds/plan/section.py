@@ -1,0 +1,142 @@
+"""What a plan tells."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from latentfit.data.wording import MOST_LISTED, counted, joined
+from latentfit.jobs.section import Drawing, Section
+from latentfit.kinds.plan import wording
+from latentfit.kinds.plan.settings import PlanSpec
+from latentfit.kinds.plan.tables import LAYOUTS, SMALL_POOL, UNSETTLED, WANTED
+from latentfit.responses.registry import all_responses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+POOR_RECOVERY = 0.5
+# Twice the rate of a test at 0.05.
+MANY_FALSE = 0.1
+SMALL_PILOT = 50
+
+
+class PlanSection(Section):
+    """Its people are simulated, so no selection reaches its tables."""
+
+    layouts = LAYOUTS
+    eclipses_fits = True
+    spec: PlanSpec
+
+    @cached_property
+    def subject(self) -> str:
+        power, spec = self.tables["power"], self.spec
+        asked, designs = (joined(power[name].unique()) for name in ("question", "design"))
+        return f"{asked}, on {designs}, by {spec.estimator}, from {spec.people_from}"
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        titles = joined(entry.title for entry in self.spec.models)
+        designs = counted(self.tables["power"]["design"].nunique(), "design")
+        return f"How many people? A plan for {titles}", f"Simulated people · {designs}"
+
+    def findings(self) -> Iterator[str]:
+        by_question = list(self.tables["power"].groupby("question", sort=False))
+        for _, rows in by_question[:MOST_LISTED]:
+            yield wording.answer(rows, self.tables["sample_sizes"])
+        if (more := len(by_question) - MOST_LISTED) > 0:
+            yield f"The tables answer {counted(more, 'more question')}."
+        yield f"For a preregistration: “{self._paragraph}”"
+
+    def caveats(self) -> Iterator[str]:
+        spec, power, pools = self.spec, self.tables["power"], self.tables["plan_pools"]
+        yield from self._doubts_of_people()
+        if (fewest := pools["people"].min()) < SMALL_POOL:
+            yield f"A pool has only {fewest} people, so the powers and their intervals are rough."
+        if lost := pools["lost"].sum():
+            yield f"The pools leave out {counted(lost, 'person', 'people')}, for whom a fit failed."
+        if power["flags"].str.contains(UNSETTLED).any():
+            yield (
+                f"The sampling did not settle for {pools['unsettled'].sum():,} of the pools' "
+                f"{pools['people'].sum():,} people, so their estimates are rough. Raise the effort."
+            )
+        needed = self.tables["sample_sizes"].query("test != 'model'")
+        best = needed.groupby(["model", "parameter"], sort=False)["recovery"].max()
+        if poor := [name for _, name in best.index[best < POOR_RECOVERY]]:
+            yield (
+                f"No design measures {joined(poor)} well: true and estimated values correlate "
+                f"below {POOR_RECOVERY}."
+            )
+        biased = power[(power["test"] == "model") & (power["false_positives"] > MANY_FALSE)]
+        for model, rows in biased.groupby("model", sort=False):
+            yield (
+                f"The comparison leans towards {model}: with all models equally common, up to "
+                f"{rows['false_positives'].max():.0%} of studies still name it."
+            )
+        if (response := all_responses().get(str(spec.response))) and not response.drifts:
+            yield (
+                f"The {spec.response} response has independent noise. Real answers drift, so the "
+                "real power is likely to be lower."
+            )
+        if pools["series"].max() > 1 and (power["test"] != "model").any():
+            yield (
+                "Each person's estimates were averaged over their cues, although some cues may tell "
+                "little of a parameter. Choose one cue, or share the parameters across cues."
+            )
+        yield (
+            "The plan assumes that people follow these models, that a score is measured without "
+            "error and that nobody drops out. No test is corrected for the number of questions."
+        )
+
+    def _doubts_of_people(self) -> Iterator[str]:
+        spec, pilot = self.spec, self.spec.taken_over
+        if pilot is None:
+            yield (
+                "The people were drawn from ranges, and not from anyone's ratings. Where real "
+                "people differ less, or rate more noisily, the power is lower. To draw on a pilot, "
+                "start the plan from its population fit."
+            )
+        else:
+            yield from pilot.doubts
+            if spec.people_from == "fit":
+                yield (
+                    "Separate fits are spread out by their own errors. People drawn from them "
+                    "differ more than real ones, which overstates the power. A population fit "
+                    "does not."
+                )
+            if spec.people_from == "posterior":
+                yield (
+                    "Where the pilot's ratings say little, its posteriors are as wide as the "
+                    "prior, and so is the pool. That can overstate the power."
+                )
+            if pilot.participants < SMALL_PILOT:
+                yield (
+                    f"The pilot has {counted(pilot.participants, 'person', 'people')}, and the "
+                    "intervals do not include its sampling error."
+                )
+        if pilot or spec.task is None:
+            if late := [name for name in self.selection.exclude if name not in spec.exclude]:
+                yield f"The plan was made before {joined(late)} was excluded."
+            if back := [name for name in spec.exclude if name not in self.selection.exclude]:
+                yield f"The plan was made without {joined(back)}, whom these results include."
+
+    def methods(self) -> Iterator[str]:
+        return wording.procedure(self.spec, self.tables)
+
+    @property
+    def _paragraph(self) -> str:
+        return wording.preregistration(self.spec, self.tables)
+
+    def files(self) -> Mapping[str, Callable[[], bytes]]:
+        return {"preregistration.txt": lambda: f"{self._paragraph}\n".encode()}
+
+    def figures(self) -> Iterator[Drawing]:
+        caption = (
+            f"A line for each design, with its 95% interval. The dotted line marks {WANTED:.0%}, "
+            "and the dashed one what a textbook promises, which takes each person as known."
+        )
+        yield Drawing("power", "Power against the number of people", caption, self._figure)
+
+    def _figure(self) -> "Figure":
+        from latentfit.kinds.plan.figure import power_curves
+
+        return power_curves(self.tables["power"])

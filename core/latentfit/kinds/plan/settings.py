@@ -1,0 +1,153 @@
+"""A plan's settings."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    model_validator,
+)
+
+from latentfit.jobs.spec import JobSpec, ModelEntry, Range, Task, Text
+
+Source = Literal["ranges", "fit", "posterior", "population"]
+SMALLEST_POOL = 10
+QUESTIONS = ("correlation", "difference", "true_models", "mixture")
+
+
+def _listed(given: Any) -> Any:
+    """One value stands for a list of one, and text for the values in it."""
+    if isinstance(given, str):
+        return re.findall(r"[^\s,]+", given)
+    return given if given is None or hasattr(given, "__len__") else [given]
+
+
+def _ordered(values: list[Any]) -> list[Any]:
+    return sorted(set(values))
+
+
+Several, InOrder = BeforeValidator(_listed), AfterValidator(_ordered)
+Correlations = Annotated[
+    list[Annotated[float, Field(gt=-1, lt=1)]], Field(min_length=1), Several, InOrder
+]
+# Past 2 SDs, a handful of the pool would make up the second group.
+Differences = Annotated[
+    list[Annotated[float, Field(ge=-2, le=2)]], Field(min_length=1), Several, InOrder
+]
+
+
+class Pilot(BaseModel):
+    """The people of a finished job, as they stood when the plan was asked for."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    people: dict[Text, dict[Text, list[FiniteFloat]]] = Field(
+        description="By model and parameter: a value for each person."
+    )
+    participants: int = Field(ge=1, description="How many real people they rest on.")
+    cues: list[Text] = []
+    doubts: list[Text] = []
+
+
+class PlanSpec(JobSpec):
+    quick = True
+    usual_response = "correlated"
+
+    models: list[ModelEntry] = Field(
+        ["rescorla-wagner"], min_length=1, max_length=8, validate_default=True
+    )
+    correlation: dict[Text, Correlations] = Field(
+        {},
+        title="A parameter correlates with a score",
+        description="Such as `rate_shock=0.3`, or `rate_shock=0.2 0.3` for two sizes of effect.",
+    )
+    difference: dict[Text, Differences] = Field(
+        {},
+        title="Two groups differ in a parameter",
+        description="By so many SDs, such as `rate_shock=0.5`. Each group is half of the people.",
+    )
+    true_models: Annotated[list[Text], Several] = Field(
+        [],
+        title="Everyone follows one model",
+        description="Is that model named as the group's? With two models or more and no other "
+        "question, this is asked of each.",
+    )
+    mixture: dict[Text, Annotated[float, Field(ge=0, le=1)]] = Field(
+        {},
+        title="People follow a mixture of models",
+        description="Such as `n-state=0.7, one-state=0.3`. Is the most common one named?",
+    )
+    sizes: Annotated[
+        list[Annotated[int, Field(ge=6, le=5000)]],
+        Field(min_length=1, max_length=16),
+        Several,
+        InOrder,
+    ] = Field(
+        [20, 40, 80, 120, 160, 240, 320],
+        title="Numbers of participants",
+        description="In all. They may also be given as `participants`.",
+    )
+    task: Task | None = Field(
+        None, title="Task", description="By default the table's own schedules, or else reversal."
+    )
+    trials: Annotated[list[int], Field(max_length=8), Several, InOrder] = Field(
+        [], title="Numbers of trials", description="Such as `60, 120`: a design for each."
+    )
+    contingency: Annotated[list[int], Field(max_length=3), Several, InOrder] = Field(
+        [], title="Contingencies", description="Of the reversal task, such as `75, 90`."
+    )
+    estimator: Literal["posterior", "likelihood"] = Field(
+        "posterior",
+        title="Each person is estimated by",
+        description="Choose what the study will use.",
+        json_schema_extra={
+            "labels": {
+                "posterior": "Posterior means and evidence",
+                "likelihood": "Maximum likelihood and BIC",
+            }
+        },
+    )
+    people_from: Source | None = Field(
+        None,
+        description="By default the population fit, posteriors or fits of the job that it "
+        "follows up, in that order, and otherwise the parameters' typical ranges.",
+    )
+    ranges: dict[Text, dict[Text, Range]] = Field(
+        {}, description="Per model and parameter, in place of a typical range or a pilot's values."
+    )
+    pool: int = Field(
+        400,
+        ge=SMALLEST_POOL,
+        le=10_000,
+        title="Simulated people",
+        description="Per design and model. More cost more fits, and narrow the intervals.",
+    )
+    cohorts: int = Field(2000, ge=100, le=10_000, description="Simulated studies for each size.")
+    taken_over: Pilot | None = Field(
+        None, description="Filled in from the job that is followed up."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _numbers_of_participants(cls, stated: Any) -> Any:
+        """Ids are text, so numbers can only be sizes."""
+        if not isinstance(stated, Mapping) or stated.get("participants") is None:
+            return stated
+        given = _listed(stated["participants"])
+        if any(isinstance(each, str) for each in given):
+            return stated
+        return {**stated, "participants": None, "sizes": given}
+
+    @property
+    def needs_data(self) -> bool:
+        return False
+
+    @property
+    def asks_something(self) -> bool:
+        return any(getattr(self, name) for name in QUESTIONS)

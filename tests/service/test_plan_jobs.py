@@ -1,0 +1,60 @@
+import latentfit
+from tests.core.test_plan import ASKED, HELD, RW, SMALL
+from tests.support.browsing import addresses, browser, words
+from tests.support.site import Site
+from tests.support.studies import assert_same, reversal_study
+
+PLAN = {"models": [{"name": RW, "fixed": HELD}], "trials": [40], **SMALL}
+
+
+def test_the_queue_gives_the_librarys_plan_and_reuses_its_pool(site):
+    ann = site.user("ann")
+    job = ann.submit(None, kind="plan", **PLAN, **ASKED)
+    site.work()
+    expected = latentfit.plan(**PLAN, **ASKED).table("power")
+    assert_same(type(expected)(ann.read(f"{job}/plan")["tables"]["power"]), expected)
+    other = ann.submit(None, kind="plan", **PLAN, difference={"sigma": 0.5}, participants=[30, 60])
+    site.work()
+    counts = ann.read(other)["counts"]
+    assert (counts["total"], counts["reused"]) == (10 + 2, 10)
+    assert "participants" in ann.get(f"{other}/files/preregistration.txt").text
+
+
+def test_a_guest_sees_a_shared_plan_but_nothing_of_its_pilots_scores(tmp_path):
+    study = reversal_study(3).query("cue == 'reversal'").groupby("participant").head(30)
+    study = study.assign(SECRET_arm=study["participant"].map({"p001": "SECRET_a"}).fillna("b"))
+    with Site(home=tmp_path) as site:
+        ann, bob = site.user("ann"), browser(site, "bob")
+        pilot = {"kind": "population", "formula": "SECRET_arm", "effort": 0.01, "shared": True}
+        population = ann.submit(ann.upload(study), models=PLAN["models"], **pilot)
+        site.work()
+        follows = {"kind": "plan", "fit_job_id": population.removeprefix("/jobs/"), "shared": True}
+        job = ann.submit(None, **follows, **SMALL, **ASKED)
+        site.work()
+        assert ann.read(f"{population}/tables/power") == bob.api(f"{job}/tables/power")
+        assert "a population fit of 3 participants" in words(bob.see(job))
+        for path in (job, f"/api/v1{job}", f"/api/v1{job}/report"):
+            assert "SECRET" not in bob.see(path)
+
+
+def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path):
+    with Site(home=tmp_path) as site:
+        ada = browser(site, "ada")
+        assert "/new/plan" in addresses(ada.see("/"), "href")
+        assert "421 fits" in words(ada.see("/new/plan"))  # 400 people, 3 questions, 7 sizes.
+        typed = {"model": RW, "estimator": "likelihood", "effort": 0.02, "pool": 10}
+        typed |= {"trials": "30", "sizes": "20, 40"}
+        refused = ada.post("/new/plan", data=typed | {"start": "yes", "correlation": "rate=0.3"})
+        assert refused.status_code == 422 and "has rate_shock" in words(refused.text)
+        job = ada.start("/new/plan", **typed, correlation="rate_shock=0.3 0.6")
+        site.work()
+        page = ada.see(job)
+        assert "For a preregistration" in page and "correlation rate_shock=0.6" in words(page)
+        (figure,) = (a for a in addresses(page, "img src") if a.startswith("/api"))
+        assert b"<svg" in ada.get(figure).content
+        assert f"{job}/follow-up/plan" in addresses(page, "href")
+        other = ada.start(f"{job}/follow-up/plan", difference="rate_shock=1")
+        site.work()
+        assert ada.api(other)["counts"]["reused"] == 10
+        assert {row["test"] for row in ada.api(f"{other}/tables/power")} == {"difference"}
+        assert {row["test"] for row in ada.api(f"{job}/tables/power")} == {"correlation"}
