@@ -168,7 +168,7 @@ def power_of(
 
 
 def _interval(power: float, cohorts: int, bootstrapped: Floats, each: int) -> tuple[float, float]:
-    """Wilson's, for as many independent cohorts as would vary like these and their pool together."""
+    """Wilson's, for as many independent cohorts as would vary like these and their pool."""
     from statsmodels.stats.proportion import proportion_confint
 
     binomial = np.mean(bootstrapped * (1 - bootstrapped)) / (each - 1)

@@ -79,8 +79,8 @@ class PlanSection(Section):
             )
         if pools["series"].max() > 1 and (power["test"] != "model").any():
             yield (
-                "Each person's estimates were averaged over their cues, although some cues may tell "
-                "little of a parameter. Choose one cue, or share the parameters across cues."
+                "Each person's estimates were averaged over their cues, although some cues may "
+                "tell little of a parameter. Choose one cue, or share the parameters across cues."
             )
         yield (
             "The plan assumes that people follow these models, that a score is measured without "

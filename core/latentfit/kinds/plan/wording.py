@@ -62,9 +62,8 @@ def answer(power: pd.DataFrame, sample_sizes: pd.DataFrame) -> str:
     for row in reached.sort_values("participants", kind="stable").to_dict("records"):
         estimate = needed["estimate"][row["design"]]
         near = "" if pd.isna(estimate) else f", or about {estimate:,} by interpolation"
-        sizes.append(
-            f"{row['participants']:,} people on {row['design']}, with a power of {_power(row)}{near}"
-        )
+        people = f"{row['participants']:,} people on {row['design']}"
+        sizes.append(f"{people}, with a power of {_power(row)}{near}")
     text = f"To find {effect(first)}, the smallest size with {WANTED:.0%} power is "
     text += "; ".join(sizes) + "."
     if short := list(needed.index[needed["smallest_size"].isna()]):
