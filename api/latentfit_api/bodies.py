@@ -1,12 +1,16 @@
 """What the API is sent."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetJsonSchemaHandler
 
 from latentfit.jobs.spec import Task, Text
 from latentfit.kinds.registry import all_kinds
 from latentfit.responses.registry import all_responses
+from latentfit.simulation.designs import CONTINGENCY, TRIALS
+
+MOST_SIMULATED = 1000
+Value = FiniteFloat | Text
 
 
 class JobRequest(BaseModel):
@@ -61,15 +65,29 @@ class Sharing(BaseModel):
 class SimulationRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    task: Task
+    task: Task | None = Field(None, description="A built-in task, in place of `dataset_id`.")
+    dataset_id: Text | None = Field(None, description="A dataset whose schedules are used.")
     model: Text
-    parameters: dict[Text, FiniteFloat | Text] = Field(
-        {}, description="Others take the model's preset, or are drawn from their typical range."
+    parameters: dict[Text, Value | Annotated[list[Value], Field(max_length=MOST_SIMULATED)]] = (
+        Field(
+            {},
+            description="One value for all, or a list with one for each person. Others take the "
+            "model's preset, or are drawn from their typical range.",
+        )
     )
-    participants: int = Field(1, ge=1, le=1000)
+    participants: int | None = Field(
+        None, ge=1, le=MOST_SIMULATED, description="By default those of the lists or dataset, or 1."
+    )
+    correlation: dict[Text, FiniteFloat] = Field(
+        {}, description="Adds a `score`, which correlates so with these parameters."
+    )
+    difference: dict[Text, FiniteFloat] = Field(
+        {}, description="Adds a `group`. B is so many SDs above A in these parameters."
+    )
     seed: int = Field(0, ge=0)
     response: Text | None = None
     signal: Text | None = Field(None, description="What an amplitude follows.")
     autocorrelation: float = Field(0, gt=-1, lt=1)
-    contingency: Literal[60, 75, 90] = 75
+    trials: int | None = Field(None, description=TRIALS)
+    contingency: int | None = Field(None, description=CONTINGENCY)
     experiment: Literal[1, 2, 3] = 3

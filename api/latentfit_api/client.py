@@ -19,6 +19,8 @@ from latentfit.data.advice import Note, NotedProblem
 from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
 from latentfit.data.layout import Summary, Table
 from latentfit.data.read_options import ReadOptions
+from latentfit.simulation.cohort import per_person
+from latentfit.simulation.designs import TASKS
 from latentfit_api.files import Source, as_file
 from latentfit_api.progress import follow
 from latentfit_api.text_options import as_fields
@@ -88,6 +90,20 @@ class Client:
             fields["covariates_participant"] = [covariates_participant]
         answer = self._send("POST", "/datasets", idempotency_key, files=files, data=fields)
         return DatasetView.model_validate(answer.json())
+
+    def simulate(
+        self,
+        task: str,
+        model: str,
+        parameters: Mapping[str, Any] | pd.DataFrame | None = None,
+        **settings: Any,
+    ) -> pd.DataFrame:
+        """As the library's `simulate`. In place of a built-in task, give a dataset's id."""
+        body = {"task" if task in TASKS else "dataset_id": task, "model": model, **settings}
+        body["parameters"] = per_person({} if parameters is None else parameters)
+        content = self._send("POST", "/simulations", json=body).content
+        labels = dict.fromkeys(("participant", "session", "phase", "cue"), "str")
+        return pd.read_csv(io.BytesIO(content), dtype=labels, keep_default_na=False, na_values=[""])
 
     def dry_run(self, dataset_id: str | None = None, **settings: Any) -> DryRun:
         body = {"dataset_id": dataset_id, **settings}

@@ -58,6 +58,12 @@ def assignments(given: Iterable[str], field: str) -> dict[str, str]:
     return found
 
 
+def parameter_values(given: Iterable[str], field: str) -> dict[str, str | list[str]]:
+    """Each is NAME=VALUE, or NAME=A,B,C with a value for each person."""
+    stated = assignments(given, field)
+    return {name: text.split(",") if "," in text else text for name, text in stated.items()}
+
+
 def exclusions(given: Iterable[str]) -> dict[str, str]:
     """Each is ID=REASON or ID. The last `=` divides them, since an id may hold one."""
     pairs = (text.rpartition("=") for text in given)

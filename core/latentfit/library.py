@@ -20,7 +20,7 @@ from latentfit.jobs.fits import Workload
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.jobs.spec import JobSpec
-from latentfit.kinds.registry import follow_up, job_for, parse_spec
+from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
@@ -80,7 +80,7 @@ def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:
 
 
 def recover(source: Result | Table | None, models: Models | None = None, **settings: Any) -> Result:
-    """Model and parameter recovery, from a table, a built-in `task` (with None) or a fit."""
+    """Model and parameter recovery, from a fit, a table, a schedule or a `task` (with None)."""
     return run("recovery", source, models, **settings)
 
 
@@ -94,8 +94,15 @@ def cross_validate(source: Result | Table, models: Models | None = None, **setti
     return run("cross-validation", source, models, **settings)
 
 
-def dry_run(trials: Table | None, models: Models | None = None, **settings: Any) -> Workload:
-    """How many `fits` a job would run, and about how many `cpu_seconds`. Takes `kind` too."""
+def dry_run(
+    trials: Table | int | list[int] | None = None, models: Models | None = None, **settings: Any
+) -> Workload:
+    """How many `fits` a job would run, and about how many `cpu_seconds`. Takes `kind` too.
+
+    For a job on a built-in task, `trials` is their number.
+    """
+    if isinstance(trials, int | list):
+        trials, settings = None, {**settings, "trials": trials}
     return _job(parse_spec(_with_models(models, settings)), trials).workload()
 
 
@@ -190,7 +197,8 @@ def predict(
 def _job(spec: JobSpec, table: Table | None) -> JobKind:
     if table is None:
         return job_for(spec, None)
-    return job_for(spec, read_trials(table, **_scale_for(spec.response, table)))
+    schedule = get_kind(spec.kind).takes_schedule
+    return job_for(spec, read_trials(table, schedule=schedule, **_scale_for(spec.response, table)))
 
 
 def _scale_for(response: str | None, table: Table) -> dict[str, Any]:

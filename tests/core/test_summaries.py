@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import latentfit
@@ -94,8 +93,3 @@ def test_recovery_on_the_conditioning_task_simulates_the_cue_that_is_shocked():
     settings = {"task": "conditioning", "models": ["rescorla-wagner"], "simulations": 2}
     job = job_for(parse_spec({"kind": "recovery", **settings}), None)
     assert all((unit.series.outcomes == 1).any() for unit in job.schedules)
-
-
-def test_simulate_refuses_a_table_in_words():
-    with pytest.raises(latentfit.InputError, match="task"):
-        latentfit.simulate(pd.DataFrame({"outcome": [1]}), "constant")

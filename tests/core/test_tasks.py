@@ -147,7 +147,7 @@ def test_the_seed_decides_the_schedule(schedule):
     assert not first.equals(other)
 
 
-@pytest.mark.parametrize("setting", [{"contingency": 80}, {"experiment": 4}])
+@pytest.mark.parametrize("setting", [{"contingency": 40}, {"experiment": 4}])
 def test_unknown_designs_are_refused(setting):
     with pytest.raises(SpecError, match=next(iter(setting))):
         reversal_schedule(np.random.default_rng(0), **setting)

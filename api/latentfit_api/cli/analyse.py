@@ -43,41 +43,62 @@ def fit(file: Path, **flags: Any) -> None:
 )
 @click.option("--autocorrelation", type=float, help="Of the noise.  [default: each person's]")
 @click.option("--task", type=TASK, help="Simulate on this task. FILE is then optional.")
+@options.shaping
 @options.fitting
 @options.selecting
 @options.reading
 @options.relating
 @options.measuring
 def recover(file: Path | None, **flags: Any) -> None:
-    """Fit FILE, simulate people like those in it, and see which models and parameters return."""
+    """Fit FILE, simulate people like those in it, and see which models and parameters return.
+
+    FILE may be a schedule without ratings. People then come from the typical ranges.
+    """
     from latentfit_api.cli.study import run_study
 
     run_study("recovery", file, flags)
 
 
 @click.command()
-@click.option("--task", type=TASK, required=True)
+@click.argument("file", type=options.TABLE, required=False)
+@click.option("--task", type=TASK, help="In place of FILE.")
 @click.option("--model", required=True, metavar="NAME")
-@click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="A parameter's value.")
-@click.option("--participants", type=int, required=True)
+@click.option(
+    "--set", "values", multiple=True, metavar="NAME=VALUE", help="One value, or A,B,C per person."
+)
+@click.option(
+    "--parameters",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A CSV with a row per person and a column per parameter.",
+)
+@click.option("--participants", type=int, help="[default: those of --parameters or FILE, or 1]")
+@click.option("--correlation", multiple=True, metavar="NAME=R", help="Add a score like this.")
+@click.option("--difference", multiple=True, metavar="NAME=D", help="Add groups, D SDs apart.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]")
 @click.option("--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]")
 @click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
-@click.option("--contingency", type=click.Choice([60, 75, 90]), default=75, show_default=True)
+@options.shaping
 @click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
-def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
-    """Write a table of simulated people.
+@options.reading
+def simulate(file: Path | None, task: str | None, out: Path, **flags: Any) -> None:
+    """Write a table of simulated people, on a built-in task or on the schedules in FILE.
 
-    A parameter that is not set takes the model's preset, or is drawn for each person.
+    FILE needs no ratings. A parameter that is not set takes the model's preset, or is drawn for
+    each person.
     """
     import latentfit
     from latentfit.data.export import to_csv
-    from latentfit_api.text_options import assignments
+    from latentfit_api.cli import output, settings
 
-    stated = {name: value for name, value in settings.items() if value is not None}
-    people = latentfit.simulate(parameters=assignments(values, "set"), **stated)
+    design: Any = task
+    if (file is None) == (task is None):
+        raise click.UsageError("Give either a FILE of schedules or a --task.")
+    if file:
+        design = latentfit.read_trials(file, **settings.reading({**flags, "schedule": True}))
+        output.show_reading(design.reading)
+    people = latentfit.simulate(design, **settings.simulation(flags))
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(to_csv(people))
     click.echo(f"Wrote {len(people):,} rows to {out}.", err=True)

@@ -110,6 +110,17 @@ fitting = _together(
     click.option("--rival-model", metavar="NAME", help="Of --calibrate.  [default: the leading]"),
 )
 
+shaping = _together(
+    click.option(
+        "--trials", type=int, help="The task's trials per person, over all cues, without breaks."
+    ),
+    click.option(
+        "--contingency",
+        type=int,
+        help="The task's shock rate in %.  [default: 75 in reversal, 50 in conditioning]",
+    ),
+)
+
 FOLLOW_UPS = {
     "cross-validation": {"cross_validate": "folds"},
     "calibration": {

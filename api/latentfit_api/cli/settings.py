@@ -6,14 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 
 from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variants import varied
 from latentfit.kinds.registry import get_kind, parse_spec
 from latentfit.responses.registry import option_owners
+from latentfit.simulation.cohort import Effects, per_person
 from latentfit_api.cli.options import FOLLOW_UPS, READING
-from latentfit_api.text_options import assignments, exclusions, names, read_options
+from latentfit_api.text_options import (
+    assignments,
+    exclusions,
+    names,
+    parameter_values,
+    read_options,
+)
 
 Flags = Mapping[str, Any]
 PLAIN = ("restarts", "effort", "seed", "response")
@@ -88,6 +96,22 @@ def job(kind: str, flags: Flags) -> JobSpec:
     if "restarts" in flagged and isinstance(models := merged.get("models"), list):
         merged["models"] = [m | {"restarts": None} if isinstance(m, dict) else m for m in models]
     return varied(parse_spec(merged), flags["share"], assignments(flags["tie"], "tie"))
+
+
+def simulation(flags: Flags) -> dict[str, Any]:
+    """As `simulate` takes them. --set wins over the file of parameters."""
+    plain = ("model", "participants", "seed", "response", "signal", "autocorrelation")
+    stated = given(flags, (*plain, "trials", "contingency", "experiment"))
+    stated |= {name: assignments(flags[name], name) for name in Effects.model_fields}
+    filed = _parameter_file(flags["parameters"]) if flags["parameters"] else {}
+    return stated | {"parameters": filed | parameter_values(flags["values"], "set")}
+
+
+def _parameter_file(path: Path) -> dict[str, Any]:
+    try:
+        return per_person(pd.read_csv(path, dtype=str, keep_default_na=False, index_col=False))
+    except ValueError as error:
+        raise SpecError(f"{path} is not a CSV table: {error}", field="parameters") from None
 
 
 def _spec_file(path: Path) -> dict[str, Any]:

@@ -28,11 +28,12 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
     if file is None and (spec.needs_data or follow_ups or relation):
         raise SpecError("give a FILE. Only a job on a built-in --task needs none.")
 
+    design = {"schedule": True} if get_kind(spec.kind).takes_schedule else {}
     server = flags["server"]
     place = Client(server) if server else LocalStore(open_database(), flags["workers"])
     with closing(place):
         study = Study(place)
-        dataset_id = study.upload(file, flags) if file else None
+        dataset_id = study.upload(file, {**flags, **design}) if file else None
         # Every job is checked before the first one starts.
         for each in (spec, *(follow_up(spec, body["kind"], body) for body in follow_ups)):
             study.announce(dataset_id, each)

@@ -6,14 +6,23 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from latentfit_api.pages import analyses, datasets, home, jobs, new_jobs, sign_in, uploads
+from latentfit_api.pages import (
+    analyses,
+    datasets,
+    home,
+    jobs,
+    new_jobs,
+    sign_in,
+    simulating,
+    uploads,
+)
 
 STATIC = Path(__file__).with_name("static")
 
 
 def add_pages(app: FastAPI) -> None:
     pages = APIRouter(include_in_schema=False)
-    for module in (home, sign_in, uploads, datasets, analyses, new_jobs, jobs):
+    for module in (home, sign_in, uploads, datasets, analyses, new_jobs, simulating, jobs):
         pages.include_router(module.router)
     pages.add_api_route("/favicon.ico", _favicon)
     app.include_router(pages)

@@ -21,6 +21,7 @@ FIELD_LABELS = {
     "phases": "Phases by trial number",
     "phase_order": "Order of the phases",
     "file_order": "Order of the rows",
+    "schedule": "A schedule",
     "covariates_missing": "Missing codes of the scores",
     "covariates_participant": "Its column of participant ids",
     "reading": "Saved answers",
@@ -35,7 +36,7 @@ FIELD_LABELS = {
     "join_sessions": "Sessions to join",
 }
 _PER_PARAMETER = {"fixed": "fixed value", "bounds": "bounds", "tie": "tie", "priors": "prior"}
-_CHOSEN = ("columns", "rating_scale", "empty_outcome", "outcome_row", "file_order")
+_CHOSEN = ("columns", "rating_scale", "empty_outcome", "outcome_row", "file_order", "schedule")
 """Nothing is typed into these in the shape that a flag takes."""
 
 

@@ -49,7 +49,7 @@ class DatasetPage:
             counts_table=shown(_frame(list(counts.items))),
             counts_open=self.counts_page is not None,
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
-            kinds=[kind for kind in all_kinds().values() if kind.starts_from_data],
+            kinds=[kind for kind in all_kinds().values() if kind.starts_from(dataset.reading)],
             jobs=self.jobs.recent(dataset_id=dataset.id),
             draft_id=self.drafts.behind(dataset.id),
             as_stated=fields_of(dataset.reading.stated),

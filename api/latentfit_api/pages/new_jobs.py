@@ -35,7 +35,8 @@ def new_job(
     jobs: JobService,
     name: str = "fit",
 ) -> Response:
-    dataset, kind = datasets.get(dataset_id), _offered(name, lambda kind: kind.starts_from_data)
+    dataset = datasets.get(dataset_id)
+    kind = _offered(name, lambda kind: kind.starts_from(dataset.reading))
     if request.method == "GET":
         form = job_forms.default_form(kind, dataset.reading)
     offer = offer_for(dataset.reading)

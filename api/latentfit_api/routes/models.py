@@ -5,9 +5,9 @@ from fastapi import APIRouter, Response
 from latentfit.data.parameters import Parameter
 from latentfit.models.registry import all_models, replacement_note
 from latentfit.responses.registry import all_responses
-from latentfit.simulation.people import simulate
 from latentfit_api.bodies import SimulationRequest
-from latentfit_api.routes.shared import CsvResponse, csv_download
+from latentfit_api.routes.shared import CsvResponse, DatasetService, csv_download
+from latentfit_api.service.simulations import simulated
 from latentfit_api.views import ModelView, ParameterView, ResponseView
 
 router = APIRouter(tags=["Models"])
@@ -60,6 +60,6 @@ def _viewed(p: Parameter) -> ParameterView:
 
 
 @router.post("/simulations", response_class=CsvResponse)
-def simulate_people(request: SimulationRequest) -> Response:
-    """A table of simulated people on a built-in task, ready to be uploaded."""
-    return csv_download(simulate(**request.model_dump(exclude_none=True)), "simulated")
+def simulate_people(request: SimulationRequest, datasets: DatasetService) -> Response:
+    """A table of simulated people on a task or a dataset's schedules, ready to be uploaded."""
+    return csv_download(simulated(datasets, request), "simulated")

@@ -158,6 +158,9 @@ FORMS = {
     "file_order": TextForm(
         "--file-order", "", "The rows stand in their true order.", bool, lambda _: ["true"], False
     ),
+    "schedule": TextForm(
+        "--schedule", "", "A design, which needs no ratings.", bool, lambda _: ["true"], False
+    ),
     "covariates_missing": TextForm(
         "--covariates-missing", "CODE", "A code for 'no score', or 'none'.", list, list
     ),

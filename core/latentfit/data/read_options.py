@@ -84,6 +84,9 @@ class ReadOptions(BaseModel):
     covariates_missing: Codes = _unless_default(
         [], "Codes that mean 'no score'. With 'none', every number is a score."
     )
+    schedule: bool = _unless_default(
+        False, "A table without ratings is a design to simulate on, and needs no participants."
+    )
 
     def saved(self) -> dict[str, Any]:
         """The options that differ from their defaults, as they are saved."""

@@ -145,6 +145,11 @@ class Trials:
     covariate_sources: tuple[pd.DataFrame, ...] = ()
     """Once scores are joined: the table's own covariates, then each of `reading.scores`."""
 
+    @property
+    def is_schedule(self) -> bool:
+        """Whether it was read as a design, with no ratings."""
+        return self.reading.stated.schedule
+
     def to_bytes(self) -> bytes:
         """The stored form: a signature, then a deflated line of JSON and the columns' bytes."""
         buffers: list[bytes] = []

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from latentfit.data.errors import InputError
+from latentfit.data.errors import InputError, TableError
 from latentfit.data.layout import Tables
-from latentfit.data.trials import Trials
-from latentfit.data.units import Unit
+from latentfit.data.trials import Reading, Trials
+from latentfit.data.units import Unit, answers_in
 from latentfit.inference.records import Rounds
 from latentfit.inference.step import Step
-from latentfit.jobs.checks import checked
+from latentfit.jobs.checks import checked, suited
 from latentfit.jobs.fits import Planned, Workload, fits_per_person, job_units, plan_unit
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Section
@@ -47,6 +47,8 @@ class JobKind:
     """The kinds of finished job on whose pages it is offered."""
     starts_from_data: ClassVar[bool] = False
     """Whether it is offered on a dataset's page."""
+    takes_schedule: ClassVar[bool] = False
+    """Whether it can work from a table that has no ratings."""
     chooses_anew: ClassVar[frozenset[str]] = frozenset()
     """The settings that it does not take over from a fit that it follows."""
     uses_covariates: ClassVar[bool] = False
@@ -59,6 +61,19 @@ class JobKind:
     def __init__(self, spec: JobSpec, trials: Trials | None) -> None:
         self.spec = spec
         self.trials = trials
+
+    @classmethod
+    def starts_from(cls, reading: Reading) -> bool:
+        """Whether it is offered on this dataset's page."""
+        return cls.takes_schedule if reading.stated.schedule else cls.starts_from_data
+
+    @classmethod
+    def suit(cls, spec: Any, trials: Trials) -> JobSpec:
+        """Fill in what follows from the table, before the settings are settled."""
+        if trials.is_schedule and not cls.takes_schedule:
+            raise TableError(f"This table is a schedule, and a {cls.name} job needs ratings.")
+        settled: JobSpec = suited(spec, answers_in(trials))
+        return settled
 
     @classmethod
     def settle(cls, spec: Any, has_data: bool) -> JobSpec:

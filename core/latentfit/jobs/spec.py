@@ -18,8 +18,8 @@ from latentfit.data.units import Scope
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
 from latentfit.responses.registry import option_owners
+from latentfit.simulation.designs import Task as Task
 
-Task = Literal["reversal", "conditioning"]
 # PostgreSQL stores no NUL in text.
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]
 Range = tuple[FiniteFloat, FiniteFloat]

@@ -10,9 +10,8 @@ from latentfit.data.errors import SpecError, parsed
 from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.trials import Trials
-from latentfit.data.units import answers_in
 from latentfit.inference.step import FitStep, Step
-from latentfit.jobs.checks import suited, without_held
+from latentfit.jobs.checks import without_held
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
@@ -87,5 +86,5 @@ def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
     people = trials.table["participant"].unique() if trials else ()
     require_known(spec.exclude, people, "exclude", "participant")
     kind = get_kind(spec.kind)
-    spec = suited(spec, answers_in(trials)) if trials else spec
+    spec = kind.suit(spec, trials) if trials else spec
     return kind(kind.settle(spec, has_data=trials is not None), trials)

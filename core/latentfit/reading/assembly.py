@@ -52,6 +52,8 @@ def assemble(
         check_rare_labels(cells, options, findings)
         plausibility.check_copied_files(cells, outcomes, ratings.values, findings)
     findings.raise_problems()
+    if options.schedule and not np.isnan(ratings.values).all():
+        options = options.model_copy(update={"schedule": False})
 
     table = pd.DataFrame(
         {role: _categorical(cells.role(role).take(order.rows)) for role in (*LABEL_ROLES, "state")}

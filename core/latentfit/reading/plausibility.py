@@ -88,7 +88,7 @@ def note_absences(
     probes, unrated = np.isnan(outcomes), np.isnan(ratings)
     taught = ~probes & ~cells.role("cue").where(BREAK.__eq__)
     remedies = [EMPTY_IS_NO_SHOCK] if options.empty_outcome == "probe" else []
-    if (blank := probes & unrated).any():
+    if (blank := probes & unrated).any() and not options.schedule:
         findings.warn(
             f"{counted(blank.sum(), 'trial')} with neither an outcome nor a rating, kept as "
             "unrated probes. They teach nothing.",
@@ -102,7 +102,10 @@ def note_absences(
     def labels(role: str, rows: Bools) -> str:
         return named(cells.role(role).take(rows).labels)
 
-    if (rows := lacking(~unrated)).any():
+    if options.schedule:
+        fault = "There are no ratings, so this is a schedule to simulate on, and cannot be fitted."
+        findings.warn(fault, name_column("rating"))
+    elif (rows := lacking(~unrated)).any():
         findings.warn(
             f"A session has no rating, and cannot be fitted, for {labels('participant', rows)}."
         )

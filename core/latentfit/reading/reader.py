@@ -48,6 +48,7 @@ def read_trials(
     outcome_row: str = "same",
     empty_outcome: str = "probe",
     phases: Mapping[str, tuple[int, int]] | None = None,
+    schedule: bool = False,
 ) -> Trials:
     """Read and validate a table of trials.
 
@@ -64,7 +65,7 @@ def read_trials(
     if not isinstance(source, Trials):
         loader = Loader(options, ReadLimits(), _TRIAL_ROLES)
         trials = _trials(_load(source, loader), loader)
-    elif options.saved().keys() <= {"covariates_missing"}:
+    elif options.saved().keys() <= {"covariates_missing", "schedule"}:
         trials = source
     else:
         raise SpecError("These trials are already read. Give the options with the file instead.")

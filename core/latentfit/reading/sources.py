@@ -166,6 +166,8 @@ class Loader:
         if self.options.wide:
             table = unpivot(grid.table(), self.options, limits, grid.place, self.findings)
         header = grid.header if table is None else table.header
+        design = self.options.schedule and "rating" not in roles_among(header, self.options)
+        excused += ["rating", "participant"] * design
         positions = self._positions(header, grid, excused, among_many=among_many)
         if implied and "cue" not in positions.keys() | self.options.columns.keys():
             free = [at for at in called(header, "trial_type") if at not in positions.values()]
@@ -187,6 +189,8 @@ class Loader:
         taken = positions.keys() | (self.options.columns.keys() - {"participant"})
         from_name = {role: label for role, label in implied.items() if role not in taken} | stated
         roles |= {role: Column.constant(FROM_NAME, t, len(table)) for role, t in from_name.items()}
+        if design and not among_many:
+            roles.setdefault("participant", Column.constant("(none)", "schedule", len(table)))
         if "participant" in self._required and "participant" not in roles:
             self._unnamed[len(self._stack.origins)] = path
         if "outcome" not in roles and not self._of_scores:

@@ -1,31 +1,29 @@
-"""Simulated people on a built-in task."""
+"""Simulated people, on a built-in task or on a table's schedules."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from latentfit.data.errors import ImpossibleError, SpecError
-from latentfit.data.parameters import Cube, Parameter
-from latentfit.data.selection import require_known
-from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, Answers
+from latentfit.data.errors import ImpossibleError, SpecError, parsed
+from latentfit.data.selection import listed
+from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, naming_the_trial, split
 from latentfit.inference.request import random_stream
-from latentfit.models.base import Model, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_trials
-from latentfit.responses.base import Response
+from latentfit.simulation.cohort import Cohort, Effects, per_person
+from latentfit.simulation.cohort import draw_within as draw_within
+from latentfit.simulation.designs import TASKS, TaskDesign, asking_for, dealt_out, refuse_shaping
 from latentfit.simulation.noise import autoregressive_noise
-from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
 
-TASKS = {"reversal": "reversal", "conditioning": "CS+"}
-"""The built-in tasks, each with the cue on which a per-cue model has most to learn."""
 MAX_PARTICIPANTS = 100_000
 MOST_DRAWS = 200
 
@@ -33,44 +31,54 @@ Drawn = TypeVar("Drawn")
 
 
 def simulate(
-    task: str,
+    task: str | PathLike[str] | pd.DataFrame | Trials,
     model: str,
-    parameters: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | pd.DataFrame | None = None,
     *,
-    participants: int = 1,
+    participants: int | None = None,
     seed: int = 0,
     response: str | None = None,
     autocorrelation: float = 0.0,
-    contingency: int = 75,
+    trials: int | None = None,
+    contingency: int | None = None,
     experiment: int = 3,
+    correlation: Mapping[str, Any] | None = None,
+    difference: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A trial table of simulated people, with their true parameters as `true_*` covariates.
 
-    A parameter that is not given takes the model's preset or, without one, is drawn per person
-    from its typical range. `sigma` is 0.1 unless given, and 0 gives noise-free ratings.
-    `contingency` (60, 75 or 90) and `experiment` (1 to 3) shape the reversal task. Further
-    arguments are the response's options. A person whose parameters are impossible is drawn again.
+    `task` is a built-in one, shaped by `trials`, `contingency` and `experiment`, or a table of
+    schedules, which needs no ratings. A parameter is one value for all, or a list with one for
+    each person; a table with a row per person serves too. One that is not given takes the
+    model's preset or, without one, is drawn per person from its typical range. `sigma` is 0.1
+    unless given, and 0 gives noise-free ratings.
+
+    `correlation={"rate_shock": 0.3}` adds a `score`, and `difference={"rate_shock": 0.5}` a
+    `group`, B being so many SDs above A. Further arguments are the response's options. A person
+    whose parameters are impossible is drawn again.
     """
-    if not isinstance(task, str):
-        message = f"name a built-in task: {' or '.join(TASKS)}. For a table, use `recover`."
-        raise SpecError(message, field="task")
     learner = get_model(model)
     scatter = response_for(learner, response, options)
-    if not 1 <= participants <= MAX_PARTICIPANTS:
-        raise SpecError(f"must lie between 1 and {MAX_PARTICIPANTS:,}.", field="participants")
     if not -1 < autocorrelation < 1:
         raise SpecError("must lie between -1 and 1.", field="autocorrelation")
+    stated = per_person({} if parameters is None else parameters)
+    listed_people = next((len(each) for each in stated.values() if isinstance(each, list)), None)
+    ids = stated.pop("participant", None)
+    effects = parsed(Effects, {"correlation": correlation or {}, "difference": difference or {}})
+    cohort = Cohort(learner, scatter, stated, effects)
 
-    trials = task_trials(task, participants, seed, contingency, experiment)
-    table = trials.table
-    ratings = np.full(len(table), np.nan)
+    design = _design(task, trials, contingency, experiment)
+    schedules, names = _schedules(design, participants, listed_people, ids, seed)
+    cohort.check(len(names))
+    schedules = asking_for(scatter.takes[0], schedules)
+    ratings = np.full(len(schedules.table), np.nan)
 
-    def rate(units: list[Unit], rng: np.random.Generator) -> dict[str, Any]:
-        truth = _person(learner, scatter, parameters or {}, rng)
+    def rate(units: list[Unit], number: int, rng: np.random.Generator) -> dict[str, Any]:
+        truth, covariates = cohort.draw(number, rng)
         for unit in units:
             series = unit.series
-            with naming_the_trial(unit, trials):
+            with naming_the_trial(unit, schedules):
                 if truth.get("sigma") == 0 and "graded" in scatter.takes:
                     expectancy = learner.predict(truth, series).expectancy
                     ratings[unit.rows] = np.where(series.rated, expectancy, np.nan)
@@ -78,19 +86,19 @@ def simulate(
                     stream = random_stream(seed, "noise", unit.key)
                     noise = autoregressive_noise(series.rated, autocorrelation, stream)
                     ratings[unit.rows] = learner.simulate(truth, series, scatter, noise).ratings
-        return truth
+        return covariates | {f"true_{name}": value for name, value in truth.items()}
 
-    truths = {
-        person: until_possible(partial(rate, list(units), random_stream(seed, "truth", person)))
-        for person, units in groupby(split(trials, [learner]), lambda unit: unit.participant)
+    numbers = {person: number for number, person in enumerate(names)}
+    about = {
+        person: until_possible(
+            partial(rate, list(units), numbers[person], random_stream(seed, "truth", person))
+        )
+        for person, units in groupby(split(schedules, [learner]), lambda unit: unit.participant)
     }
-
-    layout = ["participant", "phase", "cue", "trial", "state", "outcome"]
-    used = [column for column in layout if (table[column] != "").any()]
-    people = table[used].astype({"participant": str, "cue": str, "trial": int, "outcome": "Int64"})
-    true_values = pd.DataFrame.from_dict(truths, orient="index").add_prefix("true_")
-    marked = {LEVELS_COLUMN: NO_SCALE} if scatter.takes[0] == "amplitude" else {}
-    return people.assign(rating=ratings, **marked).join(true_values, on="participant")
+    people = _layout(schedules, ratings).join(
+        pd.DataFrame.from_dict(about, orient="index"), on="participant"
+    )
+    return people.assign(participant=people["participant"].map(names))
 
 
 def until_possible(draw: Callable[[], Drawn]) -> Drawn:
@@ -101,59 +109,64 @@ def until_possible(draw: Callable[[], Drawn]) -> Drawn:
     return draw()
 
 
-def asking_for(answers: Answers, schedules: Trials) -> Trials:
-    """A task's schedules, marked so that a response to such answers accepts and prepares them."""
-    if answers == "graded":
-        return schedules
-    table, binary = schedules.table, answers == "binary"
-    # Amplitudes must vary, or they could not be standardised.
-    marks = np.where(table["rating"].isna(), np.nan, 1.0 if binary else table.index)
-    return replace(schedules, table=table.assign(rating=marks), levels=2 if binary else NO_SCALE)
+def _design(
+    task: Any, trials: int | None, contingency: int | None, experiment: int
+) -> TaskDesign | Trials:
+    if isinstance(task, str) and task in TASKS:
+        shape = {"trials": trials, "contingency": contingency, "experiment": experiment}
+        return parsed(TaskDesign, {"task": task, **shape})
+    if isinstance(task, str) and not Path(task).expanduser().exists():
+        message = f"there is no task or file {task!r}. The tasks are {listed(TASKS)}."
+        raise SpecError(message, field="task")
+    refuse_shaping(trials=trials, contingency=contingency)
+    return read_trials(task, schedule=True)
 
 
-def task_trials(
-    task: str, participants: int, seed: int, contingency: int = 75, experiment: int = 3
-) -> Trials:
-    """A schedule per person. The ratings only mark where one is asked for."""
-    require_known([task], TASKS, "task", "task")
-    schedules = []
-    for number in range(1, participants + 1):
-        rng = random_stream(seed, "schedule", number)
-        if task == "reversal":
-            schedule = reversal_schedule(rng, contingency, experiment)
-        else:
-            schedule = conditioning_schedule(rng)
-        rating = np.where(schedule.pop("rated"), 0.5, np.nan)
-        schedules.append(schedule.assign(participant=f"p{number:03}", rating=rating))
-    return read_trials(pd.concat(schedules, ignore_index=True))
+def _schedules(
+    design: TaskDesign | Trials,
+    participants: int | None,
+    listed_people: int | None,
+    ids: Any,
+    seed: int,
+) -> tuple[Trials, dict[str, str]]:
+    """The schedules, and each one's person with their final id, in the parameters' order."""
+    if ids is not None:
+        ids = list(map(str, ids)) if isinstance(ids, list) else []
+        if not all(ids) or len(set(ids)) != (
+            listed_people if participants is None else participants
+        ):
+            raise SpecError("`participant` needs another id for each person.", field="parameters")
+    count = listed_people if participants is None else participants
+    if count is not None and not 1 <= count <= MAX_PARTICIPANTS:
+        raise SpecError(f"must lie between 1 and {MAX_PARTICIPANTS:,}.", field="participants")
+
+    if isinstance(design, TaskDesign):
+        schedules = design.schedules(count or 1, seed)
+    else:
+        own = set(design.table["participant"])
+        if ids and own & set(ids):
+            if strangers := sorted(own ^ set(ids)):
+                message = f"only one of the two tables has {listed(strangers)}."
+                raise SpecError(message, field="parameters")
+            return design, dict(zip(ids, ids, strict=True))
+        schedules = design if count in (None, len(own)) else dealt_out(design, count or 1)
+    people = list(schedules.table["participant"].unique())
+    return schedules, dict(zip(people, ids or people, strict=True))
 
 
-def draw_within(
-    parameters: tuple[Parameter, ...],
-    ranges: Mapping[str, tuple[float, float]],
-    rng: np.random.Generator,
-) -> dict[str, float]:
-    """Uniform on each parameter's scale, in its stated range or else its typical one."""
-    spans = tuple(
-        Parameter(p.name, ranges.get(p.name) or p.typical or p.bounds, scale=p.scale)
-        for p in parameters
-    )
-    values = Cube(spans).to_values(rng.random(len(spans)))
-    return {p.name: value for p, value in zip(spans, values.tolist(), strict=True)}
-
-
-def _person(
-    model: Model, response: Response, given: Mapping[str, Any], rng: np.random.Generator
-) -> dict[str, Any]:
-    given = {**model.held_under(response), **given}
-    defaults = model.preset or draw_within(model.parameters, {}, rng)
-    truth = model.accept({**defaults, **given})
-    known = [*truth, *(p.name for p in model.parameters + response.parameters)]
-    require_known(given, known, "parameters", "parameter")
-    # Unlike a likelihood, a simulation can do without noise.
-    scatter = tuple(
-        replace(p, limits=(0, p.allowed[1])) if p.name == "sigma" else p
-        for p in response.parameters
-    )
-    usual = response.preset or draw_within(response.parameters, {}, rng)
-    return truth | checked_values(scatter, {**usual, **given})
+def _layout(schedules: Trials, ratings: Any) -> pd.DataFrame:
+    table = schedules.table
+    labels = [
+        name for name in ("participant", "session", "phase", "cue") if (table[name] != "").any()
+    ]
+    people = table[labels].astype({name: str for name in labels if name != "phase"})
+    # Where the rows' order was stated to be the true one, the numbers would say otherwise.
+    if table["trial"].notna().all() and not schedules.reading.stated.file_order:
+        people["trial"] = (
+            table["trial"] if (table["trial"] % 1).any() else table["trial"].astype(int)
+        )
+    if (table["state"] != "").any():
+        people["state"] = table["state"]
+    people = people.assign(outcome=table["outcome"].astype("Int64"), rating=ratings)
+    coarse = schedules.levels == NO_SCALE or 2 < schedules.levels < SLIDER_LEVELS
+    return people.assign(**{LEVELS_COLUMN: schedules.levels}) if coarse else people

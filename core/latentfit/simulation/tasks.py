@@ -1,6 +1,7 @@
 """Random schedules of the two built-in tasks."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ REVERSAL, STABLE_HIGH, STABLE_LOW = "reversal", "stable_high", "stable_low"
 HIGH, LOW = "high", "low"
 
 LONGEST_RUN = 3
+FEWEST_TRIALS, MOST_TRIALS = 20, 5000
+CONTINGENCIES = {"reversal": (55, 100), "conditioning": (10, 100)}
 
 
 class Phase(NamedTuple):
@@ -25,6 +28,10 @@ class Phase(NamedTuple):
     safe: int = 0
     breaks: int = 0
     closing_probe: bool = True
+
+    @property
+    def trials(self) -> int:
+        return self.reinforced + self.unreinforced + self.safe
 
 
 PHASES = (
@@ -52,9 +59,9 @@ EXPERIMENTS = {
     2: Experiment(30, 5, 0.25, 0.75),
     3: Experiment(35, 10, 0.20, 1.0),
 }
-CONTINGENCIES = (60, 75, 90)
 FEWEST_STATES, MOST_STATES = 6, 10
 RATE_TOLERANCE = 5
+MOST_TRIES = 200
 OPENING_TRIALS, OPENING_EVIDENCE = 5, 3
 
 
@@ -69,33 +76,51 @@ class Quota(NamedTuple):
 Block = dict[str, Quota]
 
 
-def conditioning_schedule(rng: np.random.Generator) -> pd.DataFrame:
-    """The 135 trials of the conditioning task, with a rated probe of both cues at 34 points."""
+def check_contingency(task: str, contingency: int | None) -> None:
+    low, high = CONTINGENCIES[task]
+    if contingency is not None and not low <= contingency <= high:
+        message = f"in the {task} task it is a percentage from {low} to {high}, not {contingency}."
+        raise SpecError(message, field="contingency")
+
+
+def conditioning_schedule(
+    rng: np.random.Generator, contingency: int = 50, trials: int | None = None
+) -> pd.DataFrame:
+    """By default 88 trials and 47 breaks, with a rated probe of both cues at 34 points.
+
+    `contingency` is the shock rate of the CS+ in acquisition, in %.
+    """
+    check_contingency("conditioning", contingency)
     rows: list[tuple[str, str, int, float, bool]] = []
     first_trial = 1
-    for phase in PHASES:
-        trials = _phase_trials(rng, phase)
-        probed = _probe_positions(phase, len(trials))
-        for position in range(len(trials) + 1):
+    for usual, phase in zip(PHASES, _phases(contingency, trials), strict=True):
+        shown = _phase_trials(rng, phase, usual.trials)
+        probed = _probe_positions(phase, len(shown))
+        for position in range(len(shown) + 1):
             number = first_trial + position
             if position in probed:
                 rows += [(phase.name, cue, number, np.nan, True) for cue in (CS_PLUS, CS_MINUS)]
-            if position < len(trials):
-                cue, outcome = trials[position]
+            if position < len(shown):
+                cue, outcome = shown[position]
                 rows.append((phase.name, cue, number, outcome, False))
-        first_trial += len(trials)
+        first_trial += len(shown)
     return pd.DataFrame(rows, columns=["phase", "cue", "trial", "outcome", "rated"])
 
 
 def reversal_schedule(
-    rng: np.random.Generator, contingency: int = 75, experiment: int = 3
+    rng: np.random.Generator, contingency: int = 75, experiment: int = 3, trials: int | None = None
 ) -> pd.DataFrame:
-    """One session of the reversal task. `contingency` is the high state's shock rate, in %."""
-    if contingency not in CONTINGENCIES:
-        raise SpecError(f"must be 60, 75 or 90, not {contingency}.", field="contingency")
+    """One session of the reversal task. `contingency` is the high state's shock rate, in %.
+
+    With `trials` it is cut short, or goes on with further blocks.
+    """
+    check_contingency("reversal", contingency)
     if experiment not in EXPERIMENTS:
         raise SpecError(f"must be 1, 2 or 3, not {experiment}.", field="experiment")
-    blocks = _session_blocks(rng, {HIGH: contingency, LOW: 100 - contingency}, experiment)
+    percent = {HIGH: contingency, LOW: 100 - contingency}
+    blocks = _session_blocks(rng, percent, experiment)
+    while sum(quota.trials for block in blocks for quota in block.values()) < (trials or 0):
+        blocks += _session_blocks(rng, percent, experiment, after=blocks[-1][REVERSAL].state)
 
     cues: list[str] = []
     rows: list[tuple[str, int, str, float, bool]] = []
@@ -109,10 +134,26 @@ def reversal_schedule(
             cue = unordered[index]
             cues.append(cue)
             rows.append((cue, len(cues), block[cue].state, next(outcomes[cue]), True))
-    return pd.DataFrame(rows, columns=["cue", "trial", "state", "outcome", "rated"])
+    return pd.DataFrame(rows[:trials], columns=["cue", "trial", "state", "outcome", "rated"])
 
 
-def _phase_trials(rng: np.random.Generator, phase: Phase) -> list[tuple[str, float]]:
+def _phases(contingency: int, trials: int | None) -> Iterator[Phase]:
+    """Each keeps its share of the trials, and of each cue. The breaks keep their lengths."""
+    usual = np.cumsum([0, *(phase.trials for phase in PHASES)])
+    lengths = np.diff(np.round(usual * (trials or usual[-1]) / usual[-1])).astype(int).tolist()
+    for phase, length in zip(PHASES, lengths, strict=True):
+        if phase.breaks:
+            yield phase
+            continue
+        safe = round(length * phase.safe / phase.trials)
+        rate = phase.reinforced / (phase.reinforced + phase.unreinforced)
+        rate = contingency / 100 if phase.name == ACQUISITION else rate
+        shocks = max(round(rate * (length - safe)), rate > 0)
+        yield phase._replace(reinforced=shocks, unreinforced=length - safe - shocks, safe=safe)
+
+
+def _phase_trials(rng: np.random.Generator, phase: Phase, longest: int) -> list[tuple[str, float]]:
+    """In like parts of at most `longest`: in a longer one, hardly any order has no long run."""
     if phase.breaks:
         return [(BREAK, 0.0)] * phase.breaks
     trials = (
@@ -120,7 +161,12 @@ def _phase_trials(rng: np.random.Generator, phase: Phase) -> list[tuple[str, flo
         + [(CS_PLUS, 0.0)] * phase.unreinforced
         + [(CS_MINUS, 0.0)] * phase.safe
     )
-    return [trials[index] for index in _order_without_long_runs(rng, [cue for cue, _ in trials])]
+    parts = math.ceil(len(trials) / longest)
+    ordered: list[tuple[str, float]] = []
+    for part in (trials[first::parts] for first in range(parts)):
+        last = [cue for cue, _ in ordered[-LONGEST_RUN:]]
+        ordered += [part[at] for at in _order_without_long_runs(rng, [c for c, _ in part], last)]
+    return ordered
 
 
 def _probe_positions(phase: Phase, length: int) -> set[int]:
@@ -143,19 +189,22 @@ def _order_without_long_runs(
 
 
 def _session_blocks(
-    rng: np.random.Generator, percent: dict[str, int], experiment: int
+    rng: np.random.Generator, percent: dict[str, int], experiment: int, after: str | None = None
 ) -> list[Block]:
+    """Each cue within the tolerance overall or, where the blocks do not allow it, the closest."""
     design = EXPERIMENTS[experiment]
-    states = _block_states(rng, design)
-    while True:
-        blocks = [_block(rng, design, state, percent) for state in states]
-        if _session_is_on_target(blocks, percent):
-            return blocks
+    states = _block_states(rng, design, after)
+    tried = []
+    for _ in range(MOST_TRIES):
+        tried.append([_block(rng, design, state, percent) for state in states])
+        if _worst_miss(tried[-1], percent) <= RATE_TOLERANCE:
+            return tried[-1]
+    return min(tried, key=lambda blocks: _worst_miss(blocks, percent))
 
 
-def _block_states(rng: np.random.Generator, design: Experiment) -> list[str]:
+def _block_states(rng: np.random.Generator, design: Experiment, after: str | None) -> list[str]:
     """The reversal cue's state in each block. The session ends one block into its last state."""
-    first = int(rng.integers(2))
+    first = int(rng.integers(2)) if after is None else int(after == HIGH)
     switches = int(rng.integers(FEWEST_STATES, MOST_STATES + 1)) - 1
     blocks_per_state = [*rng.geometric(design.switch_probability, switches), 1]
     return [
@@ -184,15 +233,16 @@ def _quota(rng: np.random.Generator, state: str, trials: int, percent: int) -> Q
     return Quota(state, trials, int(rng.choice(allowed)))
 
 
-def _session_is_on_target(blocks: list[Block], percent: dict[str, int]) -> bool:
+def _worst_miss(blocks: list[Block], percent: dict[str, int]) -> float:
+    """In points, over the cues and their states."""
+    misses = []
     for cue in blocks[0]:
         for state, target in percent.items():
             quotas = [block[cue] for block in blocks if block[cue].state == state]
-            trials = sum(quota.trials for quota in quotas)
-            shocks = sum(quota.shocks for quota in quotas)
-            if abs(100 * shocks - target * trials) > RATE_TOLERANCE * trials:
-                return False
-    return True
+            if trials := sum(quota.trials for quota in quotas):
+                shocks = sum(quota.shocks for quota in quotas)
+                misses.append(abs(100 * shocks - target * trials) / trials)
+    return max(misses)
 
 
 def _outcomes(rng: np.random.Generator, quota: Quota, *, reversed_now: bool) -> list[float]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, comparable_scores
-from latentfit.data.errors import LatentfitError, TableError
+from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.layout import Tables
 from latentfit.data.parameters import Parameter
-from latentfit.data.units import Unit, answers_in, split
+from latentfit.data.trials import Trials
+from latentfit.data.units import Unit
 from latentfit.inference.outcome import Point
 from latentfit.inference.records import Record, Rounds, estimates_by_key
 from latentfit.inference.request import FitRequest, random_stream
@@ -22,18 +22,16 @@ from latentfit.jobs.fits import (
     Planned,
     Workload,
     fit_request,
-    job_response,
     plan_unit,
     repeated_fits,
 )
 from latentfit.jobs.fitted import FittedPart, FittedUnit
 from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import ModelSpec
+from latentfit.jobs.schedules import simulation_units
+from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.kinds.recovery.section import RecoverySection
 from latentfit.kinds.recovery.settings import RecoverySpec
-from latentfit.simulation.people import TASKS, asking_for, draw_within, task_trials, until_possible
-
-MAX_TASK_SCHEDULES = 100
+from latentfit.simulation.people import draw_within, until_possible
 
 
 class Recovery(JobKind):
@@ -47,7 +45,17 @@ class Recovery(JobKind):
     section = RecoverySection
     command = "recover"
     fixes_exclusions = True
+    takes_schedule = True
     spec: RecoverySpec
+
+    @classmethod
+    def suit(cls, spec: RecoverySpec, trials: Trials) -> JobSpec:
+        if trials.is_schedule:
+            if spec.generators not in (None, "ranges"):
+                message = f"{spec.generators!r} draws from fits, and this table has no ratings."
+                raise SpecError(message, field="generators")
+            spec = spec.model_copy(update={"generators": "ranges"})
+        return super().suit(spec, trials)
 
     @classmethod
     def settle(cls, spec: RecoverySpec, has_data: bool) -> RecoverySpec:
@@ -62,22 +70,7 @@ class Recovery(JobKind):
     @cached_property
     def schedules(self) -> list[Unit]:
         """The outcomes, and the pattern of missing ratings, on which people are simulated."""
-        spec = self.spec
-        if spec.task is None:
-            units = [u for u in self.units if u.participant not in spec.exclude]
-        else:
-            trials = task_trials(spec.task, min(spec.n_simulations, MAX_TASK_SCHEDULES), spec.seed)
-            response = job_response(spec)
-            if self.trials:
-                response.require(answers_in(self.trials))
-                trials = replace(trials, levels=self.trials.levels)
-            trials = asking_for(response.takes[0], trials)
-            one_cue = all(entry.scope == "cue" for entry in spec.models)
-            cues = [TASKS[spec.task]] if one_cue else None
-            units = split(trials, spec.models, cues=cues, response=response)
-        if not (rated := [unit for unit in units if unit.series.n_ratings]):
-            raise TableError("No series with ratings is left to simulate on.")
-        return rated
+        return simulation_units(self.spec, self.trials, self.spec.design, self.spec.n_simulations)
 
     def later_work(self) -> Workload:
         simulations = self.spec.n_simulations * len(self.spec.models)

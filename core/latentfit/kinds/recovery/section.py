@@ -10,10 +10,12 @@ from latentfit.data.errors import SpecError
 from latentfit.data.layout import FIGURES, HUNDREDTHS, MODEL, TENTHS, WHOLE, Column, Layout, Tables
 from latentfit.data.selection import Selection
 from latentfit.data.wording import counted, joined
+from latentfit.jobs.schedules import is_per_cue
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.recovery.settings import RecoverySpec
 from latentfit.kinds.recovery.tables import recovery_tables
 from latentfit.responses.registry import all_responses
+from latentfit.simulation.designs import TASKS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -93,7 +95,7 @@ class RecoverySection(Section):
 
     @property
     def subject(self) -> str:
-        task = f", on the {self.spec.task} task" if self.spec.task else ""
+        task = f", on {self.spec.design}" if self.spec.task else ""
         return f"{self.spec.noise} noise{task}"
 
     def findings(self) -> Iterator[str]:
@@ -168,11 +170,12 @@ class RecoverySection(Section):
 
     def methods(self) -> Iterator[str]:
         spec = self.spec
-        schedules = (
-            f"the built-in {spec.task} task"
-            if spec.task
-            else "the participants' own outcomes, with their missing ratings"
-        )
+        schedules = "the participants' own outcomes, with their missing ratings"
+        if spec.task:
+            alone = f" (its {TASKS[spec.task]} cue alone)" if is_per_cue(spec) else ""
+            schedules = f"{spec.design}{alone}"
+        elif self.job.trials and self.job.trials.is_schedule:
+            schedules = "the table's schedules, with a rating on every trial"
         stated = [
             f"{name} of {title} from {low:.10g} to {high:.10g}"
             for title, ranges in spec.ranges.items()

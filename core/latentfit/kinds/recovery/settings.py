@@ -6,6 +6,8 @@ from pydantic import Field
 
 from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec, Range, Task, Text
+from latentfit.simulation.designs import CONTINGENCY, TRIALS, TaskDesign, refuse_shaping
+from latentfit.simulation.tasks import FEWEST_TRIALS, MOST_TRIALS
 
 USUAL_SIMULATIONS = 100
 
@@ -49,8 +51,20 @@ class RecoverySpec(JobSpec):
         description="Of correlated noise. By default each person's. Typical ranges need one.",
     )
     task: Task | None = Field(
-        None, description="Simulate on this task, not on the data's own schedules."
+        None,
+        title="Built-in task",
+        description="Simulate on this task, not on the data's own schedules.",
     )
+    trials: int | None = Field(
+        None, ge=FEWEST_TRIALS, le=MOST_TRIALS, title="The task's trials", description=TRIALS
+    )
+    contingency: int | None = Field(None, title="The task's contingency", description=CONTINGENCY)
+
+    @property
+    def design(self) -> TaskDesign | None:
+        if self.task is None:
+            return None
+        return TaskDesign(task=self.task, trials=self.trials, contingency=self.contingency)
 
     @property
     def n_simulations(self) -> int:
@@ -61,6 +75,10 @@ class RecoverySpec(JobSpec):
         return self.task is None
 
     def left_open(self, has_data: bool) -> dict[str, Any]:
+        if self.design:
+            self.design.check()
+        else:
+            refuse_shaping(trials=self.trials, contingency=self.contingency)
         generators = self.generators or ("ranges" if self.ranges or not has_data else "normal")
         noise = self.noise or ("independent" if self.autocorrelation is None else "correlated")
         if generators != "ranges" and (self.ranges or not has_data):
