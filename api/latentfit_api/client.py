@@ -4,7 +4,7 @@ import io
 import os
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -116,8 +116,29 @@ class Client:
         body = {"dataset_id": dataset_id, **settings}
         return _job(self._send("POST", "/jobs", idempotency_key, json=body))
 
+    def sample(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a posterior job on a dataset, or on the fit that `fit_job_id` names."""
+        return self.submit(dataset_id, kind="posterior", **_chosen(models), **settings)
+
+    def population(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a population job on a dataset, or on the fit that `fit_job_id` names."""
+        return self.submit(dataset_id, kind="population", **_chosen(models), **settings)
+
+    def membership(self, job_id: str, formula: str = "1", **settings: Any) -> JobView:
+        """Start asking who follows which model, of a finished fit or posterior job."""
+        return self.submit(kind="membership", fit_job_id=job_id, formula=formula, **settings)
+
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))
+
+    def follow_ups(self, job_id: str) -> list[JobView]:
+        """The jobs that follow a fit up, newest first."""
+        answer = self._send("GET", "/jobs", params={"fit_job_id": job_id})
+        return [JobView.model_validate(job) for job in answer.json()]
 
     def wait(self, job_id: str, *, progress: bool = True) -> JobView:
         """Wait until the job has succeeded. If it fails or is cancelled, that is an error."""
@@ -163,6 +184,7 @@ class Client:
     def relate(self, job_id: str, result: str, covariate: str, **settings: Any) -> Relation:
         """As `latentfit.relate`."""
         asked = {"result": result, "covariate": covariate, **settings}
+        asked["reference"] = [f"{k}={level}" for k, level in settings.get("reference", {}).items()]
         return Relation(*self._analysis(f"/jobs/{job_id}/relation", asked))
 
     def _analysis(
@@ -209,6 +231,10 @@ def _problems(document: Mapping[str, Any]) -> list[Problem]:
     if not notes:
         return [Problem(**entry) for entry in errors]
     return [NotedProblem(**entry, note=note) for entry, note in zip(errors, notes, strict=True)]
+
+
+def _chosen(models: Sequence[Any] | None) -> dict[str, Any]:
+    return {} if models is None else {"models": models}
 
 
 def _job(answer: httpx.Response) -> JobView:

@@ -9,7 +9,9 @@ pytestmark = pytest.mark.usefixtures("plugins")
 SMALL = {
     "calibration": {"simulations": 2},
     "cross-validation": {"folds": 2},
+    "population": {"effort": 0.01},
     "recovery": {"simulations": 3},
+    "relation": {"result": "bic_difference", "covariate": "true_rate_shock", "permutations": 9},
 }
 """What a kind needs, beyond the usual, to run at all or to be quick."""
 

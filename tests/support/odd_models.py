@@ -5,9 +5,13 @@ import signal
 import time
 from pathlib import Path
 
+from latentfit.data.errors import ImpossibleError
+from latentfit.models.base import Model
 from latentfit.models.rescorla_wagner import RescorlaWagner
 
-ENTRY_POINTS = {name.lower(): f"{__name__}:{name}" for name in ("Held", "Fatal", "Broken")}
+ENTRY_POINTS = {
+    name.lower(): f"{__name__}:{name}" for name in ("Held", "Fatal", "Broken", "Plain", "Limited")
+}
 
 
 def is_on(switch):
@@ -41,4 +45,25 @@ class Broken(RescorlaWagner):
     def predict(self, parameters, series):
         if is_on("raise"):
             raise ZeroDivisionError("on purpose")
+        return super().predict(parameters, series)
+
+
+class Plain(Model):
+    """Rescorla-Wagner with no fast path."""
+
+    name, description = "plain", "In plain Python."
+    parameters = RescorlaWagner.parameters
+
+    def predict(self, parameters, series):
+        if is_on("raise"):
+            raise ZeroDivisionError("on purpose")
+        return RescorlaWagner().predict(parameters, series)
+
+
+class Limited(Plain):
+    name = "limited"
+
+    def predict(self, parameters, series):
+        if parameters["rate_shock"] > 0.3:
+            raise ImpossibleError(0, "the rate is too high")
         return super().predict(parameters, series)

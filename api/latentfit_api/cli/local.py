@@ -8,8 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit import library
-from latentfit.analysis.covariates import Relation
 from latentfit.data.errors import parsed
 from latentfit.data.layout import Summary
 from latentfit.data.read_options import ReadOptions
@@ -81,5 +79,5 @@ class LocalStore:
     def save(self, job_id: str, folder: os.PathLike[str], *, follow_ups: Sequence[str]) -> None:
         self._results.result(job_id, follow_up_ids=follow_ups).save(folder)
 
-    def relate(self, job_id: str, *, follow_ups: Sequence[str], **settings: Any) -> Relation:
-        return library.relate(self._results.result(job_id, follow_up_ids=follow_ups), **settings)
+    def follow_ups(self, job_id: str) -> list[JobView]:
+        return self._jobs.recent(fit_job_id=job_id)

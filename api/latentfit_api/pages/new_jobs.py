@@ -41,7 +41,7 @@ def new_job(
         form = job_forms.default_form(kind, dataset.reading)
     offer = offer_for(dataset.reading)
     names = [model.name for model in offer.models]
-    own = kind_fields(kind, {"models": names, "covariates": dataset.reading.covariates})
+    own = kind_fields(kind, {"models": names, **job_forms.offered_columns(dataset.reading)})
     return _start_or_estimate(
         request,
         "new_job",
@@ -70,8 +70,8 @@ def new_follow_up(
 ) -> Response:
     fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.follows)
     spec, dataset = parse_spec(fit.spec), visible_dataset(datasets, fit)
-    covariates = dataset.reading.covariates if dataset else []
-    own = kind_fields(kind, {"models": [e.title for e in spec.models], "covariates": covariates})
+    columns = job_forms.offered_columns(dataset.reading if dataset else None)
+    own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns})
     restarted = spec.search and any(map(spec.restarts_of, spec.models))
     return _start_or_estimate(
         request,

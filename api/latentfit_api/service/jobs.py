@@ -11,7 +11,7 @@ from sqlmodel import Session, col, delete, select
 from latentfit.data.errors import LimitError, SpecError
 from latentfit.jobs.fits import Workload
 from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit_api.bodies import JobRequest
 from latentfit_api.service import guests
@@ -201,7 +201,9 @@ class Jobs(Service):
         if request.dataset_id not in (None, fit.dataset_id):
             raise SpecError("that fit was made on another dataset.", field="dataset_id")
         stated = request.stated_settings()
-        load_fit = partial(Results(self.database, self.caller).result, fit.id, follow_up_ids=[])
+        load_fit = partial(
+            Results(self.database, self.caller).result, fit.id, follow_up_ids=request.follow_ups
+        )
         spec = follow_up(parse_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
 
@@ -224,7 +226,7 @@ class Jobs(Service):
                 **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
                 **_outlook(job, workers, running)._asdict(),
                 counts=_counts(job),
-                spec=ALWAYS_LISTED | self._visible_spec(session, job),
+                spec=ALWAYS_LISTED | _listed(self._visible_spec(session, job)),
                 data_sha256=hashes.get(job.dataset_id or ""),
                 versions=job.requires,
                 mine=self.caller.owns(job),
@@ -243,6 +245,10 @@ ALWAYS_LISTED: dict[str, Any] = {
     **{"ranges": {}, "null_model": None, "rival_model": None, "folds": 5, "block_ratings": 10},
 }
 TRANSLATED = {"counts", "spec", "created_at", "started_at", "finished_at"}
+
+
+def _listed(spec: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in spec.items() if name != TAKEN_OVER}
 
 
 class Outlook(NamedTuple):

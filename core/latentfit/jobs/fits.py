@@ -65,6 +65,16 @@ def job_units(
     )
 
 
+def with_covariates(spec: JobSpec, trials: Trials, series: pd.DataFrame) -> pd.DataFrame:
+    """Rows of participant, session and cue. Joined sessions have what they agree on."""
+    known = trials.covariates.astype({"participant": str, "session": str})
+    if not spec.join_sessions:
+        return series.merge(known, "left", ["participant", "session"])
+    joined = known[known["session"].isin(spec.join_sessions)].drop(columns="session")
+    by_person = joined.groupby("participant")
+    return series.merge(by_person.first().where(by_person.nunique() == 1), "left", "participant")
+
+
 def job_response(spec: JobSpec) -> Response:
     """Of the entries' responses, the one that scores the fewest rows: all must score the same."""
     return max(map(spec.response_of, spec.models), key=lambda each: needs_outcome(each.signal))

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
+import pandas as pd
+
+from latentfit.analysis.comparison import SeriesKey
 from latentfit.analysis.contrasts import Contrast
+from latentfit.analysis.variables import Variable
 from latentfit.data.layout import Layout, Tables
 from latentfit.data.selection import Selection
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.methods import departures
+from latentfit.jobs.spec import JobSpec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,6 +29,8 @@ class Drawing:
     """It imports matplotlib itself, so that figures can be listed without it."""
     check: Callable[[], object] = tuple
     """Raises a SpecError that says why, if there is nothing to show."""
+    in_report: bool = True
+    """False leaves it to the pages and the library, where it is drawn only on demand."""
 
 
 class Section:
@@ -53,6 +60,10 @@ class Section:
             for name, table in self.job.stored.items()
         }
 
+    def large_tables(self) -> Mapping[str, Callable[[], pd.DataFrame]]:
+        """Those that are made only when they are asked for."""
+        return {}
+
     @property
     def shown(self) -> Sequence[Layout]:
         return self.layouts
@@ -69,6 +80,10 @@ class Section:
     def caveats(self) -> Iterable[str]:
         """The reasons to doubt it, the gravest first."""
         return ()
+
+    def remarks(self) -> Mapping[SeriesKey, Sequence[str]]:
+        """A few words on each series, verdicts and doubts, for the list of participants."""
+        return {}
 
     def methods(self) -> Iterable[str]:
         """The sentences of its paragraph in a methods section."""
@@ -93,6 +108,20 @@ class Section:
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         """Downloads that are no tables, by file name."""
         return {}
+
+    def variables(self) -> Iterable[Variable]:
+        """Its results per person, which can be related to covariates."""
+        return ()
+
+    @classmethod
+    def promises(cls, spec: JobSpec) -> Iterable[str]:
+        """The names that its variables may have, so that a typo is found before any work."""
+        return ()
+
+    @property
+    def heading(self) -> tuple[str, str] | None:
+        """Its own report's title and the line below, if not the models and the people fitted."""
+        return None
 
     def tests(self) -> Iterable[Contrast]:
         """The BIC differences that it has set against what drifting noise gives."""

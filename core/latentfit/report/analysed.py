@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import pandas as pd
 
+from latentfit.analysis.variables import Variable
 from latentfit.data.layout import Layout, Tables
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
@@ -36,6 +37,8 @@ class Part:
     def shown(self) -> Iterator[tuple[Layout, pd.DataFrame]]:
         for layout in self.section.shown:
             table = self.section.tables.get(layout.name)
+            if table is not None and layout.only:
+                table = table[layout.only(table)]
             if table is not None and not table.empty:
                 yield replace(layout, name=layout.name + self.suffix), table
 
@@ -90,6 +93,17 @@ class Analysed(JobResult):
     @cached_property
     def analyses(self) -> Tables:
         return {name: table for part in self.parts for name, table in part.tables.items()}
+
+    def further_variables(self) -> list[Variable]:
+        return [variable for part in self.parts for variable in part.section.variables()]
+
+    @property
+    def large_tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        return {
+            name + part.suffix: make
+            for part in self.parts
+            for name, make in part.section.large_tables().items()
+        }
 
     @property
     def other_files(self) -> dict[str, Callable[[], bytes]]:
