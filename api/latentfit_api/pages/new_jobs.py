@@ -36,7 +36,8 @@ def new_job(
     jobs: JobService,
     name: str = "fit",
 ) -> Response:
-    dataset, kind = datasets.get(dataset_id), _offered(name, lambda kind: kind.starts_from_data)
+    dataset = datasets.get(dataset_id)
+    kind = _offered(name, lambda kind: kind.starts_from(dataset.reading))
     return _new_job(request, kind, dataset, form, jobs)
 
 

@@ -22,7 +22,7 @@ from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.study import Study
 from latentfit.kinds.population.summaries import NOT_CONVERGED
 from latentfit.models.registry import get_model
-from latentfit.simulation.people import TASKS
+from latentfit.simulation.designs import TASKS
 
 SOURCES = ("population", "posterior", "fit")
 """The best first."""

@@ -21,7 +21,8 @@ from latentfit.kinds.plan.designs import Design
 from latentfit.kinds.plan.questions import free_parameters
 from latentfit.kinds.plan.settings import SMALLEST_POOL, PlanSpec
 from latentfit.kinds.plan.steps import MeansStep
-from latentfit.simulation.people import draw_within, until_possible
+from latentfit.simulation.cohort import draw_within
+from latentfit.simulation.people import until_possible
 
 POOL = ["design", "model"]
 
