@@ -19,6 +19,8 @@ from latentfit.data.advice import Note, NotedProblem
 from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
 from latentfit.data.layout import Summary, Table
 from latentfit.data.read_options import ReadOptions
+from latentfit.simulation.cohort import per_person
+from latentfit.simulation.designs import TASKS
 from latentfit_api.files import Source, as_file
 from latentfit_api.progress import follow
 from latentfit_api.text_options import as_fields
@@ -89,6 +91,20 @@ class Client:
         answer = self._send("POST", "/datasets", idempotency_key, files=files, data=fields)
         return DatasetView.model_validate(answer.json())
 
+    def simulate(
+        self,
+        task: str,
+        model: str,
+        parameters: Mapping[str, Any] | pd.DataFrame | None = None,
+        **settings: Any,
+    ) -> pd.DataFrame:
+        """As the library's `simulate`. In place of a built-in task, give a dataset's id."""
+        body = {"task" if task in TASKS else "dataset_id": task, "model": model, **settings}
+        body["parameters"] = per_person({} if parameters is None else parameters)
+        content = self._send("POST", "/simulations", json=body).content
+        labels = dict.fromkeys(("participant", "session", "phase", "cue"), "str")
+        return pd.read_csv(io.BytesIO(content), dtype=labels, keep_default_na=False, na_values=[""])
+
     def dry_run(self, dataset_id: str | None = None, **settings: Any) -> DryRun:
         body = {"dataset_id": dataset_id, **settings}
         return DryRun.model_validate(self._send("POST", "/jobs/dry-run", json=body).json())
@@ -115,6 +131,12 @@ class Client:
     def membership(self, job_id: str, formula: str = "1", **settings: Any) -> JobView:
         """Start asking who follows which model, of a finished fit or posterior job."""
         return self.submit(kind="membership", fit_job_id=job_id, formula=formula, **settings)
+
+    def plan(
+        self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
+    ) -> JobView:
+        """Start a plan: on a built-in task, a dataset's schedules, or the job `fit_job_id`."""
+        return self.submit(dataset_id, kind="plan", **_chosen(models), **settings)
 
     def job(self, job_id: str) -> JobView:
         return _job(self._send("GET", f"/jobs/{job_id}"))

@@ -10,9 +10,8 @@ from latentfit.data.errors import SpecError, parsed
 from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.trials import Trials
-from latentfit.data.units import answers_in
 from latentfit.inference.step import FitStep, Step
-from latentfit.jobs.checks import suited, without_held
+from latentfit.jobs.checks import without_held
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
@@ -20,6 +19,7 @@ from latentfit.kinds.calibration.kind import Calibration
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.membership.kind import Membership
+from latentfit.kinds.plan.kind import Plan
 from latentfit.kinds.population.kind import Population
 from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
@@ -34,6 +34,7 @@ BUILT_IN: tuple[type[JobKind], ...] = (
     CrossValidation,
     Recovery,
     KeptRelation,
+    Plan,
 )
 
 
@@ -95,5 +96,5 @@ def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
     people = trials.table["participant"].unique() if trials else ()
     require_known(spec.exclude, people, "exclude", "participant")
     kind = get_kind(spec.kind)
-    spec = suited(spec, answers_in(trials)) if trials else spec
+    spec = kind.suit(spec, trials) if trials else spec
     return kind(kind.settle(spec, has_data=trials is not None), trials)

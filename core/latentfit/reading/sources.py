@@ -170,6 +170,8 @@ class Loader:
         if any("*" in name for name in self.options.columns.values()):
             table = with_joined_columns(grid.table() if table is None else table, self.options, grid.origin)
         header = grid.header if table is None else table.header
+        design = self.options.schedule and "rating" not in roles_among(header, self.options)
+        excused += ["rating", "participant"] * design
         try:
             positions = self._positions(header, grid, excused, among_many=among_many)
         except TableError as error:
@@ -205,6 +207,8 @@ class Loader:
         taken = positions.keys() | (self.options.columns.keys() - {"participant"})
         from_name = {role: label for role, label in implied.items() if role not in taken} | stated
         roles |= {role: Column.constant(FROM_NAME, t, len(table)) for role, t in from_name.items()}
+        if design and not among_many:
+            roles.setdefault("participant", Column.constant("(none)", "schedule", len(table)))
         if "participant" in self._required and "participant" not in roles:
             self._unnamed[len(self._stack.origins)] = path
         if "outcome" not in roles and not self._of_scores:
