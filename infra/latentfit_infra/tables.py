@@ -104,6 +104,7 @@ class Draft(SQLModel, table=True):
     dataset_id: str | None = _part_of("dataset.id", default=None, index=True)
     created_at: float = _now()
     name: str
+    sha256: str = ""
     content: bytes
 
 

@@ -51,6 +51,7 @@ class DatasetPage:
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
             kinds=[kind for kind in all_kinds().values() if kind.starts_from_data],
             jobs=self.jobs.recent(dataset_id=dataset.id),
+            dependants=self.datasets.dependants(dataset.id) if dataset.mine else None,
             draft_id=self.drafts.behind(dataset.id),
             as_stated=fields_of(dataset.reading.stated),
             preview=self._preview(),
@@ -137,7 +138,9 @@ def share_dataset(dataset_id: str, form: Posted, datasets: DatasetService) -> Re
 
 @router.get("/delete")
 def ask_to_delete(request: Request, dataset_id: str, datasets: DatasetService) -> Response:
-    return page(request, "delete", dataset=datasets.get(dataset_id), job=None)
+    dataset = datasets.get(dataset_id)
+    dependants = datasets.dependants(dataset_id) if dataset.mine else None
+    return page(request, "delete", dataset=dataset, job=None, dependants=dependants)
 
 
 @router.post("/delete")

@@ -40,6 +40,7 @@ def show_home(
         "home",
         datasets=datasets.recent((datasets_page - 1) * LISTED, LISTED + 1),
         jobs=recent,
+        withdrawn=jobs.recent(0, LISTED, withdrawn=True),
         names=datasets.names(job.dataset_id for job in recent if job.dataset_id),
         pages={"datasets_page": datasets_page, "jobs_page": jobs_page},
         listed=LISTED,

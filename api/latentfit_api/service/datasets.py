@@ -1,7 +1,9 @@
 """Uploading, sharing and deleting tables, and the analyses that need no fit."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 from sqlmodel import col, delete, select
 
@@ -20,9 +22,24 @@ from latentfit_api.files import MAX_NAME_LENGTH, File
 from latentfit_api.service.base import Service, moment
 from latentfit_api.text_options import is_one_line
 from latentfit_api.views import DatasetSummary, DatasetView
+from latentfit_infra.accounts import Caller
 from latentfit_infra.errors import NotFoundError
+from latentfit_infra.ledger import jobs as ledger
 from latentfit_infra.records import load_trials
-from latentfit_infra.tables import Dataset, DatasetContent, Job
+from latentfit_infra.tables import ACTIVE, Dataset, DatasetContent, Draft, Job, User
+
+UNSHARED = "The owner of its dataset stopped sharing it."
+NOBODY = "(a member who owns nothing)"
+
+
+class Dependants(NamedTuple):
+    """The jobs on a dataset."""
+
+    jobs: int
+    colleagues: dict[str, int]
+    """How many of them each other member has."""
+    shared_jobs: int
+    """Those that show its ratings to the lab."""
 
 
 class Datasets(Service):
@@ -120,8 +137,32 @@ class Datasets(Service):
 
     def share(self, dataset_id: str, shared: bool) -> DatasetView:
         with self.database.write() as session:
-            self._dataset(session, dataset_id, change=True).shared = shared
+            dataset = self._dataset(session, dataset_id, change=True)
+            withdraws, dataset.shared = dataset.shared and not shared, shared
+            if withdraws:
+                theirs = select(Job).where(Job.dataset_id == dataset_id, self._colleagues())
+                active = theirs.where(col(Job.status).in_(ACTIVE)).order_by(col(Job.id))
+                for job in session.exec(active.with_for_update(key_share=True)).all():
+                    ledger.cancel(session, job, UNSHARED)
         return self.get(dataset_id)
+
+    def dependants(self, dataset_id: str) -> Dependants:
+        """For its owner, who is told of colleagues' private jobs by their number alone."""
+        on_it = Job.dataset_id == dataset_id
+        count = select(sa.func.count()).select_from(Job).where(on_it)
+        by_name = select(User.name, sa.func.count()).select_from(Job).outerjoin(User)
+        theirs = by_name.where(on_it, self._colleagues()).group_by(col(User.name))
+        showing = count.where(col(Job.shared), Caller(NOBODY, "", admin=False).sees_jobs())
+        with self.database.read() as session:
+            self._dataset(session, dataset_id, change=True)
+            return Dependants(
+                jobs=session.exec(count).one(),
+                colleagues=dict(session.exec(theirs.order_by(col(User.name))).all()),
+                shared_jobs=session.exec(showing).one(),
+            )
+
+    def _colleagues(self) -> sa.ColumnElement[bool]:
+        return self.caller.owned(Job).is_not(True)
 
     def rename(self, dataset_id: str, name: str) -> DatasetView:
         if not is_one_line(name := name.strip(), MAX_NAME_LENGTH):
@@ -172,7 +213,14 @@ class Datasets(Service):
     def delete(self, dataset_id: str) -> None:
         """With every job, fit and table that came from it, whoever made them."""
         with self.database.write() as session:
-            self._dataset(session, dataset_id, change=True)
+            dataset = self._dataset(session, dataset_id, change=True)
+            # Its own draft goes with it. These are copies that were sent and never confirmed.
+            copies = delete(Draft).where(
+                col(Draft.owner_id).is_not_distinct_from(dataset.owner_id),
+                col(Draft.sha256) == dataset.sha256,
+                col(Draft.dataset_id).is_(None),
+            )
+            session.exec(copies)
             # Jobs first: a worker that holds one would deadlock with the dataset's deletion.
             jobs = select(Job.id).where(Job.dataset_id == dataset_id).order_by(col(Job.id))
             session.exec(jobs.with_for_update()).all()

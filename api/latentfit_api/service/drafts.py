@@ -3,9 +3,9 @@
 import time
 
 import sqlalchemy as sa
-from sqlmodel import col, delete, select, update
+from sqlmodel import Session, col, delete, select, update
 
-from latentfit.data.errors import InputError
+from latentfit.data.errors import InputError, LimitError
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import Trials
 from latentfit.reading import header_of
@@ -15,26 +15,53 @@ from latentfit_api.service.datasets import Datasets
 from latentfit_api.views import DatasetView
 from latentfit_infra.database import Database
 from latentfit_infra.errors import NotFoundError
-from latentfit_infra.tables import Draft
+from latentfit_infra.settings import MEGABYTE
+from latentfit_infra.tables import Draft, User
 
 KEPT_SECONDS = 24 * 3600
-GONE = "There is no such upload. Files are kept for a day: send it again."
+MOST_DRAFTS = 100
+GONE = (
+    "There is no such upload. Files are kept for a day, or until your newer ones need the room: "
+    "send it again."
+)
 
 
 class Drafts(Service):
     def keep(self, file: File, dataset_id: str | None = None) -> str:
-        """With `dataset_id`, the file is to be another reading of that dataset's."""
+        """With `dataset_id`, the file is to be another reading of that dataset's.
+
+        The caller's oldest drafts make room for it.
+        """
+        most = self.database.settings.max_drafts_mb
+        if (room := most * MEGABYTE - len(file.content)) < 0:
+            raise LimitError(
+                f"Past the limit of {most:g} MB for one person's files that wait to be read "
+                "(LATENTFIT_MAX_DRAFTS_MB)."
+            )
         draft = Draft(
             owner_id=self.caller.user_id,
             dataset_id=dataset_id,
             name=file.shown_name,
+            sha256=file.sha256,
             content=file.content,
         )
         with self.database.write() as session:
             if dataset_id:
                 self._dataset(session, dataset_id, change=True)
+            self._keep_newest(session, room)
             session.add(draft)
         return draft.id
+
+    def _keep_newest(self, session: Session, room: float) -> None:
+        # Or two files sent at once would each count without the other.
+        owner = select(User.id).where(User.id == self.caller.user_id)
+        session.exec(owner.with_for_update(key_share=True)).all()
+        sizes = select(Draft.id, sa.func.length(Draft.content)).where(self._kept())
+        newest = session.exec(sizes.order_by(col(Draft.created_at).desc())).all()
+        for earlier, (draft_id, size) in enumerate(newest, 1):
+            room -= size
+            if room < 0 or earlier >= MOST_DRAFTS:
+                session.exec(delete(Draft).where(col(Draft.id) == draft_id))
 
     def mend(self, draft_id: str, file: File) -> str:
         """A new draft in place of this one."""

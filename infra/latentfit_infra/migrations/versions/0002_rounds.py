@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.add_column(
         "dataset", sa.Column("revision", sa.Integer(), nullable=False, server_default="0")
     )
+    op.add_column("draft", sa.Column("sha256", sa.String(), nullable=False, server_default=""))
     op.create_table(
         "visit",
         sa.Column("sha256", sa.String(), nullable=False),
