@@ -23,3 +23,10 @@ def reversal_cue(recordings: int = 20) -> pd.DataFrame:
             copy.loc[copy.index[lap], "rating"] = np.nan
         copies.append(copy)
     return pd.concat(copies, ignore_index=True)
+
+
+def tiny_study(people: int) -> pd.DataFrame:
+    """Eight random trials each."""
+    rng = np.random.default_rng(0)
+    rows = {"outcome": rng.integers(2, size=8 * people), "rating": rng.random(8 * people)}
+    return pd.DataFrame({"participant": np.repeat(np.arange(people), 8), **rows})

@@ -1,33 +1,24 @@
 """The service under load: many stored fits, many waiting tasks, and another user's small job."""
 
-import multiprocessing
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
-import pandas as pd
 import psutil
 
 from benchmarks._cluster import add_workers, cluster
-from benchmarks._study import reversal_cue
-from latentfit.data.series import Series
-from latentfit.inference import procedure
-from latentfit.inference.request import FitRequest
+from benchmarks._study import reversal_cue, tiny_study
+from benchmarks.heavy import estimate
 from latentfit_api import Client
 from latentfit_infra.database import Database
-from latentfit_infra.ledger import leases, outcomes
-from latentfit_infra.ledger.turns import Turns
-from latentfit_infra.ledger.versions import installed_versions
-from latentfit_infra.settings import Settings
-from latentfit_infra.tables import Fit, Worker
+from latentfit_infra.tables import Fit
+from latentfit_worker.planning import await_plan
 from tests.support.lab import Lab
 from tests.support.waiting import until
 
-STORED, MOVED, REQUESTS = 100_000, 2_000, 200
-BATCHES = {"one at a time, as embedded workers do": 1, "20 at a time, as for many workers": 20}
+STORED, REQUESTS = 100_000, 200
 
 
 def main() -> None:
@@ -35,54 +26,19 @@ def main() -> None:
         tokens = [lab.add_user(name) for name in ("ann", "bob")]
         lab.serve()
         ann, bob = map(lab.client, tokens)
-        dataset, began = ann.upload(_tiny_study(STORED // 2)), time.perf_counter()
+        dataset = ann.upload(tiny_study(STORED // 2))
         # At this effort a search of 8 trials is as long as an ordinary task.
         huge = ann.submit(dataset.id, restarts=0, effort=10).id
-        print(f"A job of {STORED:,} fits is accepted in {time.perf_counter() - began:.0f} s")
-        _ledger_speed(lab)
+        await_plan(lab.database(), huge)
         _finish_all(lab.database())
         _latencies(lab.url, tokens[0], huge)
         _fair_share_and_cancel(lab, huge, ann, bob)
 
 
-def _tiny_study(people: int) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
-    rows = {"outcome": rng.integers(2, size=8 * people), "rating": rng.random(8 * people)}
-    return pd.DataFrame({"participant": np.repeat(np.arange(people), 8), **rows})
-
-
-def _estimate():
-    series = Series.of_one_cue([1, 0, 1], [0.4, 0.6, 0.5])
-    return procedure.search(FitRequest(series, "n-state", "beta", effort=0.01)).estimate
-
-
-def _move_empty_tasks(settings: Settings, estimate, count: int, batch: int) -> tuple[float, float]:
-    """Hand out, claim and store, as a dispatcher and a worker would between them."""
-    database, pool = Database(settings), str(os.getpid())
-    turns, worker = Turns(database), Worker(host="", pid=0, pool=pool, offers=installed_versions())
-    began = time.time()
-    for _ in range(count // batch):
-        task_ids = turns.hand_out(pool, worker.offers, capacity=batch)
-        assert len(task_ids) == batch
-        for task_id in task_ids:
-            task = leases.claim(database, task_id, worker)
-            with leases.finishing(database, task, 0) as (session, job):
-                outcomes.store_score(session, job, task, estimate)
-    return began, time.time()
-
-
-def _ledger_speed(lab: Lab) -> None:
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        for name, batch in BATCHES.items():
-            arguments = [(Settings(**lab.settings), _estimate(), MOVED // 2, batch)] * 2
-            spans = np.array(pool.starmap(_move_empty_tasks, arguments))
-            print(f"Handed out {name}: {MOVED / np.ptp(spans):.0f} empty tasks a second")
-
-
 def _finish_all(database: Database) -> None:
     """Gives every fit a result, so that pages have their full size."""
     with database.write() as session:
-        final = {"status": "final", "estimate": _estimate().model_dump()}
+        final = {"status": "final", "estimate": estimate().model_dump()}
         session.connection().execute(Fit.__table__.update().values(final))
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.exec_driver_sql("VACUUM ANALYZE")  # As autovacuum would, while a real job ran.

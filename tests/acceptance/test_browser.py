@@ -97,6 +97,14 @@ def test_from_a_file_to_the_report(page, lab):
     assert complaints == []
     assert all(url.startswith(f"{lab.url}/") and token not in url for url in requests)
 
+    page.goto(job)
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("Your token").wait_for()
+    for _ in range(2):
+        page.go_back()
+        expect(page.get_by_label("Your token")).to_be_visible()
+        assert "formula_ids" not in page.content()
+
 
 def test_a_page_follows_its_follow_ups_and_notices_a_deletion(page, lab):
     token = sign_in(page, lab)

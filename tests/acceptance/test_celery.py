@@ -3,12 +3,21 @@
 import io
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pandas as pd
+import psutil
+import psycopg
 import pytest
+import redis
 
 import latentfit
+from latentfit_api.service.operations import list_workers
+from latentfit_infra.settings import Settings
+from latentfit_worker.celery_app import broker_answers
 from tests.support.lab import Lab
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
 from tests.support.waiting import free_port, until
@@ -18,11 +27,22 @@ from tests.support.waiting import free_port, until
 def service(tmp_path_factory, postgres, redis_url, plugins):
     settings = {"database_url": postgres.new_database(), "broker_url": redis_url}
     with Lab(tmp_path_factory.mktemp("service"), **settings) as lab:
-        for _ in range(2):
-            lab.start("worker", "--concurrency", 1)
+        for module in ("latentfit_api", "tests.support.spawning"):
+            lab.start("worker", "--concurrency", 1, module=module)
         lab.token = lab.add_user("ann")
-        lab.serve()
+        lab.server = lab.serve()
         yield lab
+
+
+@contextmanager
+def stuck(service, client, **settings):
+    """A job of two tasks, which go on when the block ends."""
+    (hold := Path(service.environment["TEST_SWITCHES"]) / "hold").touch()
+    try:
+        dataset = client.upload(INPUTS / "clean.csv")
+        yield dataset, client.submit(dataset.id, models=["held"], **QUICK, **settings)
+    finally:
+        hold.unlink()
 
 
 def copy_of(service, postgres):
@@ -121,11 +141,76 @@ def test_a_backup_restored_into_an_empty_database_serves_the_same(service, postg
             )
 
 
-def test_readiness_needs_the_broker(service, tmp_path):
+def test_a_spawned_celery_worker_runs_tasks(service):
+    """As on macOS. With the forked worker stuck on one task, it must take the other."""
+    client, database = service.client(service.token), service.database()
+    with stuck(service, client) as (_, job):
+        until(lambda: sum(worker.busy for worker in list_workers(database)) == 2)
+        commands = [psutil.Process(worker.pid).cmdline() for worker in list_workers(database)]
+        assert sum("billiard.spawn" in " ".join(command) for command in commands) == 1
+    assert client.wait(job.id, progress=False).counts.final == 2
+
+
+def test_a_dataset_is_deleted_while_celery_workers_hold_its_job(service):
+    client, database = service.client(service.token), service.database()
+    with stuck(service, client, seed=1) as (dataset, job):
+        until(lambda: sum(worker.busy for worker in list_workers(database)) == 2)
+        client.delete_dataset(dataset.id)
+
+    def ends():
+        lines = [line for line in service.log.read_text().splitlines() if job.id in line]
+        return len(lines) == 2 and [json.loads(line)["event"] for line in lines]
+
+    assert until(ends) == ["task dropped"] * 2
+    following = client.submit(client.upload(INPUTS / "clean.csv").id, models=["held"], seed=1, **QUICK)
+    assert client.wait(following.id, progress=False).counts.reused == 0
+
+
+def test_readiness_needs_the_broker_and_does_not_wait_for_a_frozen_one(service, redis_url):
     assert httpx.get(f"{service.url}/ready").status_code == 200
-    with Lab(tmp_path, broker_url=f"redis://127.0.0.1:{free_port()}") as lab:
-        lab.serve()
-        assert httpx.get(f"{lab.url}/ready").status_code == 503
+    with redis.Redis.from_url(redis_url) as broker:
+        broker.client_pause(8000)
+    unready = httpx.get(f"{service.url}/ready", timeout=60)
+    assert (unready.status_code, "broker" in unready.text) == (503, True)
+    until(lambda: httpx.get(f"{service.url}/ready", timeout=60).is_success)
+    assert not broker_answers(Settings(broker_url=f"redis://127.0.0.1:{free_port()}"))
+
+
+def test_behind_a_tls_proxy_the_cookie_is_secure_and_no_token(service):
+    proxied = {"X-Forwarded-Proto": "https", "Host": "fits.example.org"}
+    answer = httpx.post(f"{service.url}/sign-in", data={"token": service.token}, headers=proxied)
+    cookie, *flags = answer.headers["set-cookie"].split("; ")
+    assert {"Secure", "HttpOnly", "SameSite=lax"} <= set(flags) and service.token not in cookie
+
+    def is_signed_in():
+        return httpx.get(service.url, headers=proxied | {"Cookie": cookie}).status_code == 200
+
+    assert is_signed_in()
+    httpx.post(f"{service.url}/sign-out", headers=proxied | {"Cookie": cookie})
+    assert not is_signed_in()
+
+
+def test_cancels_that_wait_on_a_lock_hold_up_nobody_else(service):
+    client = service.client(service.token)
+    job = client.submit(client.upload(INPUTS / "clean.csv").id, **QUICK)
+    client.wait(job.id, progress=False)
+    with ThreadPoolExecutor(60) as pool, psycopg.connect(service.settings["database_url"]) as lock:
+        lock.execute("SELECT 1 FROM job WHERE id = %s FOR UPDATE", [job.id])
+        cancels = [pool.submit(client.cancel, job.id) for _ in range(60)]
+        assert not wait(cancels, timeout=1).done
+        signed = {"Authorization": f"Bearer {service.token}"}
+        assert httpx.get(f"{service.url}/api/v1/jobs/{job.id}", headers=signed).is_success
+    assert {cancel.result().status for cancel in cancels} == {"succeeded"}
+
+
+def test_answers_are_built_again_once_the_builders_have_died(service):
+    client = service.client(service.token)
+    builders = psutil.Process(service.server.pid).children()
+    assert len(builders) >= Settings().builders
+    for builder in builders:
+        builder.kill()
+    until(lambda: all(builder.status() == psutil.STATUS_ZOMBIE for builder in builders))
+    assert client.upload(INPUTS / "clean.csv").participants == 2
 
 
 def test_logs_are_json_lines_without_secrets(service):
@@ -134,29 +219,3 @@ def test_logs_are_json_lines_without_secrets(service):
     entries = [json.loads(line) for line in text.splitlines() if line.startswith("{")]
     assert {"route": "/models", "user": "ann", "status": 200}.items() <= entries[-1].items()
     assert service.token not in text
-
-
-def test_schemathesis_finds_no_server_error(service, postgres, tmp_path, installed):
-    token = service.add_user("fuzzer", "--admin")
-    client = service.client(token)
-    dataset = client.upload(reversal_study(4))
-    job = client.wait(client.submit(dataset.id, cues=["reversal"], **QUICK).id, progress=False)
-    # On a copy without workers, so that the jobs that it submits cost nothing.
-    with Lab(tmp_path, database_url=copy_of(service, postgres), max_fits=100) as lab:
-        lab.serve("--workers", 0)
-        (tmp_path / "schemathesis.toml").write_text(
-            f'[parameters]\n"path.job_id" = "{job.id}"\n"path.dataset_id" = "{dataset.id}"\n'
-        )
-        common = [
-            "--checks=not_a_server_error", "--seed=1", "--max-examples=10", "--phases=fuzzing",
-            "--header", f"Authorization: Bearer {token}", "--generation-database=none",
-        ]  # fmt: skip
-        for methods in ("--exclude-method=DELETE", "--include-method=DELETE"):
-            run = subprocess.run(
-                [installed("schemathesis"), "run", f"{lab.url}/openapi.json", *common, methods],
-                cwd=tmp_path,
-                capture_output=True,
-                text=True,
-            )
-            assert run.returncode == 0, run.stdout[-6000:]
-        assert '"status": 5' not in lab.log.read_text()

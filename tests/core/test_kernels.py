@@ -1,5 +1,6 @@
 import os
 import shutil
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -144,13 +145,15 @@ def test_compilation_is_announced_once_cached_and_redone_when_a_constant_changes
         "@kernel\ndef add_twice(x): return add(add(x))\n"
     )
 
+    caches = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
+
     def run(step):
         (package / "constants.py").write_text(f"STEP = {step}\n")
         script = "from latentfit.sums import add_twice; print(add_twice(1))"
         done = subprocess.run(
             [sys.executable, "-B", "-c", script],
             cwd=tmp_path,
-            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
+            env=os.environ | dict.fromkeys(caches, str(tmp_path / "cache")),
             capture_output=True,
             text=True,
             check=True,
@@ -158,3 +161,13 @@ def test_compilation_is_announced_once_cached_and_redone_when_a_constant_changes
         return int(done.stdout), done.stderr.count("Compiling")
 
     assert [run(1), run(1), run(2)] == [(3, 1), (3, 0), (5, 1)]
+
+    # What stands in the way stops root too: first in place of its files, then of every folder.
+    for index in (tmp_path / "cache").rglob("*.nbi"):
+        index.unlink()
+        index.mkdir()
+    assert run(2) == (5, 1)
+    shutil.rmtree(tmp_path / "cache")
+    for folder in (tmp_path / "cache", package / "__pycache__"):
+        folder.touch()
+    assert run(2) == (5, 1)

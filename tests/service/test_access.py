@@ -3,8 +3,10 @@ import re
 import pytest
 import sqlalchemy as sa
 
+from latentfit.kinds.registry import get_kind
 from latentfit_infra import accounts
 from latentfit_infra.tables import Job
+from tests.support.kinds import EVERY_KIND, small_study
 from tests.support.site import Site
 from tests.support.studies import reversal_study
 
@@ -20,9 +22,9 @@ VALID = {
 }
 
 
-def every_route(site, **values):
+def every_route(described, **values):
     values |= {"number": "0", "scores_id": "1", "name": "fits", "format": "svg"}
-    for path, methods in site.app.openapi()["paths"].items():
+    for path, methods in described["paths"].items():
         for method in map(str.upper, methods):
             url = ROOT + re.sub(r"{(\w+)}", lambda found: values[found[1]], path)
             last = path.rpartition("/")[2].partition(".")[0]
@@ -36,7 +38,7 @@ def test_every_route_refuses_no_token_and_hides_anothers_work(site):
     job_id = job.removeprefix("/jobs/")
     site.work()
 
-    routes = list(every_route(site, dataset_id=dataset_id, job_id=job_id))
+    routes = list(every_route(site.app.openapi(), dataset_id=dataset_id, job_id=job_id))
     assert len(routes) > 30
     for path, method, url, parts in routes:
         for stranger in (site.visitor(), site.visitor("lf_guessed")):
@@ -53,6 +55,19 @@ def test_every_route_refuses_no_token_and_hides_anothers_work(site):
         for body in ({"dataset_id": dataset_id}, {"kind": "recovery", "fit_job_id": job_id}):
             assert bob.post(path, json=body).status_code == 404
     assert ann.read(job)["status"] == "succeeded"
+
+
+def test_no_kind_of_job_shows_to_another_or_tells_a_guest_of_covariates(tmp_path):
+    with Site(home=tmp_path) as site:
+        ann, bob = site.user("ann"), site.user("bob")
+        dataset_id = ann.upload(small_study())
+        for kind, settings in EVERY_KIND.items():
+            hidden = {"shared": get_kind(kind).uses_covariates}
+            job_id = ann.submit(dataset_id, kind=kind, **settings | hidden).removeprefix("/jobs/")
+            for path, method, url, parts in every_route(site.app.openapi(), job_id=job_id, dataset_id=""):
+                if "{job_id}" in path:
+                    assert bob.request(method, url, **parts).status_code == 404, (kind, path)
+        assert bob.read("/jobs") == []
 
 
 def test_shared_work_can_be_read_but_not_changed_and_can_be_withdrawn(site):

@@ -9,8 +9,10 @@ import pytest
 from sqlmodel import select, update
 
 from latentfit.data.export import to_csv
+from latentfit_api.pages.sign_in import SESSION_SECONDS
 from latentfit_api.service.drafts import KEPT_SECONDS
-from latentfit_infra.tables import Draft
+from latentfit_infra import accounts
+from latentfit_infra.tables import Draft, Visit
 from tests.support.browsing import addresses, browser, token, words
 from tests.support.site import Site
 from tests.support.studies import INPUTS, reversal_study
@@ -55,6 +57,16 @@ def test_signing_in_leads_back_to_the_wanted_page_and_out_again(local):
     assert "httponly" in cookie and "samesite=lax" in cookie and "; secure" not in cookie
     visitor.post("/sign-out")
     assert visitor.get("/").url.path == "/sign-in"
+
+
+def test_a_session_ends_when_it_expires_or_its_token_is_revoked(local):
+    ada, bob = browser(local, "ada"), browser(local, "bob")
+    with local.database.write() as session:
+        accounts.revoke_tokens(session, "bob")
+    assert [visitor.get("/").url.path for visitor in (ada, bob)] == ["/", "/sign-in"]
+    with local.database.write() as session:
+        session.exec(update(Visit).values(expires_at=Visit.expires_at - SESSION_SECONDS))
+    assert ada.get("/").url.path == "/sign-in"
 
 
 @pytest.mark.parametrize("target", ["//localhost", "/\\localhost", "/\t/localhost", "http://x"])

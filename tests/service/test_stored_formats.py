@@ -1,7 +1,10 @@
 """What a release stored must open in every later one. Never rewrite a fixture: add another."""
 
+import gzip
 import io
+import json
 import shutil
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -12,10 +15,12 @@ from alembic.migration import MigrationContext
 
 from latentfit import LatentfitError
 from latentfit_infra.database import SQLITE_FILE
-from latentfit_infra.tables import Job
+from latentfit_infra.tables import Draft, Job
 from tests.support.site import Site
 
-STORES = sorted((Path(__file__).parents[1] / "stores").iterdir())
+FOLDER = Path(__file__).parents[1] / "stores"
+STORES = sorted(file.parent for file in FOLDER.glob(f"*/{SQLITE_FILE}"))
+RECORDED = sorted(FOLDER.glob("*/*.store.gz"))
 
 
 def test_the_migrations_give_the_tables(site):
@@ -52,3 +57,45 @@ def test_an_earlier_releases_store_serves_what_it_served(store, tmp_path):
         fresh = me.submit(dataset["id"], seed=1)
         site.work()
         assert me.read(fresh)["status"] == "succeeded"
+
+
+def assert_holds(now, then, where):
+    """Whatever was answered then is answered now. More may have been added."""
+    if isinstance(then, dict):
+        for name, value in then.items():
+            assert_holds(now[name], value, f"{where} {name}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair, where)
+    else:
+        assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then), where
+
+
+@pytest.mark.parametrize("store", RECORDED, ids=lambda path: f"{path.parent.name} {path.name}")
+def test_a_store_of_a_release_opens_whole_and_its_stopped_jobs_go_on(store, tmp_path, request):
+    """tests/stores/record.py made these, under that release."""
+    engine, content, url = store.name.partition(".")[0], gzip.decompress(store.read_bytes()), None
+    then = json.loads(gzip.decompress(store.with_name(f"{engine}.json.gz").read_bytes()))
+    if engine == "sqlite":
+        (tmp_path / SQLITE_FILE).write_bytes(content)
+    else:
+        postgres = request.getfixturevalue("postgres")
+        url = postgres.new_database()
+        postgres.run_tool("psql", "-v", "ON_ERROR_STOP=1", url.rpartition("/")[2], input=content)
+    with Site(home=tmp_path, database_url=url) as site:
+        test_the_migrations_give_the_tables(site)
+        with site.database.write() as session:  # Or it is purged for its age.
+            session.exec(sa.update(Draft).values(created_at=time.time()))
+        me = site.visitor(then["token"])
+        assert me.get(f"http://127.0.0.1{then['draft']}").status_code == 200
+        for path, answer in then["answers"].items():
+            assert_holds(me.read(path), answer, path)
+        assert me.get(f"{then['finished'][0]}/results.xlsx").status_code == 200
+
+        assert me.post(f"{then['cancelled']}/retry").status_code == 202
+        site.work()
+        assert me.read(then["cancelled"])["counts"]["final"] == 4
+        for job, rows in then["stopped"].items():
+            assert me.read(job)["status"] == "succeeded"
+            assert_holds(me.read(f"{job}/tables/cross_validation"), rows, job)

@@ -42,10 +42,10 @@ class Lab(contextlib.ExitStack):
         assert not check or done.returncode == 0, done.stderr
         return done
 
-    def start(self, *arguments, **environment):
+    def start(self, *arguments, module=COMMAND[-1], **environment):
         with self.log.open("a") as log:
             process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
+                [*COMMAND[:-1], module, *map(str, arguments)],
                 env=self.environment | environment,
                 cwd=self.folder,
                 stdout=log,
@@ -57,8 +57,8 @@ class Lab(contextlib.ExitStack):
         self.callback(kill, process)
         return process
 
-    def serve(self, *arguments):
-        process = self.start("serve", "--port", self.port, *arguments)
+    def serve(self, *arguments, **options):
+        process = self.start("serve", "--port", self.port, *arguments, **options)
 
         def answers():
             assert process.poll() is None, self.log.read_text()

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import uuid
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import psycopg
@@ -75,7 +75,9 @@ def redis_server():
 
 
 class Postgres:
-    def __init__(self, port, restart, run_tool):
+    def __init__(self, port, restart, run_tool, owner=None):
+        self.owner = owner
+        """Its user's id. None in a container, which sees no file of this machine."""
         self.url = f"postgresql://postgres@127.0.0.1:{port}"
         self._restart, self.run_tool = restart, run_tool
         until(self._answers)
@@ -133,8 +135,7 @@ def postgres_server():
         as_owner("pg_ctl", *options, "start")
         try:
             # "immediate" is a crash: no checkpoint, and recovery on the way up.
-            yield Postgres(
-                port, lambda: as_owner("pg_ctl", *options, "-m", "immediate", "restart"), locally
-            )
+            restart = partial(as_owner, "pg_ctl", *options, "-m", "immediate", "restart")
+            yield Postgres(port, restart, locally, Path(folder).stat().st_uid)
         finally:
             as_owner("pg_ctl", "-m", "immediate", "stop")
