@@ -211,7 +211,9 @@ def main(names: list[str] | None = None) -> None:
                 for case in map(CASES.get, names or CASES):
                     for line in case(server):
                         load = psutil.getloadavg()[0]
-                        print(f"| {case.__doc__} | {version} | {line} | load {load:.1f} |", flush=True)
+                        print(
+                            f"| {case.__doc__} | {version} | {line} | load {load:.1f} |", flush=True
+                        )
 
 
 if __name__ == "__main__":

@@ -162,7 +162,9 @@ def test_a_dataset_is_deleted_while_celery_workers_hold_its_job(service):
         return len(lines) == 2 and [json.loads(line)["event"] for line in lines]
 
     assert until(ends) == ["task dropped"] * 2
-    following = client.submit(client.upload(INPUTS / "clean.csv").id, models=["held"], seed=1, **QUICK)
+    following = client.submit(
+        client.upload(INPUTS / "clean.csv").id, models=["held"], seed=1, **QUICK
+    )
     assert client.wait(following.id, progress=False).counts.reused == 0
 
 

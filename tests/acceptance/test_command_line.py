@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from sqlmodel import select
 
 import latentfit
-from latentfit.jobs.spec import JobSpec
+from latentfit.data.export import to_csv
 from latentfit_api.cli import main, settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Job, Task
@@ -109,6 +109,43 @@ def test_bad_input_exits_with_2_and_names_the_cause(invoke, arguments, named):
     assert (done.exit_code, named in done.stderr) == (2, True), done.stderr
 
 
+def test_a_mistyped_covariate_starts_no_job_and_relations_are_kept(lab):
+    people = latentfit.simulate("reversal", "rescorla-wagner", participants=4)
+    people.query("cue == 'reversal'").to_csv(lab.folder / "people.csv", index=False)
+    flags = ["people.csv", "--models=constant,rescorla-wagner", *BRIEF, "--out=out"]
+    flags.append("--covariate=true_rate_shock")
+    refused = lab.run(
+        "fit", *flags, "--result=bic_difference", "--covariate=true_rate", check=False
+    )
+    assert (refused.returncode, "no 'true_rate'" in refused.stderr) == (2, True)
+    with lab.database().read() as session:
+        assert not session.exec(select(Job)).all()
+    for result in ("bic_difference", "rescorla-wagner.rate_shock"):
+        lab.run("fit", *flags, f"--result={result}")
+    kept = [pd.read_csv(lab.folder / f"out/relation_correlations{end}.csv") for end in ("_1", "")]
+    assert [table["result"][0] for table in kept] == [
+        "bic_difference (constant minus rescorla-wagner)",
+        "rescorla-wagner.rate_shock",
+    ]
+
+
+def test_check_shows_the_trials_and_saves_how_they_were_read(invoke):
+    folder = INPUTS / "layouts" / "file_per_phase"
+    assert "--phase-order" in invoke("check", folder).stderr
+    flags = [
+        "--file-name={participant}_{phase}",
+        "--phase-order=habituation,acquisition,extinction",
+    ]
+    done = invoke("check", folder, *flags, "--files=k02*", "--save-reading=reading.json")
+    assert "The first trials of 'k02', of 16" in done.stdout and "Warning" not in done.stderr
+    assert "acquisition CS+ 1 0.230 |##### | shock" in " ".join(done.stdout.split())
+    done = invoke("check", folder, "--reading=reading.json", "--files=*.csv", "--out=plain.csv")
+    reference = pd.read_csv(folder.parent / "reference.csv").eval("rating = rating / 100")
+    assert pd.read_csv("plain.csv")[list(reference)].equals(reference)
+    assert invoke("check", "plain.csv", "--out=plain.csv").exit_code == 2
+    assert "has 4 fits" in invoke("fit", folder, "--reading=reading.json", "--dry-run").stderr
+
+
 def test_a_dry_run_fits_nothing(invoke):
     done = invoke("recover", CLEAN, "--simulations=10", "--dry-run")
     assert (done.exit_code, "44 fits" in done.stderr) == (0, True)
@@ -172,5 +209,15 @@ def test_flags_win_over_a_spec_file_but_exclusions_add_up(tmp_path):
     stated = {"models": [{"name": "n-state", "restarts": 9}], "exclude": {"7": "late"}, "seed": 3}
     spec.write_text(json.dumps(stated))
     arguments = [str(CLEAN), f"--spec={spec}", "--restarts=0", "--exclude=007=asleep"]
-    job = JobSpec(**settings.job(main.commands["fit"].make_context("fit", arguments).params))
+    job = settings.job("fit", main.commands["fit"].make_context("fit", arguments).params)
     assert (job.restarts_of(job.models[0]), job.seed, [*job.exclude]) == (0, 3, ["7", "007"])
+
+
+def test_sample_gives_the_librarys_numbers_on_two_workers(lab):
+    flags = ["--models=constant,rescorla-wagner", "--effort=0.05", "--workers=2", "--out=out"]
+    done = lab.run("sample", CLEAN, *flags)
+    assert "The evidence" in done.stdout
+    expected = latentfit.sample(CLEAN, ["constant", "rescorla-wagner"], effort=0.05)
+    for name in ("posterior", "evidence", "predictive_checks"):
+        assert (lab.folder / "out" / f"{name}.csv").read_bytes() == to_csv(expected.table(name))
+    assert {"draws.nc", "report.html"} <= {path.name for path in (lab.folder / "out").iterdir()}

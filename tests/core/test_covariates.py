@@ -60,7 +60,17 @@ def test_small_samples_get_the_exact_p_value_ties_included(x, y):
 def test_a_perfect_correlation_has_the_smallest_possible_p():
     x = np.arange(30.0)
     row = relate(people(x, -x), "y", "x", permutations=99).tables["correlations"].iloc[0]
-    assert (row.r, row.ci_low, row.ci_high, row.p_value) == pytest.approx((-1, -1, -1, 0.01))
+    assert (row.r, row.ci_low, row.p_value) == pytest.approx((-1, -1, 0.01))
+    assert -1 < row.ci_high < -0.99
+
+
+@pytest.mark.parametrize("y", [[1, 2, 4, 9], [9, 4, 2, 1]])
+def test_four_ranks_in_order_are_no_certainty(y):
+    row = relate(people([1, 2, 3, 4], y), "y", "x").tables["correlations"].iloc[1]
+    # Half a swap short of 1 is 0.9, which leaves room for no relation at all, as p does.
+    far = np.tanh(np.arctanh(0.9) - 1.959964 * np.sqrt(1 + 0.9**2 / 2))
+    assert sorted([row.ci_low * row.r, row.ci_high * row.r]) == pytest.approx([far, 1])
+    assert far < 0 and row.p_value == pytest.approx(2 / 24)
 
 
 def test_only_the_seed_changes_a_p_value():

@@ -1,6 +1,5 @@
 import os
 import shutil
-import shutil
 import subprocess
 import sys
 from dataclasses import replace

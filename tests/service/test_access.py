@@ -64,7 +64,9 @@ def test_no_kind_of_job_shows_to_another_or_tells_a_guest_of_covariates(tmp_path
         for kind, settings in EVERY_KIND.items():
             hidden = {"shared": get_kind(kind).uses_covariates}
             job_id = ann.submit(dataset_id, kind=kind, **settings | hidden).removeprefix("/jobs/")
-            for path, method, url, parts in every_route(site.app.openapi(), job_id=job_id, dataset_id=""):
+            for path, method, url, parts in every_route(
+                site.app.openapi(), job_id=job_id, dataset_id=""
+            ):
                 if "{job_id}" in path:
                     assert bob.request(method, url, **parts).status_code == 404, (kind, path)
         assert bob.read("/jobs") == []

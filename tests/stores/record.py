@@ -16,7 +16,7 @@ from tests.support.servers import postgres_server
 from tests.support.site import Site
 from tests.support.studies import INPUTS
 
-MODELS = {"models": ["rescorla-wagner", "one-state"]}
+MODELS = {"models": ["rescorla-wagner", "one-state"], "response": "gaussian"}
 FOLLOW_UPS = {
     "calibration": {"simulations": 2, "null_model": "rescorla-wagner", "rival_model": "one-state"},
     "cross-validation": {"folds": 2},

@@ -30,6 +30,43 @@ def fit(file: Path, **flags: Any) -> None:
 
 
 @click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@options.running
+@click.option("--particles", type=int, help="Of a latent-cause model.  [default: its own]")
+@options.membership
+@options.selecting
+@options.reading
+def sample(file: Path, **flags: Any) -> None:
+    """Give each parameter an interval, and each model its evidence, per participant and cue.
+
+    The response is `correlated` unless another is named. State priors in --spec.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("posterior", file, flags)
+
+
+@click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
+@click.option("--formula", help='Such as "arm * session + anxiety".  [default: 1]')
+@options.pairs("--reference", metavar="COLUMN=LEVEL", text="A label's reference level.")
+@options.pairs("--formula-for", "formulas", metavar="PARAMETER=FORMULA", text="Its own formula.")
+@options.running
+@options.selecting
+@options.reading
+def population(file: Path, **flags: Any) -> None:
+    """Estimate the effects of groups, sessions and scores on every parameter, and its reliability.
+
+    The response is `correlated` unless another is named. --effort multiplies the longest run.
+    """
+    from latentfit_api.cli.study import run_study
+
+    run_study("population", file, flags)
+
+
+@click.command()
 @click.argument("file", type=options.TABLE, required=False)
 @options.output_folder
 @click.option("--simulations", type=int, help="Simulated people per model.  [default: 100]")
@@ -62,6 +99,7 @@ def recover(file: Path | None, **flags: Any) -> None:
 @click.option("--participants", type=int, required=True)
 @click.option("--seed", default=0, show_default=True)
 @click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]")
+@click.option("--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]")
 @click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
 @click.option("--contingency", type=click.Choice([60, 75, 90]), default=75, show_default=True)
 @click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)
@@ -75,7 +113,8 @@ def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
     from latentfit.data.export import to_csv
     from latentfit_api.text_options import assignments
 
-    people = latentfit.simulate(parameters=assignments(values, "set"), **settings)
+    stated = {name: value for name, value in settings.items() if value is not None}
+    people = latentfit.simulate(parameters=assignments(values, "set"), **stated)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(to_csv(people))
     click.echo(f"Wrote {len(people):,} rows to {out}.", err=True)
@@ -91,6 +130,7 @@ def simulate(values: tuple[str, ...], out: Path, **settings: Any) -> None:
 def measures(file: Path, **flags: Any) -> None:
     """Compute the behavioural measures of a reversal or conditioning study. Nothing is fitted."""
     import latentfit
+    from latentfit.data.selection import Selection
     from latentfit_api.cli import output, settings
 
     folder = settings.output_folder(flags)
@@ -99,21 +139,26 @@ def measures(file: Path, **flags: Any) -> None:
     output.show_reading(trials.reading)
     asked = settings.given(flags, options.MEASURING) | settings.selection(flags)
     found = latentfit.measures(trials, **asked)
-    output.write_tables(folder, found.tables, found.notes)
+    selection = Selection(**settings.selection(flags))
+    tables = {name: selection.stated_in(table) for name, table in found.tables.items()}
+    reasons = {"exclusions": selection.exclusions_table()} if selection.exclude else {}
+    output.write_tables(folder, tables | reasons, found.notes)
     if relation := settings.relation(flags):
         output.write_relation(folder, latentfit.relate(trials, **relation, **asked))
     click.echo(f"The results are in {folder}.", err=True)
 
 
 @click.command()
-def models() -> None:
-    """List the models and their parameters."""
-    from latentfit.models.registry import all_models
+@click.argument("file", type=options.TABLE, required=False)
+@options.reading
+def models(file: Path | None, **flags: Any) -> None:
+    """List the models and responses, and when to use each. With FILE, only those that suit it."""
+    import latentfit
+    from latentfit.jobs.offer import offer_for
+    from latentfit_api.cli import output, settings
 
-    for model in all_models().values():
-        click.echo(f"{model.name}: {model.description}")
-        for p in model.parameters:
-            click.echo(f"  {p.name:<15}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
+    trials = latentfit.read_trials(file, **settings.reading(flags)) if file else None
+    output.show_offer(offer_for(trials.reading if trials else None))
 
 
-COMMANDS = (fit, recover, simulate, measures, models)
+COMMANDS = (fit, sample, population, recover, simulate, measures, models)

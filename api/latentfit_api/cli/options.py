@@ -11,6 +11,7 @@ from latentfit.data.option_text import FORMS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 TABLE = click.Path(exists=True, path_type=Path)
+TRANSFORM = click.Choice(["log", "logit"])
 READING = tuple(form.field for form in FORMS.values())
 MEASURING = (
     "meaningful_trials",
@@ -65,12 +66,23 @@ selecting = _together(
     ),
 )
 
+responding = _together(
+    click.option(
+        "--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]"
+    ),
+    click.option(
+        "--score-shocked", is_flag=True, default=None, help="Score shocked trials' amplitudes too."
+    ),
+)
+"""The built-in responses' options. A plug-in's are stated in --spec."""
+
 running = _together(
     _list("--models", "The models to fit.  [default: one-state,n-state]"),
     _list("--participants", "Only these participants."),
     click.option("--effort", type=float, help="Multiplies the work per series.  [default: 1]"),
     click.option("--seed", type=int, help="[default: 0]"),
     click.option("--response", metavar="NAME", help="See `latentfit models`."),
+    responding,
     click.option(
         "--share", type=click.Choice(["cues"]), help="One set of parameters for all cues."
     ),
@@ -87,8 +99,26 @@ running = _together(
 )
 """For a job of any kind."""
 
+
+def pairs(*names: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    """A repeatable NAME=VALUE, which arrives as a dict or as None."""
+
+    def read(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+        from latentfit_api.text_options import assignments
+
+        return assignments(given, str(option.name)) or None
+
+    return click.option(*names, multiple=True, metavar=metavar, help=text, callback=read)
+
+
+membership = _together(
+    click.option("--membership", metavar="FORMULA", help="Also ask who follows which model."),
+    pairs("--membership-reference", metavar="COLUMN=LEVEL", text="A label's reference level."),
+)
+
 fitting = _together(
     running,
+    membership,
     click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
     click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
     click.option(
@@ -100,6 +130,7 @@ fitting = _together(
 )
 
 FOLLOW_UPS = {
+    "membership": {"membership": "formula", "membership_reference": "reference"},
     "cross-validation": {"cross_validate": "folds"},
     "calibration": {
         "calibrate": "simulations", "null_model": "null_model", "rival_model": "rival_model",
@@ -110,6 +141,11 @@ FOLLOW_UPS = {
 relating = _together(
     click.option("--result", metavar="NAME", help="Relate this result to the covariate."),
     click.option("--covariate", metavar="NAME", help="A covariate, a group or another result."),
+    click.option("--transform", type=TRANSFORM, help="Of the result."),
+    click.option("--covariate-transform", type=TRANSFORM, help="Of the covariate."),
+    click.option(
+        "--reference", multiple=True, metavar="NAME=LEVEL", help="A group's or factor's base level."
+    ),
     _list("--factors", "Of the mixed model: session, cue, state.  [default: those that vary]"),
     click.option("--grouping", metavar="NAME", help="A second random intercept, such as study."),
 )

@@ -11,6 +11,7 @@ from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variants import varied
 from latentfit.kinds.registry import get_kind, parse_spec
+from latentfit.responses.registry import option_owners
 from latentfit_api.cli.options import FOLLOW_UPS, READING
 from latentfit_api.text_options import assignments, exclusions, names, read_options
 
@@ -48,7 +49,12 @@ def selection(flags: Flags) -> dict[str, Any]:
 
 
 def relation(flags: Flags) -> dict[str, Any]:
-    asked = given(flags, ("result", "covariate", "grouping")) | _lists(flags, "factors")
+    if "covariate_transform" not in flags:  # Another command may have a --reference of its own.
+        return {}
+    asked = given(flags, ("result", "covariate", "grouping", "transform", "covariate_transform"))
+    asked |= _lists(flags, "factors")
+    if flags["reference"]:
+        asked["reference"] = assignments(flags["reference"], "reference")
     if asked and not {"result", "covariate"} <= set(asked):
         raise click.UsageError("Give --result and --covariate together.")
     return asked
@@ -71,7 +77,8 @@ def job(kind: str, flags: Flags) -> JobSpec:
     stated = _spec_file(flags["spec"]) if flags["spec"] else {}
     if stated.get("kind") in (None, "fit"):
         stated["kind"] = kind
-    flagged = given(flags, [*PLAIN, *get_kind(kind).settings.own_fields()]) | selection(flags)
+    flagged = given(flags, [*PLAIN, *option_owners(), *get_kind(kind).settings.own_fields()])
+    flagged |= selection(flags)
     flagged |= _lists(flags, "models", "participants", "join_sessions")
     if flags.get("no_search"):
         flagged["search"] = False

@@ -8,8 +8,9 @@ from typing import Any
 from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.export import to_csv
 from latentfit.inference.request import digest
-from latentfit.jobs.spec import JobSpec
-from latentfit.kinds.registry import follow_up, get_kind
+from latentfit.jobs.spec import TAKEN_OVER, JobSpec
+from latentfit.kinds.registry import follow_up, get_kind, parse_spec
+from latentfit.kinds.relation.kind import foreseen
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore
 from latentfit_api.cli.operate import open_database
@@ -34,21 +35,25 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
         study = Study(place)
         dataset_id = study.upload(file, flags) if file else None
         # Every job is checked before the first one starts.
-        for each in (spec, *(follow_up(spec, body["kind"], body) for body in follow_ups)):
-            study.announce(dataset_id, each)
+        planned = [spec, *(follow_up(spec, body["kind"], body) for body in follow_ups)]
+        settled = [study.announce(dataset_id, each) for each in planned]
+        if relation:
+            relation |= settings.given(flags, MEASURING)
+            study.check_relation(dataset_id, settled, relation)
         if flags["dry_run"]:
             return
         folder = settings.output_folder(flags)
         first = study.run({**spec.model_dump(mode="json"), "dataset_id": dataset_id}, folder)
         later = [study.run({**body, "fit_job_id": first.id}, folder) for body in follow_ups]
         later_ids = [job.id for job in later]
-        place.save(first.id, folder, follow_ups=later_ids)
+        try:
+            if relation:
+                later_ids += study.relate(first.id, later_ids, relation, folder)
+        finally:
+            place.save(first.id, folder, follow_ups=later_ids)
         if not get_kind(spec.kind).section.eclipses_fits:
             output.show_table("Fits", place.table(first.id, "fits"), output.FIT_COLUMNS)
         output.show_summary(place.summary(first.id, follow_ups=later_ids))
-        if relation:
-            asked = {**relation, **settings.given(flags, MEASURING), "seed": spec.seed}
-            output.write_relation(folder, place.relate(first.id, follow_ups=later_ids, **asked))
     output.say(f"The results are in {folder}. Open {folder / 'report.html'} to read them.")
     if failed := sum(job.counts.failed for job in (first, *later)):
         raise LatentfitError(f"{failed} fits failed. Run the command again to retry them.")
@@ -67,12 +72,27 @@ class Study:
         output.show_reading(dataset.reading)
         return dataset.id
 
-    def announce(self, dataset_id: str | None, spec: JobSpec) -> None:
+    def announce(self, dataset_id: str | None, spec: JobSpec) -> JobSpec:
         dry = self.place.dry_run(dataset_id=dataset_id, **spec.model_dump(mode="json"))
         output.say(
             f"The {spec.kind} job has {dry.fits:,} fits: about {duration(dry.seconds)} "
             f"on {max(1, dry.workers)} workers, less if some are done already."
         )
+        return parse_spec(dry.spec)
+
+    def check_relation(self, dataset_id: str | None, jobs: list[JobSpec], relation: Body) -> None:
+        promised = (name for job in jobs for name in get_kind(job.kind).section.promises(job))
+        stated = {**relation, TAKEN_OVER: foreseen(jobs[0], promised)}
+        spec = follow_up(jobs[0], "relation", stated)
+        self.place.dry_run(dataset_id=dataset_id, **spec.model_dump(mode="json"))
+
+    def relate(self, fit_id: str, follow_ups: list[str], relation: Body, folder: Path) -> list[str]:
+        """The ids of this fit's relations. The one that is asked for comes last, as the latest."""
+        body = {**relation, "kind": "relation", "fit_job_id": fit_id, "follow_ups": [*follow_ups]}
+        asked = self.run(body, folder)
+        kept = (job for job in reversed(self.place.follow_ups(fit_id)) if job.kind == "relation")
+        earlier = (job.id for job in kept if job.mine and job.status == "succeeded")
+        return [*(job_id for job_id in earlier if job_id != asked.id), asked.id]
 
     def run(self, body: Body, folder: Path) -> JobView:
         job = self.place.submit(idempotency_key=self._key(body), **body)

@@ -3,13 +3,16 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from pydantic import Field
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
+from latentfit.data.errors import parsed
 from latentfit.data.selection import require_known
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.registry import all_kinds
-from latentfit.report.variables import RelationSettings, relate_fitted
+from latentfit.kinds.relation.direct import relate_fitted
+from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
 from latentfit.result import Result
 from latentfit_api.routes.results import Asked, ResultQuery
 from latentfit_api.routes.shared import (
@@ -22,6 +25,7 @@ from latentfit_api.routes.shared import (
     csv_download,
 )
 from latentfit_api.service.results import Results
+from latentfit_api.text_options import assignments
 from latentfit_api.views import Analysis
 from latentfit_infra.errors import ConflictError
 
@@ -32,13 +36,24 @@ class MeasureQuery(MeasureSettings, SelectionQuery):
     pass
 
 
-class RelationQuery(RelationSettings, SelectionQuery):
-    pass
+class RelationQuery(RelationOptions, SelectionQuery):
+    result: str | None = Field(
+        None, description=RelationSettings.model_fields["result"].description
+    )
+    covariate: str | None = Field(None, description="A covariate, a group label or another result.")
+    reference: list[str] = Field([], description="A base level, as NAME=LEVEL.")
+
+    @property
+    def settings(self) -> RelationSettings:
+        stated = self.model_dump(include=set(RelationSettings.model_fields), exclude_none=True)
+        return parsed(
+            RelationSettings, stated | {"reference": assignments(self.reference, "reference")}
+        )
 
 
-class JobRelationQuery(RelationSettings, ResultQuery):
+class JobRelationQuery(RelationQuery, ResultQuery):
     def relation(self, results: Results, job_id: str) -> Relation:
-        return relate_fitted(self.load(results, job_id), self)
+        return relate_fitted(self.load(results, job_id), self.settings)
 
 
 @router.get("/jobs/{job_id}/comparison")
@@ -52,7 +67,12 @@ def compare_models(job_id: str, asked: Selected, results: ResultService) -> Anal
 def relate_result(
     job_id: str, asked: Annotated[JobRelationQuery, Query()], results: ResultService
 ) -> Analysis:
-    """A result against a covariate: correlations, and a mixed model for repeated measures."""
+    """A result against a covariate: correlations, and a mixed model for repeated measures.
+
+    Nothing is kept. With neither name, this gives the latest job of the kind `relation`.
+    """
+    if asked.result is None and asked.covariate is None:
+        return _tables(asked.load(results, job_id), "relation")
     relation = asked.relation(results, job_id)
     return analysis(relation.tables, relation.notes)
 
@@ -73,7 +93,8 @@ def download_measures(
     """One table of measures, such as `switches`, as CSV."""
     tables = datasets.measures(dataset_id, asked, asked.selection).tables
     require_known([name], tables, "name", "table")
-    return csv_download(tables[name], name)
+    selection = asked.selection.also_excluding(datasets.get(dataset_id).exclusions)
+    return csv_download(selection.stated_in(tables[name]), name)
 
 
 @router.get("/datasets/{dataset_id}/relation")
@@ -81,7 +102,7 @@ def relate_measure(
     dataset_id: str, asked: Annotated[RelationQuery, Query()], datasets: DatasetService
 ) -> Analysis:
     """A behavioural measure against a covariate. It needs no fit."""
-    relation = datasets.relate(dataset_id, asked, asked.selection)
+    relation = datasets.relate(dataset_id, asked.settings, asked.selection)
     return analysis(relation.tables, relation.notes)
 
 
@@ -89,7 +110,7 @@ def kinds_router() -> APIRouter:
     """A route for each installed job kind's tables."""
     kinds = APIRouter(tags=["Analyses"])
     for kind in all_kinds().values():
-        if kind.name != "fit":
+        if kind.name not in ("fit", "relation"):
             _add_route(kinds, kind)
     return kinds
 
