@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
+from latentfit_infra.ledger.rounds import PART
 from tests.support.site import Site
 
 FITS = 1500
@@ -18,7 +19,7 @@ def study(people):
 
 
 @pytest.mark.parametrize("analysed_while_small", [False, True])
-def test_submitting_reads_a_few_rows_per_fit(postgres, tmp_path, analysed_while_small):
+def test_planning_reads_a_few_rows_per_fit(postgres, tmp_path, analysed_while_small):
     with Site(home=tmp_path, database_url=postgres.new_database()) as site:
         me, small, reads = site.visitor(), study(10), []
         if analysed_while_small:
@@ -32,5 +33,7 @@ def test_submitting_reads_a_few_rows_per_fit(postgres, tmp_path, analysed_while_
         def count(connection):
             reads.append(connection.exec_driver_sql(ROWS_READ).scalar())
 
-        assert me.read(me.submit(large))["counts"]["total"] == FITS
-        assert FITS <= max(reads) < 50 * FITS
+        job = me.submit(large)
+        site.work(tasks=1 + 2 * analysed_while_small)  # Each job has a turn, and this one plans.
+        assert me.read(f"{job}/fits")["total"] == FITS
+        assert PART <= max(reads) < 50 * PART
