@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import latentfit
+from benchmarks._population import study
 from tests.support.layouts import zipped
 from tests.support.studies import INPUTS, QUICK
 
@@ -110,7 +111,7 @@ def test_from_a_file_to_the_report(page, lab):
 
 def test_from_a_dataset_to_a_persons_posterior_and_the_report(page, lab):
     sign_in(page, lab)
-    page.get_by_label("one row per trial").set_input_files(INPUTS / "formula_ids.csv")
+    page.get_by_label("A file of trials").set_input_files(INPUTS / "formula_ids.csv")
     page.get_by_role("button", name="Upload", exact=True).click()
     page.get_by_role("button", name="Yes, use this reading").click()
     page.get_by_role("link", name="Posteriors and evidence").click()
@@ -214,3 +215,31 @@ def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):
         page.get_by_role("button").click()
     assert answer.value.status == 403
     expect(page.get_by_text("another origin are refused")).to_be_visible()
+
+
+def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
+    study("browser", 8, 30, {"rate_shock": 1.5}).to_csv(file := tmp_path / "study.csv", index=False)
+    sign_in(page, lab)
+    page.get_by_label("A file of trials").set_input_files(file)
+    page.get_by_role("button", name="Upload", exact=True).click()
+    page.get_by_role("button", name="Yes, use this reading").click()
+    page.get_by_role("link", name="Population fit").click()
+    for model in ("one-state", "n-state"):
+        page.get_by_role("checkbox", name=model).uncheck()
+    page.get_by_role("checkbox", name="rescorla-wagner").check()
+
+    page.get_by_label("Or type the formula").fill("__import__('os')")
+    page.get_by_role("button", name="Start the population fit").click()
+    expect(page.locator("#estimate")).to_contain_text("formula")
+    page.get_by_label("Or type the formula").fill("")
+    page.get_by_role("checkbox", name="arm").first.check()
+    expect(page.locator("#estimate")).to_contain_text("~ arm")
+    page.get_by_role("button", name="Start the population fit").click()
+
+    expect(page.locator("#status")).to_have_text("Finished")
+    expect(page.locator("#finding .headline")).to_contain_text("higher for arm = drug")
+    expect(page.get_by_alt_text("Effects")).to_have_count(1)
+    assert_tidy(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the report").click()
+    assert "arm was treatment-coded against control" in download.value.path().read_text()

@@ -1,10 +1,12 @@
 """Runs the manual's examples, as they stand, against a real server."""
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support.lab import Lab
@@ -17,6 +19,8 @@ ROOT = Path(__file__).parents[2]
 def run_page(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("manual")) as lab:
         reversal_study(2).to_csv(lab.folder / "study.csv", index=False)
+        (lab.folder / "examples").symlink_to(ROOT / "examples")
+        programs = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
         signed_in = {"LATENTFIT_URL": lab.url, "LATENTFIT_TOKEN": lab.add_user("ann")}
         lab.serve("--workers", 1)
 
@@ -27,7 +31,7 @@ def run_page(tmp_path_factory):
             done = subprocess.run(
                 [*interpreter, "example"],
                 cwd=lab.folder,
-                env=lab.environment | signed_in,
+                env=lab.environment | programs | signed_in,
                 capture_output=True,
                 text=True,
             )
@@ -56,6 +60,17 @@ def test_the_python_and_r_examples(run_page, installed):
     assert {model: float(bic) for model, bic in found.items()} == pytest.approx(
         means.to_dict(), abs=1e-3
     )
+
+
+def test_the_tutorial_leads_to_the_effect_that_it_promises(run_page):
+    folder, _ = run_page("tutorial.md", "bash", "bash", "-euo", "pipefail")
+    people = pd.read_csv(folder / "results/people/evidence_comparison.csv").set_index("model")
+    assert people.loc[["rescorla-wagner"], "favoured"].iloc[0] == 20
+    effects = pd.read_csv(folder / "results/groups/effects.csv").set_index(["parameter", "term"])
+    drug, anxiety = (effects.loc["rate_shock", term] for term in ("arm[T.verum]", "stai"))
+    assert drug["upper"] < 0 and anxiety["lower"] < 0 < anxiety["upper"]
+    report = (folder / "results/groups/report.html").read_text()
+    assert "rate_shock was lower for arm = verum" in report and "NOT CONVERGED" not in report
 
 
 def test_every_link_between_pages_leads_somewhere():
