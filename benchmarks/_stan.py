@@ -13,7 +13,7 @@ import pandas as pd
 
 from latentfit.data.arrays import Floats
 
-CHAINS, WARM_UP, DRAWS = 4, 500, 500
+CHAINS, WARM_UP, DRAWS = 2, 400, 600
 
 
 def stan_draws(trials: pd.DataFrame, x: Floats, person: list[int]) -> tuple[Floats, float]:

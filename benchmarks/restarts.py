@@ -1,18 +1,16 @@
 """The default fit's CPU and depth, beside the released commit's. It needs the git history."""
 
-import io
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks._reversal import MODELS, ROOT, Person, people
+from benchmarks._released import released
+from benchmarks._reversal import MODELS, Person, people
 
-RELEASE = "a134bb8"
 # Only public names, so that it runs on either commit.
 FIT = """
 import sys, time, pandas, latentfit
@@ -28,12 +26,8 @@ pandas.to_pickle((seconds, result.fits, result.table("restarts")), f"{folder}/re
 
 def main() -> None:
     group = people()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        archive = subprocess.check_output(["git", "archive", RELEASE, "core"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-        cores = {"released": folder / "core", "today": ROOT / "core"}
+    with tempfile.TemporaryDirectory() as name, released() as then:
+        folder, cores = Path(name), {"released": then, "today": {}}
         rows = [
             {"series": person.name, "model": model, "code": code}
             | _fit(core, folder, [person], model, 45)
@@ -51,7 +45,7 @@ def main() -> None:
 
 
 def _fit(
-    core: Path, folder: Path, group: list[Person], model: str, restarts: int
+    core: dict[str, str], folder: Path, group: list[Person], model: str, restarts: int
 ) -> dict[str, float]:
     pd.concat(
         pd.DataFrame(
@@ -60,7 +54,7 @@ def _fit(
         for p in group
     ).to_csv(folder / "trials.csv", index=False)
     command = [sys.executable, "-c", FIT, str(folder), model, str(restarts)]
-    subprocess.run(command, env={**os.environ, "PYTHONPATH": str(core)}, cwd=folder, check=True)
+    subprocess.run(command, env=os.environ | core, cwd=folder, check=True)
     seconds, fits, runs = pd.read_pickle(folder / "result.pkl")
     best = {person.name: person.best_known[model] for person in group}
     runs = runs[~runs["from_search"]]

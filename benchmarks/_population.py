@@ -1,0 +1,80 @@
+"""Studies drawn from the population model itself, and what the population benchmarks share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+import latentfit
+from benchmarks._reversal import ROOT
+from latentfit.data.series import Series
+from latentfit.inference.request import random_stream
+from latentfit.inference.target import Target
+
+MODEL = "rescorla-wagner"
+REFERENCE = ROOT / "tests" / "reference"
+INTERCEPTS = {"rate_shock": -0.7, "rate_noshock": -1.0, "sigma": -0.2}
+"""On z. The other parameters' are 0."""
+SD = 0.4
+BLOCK = 15
+
+
+def study(
+    seed: object,
+    people: int,
+    trials: int,
+    effects: Mapping[str, float] = {},
+    reliability: float | None = None,
+    model: str = MODEL,
+    response: str = "correlated",
+) -> pd.DataFrame:
+    """Two arms, whose difference on z is `effects`. With a reliability, two visits too."""
+    rng = random_stream("population", seed)
+    blank = Target(Series.of_one_cue(np.zeros(1), np.zeros(1)), model, response)
+    names = [parameter.name for parameter in blank.free]
+    intercept, drug = (np.array([each.get(n, 0) for n in names]) for each in (INTERCEPTS, effects))
+    stable = 1 if reliability is None else reliability
+    chance, series = np.where(np.arange(trials) // BLOCK % 2, 0.25, 0.75), []
+    for person in range(people):
+        own = intercept + person % 2 * drug + rng.normal(0, SD * stable**0.5, len(names))
+        for visit in range(1, 2 if reliability is None else 3):
+            z = own + rng.normal(0, SD * (1 - stable) ** 0.5, len(names))
+            outcomes = (rng.random(trials) < chance).astype(float)
+            rated = blank.model.simulate(
+                blank.point(blank.prior.to_values(ndtr(z))),
+                Series.of_one_cue(outcomes, np.zeros(trials)),
+                blank.response,
+                rng.standard_normal(trials),
+            )
+            labels = {"participant": f"p{person:04}", "session": f"visit{visit}"}
+            arm = "drug" if person % 2 else "control"
+            series.append(
+                pd.DataFrame(labels | {"arm": arm, "outcome": outcomes, "rating": rated.ratings})
+            )
+    return pd.concat(series, ignore_index=True)
+
+
+def effects_of(result: latentfit.Result) -> pd.DataFrame:
+    return result.table("effects").set_index(["parameter", "term"])
+
+
+def reference_study() -> latentfit.Result:
+    return latentfit.population(REFERENCE / "population_trials.csv", MODEL, formula="arm * session")
+
+
+def gaps(found: pd.DataFrame, wanted: pd.DataFrame) -> tuple[float, float]:
+    """The largest gap of a mean, in posterior SDs, and of an SD, as a share."""
+    found = found.loc[wanted.index]
+    means, sds = (found["mean"] - wanted["mean"]) / wanted["sd"], found["sd"] / wanted["sd"] - 1
+    return means.abs().max(), sds.abs().max()
+
+
+def reference_effects() -> pd.DataFrame:
+    return pd.read_csv(REFERENCE / "population_effects.csv").set_index(["parameter", "term"])
+
+
+def warm_up(model: str = MODEL) -> None:
+    """Compile or load the kernels, so that no timing includes it."""
+    small = study("warm", 4, 10, reliability=0.5, model=model)
+    latentfit.population(small, model, effort=0.01)
