@@ -26,7 +26,11 @@ def main() -> None:
 
 def _evidence(generator: str) -> pd.DataFrame:
     people = latentfit.simulate(
-        "reversal", generator, participants=PEOPLE, response="correlated", seed=MODELS.index(generator)
+        "reversal",
+        generator,
+        participants=PEOPLE,
+        response="correlated",
+        seed=MODELS.index(generator),
     )
     rows = []
     for _, own in people[people["cue"] == "reversal"].groupby("participant"):

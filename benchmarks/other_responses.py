@@ -14,7 +14,10 @@ def main() -> None:
     print("|---" * 5 + "|")
     for response in ("correlated", "choice", "amplitude"):
         for rate, figures in recovered(response).items():
-            print("| {} | {} | {:.2f} | {:.2f} | {:.0%} |".format(response, rate, *figures), flush=True)
+            print(
+                "| {} | {} | {:.2f} | {:.2f} | {:.0%} |".format(response, rate, *figures),
+                flush=True,
+            )
 
 
 def recovered(response: str, people: int = PEOPLE) -> dict[str, tuple[float, float, float]]:

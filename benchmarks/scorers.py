@@ -97,7 +97,9 @@ def main() -> None:
         choice: series.ratings.round(),
         amplitude: rng.standard_normal(ROWS),
     }
-    print("| Model | Response | Scalar, ns a trial | Batched | Ratio | Largest relative difference |")
+    print(
+        "| Model | Response | Scalar, ns a trial | Batched | Ratio | Largest relative difference |"
+    )
     print("|---" * 6 + "|")
     for learn, score in product((rescorla_wagner, volatile_kalman, hgf), answers):
         model, response = learn.__name__.replace("_", "-"), score.__name__

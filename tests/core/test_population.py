@@ -93,7 +93,9 @@ def test_not_converged_is_said_wherever_the_numbers_go(small):
 
 
 def test_fixed_tied_and_shared_parameters_and_a_formula_of_ones_own():
-    trials = latentfit.simulate("reversal", MODEL, participants=4, trials=20, difference={"sigma": 1})
+    trials = latentfit.simulate(
+        "reversal", MODEL, participants=4, trials=20, difference={"sigma": 1}
+    )
     entry = {"name": MODEL, "share": "cues", "fixed": {"initial": 0.5}}
     result = latentfit.population(
         trials,

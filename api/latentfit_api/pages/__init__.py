@@ -23,7 +23,17 @@ STATIC = Path(__file__).with_name("static")
 
 def add_pages(app: FastAPI) -> None:
     pages = APIRouter(include_in_schema=False)
-    for module in (home, sign_in, uploads, datasets, analyses, relations, new_jobs, simulating, jobs):
+    for module in (
+        home,
+        sign_in,
+        uploads,
+        datasets,
+        analyses,
+        relations,
+        new_jobs,
+        simulating,
+        jobs,
+    ):
         pages.include_router(module.router)
     pages.add_api_route("/favicon.ico", _favicon)
     app.include_router(pages)

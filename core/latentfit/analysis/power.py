@@ -70,7 +70,7 @@ class _OfParameter(Question):
     def _z(self) -> Floats:
         """Of SD 1 even where true values tie, so that the effect is the stated one."""
         scores = normal_scores(self.true)
-        return (scores - scores.mean()) / (scores.std() or 1)
+        return np.asarray((scores - scores.mean()) / (scores.std() or 1))
 
     def _counts(self, t: Floats, df: Floats | int) -> Bools:
         """An effect of 0 has no right direction, so either counts."""
@@ -127,7 +127,7 @@ class Leadership(Question):
         # Perfectly measured cohorts mostly repeat one another.
         distinct, which = np.unique(people, axis=0, return_inverse=True)
         verdicts = [random_effects(everyone[own]).protected_exceedance for own in distinct]
-        return np.array(verdicts)[which, self.leader] > CONVINCING
+        return np.asarray(np.array(verdicts)[which, self.leader] > CONVINCING)
 
     def resampled(self, rng: np.random.Generator) -> Self:
         return replace(self, evidence=[rng.choice(pool, len(pool)) for pool in self.evidence])
@@ -183,7 +183,7 @@ def normal_scores(values: Floats) -> Floats:
     """Of the ranks along the last axis. Ties share their mean rank."""
     count = values.shape[-1]
     by_half_rank: Floats = ndtri(np.arange(1, 2 * count) / (2 * count))
-    return by_half_rank[(2 * stats.rankdata(values, axis=-1)).astype(np.intp) - 2]
+    return np.asarray(by_half_rank[(2 * stats.rankdata(values, axis=-1)).astype(np.intp) - 2])
 
 
 def pearson(x: Floats, y: Floats) -> Floats:
@@ -191,7 +191,7 @@ def pearson(x: Floats, y: Floats) -> Floats:
     varies = (np.ptp(x, axis=-1) > 0) & (np.ptp(y, axis=-1) > 0)
     x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
     scale = np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
-    return np.clip(np.vecdot(x, y) / np.where(varies, scale, np.inf), -1, 1)
+    return np.asarray(np.clip(np.vecdot(x, y) / np.where(varies, scale, np.inf), -1, 1))
 
 
 def size_for(wanted: float, sizes: Floats, powers: Floats) -> float:

@@ -64,7 +64,10 @@ def _answers(label: str) -> dict[str, Any]:
 
 def _only_go_on(rating: Column, answered: Bools, has_outcome: Bools) -> Bools:
     """The outcomes' screens, if all have one answer, such as "Next", after answers that vary."""
-    own, before = answered & has_outcome, answered & ~has_outcome & np.append(has_outcome[1:], False)
+    own, before = (
+        answered & has_outcome,
+        answered & ~has_outcome & np.append(has_outcome[1:], False),
+    )
     one_button = len(rating.take(own).labels) == 1 < len(rating.take(before).labels)
     return own & (one_button and 2 * before.sum() > own.sum())
 

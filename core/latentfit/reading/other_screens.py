@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from latentfit.data.arrays import Bools, Ints
+from latentfit.data.arrays import Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column, combined

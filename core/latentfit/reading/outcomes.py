@@ -113,7 +113,11 @@ def _by_code(
     elif unclear:
         first = column.text(int(rows_with(unclear).argmax()))
         remedies = [recode("outcome"), declare_missing(first, "outcome"), _STATE_SHOCK]
-        if len(unclear) > _FEW_CODES and {*meanings.values()} == {0, 1} and not any(isinstance(code, float) for code in unclear):
+        if (
+            len(unclear) > _FEW_CODES
+            and {*meanings.values()} == {0, 1}
+            and not any(isinstance(code, float) for code in unclear)
+        ):
             remedies = [KEEP_TRIALS]
         elif len(unclear) > _FEW_CODES:
             measured = "If any value at all means a shock, as with its intensity, say so"

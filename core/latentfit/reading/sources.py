@@ -168,7 +168,9 @@ class Loader:
         if self.options.wide:
             table = unpivot(grid.table(), self.options, limits, grid.place, self.findings)
         if any("*" in name for name in self.options.columns.values()):
-            table = with_joined_columns(grid.table() if table is None else table, self.options, grid.origin)
+            table = with_joined_columns(
+                grid.table() if table is None else table, self.options, grid.origin
+            )
         header = grid.header if table is None else table.header
         design = self.options.schedule and "rating" not in roles_among(header, self.options)
         excused += ["rating", "participant"] * design
@@ -179,7 +181,9 @@ class Loader:
                 raise
             if "rating" in roles_among(header, self.options):
                 raise
-            unrated = self.options.model_copy(update={"columns": {**self.options.columns, "rating": ""}})
+            unrated = self.options.model_copy(
+                update={"columns": {**self.options.columns, "rating": ""}}
+            )
             positions = assign_roles(header, unrated, (), grid.place)
             has_id = "participant" in {*positions, *stated, *implied}
             self._unrated.add(path, header, error, has_id=has_id)
@@ -268,7 +272,9 @@ class Loader:
 
 
 def _lacks_only_ratings(error: TableError, options: ReadOptions) -> bool:
-    return [problem.column for problem in error.problems] == [options.columns.get("rating", "rating")]
+    return [problem.column for problem in error.problems] == [
+        options.columns.get("rating", "rating")
+    ]
 
 
 def _with_other_files(problem: Problem) -> Problem:

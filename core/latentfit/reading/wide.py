@@ -76,15 +76,15 @@ def unpivot(
     own = [column for column in values if len(next(iter(families[column.name]))) == fullest]
     filled = np.any([column.given() for column in own], axis=0)
     outcome_fields = dict(next(iter(families.get("outcome", [keys[0]]))))
-    if {"cue", "trial"} <= {*fields} and "cue" not in outcome_fields:
-        if not _one_cue_per_number(long, filled, labels):
-            findings.warn(
-                "several cues share each trial number, and all were given the same outcome, since "
-                "the outcome's pattern has no {cue}.",
-                Remedy("If only one cue had it, put {cue} in that pattern", "wide"),
-                place=place,
-                kind="outcome for all cues",
-            )
+    one_outcome = {"cue", "trial"} <= {*fields} and "cue" not in outcome_fields
+    if one_outcome and not _one_cue_per_number(long, filled, labels):
+        findings.warn(
+            "several cues share each trial number, and all were given the same outcome, since "
+            "the outcome's pattern has no {cue}.",
+            Remedy("If only one cue had it, put {cue} in that pattern", "wide"),
+            place=place,
+            kind="outcome for all cues",
+        )
     _doubt_bare_pattern(families, options, place, findings)
     if options.empty_outcome == "no-shock" and not _one_cue_per_number(long, filled, labels):
         return long
@@ -100,7 +100,7 @@ def _doubt_bare_pattern(
     if len(set(sizes.values())) > 1 and not _LETTERS.search(Pattern(text, WIDE_FIELDS).literal):
         cues = list(map(str, sizes))
         findings.warn(
-            f"the pattern {quoted(text)} fits any numbered column, and gave the cues {named(cues)}.",
+            f"the pattern {quoted(text)} fits any numbered column, and gave cues {named(cues)}.",
             Remedy("If some are no cues, keep those that are", "keep", {"cue": ["NAME"]}),
             place=place,
             kind="bare pattern",
@@ -130,7 +130,8 @@ def _strays(names: list[str], options: ReadOptions) -> list[str]:
     return [
         name
         for name in numbered
-        if (own := _LETTERS.findall(name.casefold())) and (own[0] in firsts or own[-1] in lasts or _role_of(own[0]) == "cue")
+        if (own := _LETTERS.findall(name.casefold()))
+        and (own[0] in firsts or own[-1] in lasts or _role_of(own[0]) == "cue")
     ]
 
 
@@ -224,9 +225,15 @@ def _with_shared_fields(
     if not (rating := patterns.get("rating")):
         return patterns
     shape = _WORD_BOUNDS.split(rating)
-    fields = {w.casefold(): field for words in ratings for w, field in zip(words, shape, strict=True) if w != field}
+    fields = {
+        w.casefold(): field
+        for words in ratings
+        for w, field in zip(words, shape, strict=True)
+        if w != field
+    }
     return {
-        role: text and "".join(fields.get(word.casefold(), word) for word in _WORD_BOUNDS.split(text))
+        role: text
+        and "".join(fields.get(word.casefold(), word) for word in _WORD_BOUNDS.split(text))
         for role, text in patterns.items()
     }
 

@@ -1,6 +1,7 @@
 """Power against the number of people."""
 
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 from matplotlib.artist import Artist
@@ -16,7 +17,7 @@ MARKERS = "os^Dv<>PX*hp"
 
 
 def power_curves(power: pd.DataFrame) -> Figure:
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         design: {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.4}
         for design, colour, marker in zip(power["design"].unique(), cycle(PALETTE), cycle(MARKERS))
     }
@@ -36,12 +37,12 @@ def power_curves(power: pd.DataFrame) -> Figure:
     for axes, (question, rows) in zip(made, by_question, strict=False):
         axes.axhline(WANTED, color=GREY, linestyle=":", linewidth=0.9)
         exact = rows.groupby("participants")["power_if_exact"].mean()
-        alone = {"marker": "_", "markersize": 14} if len(exact) == 1 else {}
+        alone: dict[str, Any] = {"marker": "_", "markersize": 14} if len(exact) == 1 else {}
         axes.plot(exact.index, exact, color=GREY, linestyle="--", linewidth=1.2, **alone)
         for design, own in rows.groupby("design", sort=False):
             look, sizes = looks[design], own["participants"]
             band = axes.vlines if alone else axes.fill_between
-            shade = {"alpha": 0.5} if alone else {"alpha": 0.16, "linewidth": 0}
+            shade: dict[str, Any] = {"alpha": 0.5} if alone else {"alpha": 0.16, "linewidth": 0}
             band(sizes, own["lower"], own["upper"], color=look["color"], **shade)
             axes.plot(sizes, own["power"], clip_on=False, **look)
         axes.set_xscale("log")

@@ -81,7 +81,11 @@ def _holds_trials(item: Any, options: ReadOptions) -> bool:
     if not isinstance(item, _Object):
         return isinstance(item, list)
     has_list = any(isinstance(value, list) for value in item.values)
-    return has_list and not roles_among(item.keys, options) & {"outcome", "rating"} and bool(_records_in(item, True))
+    return (
+        has_list
+        and not roles_among(item.keys, options) & {"outcome", "rating"}
+        and bool(_records_in(item, True))
+    )
 
 
 def _records_in(document: Any, alone: bool) -> list[Any]:

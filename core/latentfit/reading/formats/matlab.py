@@ -46,9 +46,9 @@ def _with_labels_beside(
         fields = tables.get(above, [{}])[0] if above != title else {}
         for field, value in fields.items():
             known = roles_among(list(map(str, frame)), source.options)
-            if roles_among([field], source.options) & {"participant", "session"} - known:
-                if (vector := _vector(value)) is not None and len(vector) == 1:
-                    frame = frame.assign(**{field: vector[0]})
+            lacking = roles_among([field], source.options) & {"participant", "session"} - known
+            if lacking and (vector := _vector(value)) is not None and len(vector) == 1:
+                frame = frame.assign(**{field: vector[0]})
     return frame
 
 

@@ -48,7 +48,9 @@ def read(source: Source) -> Grid:
     encoding = parsed.extra.encoding or "utf-8"
     found = _converted(parsed.object, encoding)
     if isinstance(found, Mapping) and parsed.object.info.type != RObjectType.LIST:
-        lengths = {len(each) if isinstance(each, np.ndarray | pd.Series) else 0 for each in found.values()}
+        lengths = {
+            len(each) if isinstance(each, np.ndarray | pd.Series) else 0 for each in found.values()
+        }
         found = _frame(found, {}) if len(lengths) == 1 and 0 not in lengths else found
     frames = {"": found} if isinstance(found, _Frame) else _frames_in(found)
     headers = {title: list(frame.columns) for title, frame in frames.items()}
