@@ -40,7 +40,7 @@ def power_curves(power: pd.DataFrame) -> Figure:
         alone: dict[str, Any] = {"marker": "_", "markersize": 14} if len(exact) == 1 else {}
         axes.plot(exact.index, exact, color=GREY, linestyle="--", linewidth=1.2, **alone)
         for design, own in rows.groupby("design", sort=False):
-            look, sizes = looks[design], own["participants"]
+            look, sizes = looks[str(design)], own["participants"]
             band = axes.vlines if alone else axes.fill_between
             shade: dict[str, Any] = {"alpha": 0.5} if alone else {"alpha": 0.16, "linewidth": 0}
             band(sizes, own["lower"], own["upper"], color=look["color"], **shade)
