@@ -185,11 +185,10 @@ def test_a_page_follows_its_follow_ups_and_notices_a_deletion(page, lab):
     dataset = client.upload(people.query("cue == 'reversal'").replace({"p001": name}))
     fit = client.submit(dataset.id, models=["constant", "rescorla-wagner"], **QUICK)
     client.wait(fit.id, progress=False)
+    calibration = client.submit(fit_job_id=fit.id, kind="calibration", simulations=19)
     page.set_viewport_size({"width": 1100, "height": 800})
     page.goto(f"{lab.url}/jobs/{fit.id}")
     assert page.locator("#people").evaluate("box => box.scrollWidth <= box.clientWidth")
-
-    calibration = client.submit(fit_job_id=fit.id, kind="calibration", simulations=19)
     expect(page.locator(f"#job-{calibration.id}")).to_contain_text("Finished")
     expect(page.locator("#finding")).to_contain_text("does better than it would on constant")
     expect(page.locator("#calibration_groups")).to_contain_text("0.05")
@@ -229,12 +228,12 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
     page.get_by_role("checkbox", name="rescorla-wagner").check()
 
     page.get_by_label("Or type the formula").fill("__import__('os')")
-    page.get_by_role("button", name="Start the population fit").click()
+    page.get_by_role("button", name="Start the population").click()
     expect(page.locator("#estimate")).to_contain_text("formula")
     page.get_by_label("Or type the formula").fill("")
     page.get_by_role("checkbox", name="arm").first.check()
     expect(page.locator("#estimate")).to_contain_text("~ arm")
-    page.get_by_role("button", name="Start the population fit").click()
+    page.get_by_role("button", name="Start the population").click()
 
     expect(page.locator("#status")).to_have_text("Finished")
     expect(page.locator("#finding .headline")).to_contain_text("higher for arm = drug")

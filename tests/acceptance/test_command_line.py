@@ -31,7 +31,7 @@ def test_fit_writes_every_file_and_a_second_run_refits_nothing(lab):
     )
     flags = [CLEAN, "--spec=spec.json", "--restarts=1", "--effort=0.02", "--workers=1", "--out=out"]
     done = lab.run("fit", *flags, "--calibrate=2")
-    assert done.stdout.index("Provisional fits") < done.stdout.index("protected_exceedance")
+    assert done.stdout.index("Provisional fits") < done.stdout.index("Protected exceedance")
     assert " left" in done.stderr
     out = lab.folder / "out"
     written = {path.name for path in out.iterdir()}

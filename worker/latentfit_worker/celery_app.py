@@ -81,6 +81,7 @@ def _set_up_logs(**_: Any) -> None:
 
 def _start_runner(**_: Any) -> None:
     global _runner
+    _set_up_logs()  # A spawned child inherits none.
     _runner = Runner(Database(Settings.load()), own_queue())
 
 
