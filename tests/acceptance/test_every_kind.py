@@ -21,8 +21,8 @@ from tests.support.studies import assert_same
 from tests.support.waiting import until
 
 HOLDING = {"module": "tests.support.holding"}
-PATIENCE = 600
-pytestmark = pytest.mark.timeout(1200)
+PATIENCE = 300
+pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,8 @@ def held(database, switches, job_ids):
     """The task of each of these jobs that is being held, once they all are."""
 
     def running():
-        marked = {int(str(mark.readlink())) for i in job_ids for mark in switches.glob(f"held-{i}")}
+        marks = [switches / f"held-{job_id}" for job_id in job_ids]
+        marked = {int(str(mark.readlink())) for mark in marks if mark.is_symlink()}
         found = [task for task in tasks(database, "running") if task.id in marked]
         return len(found) == len(job_ids) and found
 
@@ -114,7 +115,7 @@ def test_embedded_mode_killed_with_every_kind_under_way(lab, plugins, study, und
     (plugins / "hold").touch()
     server, client = lab.serve("--workers", 1, **HOLDING), lab.client()
     jobs = submit_all(client, study)
-    until(lambda: any(any(plugins.glob(f"held-{job}")) for job in jobs.values()), PATIENCE)
+    until(lambda: any((plugins / f"held-{job}").is_symlink() for job in jobs.values()), PATIENCE)
     kill(server)
     (plugins / "hold").unlink()
     lab.serve("--workers", 1)

@@ -18,6 +18,7 @@ from latentfit.kinds.registry import all_kinds
 from latentfit.reading.preview import plain_table
 from latentfit.responses.registry import get_response
 from latentfit.testing import check_kind
+from tests.core.test_kind_contract import SMALL
 from tests.support.studies import INPUTS, QUICK, assert_same
 
 SCR = INPUTS / "layouts/scr_outcome_implied.csv"
@@ -182,15 +183,10 @@ def test_choosing_a_cue_keeps_the_sessions_standard():
     assert_same(one, every[every["cue"] == "CS+"])
 
 
-SMALL = {"simulations": 2, "folds": 2, "result": "bic_difference", "covariate": "true_initial"}
-
-
 @pytest.mark.parametrize("response", NEW)
 @pytest.mark.parametrize("kind", all_kinds())
 def test_every_job_kind_runs_on_them(kind, response):
-    fields = all_kinds()[kind].settings.model_fields
-    small = {name: value for name, value in SMALL.items() if name in fields}
-    result = check_kind(kind, study(response), response=response, **small)
+    result = check_kind(kind, study(response), response=response, **SMALL.get(kind, {}))
     assert result.spec.response == response
 
 

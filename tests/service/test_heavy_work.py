@@ -11,6 +11,7 @@ from latentfit_infra.ledger.versions import installed_versions
 from latentfit_infra.tables import Fit, Task, Worker
 from latentfit_worker import steps
 from tests.support.site import Site
+from tests.support.studies import reversal_study
 
 MODELS = {"models": ["constant", "rescorla-wagner"]}
 
@@ -95,15 +96,16 @@ def test_an_answer_is_kept_until_anything_that_it_rests_on_changes(site, monkeyp
 def test_estimates_learn_from_finished_tasks_and_count_compilation_once(tmp_path):
     with Site(home=tmp_path) as site:
         me = site.visitor()
-        body = {"dataset_id": me.upload(), "models": ["rescorla-wagner"], "restarts": 0}
+        body = {"dataset_id": me.upload(reversal_study(2)), "models": ["n-state"], "restarts": 0}
+        body |= {"cues": ["reversal"]}
         before = me.post("/jobs/dry-run", json=body).json()
         assert before["seconds"] > before["compile_seconds"] > 0
         me.post("/jobs", json=body)
+        slow = 6 * before["cpu_seconds"]
         for _ in range(before["fits"]):
             task = take(site)
             store = steps.perform(site.database, task, lambda: None)
-            with leases.finishing(site.database, task, seconds=30) as held:
+            with leases.finishing(site.database, task, seconds=slow / before["fits"]) as held:
                 store(*held)
         after = me.post("/jobs/dry-run", json=body).json()
-    assert before["cpu_seconds"] < 10
-    assert (after["cpu_seconds"], after["compile_seconds"]) == (pytest.approx(60, rel=0.1), 0)
+    assert (after["cpu_seconds"], after["compile_seconds"]) == (pytest.approx(slow, rel=0.1), 0)

@@ -21,8 +21,9 @@ def test_the_queue_gives_the_librarys_plan_and_reuses_its_pool(site):
 
 
 def test_a_guest_sees_a_shared_plan_but_nothing_of_its_pilots_scores(tmp_path):
-    study = reversal_study(3).query("cue == 'reversal'").groupby("participant").head(30)
-    study = study.assign(SECRET_arm=study["participant"].map({"p001": "SECRET_a"}).fillna("b"))
+    study = reversal_study(4).query("cue == 'reversal'").groupby("participant").head(30)
+    arms = {"p001": "SECRET_a", "p002": "SECRET_a"}
+    study = study.assign(SECRET_arm=study["participant"].map(arms).fillna("b"))
     with Site(home=tmp_path) as site:
         ann, bob = site.user("ann"), browser(site, "bob")
         pilot = {"kind": "population", "formula": "SECRET_arm", "effort": 0.01, "shared": True}
@@ -32,7 +33,7 @@ def test_a_guest_sees_a_shared_plan_but_nothing_of_its_pilots_scores(tmp_path):
         job = ann.submit(None, **follows, **SMALL, **ASKED)
         site.work()
         assert ann.read(f"{population}/tables/power") == bob.api(f"{job}/tables/power")
-        assert "a population fit of 3 participants" in words(bob.see(job))
+        assert "a population fit of 4 participants" in words(bob.see(job))
         for path in (job, f"/api/v1{job}", f"/api/v1{job}/report"):
             assert "SECRET" not in bob.see(path)
 

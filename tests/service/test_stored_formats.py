@@ -98,4 +98,6 @@ def test_a_store_of_a_release_opens_whole_and_its_stopped_jobs_go_on(store, tmp_
         assert me.read(then["cancelled"])["counts"]["final"] == 4
         for job, rows in then["stopped"].items():
             assert me.read(job)["status"] == "succeeded"
-            assert_holds(me.read(f"{job}/tables/cross_validation"), rows, job)
+            # These jobs have one model, which the first release wrongly called a winner.
+            corrected = [row | {"winner": False} for row in rows]
+            assert_holds(me.read(f"{job}/tables/cross_validation"), corrected, job)
