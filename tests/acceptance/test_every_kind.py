@@ -138,7 +138,9 @@ def test_every_route_answers_for_a_finished_job(kind, survivors, owner):
         # The zip holds the report, which draws every figure.
         if method == "GET" and "{job_id}" in path and not path.endswith("/report"):
             answer = owner.get(httpx.URL(url).path, **parts)
-            allowed = {200} if path.endswith((kind, "zip", "xlsx", "summary")) else {200, 409, 422}
+            # The route of a relation takes the two names, and is not the kind's own.
+            own = path.endswith((kind, "zip", "xlsx", "summary")) and not path.endswith("relation")
+            allowed = {200} if own else {200, 409, 422}
             assert answer.status_code in allowed | ({404} if "{number}" in path else set()), path
     assert owner.get(job).status_code == 200
 

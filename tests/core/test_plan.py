@@ -165,7 +165,7 @@ def test_people_with_a_failed_fit_are_counted_and_flagged(monkeypatch):
     ("settings", "message"),
     [
         ({"correlation": {"eta": 0.3}}, "belongs to n-state"),
-        ({"correlation": {"rate_shock": 1}}, "less than 1"),
+        ({"correlation": {"rate_shock": 1}}, "below 1"),
         ({"difference": {"rate_shock": 3}}, "difference"),
         ({"participants": [3]}, "sizes"),
         ({"trials": [5]}, "trials"),

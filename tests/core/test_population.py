@@ -7,7 +7,7 @@ import xarray
 from scipy.special import ndtr
 
 import latentfit
-from benchmarks import _population, population_studies
+from benchmarks import _population, population_reliability, population_studies
 from benchmarks._population import MODEL, effects_of, study
 from latentfit.analysis.membership import membership
 from latentfit.data.design import design_of
@@ -54,11 +54,10 @@ def test_arviz_opens_the_draws_behind_the_effects_and_the_own_units(result, tmp_
 
 
 def test_a_reliability_is_covered_where_the_plain_icc_falls_short():
-    trials = study("retest", 40, 25, reliability=0.8, response="gaussian")
-    found = latentfit.population(trials, MODEL, response="gaussian").table("reliability")
-    rate = found.set_index("parameter").loc["rate_shock"]
-    assert rate["lower"] < 0.8 < rate["upper"]
-    assert rate["plain_icc"] < min(0.7, rate["mean"])
+    """One in twenty intervals misses, so the benchmark has the rate."""
+    found = population_reliability.reliabilities("retest")
+    assert found["covers"].sum() >= 3 and len(found) == 4
+    assert (found["plain_icc"] < found["mean"]).all() and found["plain_icc"].mean() < 0.7
 
 
 def test_the_plain_icc_is_that_of_shrout_and_fleiss_example():

@@ -12,6 +12,10 @@ from latentfit.report.findings import findings
 from latentfit.result import Result
 
 PAIR = ("one-state", "n-state")
+NO_INTERVALS = (
+    "A fitted value does not say how sure it is. A posterior job (latentfit sample) puts an "
+    "interval on every parameter."
+)
 
 
 def never(*_):
@@ -108,7 +112,7 @@ def test_one_model_is_no_winner():
     assert found.headline == [
         "Only n-state was fitted, to 2 participants, so no models are compared."
     ]
-    assert found.caveats == []
+    assert found.caveats == [NO_INTERVALS]
 
 
 def test_nothing_finished():
@@ -123,7 +127,7 @@ def test_nothing_finished():
 
 def test_only_a_flexible_models_uncalibrated_win_is_doubted():
     assert "The wins of n-state are not calibrated" in caveats(study({"": [-5, 5]}))
-    assert caveats(study({"": [-5, -5]})) == ""
+    assert caveats(study({"": [-5, -5]})) == NO_INTERVALS
     assert "not calibrated" not in caveats(calibrated(study({"": [5, 5]}), [5, 5], [0] * 19))
 
 

@@ -49,7 +49,7 @@ def assert_steady(request, point):
 
 
 def with_model(request, model, monkeypatch):
-    monkeypatch.setattr("latentfit.inference.request.get_model", lambda name: model)
+    monkeypatch.setattr("latentfit.inference.target.get_model", lambda name: model)
     return replace(request)
 
 
@@ -131,7 +131,7 @@ class Partial(Model):
 
 def test_values_without_a_likelihood_are_avoided_or_refused(monkeypatch):
     flat = Series.of_one_cue([1] * 10, [0.5] * 10)
-    request = FitRequest(flat, "partial", "gaussian", fixed={"sigma": 0.1}, effort=0.3)
+    request = FitRequest(flat, "constant", "gaussian", fixed={"sigma": 0.1}, effort=0.3)
     request = with_model(request, Partial(), monkeypatch)
     assert 0.6 * (1 + 1e-9) < procedure.search(request).estimate.parameters["level"] < 0.601
     with pytest.raises(LatentfitError, match="finite"):

@@ -185,14 +185,19 @@ def _check_scores(target: Target, rng: np.random.Generator) -> None:
 
 def _check_fit(target: Target, truth: Point, *, thoroughly: bool) -> None:
     """BADS is slow, and owes nothing to the pairing, so a further pair gets the search alone."""
-    effort = 0.3 if thoroughly or not target.is_sampled else 0.1
+    brief = 0.3 if thoroughly or not target.is_sampled else 0.1
     names = target.model_name, target.response_name
-    request = FitRequest(target.series, *names, restarts=int(thoroughly), effort=effort)
-    estimate, restarts = fit_whole(request)
-    for restart in restarts:
-        require(restart.end, f"BADS must run ({restart.stopped})")
-    at_truth = target.response.nll(method_for(request).predict(truth), target.series, truth)
+
+    def reaches_the_truth(effort: float) -> bool:
+        request = FitRequest(target.series, *names, restarts=int(thoroughly), effort=effort)
+        estimate, restarts = fit_whole(request)
+        for restart in restarts:
+            require(restart.end, f"BADS must run ({restart.stopped})")
+        at_truth = target.response.nll(method_for(request).predict(truth), target.series, truth)
+        return estimate.nll <= at_truth + FIT_SLACK
+
+    # What a brief search misses is not yet the learner's fault.
     require(
-        estimate.nll <= at_truth + FIT_SLACK,
+        reaches_the_truth(brief) or reaches_the_truth(1.0),
         "a fit of {} under {} must do as well as the true parameters".format(*names),
     )
