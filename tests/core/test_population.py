@@ -121,7 +121,7 @@ def test_a_series_that_lacks_a_covariate_is_left_out_by_name(small):
 
 @pytest.mark.parametrize(
     ("formula", "said"),
-    [("amr", "arm"), ("session", "one level"), ("np.log(age)", "formula"), ("age.real", "age")],
+    [("amr", "arm"), ("session", "throughout"), ("np.log(age)", "formula"), ("age.real", "age")],
 )
 def test_a_bad_formula_is_refused_before_any_work(small, formula, said, monkeypatch):
     monkeypatch.delattr("latentfit.library.Runner.run")

@@ -12,6 +12,7 @@ from pathlib import Path
 from latentfit_infra import accounts
 from latentfit_infra.ledger.turns import Turns
 from latentfit_worker.runner import Runner
+from tests.support.kinds import EVERY_KIND, small_study
 from tests.support.servers import postgres_server
 from tests.support.site import Site
 from tests.support.studies import INPUTS
@@ -38,6 +39,8 @@ def fill(site):
     finished = [fit]
     for kind, settings in FOLLOW_UPS.items():
         finished.append(me.submit(None, kind=kind, fit_job_id=fit.rpartition("/")[2], **settings))
+    study = me.upload(small_study())
+    finished += [me.submit(study, kind=kind, **own) for kind, own in EVERY_KIND.items()]
     site.work()
     me.put(f"{dataset}/exclusions", json={"007": "fell asleep"})
     cancelled = me.submit(dataset_id, seed=9, **MODELS)
