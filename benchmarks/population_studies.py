@@ -6,7 +6,8 @@ from scipy import stats
 import latentfit
 from benchmarks._population import MODEL, effects_of, study
 
-STUDIES, PEOPLE, TRIALS, EFFECT = 100, 24, 40, 0.4
+STUDIES, PEOPLE, TRIALS, EFFECT = 100, 20, 30, 0.4
+RESPONSE = "gaussian"
 DRUG = "arm[T.drug]"
 
 
@@ -20,8 +21,8 @@ def main() -> None:
 
 
 def tested(effect: float, number: int) -> dict[str, bool]:
-    trials = study((effect, number), PEOPLE, TRIALS, {"rate_shock": effect})
-    result = latentfit.population(trials, MODEL, formula="arm", seed=number)
+    trials = study((effect, number), PEOPLE, TRIALS, {"rate_shock": effect}, response=RESPONSE)
+    result = latentfit.population(trials, MODEL, formula="arm", response=RESPONSE, seed=number)
     effects = effects_of(result)
     lower, upper = effects.loc[("rate_shock", DRUG), ["lower", "upper"]]
     arms = trials.groupby("participant")["arm"].first()
