@@ -166,3 +166,11 @@ def test_the_plain_table_needs_no_option(name, options, tmp_path):
     assert again.table[compared].equals(trials.table[compared])
     assert (again.levels, again.cue_order_known) == (trials.levels, trials.cue_order_known)
     assert again.reading.covariates == trials.reading.covariates
+
+
+def test_a_wide_table_of_unknown_names_gets_its_patterns_and_its_columns_listed_once():
+    trials = {f"{stem}_{n}": [n % 2, 1] for n in range(1, 13) for stem in ("Erw", "Reiz")}
+    with pytest.raises(latentfit.InputError) as refused:
+        latentfit.read_trials(pd.DataFrame({"Code": ["a", "b"], **trials}))
+    assert "'Erw_{trial}'" in str(refused.value) and "'Reiz_{trial}'" in str(refused.value)
+    assert str(refused.value).count("The columns are") == 1

@@ -83,6 +83,7 @@ def assign_roles(
     stated = options.columns
     positions: dict[str, int] = {}
     problems = []
+    listing = f" The columns are {named(filter(None, header), 40)}."
     for role in [*stated, *(role for role in _USUAL if role not in stated)]:
         if stated.get(role) == "":
             continue
@@ -107,7 +108,7 @@ def assign_roles(
             continue
         elif role in required or (role in stated and not _may_lack(role, options)):
             wanted = f"column {quoted(stated[role])}" if role in stated else f"{role} column"
-            fault = f"there is no {wanted}. The columns are {named(filter(None, header), 40)}."
+            fault, listing = f"there is no {wanted}.{listing}", ""
         else:
             continue
         problems.append(Note(fault, place, remedies).as_problem(line, stated.get(role, role)))

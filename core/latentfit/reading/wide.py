@@ -209,12 +209,16 @@ def as_wide(header: Sequence[str], place: str) -> Note | None:
         exact = "rating" in ReadOptions(wide={r: p or "" for r, p in patterns.items()}).wide
     except ValueError:
         exact = False
-    if not exact:
-        patterns = {"rating": "NAME_{cue}_{trial}", "outcome": "NAME_{cue}_{trial}"}
     numbered = [name for name in header if re.sub("[0-9]+", "{trial}", name) == commonest]
     fault = (
         f"the table seems to be wide, with a column for each trial: {named(numbered or header, 3)}."
     )
+    if not exact:
+        # Which are the ratings is the user's to say.
+        families = [stem for stem, count in stems.items() if count >= _LEAST_TRIALS]
+        fault += f" Its numbered columns fit {named(families, 6)}."
+        shape = "NAME_{cue}_{trial}" if len(families) > 2 else "NAME_{trial}"
+        patterns = {"rating": shape, "outcome": shape}
     return Note(fault, place, (Remedy("If so, give the patterns", "wide", patterns, exact),))
 
 

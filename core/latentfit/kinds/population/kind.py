@@ -46,8 +46,8 @@ class Population(JobKind):
     name = "population"
     title = "Population fit"
     purpose = (
-        "Does a parameter differ between groups or sessions, or go with a score, and is it stable "
-        "enough to be a trait? Estimates the people and the effects together, with intervals."
+        "Do my groups differ, and is it reliable? Estimates the people and the effects of groups, "
+        "sessions and scores together, with intervals."
     )
     settings = PopulationSpec
     section = PopulationSection
