@@ -101,3 +101,5 @@ def test_a_store_of_a_release_opens_whole_and_its_stopped_jobs_go_on(store, tmp_
             # These jobs have one model, which the first release wrongly called a winner.
             corrected = [row | {"winner": False} for row in rows]
             assert_holds(me.read(f"{job}/tables/cross_validation"), corrected, job)
+        for job in then.get("sampling", ()):
+            assert len(me.read(f"{job}/tables/effects")) == 4

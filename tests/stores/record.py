@@ -26,6 +26,9 @@ FOLLOW_UPS = {
 # One person and model: a search, the planning, two folds, and the conclusion.
 STOPPED = {"kind": "cross-validation", "folds": 2, "participants": ["7"], "models": ["one-state"]}
 STOPPED_TASKS = 5
+FEW_DRAWS = {"response": "gaussian"}
+# It stops with one group of chains a stretch ahead of the other.
+IN_MID_CHAIN, CHAIN_TASKS = {"kind": "population", "models": ["constant"], "effort": 0.01}, 9
 
 
 def fill(site):
@@ -40,7 +43,9 @@ def fill(site):
     for kind, settings in FOLLOW_UPS.items():
         finished.append(me.submit(None, kind=kind, fit_job_id=fit.rpartition("/")[2], **settings))
     study = me.upload(small_study())
-    finished += [me.submit(study, kind=kind, **own) for kind, own in EVERY_KIND.items()]
+    for kind, own in EVERY_KIND.items():
+        few = {"models": ["constant"]} if kind in ("posterior", "population") else {}
+        finished.append(me.submit(study, kind=kind, **own | FEW_DRAWS | few))
     site.work()
     me.put(f"{dataset}/exclusions", json={"007": "fell asleep"})
     cancelled = me.submit(dataset_id, seed=9, **MODELS)
@@ -54,6 +59,10 @@ def fill(site):
             only = {"only_job_id": job.rpartition("/")[2]}
             runner.run(*turns.hand_out("test", runner.worker.offers, **only))
         assert me.read(job)["status"] in ("queued", "running")
+    sampling = me.submit(study, **IN_MID_CHAIN, **FEW_DRAWS)
+    for _ in range(CHAIN_TASKS):
+        only = {"only_job_id": sampling.rpartition("/")[2]}
+        runner.run(*turns.hand_out("test", runner.worker.offers, **only))
     runner.close()
 
     paths = [dataset, f"{fit}/fits/0", cancelled, f"{cancelled}/fits"]
@@ -62,7 +71,12 @@ def fill(site):
     file = {"file": ("table.csv", (INPUTS / "clean.csv").read_bytes())}
     draft = me.post("http://127.0.0.1/uploads", files=file).url.path
     answers = {path: me.read(path) for path in paths}
-    jobs = {"finished": finished, "cancelled": cancelled, "stopped": stopped}
+    jobs = {
+        "finished": finished,
+        "cancelled": cancelled,
+        "stopped": stopped,
+        "sampling": [sampling],
+    }
     return {"token": token, "draft": draft, "answers": answers, **jobs}
 
 
