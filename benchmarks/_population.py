@@ -74,7 +74,7 @@ def reference_effects() -> pd.DataFrame:
     return pd.read_csv(REFERENCE / "population_effects.csv").set_index(["parameter", "term"])
 
 
-def warm_up(model: str = MODEL) -> None:
+def warm_up(response: str = "correlated") -> None:
     """Compile or load the kernels, so that no timing includes it."""
-    small = study("warm", 4, 10, reliability=0.5, model=model)
-    latentfit.population(small, model, effort=0.01)
+    small = study("warm", 4, 10, reliability=0.5)
+    latentfit.population(small, MODEL, response=response, effort=0.01)

@@ -8,7 +8,7 @@ import latentfit
 from benchmarks._population import MODEL, study, warm_up
 from benchmarks._reversal import timed
 
-TRIALS = 60
+TRIALS, RESPONSE = 30, "gaussian"
 
 
 def main() -> None:
@@ -21,9 +21,11 @@ def main() -> None:
 
 def _of_size(people: int) -> str:
     """One process holds every step's output, so a worker needs less."""
-    warm_up()
-    trials = study("scaling", people, TRIALS, {"rate_shock": 0.3})
-    result, seconds = timed(lambda: latentfit.population(trials, MODEL, formula="arm"))
+    warm_up(RESPONSE)
+    trials = study("scaling", people, TRIALS, {"rate_shock": 0.3}, response=RESPONSE)
+    result, seconds = timed(
+        lambda: latentfit.population(trials, MODEL, formula="arm", response=RESPONSE)
+    )
     sampling = result.table("sampling").iloc[0]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return (

@@ -12,6 +12,7 @@ from benchmarks._population import MODEL, effects_of, study
 from latentfit.analysis.membership import membership
 from latentfit.data.design import design_of
 from latentfit.data.formula import read_formula
+from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.summaries import agreement
 
 DRUG = "arm[T.drug]"
@@ -75,6 +76,15 @@ def test_people_who_give_one_rating_or_guess_do_not_stop_it():
     effects = effects_of(latentfit.population(trials[~lacking], MODEL, formula="arm"))
     assert effects["converged"].all()
     assert effects.loc[("rate_shock", DRUG), "p_positive"] > 0.9
+
+
+def test_the_chains_start_in_a_persons_narrow_main_mode(real_data, monkeypatch):
+    """A brief posterior puts this person's decay near 0.2, a mode that chains seldom leave."""
+    monkeypatch.setattr(PopulationSpec, "most_sweeps", 32)
+    asked = {"cues": ["reversal"], "participants": ["f12", "m01", "m08"], "seed": 2}
+    result = latentfit.population(real_data / "reversal" / "trials.csv", "n-state", **asked)
+    people = result.table("posterior").set_index(["participant", "parameter"])
+    assert people.loc[("f12", "decay"), "mean"] == pytest.approx(0.993, abs=0.03)
 
 
 def test_a_large_effect_is_found_in_a_simulated_study():

@@ -157,6 +157,14 @@ class Target:
                 pieces = pieces * _PIECE_HASH + its_pieces
         return BatchScores(np.where(np.isfinite(nll), nll, np.inf), pieces)
 
+    @property
+    def is_piecewise(self) -> bool:
+        """Whether the likelihood jumps between pieces, of which the best may be slivers."""
+        if self.is_sampled:
+            return False
+        middle = self.completed(np.array([[np.mean(p.bounds) for p in self.free]]))
+        return self.nll_batch(middle).pieces is not None
+
     def content(self) -> dict[str, Any]:
         """All that decides the likelihood. Identities and random streams derive from it.
 

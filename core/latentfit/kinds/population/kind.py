@@ -24,10 +24,10 @@ from latentfit.kinds.population.draws import DRAWS, GROUPS, WARM_UP, Draws, of_s
 from latentfit.kinds.population.section import PopulationSection
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import (
-    START_EFFORT,
     ChainStep,
     CheckStep,
     StartStep,
+    start_effort,
     sweep_seconds,
 )
 from latentfit.kinds.population.study import Study
@@ -101,7 +101,8 @@ class Population(JobKind):
         return more or [step for study in self.studies for step in self._checks(study, rounds)]
 
     def _starts(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
-        estimates, effort = estimates_by_key(rounds[0]), START_EFFORT * min(1, self.spec.effort)
+        estimates = estimates_by_key(rounds[0])
+        effort = start_effort(study.targets[0]) * min(1, self.spec.effort)
         for unit, target in zip(study.units, study.targets, strict=True):
             best = estimates.get((*unit.key, study.model))
             start = target.free_values(best.parameters) if best else None

@@ -26,10 +26,13 @@ from latentfit.inference.target import Target
 from latentfit.kinds.posterior.predictive import REPEATS, statistics
 
 PLACES = 128
-START_EFFORT = 0.2
-"""Of a series' own posterior, which only shapes proposals."""
 _FILTER_SECONDS = 1e-3
 _SCORINGS_PER_SWEEP = 9
+
+
+def start_effort(target: Target) -> float:
+    """Of a series' own posterior. The chains seldom find a narrow mode that it has missed."""
+    return 1.0 if target.is_piecewise else 0.2
 
 
 def sweep_seconds(targets: Sequence[Target]) -> float:
@@ -48,7 +51,8 @@ class StartStep(Step):
     @property
     def seconds(self) -> float:
         (target,) = self.targets
-        searches = RUNS * _FILTER_SECONDS if target.is_sampled else 0.4 if target.is_batched else 3
+        exact = 2 * start_effort(target) if target.is_batched else 3
+        searches = RUNS * _FILTER_SECONDS if target.is_sampled else exact
         return 0.1 + searches * target.model.search_seconds * len(target.series) / REFERENCE_ROWS
 
     def run(self, checkpoint: Checkpoint) -> Output:
