@@ -211,7 +211,6 @@ def test_answers_are_built_again_once_the_builders_have_died(service):
     assert len(builders) >= Settings().builders
     for builder in builders:
         builder.kill()
-    until(lambda: all(builder.status() == psutil.STATUS_ZOMBIE for builder in builders))
     assert client.upload(INPUTS / "clean.csv").participants == 2
 
 

@@ -62,6 +62,15 @@ class _Builder(NamedTuple):
     process: BaseProcess
     pipe: Connection
 
+    def answers(self) -> bool:
+        """Asked, since a killed process counts as alive until its last thread has ended."""
+        try:
+            self.pipe.send_bytes(b"")
+            self.pipe.recv_bytes()
+        except (EOFError, OSError):
+            return False
+        return True
+
     def end(self) -> None:
         self.process.kill()
         self.process.join()
@@ -111,10 +120,13 @@ class Builders:
     def _take(self) -> _Builder:
         """The one used last, whose kernels and fonts are loaded."""
         with suppress(IndexError):
-            while not (builder := self._idle.pop()).process.is_alive():
+            while not (builder := self._idle.pop()).answers():
                 self._drop(builder)
             return builder
-        return self._start("spawn")
+        if not (builder := self._start("spawn")).answers():
+            self._drop(builder)
+            raise FaultError(DIED)
+        return builder
 
     def _drop(self, builder: _Builder) -> None:
         builder.end()
@@ -147,6 +159,7 @@ def _serve(
     app = make_app(Database(settings))
     with asyncio.Runner() as loop, suppress(EOFError, OSError):
         while True:
+            pipe.send_bytes(pipe.recv_bytes())
             scope, body = pipe.recv(), deque(iter(pipe.recv_bytes, b""))
             failure: Exception | None = None
             try:
