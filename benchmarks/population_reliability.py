@@ -5,7 +5,7 @@ import pandas as pd
 import latentfit
 from benchmarks._population import MODEL, study
 
-STUDIES, PEOPLE, TRIALS, TRUTH = 10, 40, 25, 0.8
+STUDIES, PEOPLE, TRIALS, TRUTH = 10, 40, 12, 0.8
 
 
 def main() -> None:

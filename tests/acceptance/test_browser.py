@@ -1,5 +1,6 @@
 """A real Chromium against a real server."""
 
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -217,7 +218,8 @@ def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):
 
 
 def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
-    study("browser", 8, 30, {"rate_shock": 1.5}).to_csv(file := tmp_path / "study.csv", index=False)
+    trials = study("browser", 16, 30, {"rate_shock": 1.5})
+    trials.to_csv(file := tmp_path / "study.csv", index=False)
     sign_in(page, lab)
     page.get_by_label("A file of trials").set_input_files(file)
     page.get_by_role("button", name="Upload", exact=True).click()
@@ -237,7 +239,7 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
 
     expect(page.locator("#status")).to_have_text("Finished")
     expect(page.locator("#finding .headline")).to_contain_text("higher for arm = drug")
-    expect(page.get_by_alt_text("Effects")).to_have_count(1)
+    expect(page.get_by_alt_text(re.compile(r"^Effects\."))).to_have_count(1)
     assert_tidy(page)
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the report").click()
