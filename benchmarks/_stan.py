@@ -17,7 +17,10 @@ CHAINS, WARM_UP, DRAWS = 2, 400, 600
 
 
 def stan_draws(trials: pd.DataFrame, x: Floats, person: list[int]) -> tuple[Floats, float]:
-    """The effects as `[chain, draw, parameter, term]`, and the CPU seconds without compiling."""
+    """The effects as `[chain, draw, parameter, term]`, and the CPU seconds without compiling.
+
+    Ratings are on 0..1.
+    """
     series = [rows for _, rows in trials.groupby(["participant", "session"])]
     data = {
         "series": len(series),

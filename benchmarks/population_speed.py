@@ -25,6 +25,7 @@ def main() -> None:
         print("For Stan, set CMDSTAN to a folder of CmdStan, such as conda-forge's.")
         return
     trials = pd.read_csv(REFERENCE / "population_trials.csv")
+    trials["rating"] /= 100
     series = trials.groupby(["participant", "session"], as_index=False)["arm"].first()
     drug, later = series["arm"] == "drug", series["session"] == "visit2"
     x = np.column_stack([np.ones(len(series)), drug, later, drug & later])
