@@ -33,7 +33,10 @@ parameters {
 }
 model {
   coefficients[1] ~ std_normal();
-  to_vector(coefficients[2:]) ~ normal(0, 0.5);
+  // Row by row: under --O1, to_vector of a block of rows reads the wrong elements.
+  for (term in 2:terms) {
+    coefficients[term] ~ normal(0, 0.5);
+  }
   sd_person ~ std_normal();
   sd_series ~ std_normal();
   to_vector(a) ~ std_normal();
