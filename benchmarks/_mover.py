@@ -19,9 +19,11 @@ from latentfit_infra.tables import Worker
 def move(database: Database, estimate: Estimate, count: int, batch: int) -> None:
     pool = str(os.getpid())
     turns, worker = Turns(database), Worker(host="", pid=0, pool=pool, offers=installed_versions())
-    for _ in range(count // batch):
-        task_ids = turns.hand_out(pool, worker.offers, capacity=batch)
-        assert len(task_ids) == batch
+    while count:
+        # Fewer come when a small job's share outruns its tasks.
+        task_ids = turns.hand_out(pool, worker.offers, capacity=min(batch, count))
+        assert task_ids
+        count -= len(task_ids)
         for task_id in task_ids:
             task = leases.claim(database, task_id, worker)
             with leases.finishing(database, task, 0) as (session, job):
