@@ -26,8 +26,8 @@ def move(database: Database, estimate: Estimate, count: int, batch: int) -> None
         count -= len(task_ids)
         for task_id in task_ids:
             task = leases.claim(database, task_id, worker)
-            with leases.finishing(database, task, 0) as (session, job):
-                outcomes.store_score(session, job, task, estimate)
+            with leases.finishing(database, task, 0) as held:
+                outcomes.store_score(*held, task, estimate)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ SQLITE_FILE = "latentfit.sqlite3"
 SQLITE_PATIENCE_SECONDS = 120
 # With the 5 that stay open, one for each of the server's threads.
 MORE_CONNECTIONS = 35
+TRUSTED_SECONDS = 0.05
+"""A connection that answered so lately is used without a test. No server restarts that fast."""
 MIGRATION_LOCK = 0x1A7E47F1
 OLDEST_SQLITE = (3, 35)
 """The first with RETURNING."""
@@ -46,14 +49,20 @@ def _sqlite_now(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
 
 
+def constants(*values: str) -> list[sa.ColumnElement[str]]:
+    """For IN, whose plain list would have its statement rendered again at each run."""
+    return [sa.literal(value) for value in values]
+
+
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = _engine(settings)
-        self._writer = self.engine.execution_options(writes=True)
-        self._reader = self.engine
+        self._writer = self.engine.execution_options(begin="BEGIN IMMEDIATE")
+        self._reader, self._at_once = self.engine, self.engine.execution_options(begin=None)
         if self.engine.dialect.name == "postgresql":
             self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
+            self._at_once = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -67,6 +76,17 @@ class Database:
         session = Session(self._writer, expire_on_commit=False, info={"writes": True})
         with named_troubles(), session, session.begin():
             yield session
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        """As `write`, without the ORM and its cost."""
+        with named_troubles(), self._writer.begin() as connection:
+            yield connection
+
+    def run(self, statement: sa.Executable, **terms: object) -> Sequence[Any]:
+        """One statement that is its own transaction, which saves two round trips."""
+        with named_troubles(), self._at_once.begin() as connection:
+            return connection.execute(statement, terms).all()
 
     def require_room(self) -> None:
         """Reading works on a full disk, and so do small writes for a while."""
@@ -127,12 +147,14 @@ def _engine(settings: Settings) -> sa.Engine:
     if url.get_backend_name() not in ("postgresql", "postgres"):
         message = "it must start with postgresql:// or sqlite:///."
         raise SpecError(message, field="LATENTFIT_DATABASE_URL")
+    return _postgresql(url, settings)
+
+
+def _postgresql(url: sa.URL, settings: Settings) -> sa.Engine:
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
-        pool_pre_ping=True,
         max_overflow=MORE_CONNECTIONS,
-        # Each statement is planned anew (see below), so preparing it would save little.
-        connect_args={"connect_timeout": 10, "prepare_threshold": None},
+        connect_args={"connect_timeout": 10},
     )
 
     @sa.event.listens_for(engine, "connect")
@@ -143,6 +165,19 @@ def _engine(settings: Settings) -> sa.Engine:
         # A cached plan, a foreign key's too, scans the whole of a table that has grown quickly.
         connection.execute("SET plan_cache_mode = force_custom_plan")
         connection.commit()
+
+    @sa.event.listens_for(engine, "checkin")
+    def rest(_: Any, record: Any) -> None:
+        record.info["trusted_until"] = time.monotonic() + TRUSTED_SECONDS
+
+    @sa.event.listens_for(engine, "checkout")
+    def ping(connection: Any, record: Any, _: Any) -> None:
+        # `pool_pre_ping` would ask every time, which is a tenth of a task's cost to the ledger.
+        if time.monotonic() > record.info.get("trusted_until", 0):
+            try:
+                engine.dialect.do_ping(connection)
+            except engine.dialect.loaded_dbapi.Error as error:
+                raise sa.exc.InvalidatePoolError from error
 
     return engine
 
@@ -167,7 +202,7 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
         # A reader that turns into a writer fails at once if another wrote in between.
-        writes = connection.get_execution_options().get("writes")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        if statement := connection.get_execution_options().get("begin", "BEGIN"):
+            connection.exec_driver_sql(statement)
 
     return engine

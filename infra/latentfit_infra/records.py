@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 import pandas as pd
-from sqlmodel import Session, col, delete, select
+from sqlalchemy import Connection
+from sqlmodel import Session, col, delete, insert, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from latentfit.data.layout import Tables
@@ -97,8 +98,8 @@ def load_restarts(session: Session, job_id: str, number: int) -> list[Restart]:
     return [Restart.model_validate(restart) for restart in restarts or []]
 
 
-def store_tables(session: Session, job_id: str, tables: Mapping[str, pd.DataFrame]) -> None:
-    session.exec(delete(ResultTable).where(col(ResultTable.job_id) == job_id))
+def store_tables(connection: Connection, job_id: str, tables: Mapping[str, pd.DataFrame]) -> None:
+    connection.execute(delete(ResultTable).where(col(ResultTable.job_id) == job_id))
     for position, (name, table) in enumerate(tables.items()):
         columns = [
             {
@@ -108,7 +109,8 @@ def store_tables(session: Session, job_id: str, tables: Mapping[str, pd.DataFram
             }
             for label, values in table.items()
         ]
-        session.add(ResultTable(job_id=job_id, position=position, name=name, columns=columns))
+        row = {"job_id": job_id, "position": position, "name": name, "columns": columns}
+        connection.execute(insert(ResultTable), row)
 
 
 def load_tables(session: Session, job_id: str) -> Tables:

@@ -108,17 +108,12 @@ class Draft(SQLModel, table=True):
     content: bytes
 
 
-class Job(Owned, table=True):
-    dataset_id: str | None = _part_of("dataset.id", index=True)
-    fit_job_id: str | None = Field(
-        default=None, foreign_key="job.id", ondelete="SET NULL", index=True
-    )
+class JobState(SQLModel):
+    """The part of a job's row that the ledger works on."""
+
+    id: str
+    owner_id: str | None
     kind: str
-    spec: dict[str, Any] = _json()
-    uses_covariates: bool = False
-    """Its results then tell of them, so only those who can see its dataset see it."""
-    requires: dict[str, int] = _json()
-    """The versions of its kind, models, response and procedure that a worker must have."""
     status: str = Field(default="queued", index=True)
     phase: str = "observed"
     """plan, and observed once the first round runs. Then derive and derived for each later one."""
@@ -133,8 +128,6 @@ class Job(Owned, table=True):
     """Fits by status."""
     timings: dict[str, list[float]] = _json(default_factory=dict)
     """For each kind of work: its cost in all, the cost of what is done, and what that took."""
-    expected_pace: dict[str, float] = _json(default_factory=dict)
-    """What a second of each kind of cost took in the jobs before this one."""
     fits_observed: int = 0
     fits_reused: int = 0
     fits_to_derive: int = 0
@@ -143,6 +136,20 @@ class Job(Owned, table=True):
     cost_done: float = Field(default=0, sa_type=Double)
     """Costs are estimated seconds. `seconds_spent` is what `cost_done` really took."""
     seconds_spent: float = Field(default=0, sa_type=Double)
+
+
+class Job(Owned, JobState, table=True):
+    dataset_id: str | None = _part_of("dataset.id", index=True)
+    fit_job_id: str | None = Field(
+        default=None, foreign_key="job.id", ondelete="SET NULL", index=True
+    )
+    spec: dict[str, Any] = _json()
+    uses_covariates: bool = False
+    """Its results then tell of them, so only those who can see its dataset see it."""
+    requires: dict[str, int] = _json()
+    """The versions of its kind, models, response and procedure that a worker must have."""
+    expected_pace: dict[str, float] = _json(default_factory=dict)
+    """What a second of each kind of cost took in the jobs before this one."""
 
 
 class Fit(SQLModel, table=True):

@@ -1,11 +1,14 @@
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
+import sqlalchemy as sa
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from sqlmodel import select, update
 
 from latentfit_infra.ledger import leases
 from latentfit_infra.ledger.turns import Turns
-from latentfit_infra.ledger.versions import installed_versions
+from latentfit_infra.ledger.versions import CanRun, can_run, installed_versions
 from latentfit_infra.tables import Task, Worker
 from latentfit_worker.steps import perform
 from tests.support.studies import reversal_study
@@ -152,9 +155,46 @@ def test_a_dataset_can_be_deleted_while_a_worker_stores_a_result(site):
     task = next_task(site, worker())
     store = perform(site.database, task, lambda: None)
     with ThreadPoolExecutor() as elsewhere:
-        with leases.finishing(site.database, task, 1) as (session, job):
-            session.flush()
+        with leases.finishing(site.database, task, 1) as held:
             deletion = elsewhere.submit(me.delete, f"/datasets/{dataset_id}")
             assert not wait([deletion], timeout=0.5).done
-            store(session, job)
+            store(*held)
         assert deletion.result().status_code == 204
+
+
+VERSIONS = st.dictionaries(
+    st.sampled_from(["n-state", "(fit job)", "é'\"", "a.b"]), st.integers(1, 2)
+)
+
+
+@given(offers=VERSIONS, requires=VERSIONS)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_the_database_knows_which_worker_can_run_a_job(site, offers, requires):
+    for offered in (offers, offers | requires):
+        asked = sa.select(CanRun(sa.literal(offered, sa.JSON), sa.literal(requires, sa.JSON)))
+        assert site.database.run(asked) == [(can_run(offered, requires),)]
+
+
+def test_racing_dispatchers_and_workers_end_each_task_once(site):
+    me = site.visitor()
+    job = me.submit(me.upload(reversal_study(30)), models=["one-state"])
+    waiting = me.read(job)["counts"]["pending"]
+
+    def hand_out(pool):
+        return Turns(site.database).hand_out(pool, installed_versions(), capacity=7)
+
+    def claim(task_id):
+        return leases.claim(site.database, task_id, worker())
+
+    def fail(task):
+        leases.fail(site.database, task, "on purpose")
+
+    with ThreadPoolExecutor(6) as racers:
+        shares = list(racers.map(hand_out, map(str, range(waiting))))
+        sent = [task_id for share in shares for task_id in share]
+        assert max(map(len, shares)) == 7 and len(sent) == len(set(sent)) == waiting
+        claimed = [task for task in racers.map(claim, sorted(2 * sent)) if task]
+        assert sorted(task.id for task in claimed) == sorted(sent)
+        list(racers.map(fail, 2 * claimed))
+    assert me.read(job)["counts"]["failed"] == waiting
+    assert me.read(job)["status"] == "failed"

@@ -8,6 +8,7 @@ import sqlite3
 import string
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ import psycopg
 import pytest
 
 from latentfit_api.service import jobs
+from latentfit_infra.database import TRUSTED_SECONDS
 from latentfit_infra.errors import StoreError
 from latentfit_infra.ledger.turns import Turns
 from latentfit_worker.runner import Runner
@@ -147,3 +149,16 @@ def test_half_a_character_is_refused_wherever_it_stands(site):
     for method, path, body in requests:
         sent = {"content": json.dumps(body), "headers": {"Content-Type": "application/json"}}
         assert me.request(method, path, **sent).status_code == 422, body
+
+
+def test_a_connection_that_died_at_rest_is_replaced_unnoticed(postgres, tmp_path):
+    with Site(home=tmp_path, database_url=(url := postgres.new_database())) as site:
+        me = site.visitor()
+        me.upload()
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+        time.sleep(TRUSTED_SECONDS)
+        assert len(me.read("/datasets")) == 1

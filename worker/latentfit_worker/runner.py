@@ -14,9 +14,10 @@ from latentfit.data.errors import describe_failure
 from latentfit_infra.database import Database
 from latentfit_infra.errors import DiskFullError, StoreError, UnavailableError
 from latentfit_infra.ledger import leases
+from latentfit_infra.ledger.jobs import Attempt
 from latentfit_infra.ledger.leases import LeaseLost
 from latentfit_infra.ledger.versions import installed_versions
-from latentfit_infra.tables import Task, Worker, new_id
+from latentfit_infra.tables import Worker, new_id
 from latentfit_worker.steps import Store, perform
 
 log = structlog.get_logger("latentfit.worker")
@@ -60,8 +61,8 @@ class Runner:
         )
         self.stopping = False
         """Set it to drop the running task at its next checkpoint."""
-        self._task: Task | None = None
-        self._lost: Task | None = None
+        self._task: Attempt | None = None
+        self._lost: Attempt | None = None
         self._closed = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         threadpool_limits(1)
@@ -98,9 +99,9 @@ class Runner:
         self.database.close()
 
     @through_outages
-    def _store(self, task: Task, store: Store, seconds: float) -> None:
-        with leases.finishing(self.database, task, seconds) as (session, job):
-            store(session, job)
+    def _store(self, task: Attempt, store: Store, seconds: float) -> None:
+        with leases.finishing(self.database, task, seconds) as (connection, job):
+            store(connection, job)
 
     def _checkpoint(self) -> None:
         if self.stopping or self._lost is self._task:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlmodel import Session
+from sqlalchemy import Connection
 
 from latentfit.data.packing import pack
 from latentfit.inference import procedure
@@ -12,22 +12,22 @@ from latentfit.inference.step import FitStep, unpack_step
 from latentfit.kinds.registry import all_steps, get_kind, parse_spec
 from latentfit_infra.database import Database
 from latentfit_infra.ledger import leases, outcomes
-from latentfit_infra.ledger.jobs import WHOLE_JOB, drop_uncounted
+from latentfit_infra.ledger.jobs import WHOLE_JOB, Attempt, drop_uncounted
 from latentfit_infra.ledger.leases import LeaseLost
 from latentfit_infra.ledger.rounds import PART, NewFit, Tally, close_round, prepare, write_steps
 from latentfit_infra.records import load_rounds, load_trials
-from latentfit_infra.tables import FitDetail, Job, Task
+from latentfit_infra.tables import FitDetail, Job, JobState
 
-Store = Callable[[Session, Job], None]
+Store = Callable[[Connection, JobState], None]
 """Writes a task's result, in the transaction that checks its attempt."""
 
 
-def perform(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
+def perform(database: Database, task: Attempt, checkpoint: Checkpoint) -> Store:
     step = _job_step if task.fit_number == WHOLE_JOB else _fit_step
     return step(database, task, checkpoint)
 
 
-def _fit_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
+def _fit_step(database: Database, task: Attempt, checkpoint: Checkpoint) -> Store:
     with database.read() as session:
         detail = session.get(FitDetail, (task.job_id, task.fit_number))
     if detail is None:
@@ -35,30 +35,32 @@ def _fit_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
     step = unpack_step(detail.request, all_steps())
     if not isinstance(step, FitStep):
         output = pack(step.run(checkpoint))
-        return lambda session, job: outcomes.store_output(session, job, task, output)
+        return lambda connection, job: outcomes.store_output(connection, job, task, output)
 
     request = step.fit
     if task.step == "search":
         found = procedure.search(request, checkpoint)
-        return lambda session, job: outcomes.store_search(session, job, task, request, found)
+        return lambda connection, job: outcomes.store_search(connection, job, task, request, found)
 
     searched = procedure.Searched.model_validate(detail.searched)
     if task.step == "restarts":
         numbers = range(task.first_restart, task.first_restart + task.restarts)
         runs = [procedure.restart(request, searched, number, checkpoint) for number in numbers]
-        return lambda session, job: outcomes.store_restarts(
-            session, job, task, runs, request.restarts
+        return lambda connection, job: outcomes.store_restarts(
+            connection, job, task, runs, request.restarts
         )
 
     restarts = [Restart.model_validate(run) for run in detail.restarts]
     estimate = procedure.score(request, searched, restarts, checkpoint)
-    return lambda session, job: outcomes.store_score(session, job, task, estimate)
+    return lambda connection, job: outcomes.store_score(connection, job, task, estimate)
 
 
-def _job_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
-    with leases.holding(database, task) as (session, stored):
-        drop_uncounted(session, stored)
+def _job_step(database: Database, task: Attempt, checkpoint: Checkpoint) -> Store:
+    with leases.holding(database, task) as (connection, job):
+        drop_uncounted(connection, job)
     with database.read() as session:
+        if (stored := session.get(Job, task.job_id)) is None:
+            raise LeaseLost
         trials = load_trials(session, stored.dataset_id)
     kind = get_kind(stored.kind)(parse_spec(stored.spec), trials)
     is_first, rounds = task.step == "plan", load_rounds(database, stored)
@@ -67,11 +69,11 @@ def _job_step(database: Database, task: Task, checkpoint: Checkpoint) -> Store:
     for planned in kind.observed() if is_first else kind.next_round(rounds):
         checkpoint()
         if len(steps) == PART:
-            with leases.holding(database, task) as (session, job):
-                write_steps(session, job, steps, tally)
+            with leases.holding(database, task) as (connection, job):
+                write_steps(connection, job, steps, tally)
             steps.clear()
         steps.append(prepare(planned))
     if steps or is_first:
-        return lambda session, job: close_round(session, job, steps, tally)
+        return lambda connection, job: close_round(connection, job, steps, tally)
     tables = kind.conclude(rounds)
-    return lambda session, job: outcomes.store_conclusion(session, job, tables)
+    return lambda connection, job: outcomes.store_conclusion(connection, job, tables)

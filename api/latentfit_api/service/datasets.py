@@ -144,7 +144,7 @@ class Datasets(Service):
                 theirs = select(Job).where(Job.dataset_id == dataset_id, self._colleagues())
                 active = theirs.where(col(Job.status).in_(ACTIVE)).order_by(col(Job.id))
                 for job in session.exec(active.with_for_update(key_share=True)).all():
-                    ledger.cancel(session, job, UNSHARED)
+                    ledger.cancel(session.connection(), job, UNSHARED)
         return self.get(dataset_id)
 
     def dependants(self, dataset_id: str) -> Dependants:

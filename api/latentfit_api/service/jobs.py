@@ -101,9 +101,11 @@ class Jobs(Service):
                 if plan.dataset_id:
                     self._dataset(session, plan.dataset_id)
                 if fits is None:
-                    ledger.add_tasks(session, [ledger.task_row(job, ledger.WHOLE_JOB, "plan")])
+                    ledger.add_tasks(
+                        session.connection(), [ledger.task_row(job, ledger.WHOLE_JOB, "plan")]
+                    )
                 else:
-                    close_round(session, job, fits, Tally())
+                    close_round(session.connection(), job, fits, Tally())
         except IntegrityError:
             if earlier := self._submitted_before(Job, submission):
                 return self.get(earlier.id)
@@ -134,13 +136,13 @@ class Jobs(Service):
 
     def cancel(self, job_id: str) -> JobView:
         with self.database.write() as session:
-            ledger.cancel(session, job := self._own(session, job_id))
+            ledger.cancel(session.connection(), job := self._own(session, job_id))
             return self._views(session, [job])[0]
 
     def retry(self, job_id: str) -> JobView:
         with self.database.write() as session:
             self._hold_dataset(session, self._job(session, job_id).dataset_id)
-            ledger.retry(session, self._job(session, job_id, change=True))
+            ledger.retry(session.connection(), self._job(session, job_id, change=True))
         return self.get(job_id)
 
     def share(self, job_id: str, shared: bool) -> JobView:

@@ -12,7 +12,7 @@ from sqlmodel import Session, col, select
 
 from latentfit.inference.cost import COMPILE_SECONDS, subject_of
 from latentfit.jobs.fits import Workload
-from latentfit_infra.tables import Job
+from latentfit_infra.tables import Job, JobState
 
 # Short enough that a crash loses little, one fit spreads over many workers, and nobody waits.
 TASK_SECONDS = 6
@@ -88,7 +88,7 @@ def usable(workers: int, fits: int, seconds: float) -> float:
     return max(1, min(workers, max(fits, seconds / TASK_SECONDS)))
 
 
-def note(job: Job, work: str, cost: float = 0, done: float = 0, seconds: float = 0) -> None:
+def note(job: JobState, work: str, cost: float = 0, done: float = 0, seconds: float = 0) -> None:
     so_far = job.timings.get(work, [0, 0, 0])
     job.timings = {**job.timings, work: [so_far[0] + cost, so_far[1] + done, so_far[2] + seconds]}
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from sqlmodel import Session, col, insert, select
+from sqlalchemy import Connection
+from sqlmodel import col, insert, select
 
 from latentfit.inference.flags import chance_flags
 from latentfit.inference.step import FitStep
@@ -17,7 +18,7 @@ from latentfit.jobs.fits import Planned
 from latentfit_infra.accounts import Caller
 from latentfit_infra.ledger import pace
 from latentfit_infra.ledger.jobs import add_tasks, advance, count, task_row
-from latentfit_infra.tables import Fit, FitDetail, Job
+from latentfit_infra.tables import Fit, FitDetail, Job, JobState
 
 PART = 1000
 _FRESH_ROW: dict[str, Any] = {
@@ -59,11 +60,13 @@ class Tally:
         self.cost_with_reused = 0.0
 
 
-def write_steps(session: Session, job: Job, fits: Sequence[NewFit], tally: Tally) -> None:
+def write_steps(
+    connection: Connection, job: JobState, fits: Sequence[NewFit], tally: Tally
+) -> None:
     """Queue each step's first task, unless it is to be skipped or its result is already known."""
     if not fits:
         return
-    known = _finished(session, job, [fit.identity for fit in fits])
+    known = _finished(connection, job, [fit.identity for fit in fits])
     rows, details, tasks = [], [], []
     for number, fit in enumerate(fits, sum(job.counts.values()) + tally.statuses.total()):
         key = {"job_id": job.id, "number": number}
@@ -82,15 +85,17 @@ def write_steps(session: Session, job: Job, fits: Sequence[NewFit], tally: Tally
         details.append(key | detail)
         tally.statuses[row["status"]] += 1
         tally.cost_with_reused += sum(fit.costs.values())
-    session.connection().execute(insert(Fit), rows)
-    session.connection().execute(insert(FitDetail), details)
-    add_tasks(session, tasks)
+    connection.execute(insert(Fit), rows)
+    connection.execute(insert(FitDetail), details)
+    add_tasks(connection, tasks)
 
 
-def close_round(session: Session, job: Job, last: Sequence[NewFit], earlier: Tally) -> None:
+def close_round(
+    connection: Connection, job: JobState, last: Sequence[NewFit], earlier: Tally
+) -> None:
     """Write a round's last steps, and count them all."""
     tally = deepcopy(earlier)  # The transaction may be tried again.
-    write_steps(session, job, last, tally)
+    write_steps(connection, job, last, tally)
     if job.phase == "plan":
         job.phase, job.fits_observed = "observed", tally.statuses.total()
     else:
@@ -105,7 +110,7 @@ def close_round(session: Session, job: Job, last: Sequence[NewFit], earlier: Tal
     job.cost_to_derive = max(0, job.cost_to_derive - tally.cost_with_reused)
     if not job.fits_to_derive:
         job.cost_to_derive = 0
-    advance(session, job)
+    advance(connection, job)
 
 
 def _flagged(estimate: dict[str, Any] | None, chance_nll: float | None) -> dict[str, Any] | None:
@@ -118,7 +123,7 @@ def _flagged(estimate: dict[str, Any] | None, chance_nll: float | None) -> dict[
     }
 
 
-def _finished(session: Session, job: Job, identities: list[str]) -> dict[str, Any]:
+def _finished(connection: Connection, job: JobState, identities: list[str]) -> dict[str, Any]:
     # Only from jobs that the owner can open: an instant answer would betray another's data.
     owner = Caller(job.owner_id, name="", admin=False)
     query = (
@@ -127,4 +132,4 @@ def _finished(session: Session, job: Job, identities: list[str]) -> dict[str, An
         .join(Job, col(Job.id) == Fit.job_id)
         .where(col(Fit.identity).in_(identities), Fit.status == "final", owner.sees_jobs())
     )
-    return {row.identity: row for row in session.connection().execute(query)}
+    return {row.identity: row for row in connection.execute(query)}

@@ -1,6 +1,12 @@
 """Which workers may run which jobs."""
 
 from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Boolean
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from latentfit.inference.request import OLDEST_SOUND_PROCEDURE
 from latentfit.jobs.spec import JobSpec
@@ -26,3 +32,25 @@ def installed_versions(spec: JobSpec | None = None) -> dict[str, int]:
 
 def can_run(offers: Mapping[str, int], requires: Mapping[str, int]) -> bool:
     return requires.items() <= offers.items()
+
+
+class CanRun(FunctionElement[bool]):
+    """`can_run` in SQL, for two JSON objects."""
+
+    type = Boolean()
+    inherit_cache = True
+
+
+@compiles(CanRun, "postgresql")
+def _postgresql_can_run(element: CanRun, compiler: SQLCompiler, **options: Any) -> str:
+    offers, requires = (compiler.process(each, **options) for each in element.clauses)
+    return f"(CAST({requires} AS JSONB) <@ CAST({offers} AS JSONB))"
+
+
+@compiles(CanRun, "sqlite")
+def _sqlite_can_run(element: CanRun, compiler: SQLCompiler, **options: Any) -> str:
+    offers, requires = (
+        f"SELECT key, value FROM json_each({compiler.process(each, **options)})"
+        for each in element.clauses
+    )
+    return f"(NOT EXISTS ({requires} EXCEPT {offers}))"
