@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlmodel import select, update
 
-from latentfit_infra.ledger import leases
+from latentfit_infra.ledger import jobs, leases
 from latentfit_infra.ledger.turns import Turns
 from latentfit_infra.ledger.versions import CanRun, can_run, installed_versions
 from latentfit_infra.tables import Task, Worker
@@ -119,6 +119,24 @@ def test_cancelling_stops_running_tasks_and_keeps_what_is_done(site):
     assert (site.work(), me.read(job)["counts"]["final"]) == (0, 1)
     me.post(f"{job}/retry")
     assert (site.work(), me.read(job)["status"]) == (3, "succeeded")
+
+
+def test_a_result_that_waits_for_the_lock_of_a_job_being_cancelled_is_dropped(site):
+    me = site.visitor()
+    job = me.submit(me.upload())
+    task = next_task(site, worker())
+    store = perform(site.database, task, lambda: None)
+
+    def finish():
+        with leases.finishing(site.database, task, 1) as held:
+            store(*held)
+
+    with ThreadPoolExecutor() as elsewhere:
+        with jobs.locked(site.database, task.job_id) as held:
+            assert not wait([late := elsewhere.submit(finish)], timeout=0.3).done
+            jobs.cancel(*held)
+        assert isinstance(late.exception(), leases.LeaseLost)
+    assert (me.read(job)["status"], me.read(job)["counts"]["final"]) == ("cancelled", 0)
 
 
 def test_users_take_turns_however_many_jobs_each_has(site):

@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -32,7 +32,8 @@ UNSETTLED = ("pending", "provisional")
 
 _THE_JOB = col(Job.id) == bindparam("job")
 _STATE = sa.select(*(getattr(Job, name) for name in JobState.model_fields)).where(_THE_JOB)
-_LOCK, _WRITE = _STATE.with_for_update(key_share=True), update(Job).where(_THE_JOB)
+_WRITE = update(Job).where(_THE_JOB)
+LOCK = _STATE.with_for_update(key_share=True)
 
 
 class Attempt(NamedTuple):
@@ -52,16 +53,23 @@ class Attempt(NamedTuple):
 
 @contextmanager
 def locked(database: Database, job_id: str) -> Iterator[tuple[Connection, JobState | None]]:
-    """A transaction that holds a job's lock, and at its end writes what was set on the job.
+    """A transaction that holds a job's lock."""
+    with database.transaction() as connection:
+        row = connection.execute(LOCK, {"job": job_id}).first()
+        with written_back(connection, row) if row else nullcontext() as job:
+            yield connection, job
+
+
+@contextmanager
+def written_back(connection: Connection, row: sa.Row[Any]) -> Iterator[JobState]:
+    """A row of `LOCK`, whose changed fields are written at the end.
 
     Every other worker of the job may be waiting, so the ledger goes without the ORM.
     """
-    with database.transaction() as connection:
-        row = connection.execute(_LOCK, {"job": job_id}).mappings().first()
-        job = JobState.model_construct(**row) if row else None
-        yield connection, job
-        if row and (changes := {k: v for k, v in vars(job).items() if v is not row[k]}):
-            connection.execute(_WRITE, {"job": job_id, **changes})
+    before = row._asdict()
+    yield (job := JobState.model_construct(**before))
+    if changes := {name: now for name, now in vars(job).items() if now is not before[name]}:
+        connection.execute(_WRITE, {"job": job.id, **changes})
 
 
 def task_row(

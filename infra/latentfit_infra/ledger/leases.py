@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import JSON, ColumnElement, Connection, Double, Update, bindparam, exists
 from sqlmodel import col, delete, insert, select, update
 
 from latentfit_infra.database import Database, Now, constants
 from latentfit_infra.ledger import outcomes, pace
-from latentfit_infra.ledger.jobs import Attempt, locked
+from latentfit_infra.ledger.jobs import LOCK, Attempt, locked, written_back
 from latentfit_infra.ledger.versions import CanRun
 from latentfit_infra.tables import ACTIVE, Job, JobState, Task, Worker
 
@@ -41,6 +41,12 @@ _RENEWED = _HELD.values(lease_until=Now() + bindparam("lease", type_=Double))
 _RENEWED_IF_WANTED = _RENEWED.where(
     exists().where(col(Job.id) == Task.job_id, col(Job.status).in_(constants(*ACTIVE)))
 )
+_JOB = LOCK.cte()
+# With "=", the planner would also weigh every index that leads to the job's tasks.
+_HOLD = _RENEWED.where(
+    _JOB.c.id.is_not_distinct_from(Task.job_id), _JOB.c.status.in_(constants(*ACTIVE))
+)
+_HOLD_AND_READ = _HOLD.returning(*_JOB.c)
 
 
 class LeaseLost(BaseException):
@@ -88,13 +94,22 @@ def renew(database: Database, worker: Worker, task: Attempt | None) -> bool:
 
 
 @contextmanager
-def holding(database: Database, task: Attempt) -> Iterator[tuple[Connection, JobState]]:
-    """A transaction for a part of a task's result, if this attempt still holds the task."""
-    lease = database.settings.lease_seconds
-    with locked(database, task.job_id) as (connection, job):
-        if not (job and job.status in ACTIVE and _change(connection, task, _RENEWED, lease=lease)):
+def holding(
+    database: Database, task: Attempt, state: str = "running"
+) -> Iterator[tuple[Connection, JobState]]:
+    """A transaction with the job's lock, if this attempt still holds a task of a live job."""
+    terms = {"job": task.job_id, "task": task.id, "its_attempt": task.attempt}
+    terms |= {"state": state, "lease": database.settings.lease_seconds}
+    with database.transaction() as connection:
+        if connection.dialect.name == "postgresql":
+            row = connection.execute(_HOLD_AND_READ, terms).first()
+        else:  # SQLite cannot return a joined table's columns.
+            held = connection.execute(_HOLD.returning(col(Task.id)), terms).first()
+            row = held and connection.execute(LOCK, {"job": task.job_id}).first()
+        if not row:
             raise LeaseLost
-        yield connection, job
+        with written_back(connection, row) as job:
+            yield connection, job
 
 
 @contextmanager
@@ -102,9 +117,7 @@ def finishing(
     database: Database, task: Attempt, seconds: float
 ) -> Iterator[tuple[Connection, JobState]]:
     """The transaction that checks the attempt and stores the result, both or neither."""
-    with locked(database, task.job_id) as (connection, job):
-        if not (job and job.status in ACTIVE and _change(connection, task, _HELD, state="done")):
-            raise LeaseLost
+    with holding(database, task, "done") as (connection, job):
         yield connection, job
         job.cost_left = max(0.0, job.cost_left - task.cost)
         if task.work:
@@ -116,9 +129,8 @@ def finishing(
 
 def fail(database: Database, task: Attempt, cause: str) -> None:
     """The task raised an error, which it would raise again."""
-    with locked(database, task.job_id) as (connection, job):
-        if job and job.status in ACTIVE and _change(connection, task, _HELD, state="failed"):
-            outcomes.store_failure(connection, job, task, cause)
+    with suppress(LeaseLost), holding(database, task, "failed") as (connection, job):
+        outcomes.store_failure(connection, job, task, cause)
 
 
 def retire(database: Database, worker_id: str, cause: str | None = None) -> None:
