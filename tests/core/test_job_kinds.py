@@ -4,6 +4,8 @@ import pytest
 
 import latentfit
 from latentfit.inference.procedure import fit_whole
+from latentfit.inference.step import FitStep
+from latentfit.jobs import kind
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.calibration.kind import calibrated_score
 from latentfit.kinds.calibration.section import p_value
@@ -169,3 +171,17 @@ def test_simulated_people_repeat_and_carry_their_parameters():
 def test_a_noise_free_preset_lands_in_its_own_group(model):
     people = latentfit.simulate("conditioning", model, {"sigma": "0"}, participants=3)
     assert latentfit.measures(people).tables["conditioning"]["group"].tolist() == [model] * 3
+
+
+@pytest.mark.parametrize("settings", [{"kind": "posterior"}, {"kind": "membership"}, {}])
+def test_a_large_job_is_sized_up_from_a_few_people(settings, monkeypatch):
+    people = 3 * kind.SAMPLED_PEOPLE
+    rows = [(person, trial % 2, trial / 9) for person in range(people) for trial in range(8)]
+    trials = latentfit.read_trials(pd.DataFrame(rows, columns=["participant", "outcome", "rating"]))
+    made, build = [], FitStep.__init__
+    monkeypatch.setattr(FitStep, "__init__", lambda *given: made.append(1) or build(*given))
+    sampled = latentfit.dry_run(trials, **settings)
+    assert 0 < len(made) <= 2 * kind.SAMPLED_PEOPLE
+    monkeypatch.setattr(kind, "SAMPLED_PEOPLE", people)
+    whole = latentfit.dry_run(trials, **settings)
+    assert (sampled.fits, sampled.cpu_seconds) == (whole.fits, pytest.approx(whole.cpu_seconds))

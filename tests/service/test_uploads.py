@@ -151,6 +151,7 @@ def test_scores_are_listed_asked_about_and_removed(site):
     assert "scores.csv stai" in page and "bdi.csv bdi" in page and "'k03'" in page
     assert "'k03'" not in words(visitor.post(f"{dataset}/scores/1/remove").text)
     assert visitor.api(dataset)["reading"]["covariates"] == ["bdi"]
+    assert visitor.api(dataset)["reading"]["counts"][0]["participant"] == "k01"
     assert visitor.delete(f"/api/v1{dataset}/covariates/1").status_code == 404
     assert visitor.delete(f"/api/v1{dataset}/covariates/2").json()["reading"]["covariates"] == []
 

@@ -1,6 +1,7 @@
 """Uploading, sharing and deleting tables, and the analyses that need no fit."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -206,8 +207,10 @@ class Datasets(Service):
         # Under the dataset's lock, so that two tables sent at once are both kept.
         with self.database.write() as session:
             self._dataset(session, dataset_id, change=True)
-            trials = load_trials(session, dataset_id)
-            assert trials is not None
+            stored = session.get_one(DatasetContent, dataset_id)
+            trials = replace(
+                Trials.from_bytes(stored.trials), reading=Reading.model_validate(stored.reading)
+            )
             session.merge(_content(dataset_id, change(trials)))
         return self.get(dataset_id)
 
@@ -252,4 +255,6 @@ class Datasets(Service):
 
 def _content(dataset_id: str, trials: Trials) -> DatasetContent:
     reading = trials.reading.model_dump(mode="json")
-    return DatasetContent(dataset_id=dataset_id, reading=reading, trials=trials.to_bytes())
+    # No job needs the counts, which would be most of the time to load a large study.
+    lean = replace(trials, reading=trials.reading.model_copy(update={"counts": []}))
+    return DatasetContent(dataset_id=dataset_id, reading=reading, trials=lean.to_bytes())

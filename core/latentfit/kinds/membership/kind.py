@@ -90,8 +90,14 @@ class Membership(JobKind):
         return self._source.next_round(rounds)
 
     def later_work(self) -> Workload:
+        return self.workloads()[1]
+
+    def fewest_steps(self) -> int:
+        return self._source.fewest_steps()
+
+    def workloads(self) -> tuple[Workload, Workload]:
         design_for(self.spec, self._series, self.spec.exclude)
-        return self._source.later_work()
+        return self._source.workloads()
 
     def conclude(self, rounds: Rounds) -> Tables:
         if self.spec.evidence == "posterior":

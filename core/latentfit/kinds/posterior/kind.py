@@ -40,6 +40,7 @@ class Posterior(JobKind):
     steps = (PosteriorStep,)
     command = "sample"
     starts_from_data = True
+    per_series = True
     chooses_anew = frozenset({"response"})
     spec: PosteriorSpec
 
