@@ -26,11 +26,12 @@ from latentfit.data.series import Series
 from latentfit.inference import procedure
 from latentfit.inference.outcome import Estimate
 from latentfit.inference.request import FitRequest
+from latentfit_infra.settings import Settings
 from tests.support.lab import Lab
 from tests.support.servers import postgres_server
 
 LOCK_SECONDS = 8
-MOVED = 1000
+MOVED = 4000
 
 
 class Server:
@@ -147,6 +148,16 @@ def refusing(server: Server) -> Iterator[str]:
     yield said[0]
 
 
+def too_many_rows(server: Server) -> Iterator[str]:
+    """Refusing 5,000,001 rows"""
+    rows = tiny_study(Settings().max_rows // 8 + 1).round(2).head(Settings().max_rows + 1)
+    file, said = {"file": ("study.csv", rows.to_csv(index=False).encode())}, []
+    with server.timed(said):
+        refusal = server.ann.post("/datasets", files=file).json()["detail"]
+    assert "max_rows" in refusal.lower(), refusal
+    yield f"{len(file['file'][1]) / 1e6:.0f} MB in {said[0]}"
+
+
 def trajectories(server: Server) -> Iterator[str]:
     """Trajectories as JSON"""
     health = httpx.Client(base_url=server.lab.url, timeout=3600)
@@ -198,7 +209,10 @@ def cancels(server: Server) -> Iterator[str]:
         yield _beside(server, [lambda: server.ann.post(f"{job}/cancel")] * 16)
 
 
-CASES = {each.__name__: each for each in (cancels, measures, trajectories, refusing, submitting)}
+CASES = {
+    each.__name__: each
+    for each in (cancels, measures, trajectories, too_many_rows, refusing, submitting)
+}
 
 
 def main(names: list[str] | None = None) -> None:
