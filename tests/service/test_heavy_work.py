@@ -1,6 +1,9 @@
 """Large jobs are planned on workers, answers are kept, and time is learnt."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from sqlalchemy import event
 from sqlmodel import select, update
 
 from latentfit_api.service import jobs
@@ -91,6 +94,16 @@ def test_an_answer_is_kept_until_anything_that_it_rests_on_changes(site, monkeyp
     assert bob.get(f"{job}/summary").status_code == 404
     ann.delete(dataset)
     assert ann.get(f"{job}/summary").status_code == 404
+
+
+def test_one_members_burst_leaves_the_connections_to_the_others(site):
+    ann, engine, in_use = site.user("ann"), site.database.engine, []
+    job = ann.submit(ann.upload(), **MODELS)
+    site.work()
+    event.listen(engine, "checkout", lambda *_: in_use.append(engine.pool.checkedout()))
+    with ThreadPoolExecutor(48) as pool:
+        list(pool.map(ann.read, [job, f"{job}/fits", f"{job}/tables"] * 32))
+    assert max(in_use) <= 2 + 3 + 2  # Being admitted, reading, and being built.
 
 
 def test_estimates_learn_from_finished_tasks_and_count_compilation_once(tmp_path):

@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from latentfit_api.http.problems import HANDLED
+from latentfit_api.http.turns import Turns
 from latentfit_infra import accounts
 from latentfit_infra.accounts import LOCAL, Caller
 from latentfit_infra.database import Database
@@ -51,13 +52,17 @@ class Guard:
         self.rate = RateLimitItemPerMinute(self.settings.max_requests_per_minute)
         self.limiter = FixedWindowRateLimiter(MemoryStorage())
         self.locked = False
+        self.admissions = Turns(8, each=2)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"] not in PROBES:
             request = Request(scope)
             request.state.caller = None
             try:
-                await run_in_threadpool(self._admit, request)
+                # The caller is not known yet, so a burst is told by what it shows.
+                shown = tuple(map(request.headers.get, ("authorization", "cookie")))
+                async with self.admissions.take(shown):
+                    await run_in_threadpool(self._admit, request)
                 receive = self._limited(request, receive)
             except HANDLED as error:
                 await self.answer(request, error)(scope, receive, send)

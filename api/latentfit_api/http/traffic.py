@@ -4,13 +4,10 @@ A request is heavy unless it is listed here as light. So a new route cannot stal
 """
 
 import re
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 
-import anyio
-from anyio.lowlevel import RunVar
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -20,6 +17,7 @@ from latentfit_api.http.answers import Answer, Kept, Spool
 from latentfit_api.http.builders import Builders, build
 from latentfit_api.http.guards import API_PREFIX as API
 from latentfit_api.http.problems import HANDLED
+from latentfit_api.http.turns import Turns
 from latentfit_api.service.freshness import Freshness
 from latentfit_infra.database import Database
 
@@ -39,23 +37,6 @@ LIGHT_ONCE_PLANNED = re.compile(rf"GET {API}/jobs/([^/]+)/fits(/\d+)?")
 # Other pages show the time, and lists of jobs.
 KEPT = re.compile(f"GET {API}/{_ONE}(/.*)?|GET /{_ONE}/(measures|relation)")
 SUBJECT = re.compile("/(jobs|datasets)/([^/]+)")
-
-
-class Turns:
-    """So many at once, and fewer for one caller. Waiting holds no thread and no connection."""
-
-    def __init__(self, places: int, each: int) -> None:
-        self._semaphores: RunVar[tuple[anyio.Semaphore, dict[Hashable, anyio.Semaphore]]]
-        self._semaphores, self._places, self._each = RunVar("turns"), places, each
-
-    @asynccontextmanager
-    async def take(self, who: Hashable) -> AsyncIterator[None]:
-        if self._semaphores.get(None) is None:  # They belong to one event loop.
-            own = partial(anyio.Semaphore, self._each)
-            self._semaphores.set((anyio.Semaphore(self._places), defaultdict(own)))
-        everyones, callers = self._semaphores.get()
-        async with callers[who], everyones:
-            yield
 
 
 class Traffic:
@@ -97,7 +78,8 @@ class Traffic:
 
     async def _is_light(self, request: Request) -> bool:
         if listing := LIGHT_ONCE_PLANNED.fullmatch(_line(request)):
-            return not await run_in_threadpool(self._freshness(request).is_unplanned, listing[1])
+            is_unplanned = partial(self._freshness(request).is_unplanned, listing[1])
+            return not await self._look_up(request, is_unplanned)
         return bool(LIGHT.fullmatch(_line(request)))
 
     async def _heavy(self, request: Request) -> Answer:
@@ -110,7 +92,7 @@ class Traffic:
             return self._freshness(request).of(subject[1], subject[2]) if subject else None
 
         asked = (caller, scope["path"], scope["query_string"])
-        if kept := self.kept.get((asked, await run_in_threadpool(state))):
+        if kept := self.kept.get((asked, await self._look_up(request, state))):
             return kept
         is_download = request.method == "GET" and scope["path"].startswith(API)
         async with self.heavy.take((caller, is_download)):
@@ -125,6 +107,10 @@ class Traffic:
                     keep = partial(self.kept.put, (asked, before), answer)
                     await run_in_threadpool(keep, lambda: state() == before)
             return answer
+
+    async def _look_up(self, request: Request, query: Callable[[], Hashable]) -> Hashable:
+        async with self.reads.take((request.state.caller, False)):
+            return await run_in_threadpool(query)
 
     async def _build(self, scope: Scope, body: Spool) -> Answer:
         if self.builders:
