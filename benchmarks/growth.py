@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import httpx
+import numpy as np
 import psutil
 
 from benchmarks._population import study
@@ -17,7 +18,7 @@ from benchmarks.heavy import cpu, watching
 from tests.support.lab import Lab
 from tests.support.servers import postgres_server
 
-SIZES, TRIALS = (100, 1000), 30
+FEW, MANY, TRIALS = 100, 1000, 30
 USUAL = {"models": ["constant", "rescorla-wagner"], "restarts": 0, "effort": 0.05}
 
 
@@ -38,8 +39,12 @@ def main(names: list[str] | None = None) -> None:
     print("|---" * 7 + "|")
     with postgres_server() as postgres:
         for kind in names or _kinds(0):
-            few, many = (dict(_stages(postgres.new_database(), kind, size)) for size in SIZES)
-            for stage, (seconds, memory) in few.items():
+            # The small study runs before and after the large one, as a machine's speed drifts.
+            first, many, last = (
+                dict(_stages(postgres.new_database(), kind, size)) for size in (FEW, MANY, FEW)
+            )
+            for stage in first:
+                seconds, memory = np.mean([first[stage], last[stage]], axis=0)
                 then, peak = many[stage]
                 print(
                     f"| {kind} | {stage} | {seconds:.1f} | {then:.1f} | {then / seconds:.1f} "
