@@ -215,8 +215,10 @@ def test_answers_are_built_again_once_the_builders_have_died(service):
 
 
 def test_logs_are_json_lines_without_secrets(service):
+    earlier = len(service.log.read_text())
     service.client(service.token).models()
-    text = until(lambda: "/models" in (log := service.log.read_text()) and log)
+    text = until(lambda: "/models" in (log := service.log.read_text())[earlier:] and log)
     entries = [json.loads(line) for line in text.splitlines() if line.startswith("{")]
-    assert {"route": "/models", "user": "ann", "status": 200}.items() <= entries[-1].items()
+    *_, latest = (entry for entry in entries if entry.get("route") == "/models")
+    assert {"user": "ann", "status": 200}.items() <= latest.items()
     assert service.token not in text

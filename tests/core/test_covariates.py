@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from latentfit.analysis.covariates import relate
 from latentfit.analysis.permutation_tests import holm
@@ -86,6 +87,12 @@ def test_only_the_seed_changes_a_p_value():
 def test_holm_steps_down_and_skips_missing_tests():
     corrected = holm(pd.Series([0.04, np.nan, 0.01, 0.03, 0.9]))
     np.testing.assert_allclose(corrected, [0.09, np.nan, 0.04, 0.09, 0.9])
+
+
+@settings(max_examples=10)
+@given(st.lists(st.sampled_from([0.0, 0.01, 0.5]) | st.floats(0, 1), min_size=1, max_size=9))
+def test_holm_is_that_of_statsmodels(p_values):
+    np.testing.assert_array_equal(holm(pd.Series(p_values)), multipletests(p_values, method="h")[1])
 
 
 def test_the_unit_is_the_participant():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 from latentfit.data.arrays import Floats
 
@@ -57,10 +56,10 @@ def group_differences(
 
 def holm(p_values: pd.Series) -> pd.Series:
     """Holm's step-down correction, over the tests that could be made."""
-    made = p_values.dropna()
-    if len(made) > 1:  # The library collects garbage on each call, which takes a while.
-        made = pd.Series(multipletests(made, method="holm")[1], made.index)
-    return made.reindex(p_values.index)
+    # statsmodels' version collects garbage on each call, which takes a second in a large process.
+    rising = p_values.dropna().sort_values()
+    corrected = (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1)
+    return corrected.reindex(p_values.index)
 
 
 def is_constant(values: Floats) -> bool:
