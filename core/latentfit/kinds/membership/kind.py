@@ -90,14 +90,18 @@ class Membership(JobKind):
         return self._source.next_round(rounds)
 
     def later_work(self) -> Workload:
-        return self.workloads()[1]
+        self._check_design()
+        return self._source.later_work()
 
     def fewest_steps(self) -> int:
         return self._source.fewest_steps()
 
     def workloads(self) -> tuple[Workload, Workload]:
-        design_for(self.spec, self._series, self.spec.exclude)
+        self._check_design()
         return self._source.workloads()
+
+    def _check_design(self) -> None:
+        design_for(self.spec, self._series, self.spec.exclude)
 
     def conclude(self, rounds: Rounds) -> Tables:
         if self.spec.evidence == "posterior":
