@@ -149,18 +149,18 @@ def retry(connection: Connection, job: JobState) -> None:
 
 def drop_uncounted(connection: Connection, job: JobState) -> None:
     """What an earlier attempt wrote of a round that it did not close."""
-    first = sum(job.counts.values())
-    connection.execute(
-        delete(Task).where(col(Task.job_id) == job.id, col(Task.fit_number) >= first)
-    )
-    connection.execute(delete(Fit).where(col(Fit.job_id) == job.id, col(Fit.number) >= first))
+    _delete_from(connection, job, sum(job.counts.values()))
 
 
 def _drop_steps(connection: Connection, job: JobState, first: int) -> None:
-    connection.execute(
-        delete(Task).where(col(Task.job_id) == job.id, col(Task.fit_number) >= first)
-    )
-    derived = delete(Fit).where(col(Fit.job_id) == job.id, col(Fit.number) >= first)
-    for status in connection.execute(derived.returning(col(Fit.status))).scalars().all():
+    for status in _delete_from(connection, job, first):
         count(job, status, -1)
         job.fits_to_derive += 1
+
+
+def _delete_from(connection: Connection, job: JobState, first: int) -> Sequence[str]:
+    """Delete the steps from this number on, with their tasks. Gives their statuses."""
+    tasks = delete(Task).where(col(Task.job_id) == job.id, col(Task.fit_number) >= first)
+    connection.execute(tasks)
+    steps = delete(Fit).where(col(Fit.job_id) == job.id, col(Fit.number) >= first)
+    return connection.execute(steps.returning(col(Fit.status))).scalars().all()
