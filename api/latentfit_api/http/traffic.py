@@ -65,7 +65,7 @@ class Traffic:
         try:
             if caller is None or await self._is_light(request):
                 turns = self.reads if request.method == "GET" else self.changes
-                async with turns.take((caller, scope["path"] == "/ready")):
+                async with turns.take(_queue(request)):
                     await self.app(scope, receive, send)
                 return
             built = await self._heavy(request)
@@ -109,7 +109,7 @@ class Traffic:
             return answer
 
     async def _look_up(self, request: Request, query: Callable[[], Hashable]) -> Hashable:
-        async with self.reads.take((request.state.caller, False)):
+        async with self.reads.take(_queue(request)):
             return await run_in_threadpool(query)
 
     async def _build(self, scope: Scope, body: Spool) -> Answer:
@@ -121,6 +121,11 @@ class Traffic:
 
     def _freshness(self, request: Request) -> Freshness:
         return Freshness(self.database, request.state.caller)
+
+
+def _queue(request: Request) -> Hashable:
+    """Whose turns a light request or a look-up takes. Probes wait apart from strangers."""
+    return request.scope.get("state", {}).get("caller"), request.scope["path"] == "/ready"
 
 
 def _line(request: Request) -> str:
