@@ -18,6 +18,13 @@ INTERCEPTS = {"rate_shock": -0.7, "rate_noshock": -1.0, "sigma": -0.2}
 """On z. The other parameters' are 0."""
 SD = 0.4
 BLOCK = 15
+REFERENCE_SETTINGS = {
+    "formula": "arm * session",
+    "response": "correlated",
+    "effect_prior": 0.5,
+    "spread_prior": 1,
+    "covariance": "diagonal",
+}
 
 
 def study(
@@ -59,8 +66,9 @@ def effects_of(result: latentfit.Result) -> pd.DataFrame:
     return result.table("effects").set_index(["parameter", "term"])
 
 
-def reference_study() -> latentfit.Result:
-    return latentfit.population(REFERENCE / "population_trials.csv", MODEL, formula="arm * session")
+def reference_study(**settings: object) -> latentfit.Result:
+    trials = REFERENCE / "population_trials.csv"
+    return latentfit.population(trials, MODEL, **REFERENCE_SETTINGS | settings)
 
 
 def gaps(found: pd.DataFrame, wanted: pd.DataFrame) -> tuple[float, float]:

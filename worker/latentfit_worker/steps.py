@@ -9,7 +9,7 @@ from latentfit.inference import procedure
 from latentfit.inference.outcome import Restart
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import FitStep, unpack_step
-from latentfit.kinds.registry import all_steps, get_kind, parse_spec
+from latentfit.kinds.registry import all_steps, get_kind, stored_spec
 from latentfit_infra.database import Database
 from latentfit_infra.ledger import leases, outcomes
 from latentfit_infra.ledger.jobs import WHOLE_JOB, Attempt, drop_uncounted
@@ -62,7 +62,7 @@ def _job_step(database: Database, task: Attempt, checkpoint: Checkpoint) -> Stor
         if (stored := session.get(Job, task.job_id)) is None:
             raise LeaseLost
         trials = load_trials(session, stored.dataset_id)
-    kind = get_kind(stored.kind)(parse_spec(stored.spec), trials)
+    kind = get_kind(stored.kind)(stored_spec(stored.spec), trials)
     is_first, rounds = task.step == "plan", load_rounds(database, stored)
     steps: list[NewFit] = []
     tally = Tally()

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from latentfit.data.units import ALL_CUES
 from latentfit.jobs.contents import selected_records
-from latentfit.kinds.registry import all_kinds, parse_spec
+from latentfit.kinds.registry import all_kinds, stored_spec
 from latentfit.report.catalogue import available
 from latentfit.report.summary import summary
 from latentfit.result import Result
@@ -43,7 +43,7 @@ def show_job(
 ) -> Response:
     # The job first: results that are read later are at least as complete as its status says.
     job = jobs.get(job_id)
-    found, spec = None, parse_spec(job.spec)
+    found, spec = None, stored_spec(job.spec)
     if job.counts.done or job.counts.provisional or job.status == "succeeded":
         found = _found(results.result(job_id, form.selection), job, form, number)
     return page(

@@ -10,7 +10,7 @@ from latentfit.data.errors import LimitError, SpecError, TableError
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.offer import offer_for
 from latentfit.jobs.spec import DEFAULT_RESTARTS
-from latentfit.kinds.registry import all_kinds, parse_spec
+from latentfit.kinds.registry import all_kinds, stored_spec
 from latentfit.models.registry import replacement_note
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages import job_forms
@@ -83,7 +83,7 @@ def new_follow_up(
     jobs: JobService,
 ) -> Response:
     fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.follows)
-    spec, dataset = parse_spec(fit.spec), visible_dataset(datasets, fit)
+    spec, dataset = stored_spec(fit.spec), visible_dataset(datasets, fit)
     columns = job_forms.offered_columns(dataset.reading if dataset else None)
     own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns})
     restarted = spec.search and any(map(spec.restarts_of, spec.models))

@@ -12,7 +12,7 @@ from latentfit.data.errors import LimitError, SpecError
 from latentfit.jobs.fits import Workload
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
-from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
+from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec, stored_spec
 from latentfit_api.bodies import JobRequest
 from latentfit_api.service import guests
 from latentfit_api.service.base import Service, moment
@@ -206,7 +206,7 @@ class Jobs(Service):
         load_fit = partial(
             Results(self.database, self.caller).result, fit.id, follow_up_ids=request.follow_ups
         )
-        spec = follow_up(parse_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
+        spec = follow_up(stored_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
 
     def _visible_spec(self, session: Session, job: Job) -> dict[str, Any]:

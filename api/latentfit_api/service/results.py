@@ -12,7 +12,7 @@ from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.inference.outcome import Restart
 from latentfit.inference.records import Record
-from latentfit.kinds.registry import all_kinds, parse_spec
+from latentfit.kinds.registry import all_kinds, stored_spec
 from latentfit.result import Result
 from latentfit_api.service import guests
 from latentfit_api.service.base import Service
@@ -135,7 +135,7 @@ class Results(Service):
                 return load_restarts(session, job.id, record.id)
 
         with self.database.read() as session:
-            stored, spec = load_tables(session, job.id), parse_spec(job.spec)
+            stored, spec = load_tables(session, job.id), stored_spec(job.spec)
             if is_guest := guests.is_guest(session, self.caller, job):
                 shown = guests.exclusions(session, job, spec.exclude)
                 spec = spec.model_copy(update={"exclude": shown})
@@ -151,7 +151,7 @@ def _belongs(follow_up: Job, fit: Job) -> bool:
     kind = all_kinds().get(follow_up.kind)
     if kind is None or not kind.follows:
         return False
-    return kind.belongs_with(parse_spec(follow_up.spec), parse_spec(fit.spec))
+    return kind.belongs_with(stored_spec(follow_up.spec), stored_spec(fit.spec))
 
 
 def _page_and_total(

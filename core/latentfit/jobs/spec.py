@@ -1,5 +1,6 @@
 """A job's settings, as a user states them."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -125,6 +126,8 @@ class JobSpec(BaseModel):
     """Whether its fits run no restarts unless they are asked for."""
     usual_response: ClassVar[str | None] = None
     """In place of the models' own."""
+    formerly: ClassVar[Mapping[str, Any]] = {}
+    """What a job ran with if it was stored before a setting existed, where that is no default."""
 
     @model_validator(mode="before")
     @classmethod

@@ -72,6 +72,11 @@ def parse_spec(stated: Mapping[str, Any]) -> JobSpec:
     return parsed(kind.settings, {k: v for k, v in stated.items() if k not in foreign})
 
 
+def stored_spec(stored: Mapping[str, Any]) -> JobSpec:
+    """A stored job's settings, which keep their meaning when a default changes."""
+    return parse_spec({**get_kind(stored.get("kind", Fit.name)).settings.formerly, **stored})
+
+
 def follow_up(
     earlier: JobSpec,
     name: str,

@@ -7,7 +7,7 @@ Every array's last axis is the chain.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,8 @@ import numpy as np
 from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.design import INTERCEPT, Design
 
-INTERCEPT_SD, COEFFICIENT_SD = 1.0, 0.5
+INTERCEPT_SD = 1.0
+LKJ_SHAPE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +27,28 @@ class Hierarchy:
     """`[parameter, term]`, and 0 for those columns."""
     person: Ints
     """Each series' person, rising from 0 without a gap."""
+    spread_prior: float = 1.0
+    """The scale of each SD's half-normal prior."""
+    correlated: int = 0
+    """So many of the first parameters have correlations."""
 
     @classmethod
-    def of(cls, designs: Sequence[Design], person: Ints) -> Self:
+    def of(
+        cls,
+        designs: Sequence[Design],
+        person: Ints,
+        effect_prior: float,
+        spread_prior: float,
+        correlated: int,
+    ) -> Self:
         width = max(len(design.terms) for design in designs)
         matrix = np.zeros((len(designs), len(person), width))
         prior_sd = np.zeros((len(designs), width))
         for p, design in enumerate(designs):
             matrix[p, :, : len(design.terms)] = design.matrix
             for k, term in enumerate(design.terms):
-                prior_sd[p, k] = INTERCEPT_SD if term == INTERCEPT else COEFFICIENT_SD
-        return cls(matrix, prior_sd, person)
+                prior_sd[p, k] = INTERCEPT_SD if term == INTERCEPT else effect_prior
+        return cls(matrix, prior_sd, person, spread_prior, correlated)
 
     @cached_property
     def counts(self) -> Ints:
@@ -82,7 +94,7 @@ class Hierarchy:
 
     def log_prior(self, coefficients: Floats, sds: Floats) -> Floats:
         spread = np.einsum("pk,pkc,pkc->c", self.prior_precision, coefficients, coefficients)
-        return np.asarray(-0.5 * (spread + squared(sds).sum(axis=0)))
+        return np.asarray(-0.5 * (spread + squared(sds / self.spread_prior).sum(axis=0)))
 
     def draw_given(
         self, z: Floats, sds: Floats, rng: np.random.Generator
@@ -105,14 +117,15 @@ class Hierarchy:
         drawn = np.linalg.solve(precision, pull[..., None] + noise)[..., 0]
         coefficients = drawn.transpose(0, 2, 1) * self.used[..., None]
 
+        drawn_sd = partial(_drawn_sd, scale=self.spread_prior, rng=rng)
         residuals = z - self.centres(coefficients)
         if self.levels == 1:
-            return coefficients, residuals, _drawn_sd(residuals, sds[0], rng)[None]
+            return coefficients, residuals, drawn_sd(residuals, sds[0])[None]
         share = variances[0] / of_mean
         width = np.sqrt(share * of_series / self.counts[:, None, None])
         a = share * self.averaged(residuals) + width * rng.standard_normal(share.shape)
         e = residuals - a[self.person]
-        return coefficients, a, np.stack([_drawn_sd(a, sds[0], rng), _drawn_sd(e, sds[1], rng)])
+        return coefficients, a, np.stack([drawn_sd(a, sds[0]), drawn_sd(e, sds[1])])
 
     @cached_property
     def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -128,8 +141,9 @@ def squared(values: Floats) -> Floats:
     return np.asarray(np.einsum("upc,upc->uc", values, values))
 
 
-def _drawn_sd(deviations: Floats, sd: Floats, rng: np.random.Generator) -> Floats:
+def _drawn_sd(deviations: Floats, sd: Floats, scale: float, rng: np.random.Generator) -> Floats:
     """Proposed from the posterior under a flat prior, and accepted by the half-normal's ratio."""
     total = np.einsum("upc,upc->pc", deviations, deviations)
     proposed = np.sqrt(total / rng.chisquare(len(deviations) - 1, sd.shape))
-    return np.where((proposed**2 - sd**2) / 2 < rng.standard_exponential(sd.shape), proposed, sd)
+    cost = (proposed**2 - sd**2) / (2 * scale**2)
+    return np.where(cost < rng.standard_exponential(sd.shape), proposed, sd)

@@ -20,7 +20,7 @@ from latentfit.jobs.contents import tilt
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.settings import MembershipSpec
-from latentfit.kinds.population.study import cell_name
+from latentfit.kinds.population.cohort import cell_name
 from latentfit.kinds.population.tables import FLAGS, ON_Z, POSITIVE
 from latentfit.kinds.population.typical import CURVE_POINTS, FIGURES, figures
 from latentfit.kinds.posterior.step import UNSETTLED

@@ -18,8 +18,8 @@ from latentfit.jobs.fits import job_units
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.kinds.plan.settings import Pilot, PlanSpec
+from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.settings import PopulationSpec
-from latentfit.kinds.population.study import Study
 from latentfit.kinds.population.summaries import NOT_CONVERGED
 from latentfit.models.registry import get_model
 from latentfit.simulation.designs import TASKS
@@ -115,7 +115,7 @@ def _new_people(
     spec, trials = cast(PopulationSpec, job.spec), job.trials
     assert trials is not None
     entry = next(entry for entry in spec.models if entry.title == title)
-    study = Study.of(spec, entry, trials, job_units(spec, trials))
+    study = Cohort.of(spec, entry, trials, job_units(spec, trials))
     if not (places := [k for k, unit in enumerate(study.units) if unit.key in keys]):
         raise SpecError("the population fit has none of these series.", field="people_from")
     rows, effects = rng.choice(places, MOST_KEPT), job.stored["effects"]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latentfit.data.arrays import Floats
+from latentfit.data.arrays import Floats, Ints
 from latentfit.inference.population.chains import keeping_every
 from latentfit.inference.records import Record, Rounds
 from latentfit.kinds.population.steps import ChainStep
@@ -31,6 +31,9 @@ class Draws:
         count = min(DRAWS, self.sweeps - self.warm_up)
         self.numbers = np.linspace(self.warm_up + 1, self.sweeps, count).round().astype(int)
         """The sweeps that are kept, counted from 1."""
+        if self._stretches[-1].tag.get("aligned"):
+            every = max(1, keeping_every(self.sweeps) // 16)
+            self.numbers = np.arange(self.warm_up // every + 1, self.sweeps // every + 1) * every
 
     def _after_warm_up(self) -> Iterator[Record]:
         return (record for record in self._stretches if record.tag["end"] > self.warm_up)
@@ -45,6 +48,37 @@ class Draws:
             by_group[record.tag["group"]].append(stretch[rows[(rows >= 0) & (rows < len(stretch))]])
         groups = [np.concatenate(stretches) for stretches in by_group.values()]
         return np.concatenate(groups, axis=-1).transpose(1, 2, 3, 0)
+
+    @cached_property
+    def levels(self) -> int:
+        """1 where there are people alone, and 2 where their series differ too."""
+        return len(self._stretches[-1].load_output()["state"]["position"]["sds"])
+
+    @property
+    def coefficients(self) -> Floats:
+        """`[parameter, term, chain, draw]`, with zeros after a shorter formula's terms."""
+        return self.effects[:, : -self.levels]
+
+    @property
+    def sds(self) -> Floats:
+        """`[level, parameter, chain, draw]`: of people, and then of series."""
+        return self.effects[:, -self.levels :].swapaxes(0, 1)
+
+    @cached_property
+    def correlations(self) -> Floats:
+        """`[level, parameter, parameter, chain, draw]`"""
+        levels, size, *draws = self.sds.shape
+        return np.broadcast_to(np.eye(size)[..., None, None], (levels, size, size, *draws))
+
+    @property
+    def draws_of_z(self) -> Ints:
+        """The places on the draw axis at which every chain's z was kept."""
+        return np.flatnonzero(self.numbers % keeping_every(self.sweeps) == 0)
+
+    @property
+    def z_by_chain(self) -> Floats:
+        """`[series, parameter, chain, draw]`, at `draws_of_z`."""
+        return self.z.reshape(*self.z.shape[:2], -1, self.effects.shape[2]).swapaxes(2, 3)
 
     def of_terms(self, parameter: int, coefficients: int, levels: int) -> list[Floats]:
         """`[chain, draw]` for each coefficient, each SD, and then any reliability."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,7 @@ from latentfit.inference.step import Step
 from latentfit.jobs.checks import checked
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import JobKind
+from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import DRAWS, GROUPS, WARM_UP, Draws, of_stage
 from latentfit.kinds.population.section import PopulationSection
 from latentfit.kinds.population.settings import PopulationSpec
@@ -30,7 +32,6 @@ from latentfit.kinds.population.steps import (
     start_effort,
     sweep_seconds,
 )
-from latentfit.kinds.population.study import Study
 from latentfit.kinds.population.summaries import summarised
 from latentfit.kinds.posterior.predictive import REPEATS, changing_states
 from latentfit.models.registry import get_model
@@ -74,22 +75,22 @@ class Population(JobKind):
         return spec
 
     @cached_property
-    def studies(self) -> list[Study]:
+    def cohorts(self) -> list[Cohort]:
         assert self.trials is not None
-        return [Study.of(self.spec, entry, self.trials, self.units) for entry in self.spec.models]
+        return [Cohort.of(self.spec, entry, self.trials, self.units) for entry in self.spec.models]
 
     def later_work(self) -> Workload:
         count, seconds = 0, 0.0
-        for study in self.studies:
+        for cohort in self.cohorts:
             sweeps = min(USUAL_SWEEPS, self.spec.most_sweeps)
-            count += 2 * len(study.targets) + GROUPS * -(-sweeps // _stride(study))
-            seconds += GROUPS * sweeps * sweep_seconds(study.targets)
-            seconds += sum(s([t]).seconds for t in study.targets for s in (StartStep, CheckStep))
+            count += 2 * len(cohort.targets) + GROUPS * -(-sweeps // _stride(cohort))
+            seconds += GROUPS * sweeps * sweep_seconds(cohort.targets)
+            seconds += sum(s([t]).seconds for t in cohort.targets for s in (StartStep, CheckStep))
         return Workload(fits=count, cpu_seconds=seconds)
 
     def next_round(self, rounds: Rounds) -> list[Planned]:
         if len(rounds) == 1:
-            return [step for study in self.studies for step in self._starts(study, rounds)]
+            return [step for cohort in self.cohorts for step in self._starts(cohort, rounds)]
         for record in rounds[-1]:
             if record.status != "final":
                 who = f" on {record.participant!r}" if record.participant else ""
@@ -97,31 +98,31 @@ class Population(JobKind):
         if rounds[-1][0].tag["stage"] == CheckStep.name:
             return []
         running = {record.model for record in rounds[-1]}
-        more = [p for s in self.studies if s.model in running for p in self._chains(s, rounds)]
-        return more or [step for study in self.studies for step in self._checks(study, rounds)]
+        more = [p for s in self.cohorts if s.model in running for p in self._chains(s, rounds)]
+        return more or [step for cohort in self.cohorts for step in self._checks(cohort, rounds)]
 
-    def _starts(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
+    def _starts(self, cohort: Cohort, rounds: Rounds) -> Iterator[Planned]:
         estimates = estimates_by_key(rounds[0])
-        effort = start_effort(study.targets[0]) * min(1, self.spec.effort)
-        for unit, target in zip(study.units, study.targets, strict=True):
-            best = estimates.get((*unit.key, study.model))
+        effort = start_effort(cohort.targets[0]) * min(1, self.spec.effort)
+        for unit, target in zip(cohort.units, cohort.targets, strict=True):
+            best = estimates.get((*unit.key, cohort.model))
             start = target.free_values(best.parameters) if best else None
             request = {"seed": self.spec.seed, "effort": effort, "start": start}
-            yield _of_series(study, unit, StartStep([target], request))
+            yield _of_series(cohort, unit, StartStep([target], request))
 
-    def _chains(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
-        last = of_stage(rounds, study.model, ChainStep.name)[-GROUPS:]
+    def _chains(self, cohort: Cohort, rounds: Rounds) -> Iterator[Planned]:
+        last = of_stage(rounds, cohort.model, ChainStep.name)[-GROUPS:]
         done = last[0].tag["end"] if last else 0
         if done >= self.spec.most_sweeps:
             return
         if done * (1 - WARM_UP) >= DRAWS:
-            terms = study.named(Draws(rounds, study.model))
+            terms = cohort.named(Draws(rounds, cohort.model))
             if has_converged(np.array(list(terms.values()))):
                 return
-        starts = [record.load_output() for record in of_stage(rounds, study.model, StartStep.name)]
-        hierarchy, end = study.hierarchy, min(done + _stride(study), self.spec.most_sweeps)
+        starts = [record.load_output() for record in of_stage(rounds, cohort.model, StartStep.name)]
+        hierarchy, end = cohort.hierarchy, min(done + _stride(cohort), self.spec.most_sweeps)
         shared = {
-            "hierarchy": {k: getattr(hierarchy, k) for k in ("matrix", "prior_sd", "person")},
+            "hierarchy": asdict(hierarchy),
             "sites": Sites.joined([Sites(*start["sites"]) for start in starts]),
             "emulators": [start["emulator"] for start in starts if start["emulator"]],
             "starts": None if last else np.array([start["places"] for start in starts]),
@@ -130,27 +131,27 @@ class Population(JobKind):
         for group in range(GROUPS):
             state = last[group].load_output()["state"] if last else None
             request = shared | {"state": state, "key": digest([self.spec.seed, group])}
-            tag = {"stage": ChainStep.name, "group": group, "end": end}
-            yield Planned(model=study.model, tag=tag, step=ChainStep(study.targets, request))
+            tag = {"stage": ChainStep.name, "group": group, "end": end, "aligned": True}
+            yield Planned(model=cohort.model, tag=tag, step=ChainStep(cohort.targets, request))
 
-    def _checks(self, study: Study, rounds: Rounds) -> Iterator[Planned]:
+    def _checks(self, cohort: Cohort, rounds: Rounds) -> Iterator[Planned]:
         """Every series gets the same draws, so that a repeat is one of the whole study."""
         assert self.trials is not None
-        z = Draws(rounds, study.model).z
+        z = Draws(rounds, cohort.model).z
         picked = random_stream(self.spec.seed, "repeats").permutation(z.shape[2])[:REPEATS]
-        starts = of_stage(rounds, study.model, StartStep.name)
-        for unit, target, own, start in zip(study.units, study.targets, z, starts, strict=True):
+        starts = of_stage(rounds, cohort.model, StartStep.name)
+        for unit, target, own, start in zip(cohort.units, cohort.targets, z, starts, strict=True):
             request = {
                 "z": np.ascontiguousarray(own[:, picked].T),
                 "states": changing_states(self.trials, unit),
                 "emulator": start.load_output()["emulator"] if target.is_sampled else None,
             }
-            yield _of_series(study, unit, CheckStep([target], request))
+            yield _of_series(cohort, unit, CheckStep([target], request))
 
     def conclude(self, rounds: Rounds) -> Tables:
         parts = defaultdict(list)
-        for study in self.studies:
-            for name, table in summarised(study, rounds).items():
+        for cohort in self.cohorts:
+            for name, table in summarised(cohort, rounds).items():
                 parts[name].append(table)
         return {
             name: pd.concat([t for t in tables if len(t)] or tables, ignore_index=True)
@@ -158,18 +159,18 @@ class Population(JobKind):
         }
 
 
-def _stride(study: Study) -> int:
-    seconds = sweep_seconds(study.targets)
+def _stride(cohort: Cohort) -> int:
+    seconds = sweep_seconds(cohort.targets)
     wanted = np.clip(STEP_SECONDS / seconds, *STEP_SWEEPS)
     return max(1, int(min(wanted, LONGEST_STEP_SECONDS / seconds)))
 
 
-def _of_series(study: Study, unit: Unit, step: Step) -> Planned:
+def _of_series(cohort: Cohort, unit: Unit, step: Step) -> Planned:
     return Planned(
         participant=unit.participant,
         session=unit.session,
         cue=unit.cue,
-        model=study.model,
+        model=cohort.model,
         tag={"stage": step.name},
         step=step,
     )

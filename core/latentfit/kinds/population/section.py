@@ -14,7 +14,7 @@ from latentfit.data.layout import Layout, Tables
 from latentfit.data.wording import counted, joined
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.emulator import RUNS
-from latentfit.inference.population.hierarchy import COEFFICIENT_SD, INTERCEPT_SD
+from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
 from latentfit.jobs import methods
 from latentfit.jobs.contents import installed_model
 from latentfit.jobs.section import Drawing, Section
@@ -157,7 +157,12 @@ class PopulationSection(Section):
             yield f"Of the covariates, {joined(dict.fromkeys(coded))}."
         yield (
             f"Intercepts had Normal(0, {INTERCEPT_SD:g}) priors, other coefficients Normal(0, "
-            f"{COEFFICIENT_SD:g}), and SDs half-normal(1)."
+            f"{spec.effect_prior:g}), and SDs half-normal({spec.spread_prior:g})."
+        )
+        yield (
+            f"The correlations among a model's own parameters had an LKJ({LKJ_SHAPE:g}) prior."
+            if spec.covariance == "full"
+            else "The parameters were uncorrelated in the population."
         )
         if nested:
             yield (

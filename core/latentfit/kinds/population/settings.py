@@ -1,6 +1,7 @@
 """A population job's settings."""
 
-from typing import Annotated
+from types import MappingProxyType
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -19,11 +20,15 @@ References = Annotated[
         "Naming one makes a label of a column of numbers.",
     ),
 ]
+PriorScale = Annotated[float, Field(ge=0.01, le=10)]
 
 
 class PopulationSpec(JobSpec):
     quick = True
     usual_response = "correlated"
+    formerly = MappingProxyType(
+        {"effect_prior": 0.5, "spread_prior": 1.0, "covariance": "diagonal"}
+    )
 
     formula: Text = Field(
         "1",
@@ -36,6 +41,21 @@ class PopulationSpec(JobSpec):
         {},
         title="Other formulas for single parameters",
         description="Such as `sigma=1, initial=session`.",
+    )
+    effect_prior: PriorScale = Field(
+        1.0,
+        title="Prior SD of an effect",
+        description="Of each coefficient but the intercept, on the probit scale. By default 1.",
+    )
+    spread_prior: PriorScale = Field(
+        0.5,
+        title="Prior scale of the spreads",
+        description="Of the half-normal prior of each SD, on the probit scale. By default 0.5.",
+    )
+    covariance: Literal["full", "diagonal"] = Field(
+        "full",
+        title="Correlations among the model's parameters",
+        json_schema_extra={"labels": {"full": "Estimated", "diagonal": "None"}},
     )
 
     def formula_of(self, parameter: str) -> tuple[Formula, str]:

@@ -15,9 +15,9 @@ from latentfit.data.layout import Tables
 from latentfit.inference.population.convergence import diagnostics, is_enough
 from latentfit.inference.records import Output, Rounds, estimates_by_key
 from latentfit.kinds.population import typical
+from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
 from latentfit.kinds.population.steps import CheckStep
-from latentfit.kinds.population.study import Study
 from latentfit.kinds.posterior.predictive import CHECK_COLUMNS, compared
 from latentfit.kinds.posterior.step import SUMMARY_COLUMNS, summary
 
@@ -28,13 +28,13 @@ TRACED_TERMS, TRACED_CHAINS, TRACED_DRAWS = 4, 4, 128
 SPREADS = (SD_PERSON, SD_SERIES, RELIABILITY)
 
 
-def summarised(study: Study, rounds: Rounds) -> Tables:
-    draws, first = Draws(rounds, study.model), study.targets[0]
-    named = study.named(draws)
-    checks = [record.load_output() for record in of_stage(rounds, study.model, CheckStep.name)]
-    effects, posterior = _effects(named), _people(study, draws.z, rounds)
+def summarised(cohort: Cohort, rounds: Rounds) -> Tables:
+    draws, first = Draws(rounds, cohort.model), cohort.targets[0]
+    named = cohort.named(draws)
+    checks = [record.load_output() for record in of_stage(rounds, cohort.model, CheckStep.name)]
+    effects, posterior = _effects(named), _people(cohort, draws.z, rounds)
     emulators = pd.DataFrame(
-        [(*u.key, *c["errors"]) for u, c in zip(study.units, checks, strict=True) if c["errors"]],
+        [(*u.key, *c["errors"]) for u, c in zip(cohort.units, checks, strict=True) if c["errors"]],
         columns=[*SERIES, "emulator_error", "filter_noise"],
     )
     is_rough = (
@@ -43,14 +43,14 @@ def summarised(study: Study, rounds: Rounds) -> Tables:
     doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
     tables = {
         "effects": effects,
-        **_own_units(study, named),
+        **_own_units(cohort, named),
         "reliability": _reliability(effects, posterior),
         "posterior": posterior,
-        "predictive_checks": _pooled(study, checks),
+        "predictive_checks": _pooled(cohort, checks),
         "traces": _traces(effects, named, draws),
         "sampling": pd.DataFrame([{
-            "n_participants": study.table["participant"].nunique(),
-            "n_series": len(study.units),
+            "n_participants": cohort.table["participant"].nunique(),
+            "n_series": len(cohort.units),
             "chains": draws.effects.shape[2],
             "sweeps": draws.sweeps,
             "draws": draws.effects[0, 0].size,
@@ -69,16 +69,16 @@ def summarised(study: Study, rounds: Rounds) -> Tables:
     tables |= {
         "emulators": emulators,
         "population_formulas": pd.DataFrame(
-            [(name, study.designs[name].formula.text, prior.description)
+            [(name, cohort.designs[name].formula.text, prior.description)
              for name, prior in first.prior.by_name.items()],
             columns=["parameter", "formula", "prior"],
         ),
-        "population_coding": _coding(study),
-        "population_scores": _scores(study),
-        "population_left_out": study.left_out.drop(columns="model"),
+        "population_coding": _coding(cohort),
+        "population_scores": _scores(cohort),
+        "population_left_out": cohort.left_out.drop(columns="model"),
     }  # fmt: skip
     for table in tables.values():
-        table.insert(len(SERIES) * ("participant" in table), "model", study.model)
+        table.insert(len(SERIES) * ("participant" in table), "model", cohort.model)
     return tables
 
 
@@ -92,17 +92,17 @@ def _effects(named: Mapping[tuple[str, str], Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["parameter", "term", *columns])
 
 
-def _own_units(study: Study, named: Mapping[tuple[str, str], Floats]) -> Tables:
+def _own_units(cohort: Cohort, named: Mapping[tuple[str, str], Floats]) -> Tables:
     values, differences, curves = [], [], []
-    for name, design in study.designs.items():
+    for name, design in cohort.designs.items():
         coefficients = np.array([named[name, term].ravel() for term in design.terms])
         person = typical.Typical(
-            design, coefficients, study.targets[0].prior.by_name[name].to_value
+            design, coefficients, cohort.targets[0].prior.by_name[name].to_value
         )
-        counts = pd.Series(study.cells(name)).value_counts()
+        counts = pd.Series(cohort.cells(name)).value_counts()
         values += [[name, *row, counts.get(row[0], 0)] for row in person.values()]
         differences += [[name, *row] for row in person.differences()]
-        curves += [[name, *row] for row in person.curves(study.table)]
+        curves += [[name, *row] for row in person.curves(cohort.table)]
     return {
         "typical_values": pd.DataFrame(
             values, columns=["parameter", *typical.VALUE_COLUMNS, "n_series"]
@@ -114,11 +114,11 @@ def _own_units(study: Study, named: Mapping[tuple[str, str], Floats]) -> Tables:
     }
 
 
-def _people(study: Study, z: Floats, rounds: Rounds) -> pd.DataFrame:
-    estimates, priors = estimates_by_key(rounds[0]), study.targets[0].prior.by_name
-    cells, rows = {name: study.cells(name) for name in priors}, []
-    for s, unit in enumerate(study.units):
-        alone = estimates.get((*unit.key, study.model))
+def _people(cohort: Cohort, z: Floats, rounds: Rounds) -> pd.DataFrame:
+    estimates, priors = estimates_by_key(rounds[0]), cohort.targets[0].prior.by_name
+    cells, rows = {name: cohort.cells(name) for name in priors}, []
+    for s, unit in enumerate(cohort.units):
+        alone = estimates.get((*unit.key, cohort.model))
         for (name, prior), units in zip(priors.items(), ndtr(z[s].astype(float)), strict=True):
             own = summary(name, prior.to_value(units), units)
             rows.append(
@@ -150,10 +150,10 @@ def agreement(values: Floats) -> float:
     return float((between - error) / total)
 
 
-def _pooled(study: Study, checks: Sequence[Output]) -> pd.DataFrame:
+def _pooled(cohort: Cohort, checks: Sequence[Output]) -> pd.DataFrame:
     """Each statistic's mean over a cell's series, in the ratings and in each repeat."""
     gathered = defaultdict(list)
-    for cell, output in zip(study.cells(), checks, strict=True):
+    for cell, output in zip(cohort.cells(), checks, strict=True):
         for name, values, *curve in output["statistics"]:
             if np.isfinite(values[0]):
                 gathered[cell, name, *curve].append(values)
@@ -181,19 +181,19 @@ def _traces(
     return pd.DataFrame(rows, columns=["parameter", "term", "chain", "sweep", "value"])
 
 
-def _coding(study: Study) -> pd.DataFrame:
-    designs = study.designs.values()
+def _coding(cohort: Cohort) -> pd.DataFrame:
+    designs = cohort.designs.values()
     rows = [(v.name, v.levels[0], np.nan, np.nan) for design in designs for v in design.labels]
     rows += [(v.name, "", v.mean, v.sd) for design in designs for v in design.scores]
     table = pd.DataFrame(rows, columns=["covariate", "reference", "mean", "sd"])
     return table.drop_duplicates("covariate", ignore_index=True)
 
 
-def _scores(study: Study) -> pd.DataFrame:
-    names = dict.fromkeys(score.name for d in study.designs.values() for score in d.scores)
+def _scores(cohort: Cohort) -> pd.DataFrame:
+    names = dict.fromkeys(score.name for d in cohort.designs.values() for score in d.scores)
     rows = [
         (*unit.key, name, float(value))
         for name in names
-        for unit, value in zip(study.units, study.table[name], strict=True)
+        for unit, value in zip(cohort.units, cohort.table[name], strict=True)
     ]
     return pd.DataFrame(rows, columns=[*SERIES, "score", "score_value"])

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats
 from latentfit.data.design import Design, Label, Score
-from latentfit.kinds.population.study import cell_name
+from latentfit.kinds.population.cohort import cell_name
 
 OUTER = 0.05
 MOST_LEVELS_PAIRED = 4

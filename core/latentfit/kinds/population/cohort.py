@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,7 +32,7 @@ MOST_SERIES, MOST_SAMPLED_SERIES = 3000, 300
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Cohort:
     model: str
     units: list[Unit]
     targets: list[Target]
@@ -42,6 +41,7 @@ class Study:
     designs: dict[str, Design]
     """By free parameter."""
     left_out: pd.DataFrame
+    hierarchy: Hierarchy
 
     @classmethod
     def of(
@@ -73,19 +73,20 @@ class Study:
         table = table[used].reset_index(drop=True)
         parts = [part for part, is_used in zip(parts, used, strict=True) if is_used]
         made = {f: design_of(f, table, spec.reference, field) for f, field in formulas.items()}
+        designs = {name: made[formula] for name, (formula, _) in stated.items()}
+        person = pd.factorize(table["participant"])[0].astype(np.int64)
+        learned = len(designs.keys() & {parameter.name for parameter in first.model.parameters})
+        correlated = learned if spec.covariance == "full" and learned > 1 else 0
+        priors = spec.effect_prior, spec.spread_prior
         return cls(
             entry.title,
             parts,
             [fit_request(spec, entry, part.series) for part in parts],
             table,
-            {name: made[formula] for name, (formula, _) in stated.items()},
+            designs,
             keys.assign(model=entry.title, reason=reasons)[~used],
+            Hierarchy.of(list(designs.values()), person, *priors, correlated),
         )
-
-    @cached_property
-    def hierarchy(self) -> Hierarchy:
-        person = pd.factorize(self.table["participant"])[0].astype(np.int64)
-        return Hierarchy.of(list(self.designs.values()), person)
 
     def named(self, draws: Draws) -> dict[tuple[str, str], Floats]:
         """Each effect's `[chain, draw]`, by parameter and term."""
