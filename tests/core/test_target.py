@@ -10,11 +10,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import latentfit
+from latentfit.data.forecast import Forecast
 from latentfit.data.series import Series
 from latentfit.inference.target import Target
+from latentfit.responses.registry import get_response
 from tests.support.studies import QUICK, reversal_study
 
-CASES = json.loads((Path(__file__).parents[1] / "reference/correlated_cases.json").read_text())
+CASES, ANCHORED_CASES = (
+    json.loads((Path(__file__).parents[1] / f"reference/{name}_cases.json").read_text())
+    for name in ("correlated", "anchored")
+)
 TIED = {"name": "rescorla-wagner", "tie": {"rate_noshock": "rate_shock"}}
 
 
@@ -36,6 +41,43 @@ def test_the_correlated_response_gives_the_reference_values(case):
     assert batched == pytest.approx(-np.nansum(expected), abs=1e-9)
 
 
+@pytest.mark.parametrize("case", ANCHORED_CASES)
+def test_the_anchored_response_gives_the_reference_values(case):
+    top, point, table = case["rating_scale"][1], case["parameters"], case["table"]
+    outcomes, ratings = (np.array(table[name], float) for name in ("outcome", "rating"))
+    names, cues = np.unique(table["cue"], return_inverse=True)
+    series = Series(outcomes, ratings / top, cues, len(names), top + 1)
+    options = {"rescale": case["rescale"]}
+    target = Target(series, case["model"], "anchored", shared=True, response_options=options)
+    expected = np.array(case["log_likelihood"], float)
+    np.testing.assert_allclose(target.log_likelihood(point), expected, rtol=0, atol=1e-9)
+    (batched,) = target.nll_batch(target.free_values(point)[None]).nll
+    assert batched == pytest.approx(-np.nansum(expected), abs=1e-9)
+    # All cues in one pass, as under a model of all cues.
+    forecast = Forecast.repeating(target.predict(point), 1)
+    own = np.array([[point[p.name] for p in target.response.parameters]])
+    assert target.response.scorer(series)(forecast, own) == pytest.approx([batched], abs=1e-9)
+
+
+@given(st.integers(0, 999), st.floats(0.01, 0.99), st.floats(0.01, 0.99))
+def test_with_full_carry_over_each_centre_is_the_update_from_the_last_rating(seed, up, down):
+    rng = np.random.default_rng(seed)
+    outcomes, ratings = rng.integers(2, size=40), rng.integers(101, size=40) / 100
+    target = Target(Series.of_one_cue(outcomes, ratings), "rescorla-wagner", "anchored")
+    point = {"rate_shock": up, "rate_noshock": down, "initial": 0.5, "sigma": 0.1, "carry_over": 1}
+    centres, _ = target.response.spread(target.predict(point), target.series, point)
+    updated = ratings + np.where(outcomes, up, down) * (outcomes - ratings)
+    assert centres == pytest.approx([0.5, *updated[:-1]], abs=1e-9)
+
+
+def test_the_anchored_noise_is_students_t():
+    response, p = get_response("anchored"), np.linspace(0.001, 0.999, 50)
+    x = stats.t.ppf(p, 4)
+    assert response.noise_quantile(p) == pytest.approx(x)
+    assert response.noise_cdf(x) == pytest.approx(p)
+    assert [*map(response.one_noise_cdf, x)] == pytest.approx(p)
+
+
 def test_without_persistence_the_correlated_response_is_the_gaussian():
     point = {"level": 0.4, "sigma": 0.2, "persistence": 0.0, "carry_over": 0.7}
     plain, drifting = (Target(two_cues(0), "constant", name) for name in ("gaussian", "correlated"))
@@ -45,11 +87,13 @@ def test_without_persistence_the_correlated_response_is_the_gaussian():
 @given(
     st.integers(0, 999),
     st.sampled_from(["n-state", "one-state", "pearce-hall", "constant"]),
-    st.sampled_from(["gaussian", "correlated"]),
+    st.sampled_from(["gaussian", "correlated", "anchored"]),
+    st.booleans(),
     st.booleans(),
 )
-def test_batches_rows_and_totals_agree(seed, model, response, shared):
-    target = Target(two_cues(seed), model, response, shared=shared)
+def test_batches_rows_and_totals_agree(seed, model, response, shared, rescale):
+    options = {"rescale": rescale}
+    target = Target(two_cues(seed), model, response, shared=shared, response_options=options)
     values = target.prior.to_values(np.random.default_rng(seed).random((3, len(target.free))))
     points = [target.point(row) for row in values]
     totals = [target.nll(point) for point in points]

@@ -74,14 +74,14 @@ def test_skin_conductance_is_fitted_from_the_command_line(lab):
 def test_the_form_offers_what_suits_the_dataset(site):
     ann = browser(site)
     graded = ann.see(f"{ann.dataset()}/fit")
-    assert responses_offered(graded) == ["", "beta", "gaussian", "correlated"]
+    assert responses_offered(graded) == ["", "beta", "gaussian", "correlated", "anchored"]
     assert "score_shocked" not in graded
     assert 'value="forgetting"' in graded
 
     people = study("choice", "conditioning")
     people = people.assign(trial=people.groupby(["participant", "cue"]).cumcount())
     binary = ann.see(f"{ann.dataset(to_csv(people.drop(columns='phase')))}/fit")
-    assert responses_offered(binary) == ["choice", "beta", "gaussian", "correlated"]
+    assert responses_offered(binary) == ["choice", "beta", "gaussian", "correlated", "anchored"]
     assert 'value="forgetting"' not in binary
     assert "The models of all cues are not offered" in binary
 

@@ -9,3 +9,6 @@ DIFFICULTY = (
     1.0, 2.7178, 7.2931, 15.0321, 26.8599, 46.3074, 67.4356, 87.0547, 122.3690, 153.2690, 204.7690,
 )  # fmt: skip
 MAX_STATES = len(DIFFICULTY)
+
+# Under the anchored response, a smaller prediction error does not tell how much was corrected.
+LEAST_ERROR = 1e-6

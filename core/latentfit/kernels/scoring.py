@@ -1,6 +1,6 @@
 """The responses' negative log likelihoods. Arrays are `[block, row, lane]`, as in a Forecast.
 
-`terms` has a row for each row of the series, led by NaN where there is no rating.
+`terms` has a row for each row of the series, with NaN where there is no rating.
 """
 
 import math
@@ -9,7 +9,18 @@ import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.kernels.compile import kernel
-from latentfit.kernels.lanes import WIDTH, Lanes, inlined, load, spread, sqrt, store, where
+from latentfit.kernels.constants import LEAST_ERROR
+from latentfit.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    inlined,
+    load,
+    multiply_add,
+    spread,
+    sqrt,
+    store,
+    where,
+)
 from latentfit.kernels.special import beta_density, log, normal_cdf
 
 # Likelihoods are multiplied, and a logarithm is taken only this often. None is far under 1e-12.
@@ -51,16 +62,25 @@ def spoilt(nll: Lanes, prediction: Lanes) -> Lanes:
     return where(abs(prediction) < math.inf, nll, math.nan)
 
 
+@inlined
+def _rescaling(parameters: Floats, usual: int) -> tuple[Lanes, Lanes]:
+    """The offset and the gain. Any rows after the `usual` ones are rating_low and rating_high."""
+    if len(parameters) == usual:
+        return spread(0.0), spread(1.0)
+    return load(parameters, usual), load(parameters, usual + 1) - load(parameters, usual)
+
+
 @kernel
 def score_gaussian(expectancy: Floats, parameters: Floats, terms: Floats, lapse: float) -> Floats:
     scores = np.empty((len(expectancy), WIDTH))
     for block in range(len(expectancy)):
         nll, precision, means = spread(0.0), 1 / load(parameters[block], 0), expectancy[block]
+        low, span = _rescaling(parameters[block], 1)
         for first in range(0, len(terms), ROWS_PER_LOG):
             product = spread(1.0)
             for row in range(first, min(first + ROWS_PER_LOG, len(terms))):
                 if not math.isnan(terms[row, 0]):
-                    mean = load(means, row)
+                    mean = multiply_add(span, load(means, row), low)
                     product = product * _level_probability(mean, precision, terms, row, lapse)
                     nll = spoilt(nll, mean)
             nll = nll - log(product)
@@ -83,16 +103,69 @@ def score_correlated(
         gain = load(own, 2) * persistence
         at_first = usual / sqrt(1 + gain * gain / (1 - persistence * persistence))
         nll, drift = spread(0.0), spread(0.0)
+        low, span = _rescaling(own, 3)
         for first in range(0, len(order), ROWS_PER_LOG):
             product = spread(1.0)
             for place in range(first, min(first + ROWS_PER_LOG, len(order))):
                 row, precision = order[place], usual
                 if terms[row, 4]:
                     drift, precision = spread(0.0), at_first
-                centre = load(means, row) + drift
+                centre = multiply_add(span, load(means, row), low) + drift
                 product = product * _level_probability(centre, precision, terms, row, lapse)
                 drift = persistence * drift + gain * (terms[row, 3] - centre)
                 nll = spoilt(nll, centre)
             nll = nll - log(product)
         store(scores, block, nll)
+    return scores
+
+
+@inlined
+def _t4_mass(low: Lanes, high: Lanes, four_variances: Lanes) -> Lanes:
+    """Four times the mass of Student's t with 4 degrees of freedom between two deviations."""
+    low_root = sqrt(multiply_add(low, low, four_variances))
+    high_root = sqrt(multiply_add(high, high, four_variances))
+    inverse = 1 / (low_root * high_root)  # One division serves both.
+    u, v = low * high_root * inverse, high * low_root * inverse
+    return v * multiply_add(-v, v, 3) - u * multiply_add(-u, u, 3)
+
+
+@inlined
+def anchored_nll(means: Floats, parameters: Floats, terms: Floats, lapse: float) -> Lanes:
+    """For one block. `terms` lists all rows, cue by cue, and has finite edges.
+
+    After the gaussian's three, it holds the rating, whether the row is its cue's first, the
+    outcome of the cue's previous row, and the row's place in `means`.
+    """
+    sigma, carry_over = load(parameters, 0), load(parameters, 1)
+    four_variances = 4 * sigma * sigma
+    low, span = _rescaling(parameters, 2)
+    nll, drift, left, before = spread(0.0), spread(0.0), spread(1.0), spread(0.0)
+    for first in range(0, len(terms), 2 * ROWS_PER_LOG):  # A lapse keeps each far above 1e-9.
+        product = spread(1.0)
+        for place in range(first, min(first + 2 * ROWS_PER_LOG, len(terms))):
+            mean = load(means, int(terms[place, 6]))
+            rating, outcome = terms[place, 3], terms[place, 5]
+            if not math.isnan(outcome):
+                error = outcome - before
+                share = (outcome - mean) / error
+                share = where(share > 0, where(share < 1, share, 1.0), 0.0)
+                left = where(abs(error) > LEAST_ERROR, share, left)
+                drift = drift * left
+            elif terms[place, 4]:
+                drift, left = spread(0.0), spread(1.0)
+            before = mean
+            if not math.isnan(rating):
+                centre = multiply_add(span, mean, low) + drift
+                mass = _t4_mass(terms[place, 0] - centre, terms[place, 1] - centre, four_variances)
+                product = product * multiply_add(mass, (1 - lapse) / 4, terms[place, 2])
+                drift = multiply_add(carry_over, rating - centre, drift)
+        nll = spoilt(nll - log(product), product)
+    return nll
+
+
+@kernel
+def score_anchored(expectancy: Floats, parameters: Floats, terms: Floats, lapse: float) -> Floats:
+    scores = np.empty((len(expectancy), WIDTH))
+    for block in range(len(expectancy)):
+        store(scores, block, anchored_nll(expectancy[block], parameters[block], terms, lapse))
     return scores

@@ -28,7 +28,9 @@ class Constant(Model):
         return type(response)(**response.stated | {"signal": PREDICTION})
 
     def held_under(self, response: Response) -> Mapping[str, float]:
-        return {"level": 0.5, **response.held_if_flat} if response.held_if_flat else {}
+        return (
+            {"level": 0.5, **response.held_if_flat} if response.held_if_flat else response.unscaled
+        )
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         return Prediction(np.full(len(series), float(parameters["level"])))

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,8 +44,9 @@ class Response(ABC):
     """When to use it, in a line."""
     method: ClassVar[str]
     """How it scores a rating, as a sentence for a methods section."""
-    parameters: ClassVar[tuple[Parameter, ...]] = ()
-    preset: ClassVar[Mapping[str, float]] = {}
+    parameters: tuple[Parameter, ...] = ()
+    """An option may add to those of the class."""
+    preset: Mapping[str, float] = MappingProxyType({})
     """Values for simulation. Without them, people are drawn from the typical ranges."""
     version: ClassVar[int] = 1
     """Raise it with any change to the numbers, so that old fits are not reused."""
@@ -56,6 +58,8 @@ class Response(ABC):
     """The kinds of rating that it scores. It simulates the first."""
     held_if_flat: ClassVar[Mapping[str, float]] = {}
     """Where it has an intercept of its own: its slope, at the value for a constant prediction."""
+    unscaled: Mapping[str, float] = MappingProxyType({})
+    """Where it rescales the prediction: the values at which that changes nothing."""
     options_type: ClassVar[type[Options]] = Options
 
     def __init__(self, **options: Any) -> None:

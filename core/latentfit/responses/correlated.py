@@ -4,13 +4,11 @@ It is the steady-state filter for AR(1) noise plus white noise, with one drift f
 """
 
 import math
-from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
-from scipy.special import ndtri
 
 from latentfit.data.arrays import Floats
 from latentfit.data.forecast import Forecast, to_lanes
@@ -18,21 +16,14 @@ from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
 from latentfit.responses.base import Scorer
-from latentfit.responses.gaussian import (
-    LAPSE,
-    SIGMA,
-    GaussianResponse,
-    level_terms,
-    rating_levels,
-)
-
-ROOT_TWO = math.sqrt(2)
+from latentfit.responses.drifting import DriftingResponse, Rate, by_rated_row
+from latentfit.responses.gaussian import LAPSE, SIGMA, level_terms, rating_levels
 
 
-class CorrelatedResponse(GaussianResponse):
+class CorrelatedResponse(DriftingResponse):
     name = "correlated"
-    description = "The prediction plus noise that drifts, as real people's does: the safer choice."
-    method = (
+    description = "The prediction plus noise that drifts at a speed of its own, however slow."
+    scoring = (
         "Each rating was scored as the model's prediction plus a drift plus normal noise of SD "
         f"sigma, rounded to the levels of the rating scale, with {LAPSE:.0%} of lapses. Each "
         "cue's drift was filtered from its earlier ratings as a first-order autoregressive "
@@ -55,36 +46,24 @@ class CorrelatedResponse(GaussianResponse):
         ),
     )
     preset = MappingProxyType({"sigma": 0.1, "persistence": 0.8, "carry_over": 0.5})
-    drifts = True
 
-    def spread(
-        self, prediction: Prediction, series: Series, parameters: Mapping[str, float]
-    ) -> tuple[Floats, Floats]:
-        ratings = (rating_levels(series) / (series.levels - 1)).tolist()
-        centres, sds, _ = _filter(prediction, series, parameters, lambda row, *_: ratings[row])
-        return centres, sds
-
-    def quantile(
-        self, prediction: Prediction, series: Series, parameters: Mapping[str, float], at: Floats
+    def walk(
+        self, prediction: Prediction, series: Series, parameters: Mapping[str, float], rate: Rate
     ) -> Floats:
-        """Each rating is fed back, so that it moves the next."""
-        top = series.levels - 1
-        quantiles, per_level = at.tolist(), LAPSE / series.levels
-        # The lapses below a level come to between none and all, which leaves few levels to try.
-        shares = np.clip(np.array([at - LAPSE, at]) / (1 - LAPSE), 0, 1)
-        least, most = np.clip(ndtri(shares), -1e9, 1e9).tolist()
-
-        def rate(row: int, centre: float, sd: float) -> float:
-            def through(level: int) -> float:
-                normal = math.erfc((centre - (level + 0.5) / top) / (sd * ROOT_TWO)) / 2
-                return (1 - LAPSE) * normal + per_level * (level + 1)
-
-            low, high = (centre + sd * least[row]) * top, (centre + sd * most[row]) * top
-            first = round(low) if 0 < low < top else top if low >= top else 0
-            last = round(high) if 0 < high < top else 0 if high <= 0 else top
-            return bisect_left(range(top), quantiles[row], first, last, key=through) / top
-
-        return _filter(prediction, series, parameters, rate)[2]
+        sigma, persistence = parameters["sigma"], parameters["persistence"]
+        gain = parameters["carry_over"] * persistence
+        first_sd = sigma * math.sqrt(1 + gain**2 / (1 - persistence**2))
+        expected = self.expected(prediction, series, parameters).tolist()
+        cues = series.cues.tolist()
+        steps: list[float] = []
+        drifts: dict[int, float] = {}
+        for row in np.flatnonzero(series.rated).tolist():
+            drift, sd = (drifts[cues[row]], sigma) if cues[row] in drifts else (0.0, first_sd)
+            centre = expected[row] + drift
+            rating = rate(row, centre, sd)
+            drifts[cues[row]] = persistence * drift + gain * (rating - centre)
+            steps += centre, sd, rating
+        return by_rated_row(series, steps)
 
     def scorer(self, series: Series) -> Scorer:
         from latentfit.kernels.scoring import score_correlated
@@ -101,28 +80,3 @@ class CorrelatedResponse(GaussianResponse):
             return nll.ravel()[: forecast.count]
 
         return score
-
-
-def _filter(
-    prediction: Prediction,
-    series: Series,
-    parameters: Mapping[str, float],
-    rate: Callable[[int, float, float], float],
-) -> tuple[Floats, Floats, Floats]:
-    """Each rated row's centre, SD and rating. `rate` gives the last from the row and those two."""
-    sigma, persistence = parameters["sigma"], parameters["persistence"]
-    gain = parameters["carry_over"] * persistence
-    first_sd = sigma * math.sqrt(1 + gain**2 / (1 - persistence**2))
-    expected, cues = prediction.expectancy.tolist(), series.cues.tolist()
-    rated = np.flatnonzero(series.rated)
-    steps: list[float] = []
-    drifts: dict[int, float] = {}
-    for row in rated.tolist():
-        drift, sd = (drifts[cues[row]], sigma) if cues[row] in drifts else (0.0, first_sd)
-        centre = expected[row] + drift
-        rating = rate(row, centre, sd)
-        drifts[cues[row]] = persistence * drift + gain * (rating - centre)
-        steps += centre, sd, rating
-    found = np.full((len(series), 3), np.nan)
-    found[rated] = np.reshape(steps, (-1, 3))
-    return found[:, 0], found[:, 1], found[:, 2]

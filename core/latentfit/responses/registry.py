@@ -9,6 +9,7 @@ from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
 from latentfit.responses.amplitude import AmplitudeResponse
+from latentfit.responses.anchored import AnchoredResponse
 from latentfit.responses.base import Response
 from latentfit.responses.beta import BetaResponse
 from latentfit.responses.choice import ChoiceResponse
@@ -19,6 +20,7 @@ BUILT_IN: tuple[type[Response], ...] = (
     BetaResponse,
     GaussianResponse,
     CorrelatedResponse,
+    AnchoredResponse,
     ChoiceResponse,
     AmplitudeResponse,
 )
