@@ -5,7 +5,7 @@ import pandas as pd
 import latentfit
 from benchmarks._posteriors import posterior
 from latentfit.data.series import Series
-from latentfit.kinds.posterior.verdicts import is_decisive
+from latentfit.jobs.evidence.verdicts import is_decisive
 from latentfit.models.registry import all_models
 
 PEOPLE, EFFORT = 20, 0.5

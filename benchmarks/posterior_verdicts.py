@@ -12,7 +12,7 @@ from benchmarks._posteriors import posterior, searched
 from benchmarks._reversal import MODELS, people
 from latentfit.data.series import Series
 from latentfit.inference.request import random_stream
-from latentfit.kinds.posterior.verdicts import UNDECIDED, is_decisive
+from latentfit.jobs.evidence.verdicts import UNDECIDED, is_decisive
 from latentfit.simulation.noise import autoregressive_noise
 
 LEARNERS = {"one-state": 100, "n-state": 24}

@@ -12,7 +12,7 @@ import latentfit
 from latentfit import figures
 from latentfit.data.series import Series
 from latentfit.drawing.rendering import render
-from latentfit.kinds.posterior.predictive import checks
+from latentfit.jobs.evidence.predictive import checks
 from latentfit.models.registry import get_model
 from latentfit.report.findings import findings, methods
 from tests.support.studies import INPUTS, QUICK, reversal_study

@@ -11,6 +11,7 @@ import pandas as pd
 
 from latentfit.analysis.group_selection import random_effects
 from latentfit.analysis.ties import wins_and_ties
+from latentfit.data.arrays import Floats
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.outcome import Penalised
@@ -88,15 +89,13 @@ def compare(records: Sequence[Record], selection: Selection) -> dict[str, pd.Dat
 
     groups: list[tuple[Any, ...]] = []
     left_out = [(OVERALL, name, f"Excluded: {why}") for name, why in selection.exclude.items()]
-    for labels, part in groups_of(series):
-        lacking = part[part["bic"].isna()].drop_duplicates("participant")
+    for group in groups_of(series.assign(variance=series["bic_se"] ** 2), "bic"):
         left_out += [
-            (labels[0], str(row.participant), f"No {row.model} fit for {_describe(row)}.")
-            for row in lacking.itertuples()
+            (group.labels[0], str(row.participant), f"No {row.model} fit for {_describe(row)}.")
+            for row in group.lacking.itertuples()
         ]
-        complete = part[~part["participant"].isin(lacking["participant"])]
-        if not complete.empty:
-            groups += [(*labels, *row) for row in _group_rows(complete)]
+        if group.people:
+            groups += [(*group.labels, *row) for row in _group_rows(group)]
     return {
         "comparison": pd.DataFrame(groups, columns=GROUP_COLUMNS),
         "comparison_series": series,
@@ -104,7 +103,28 @@ def compare(records: Sequence[Record], selection: Selection) -> dict[str, pd.Dat
     }
 
 
-def groups_of(table: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], pd.DataFrame]]:
+class Group:
+    """Some series, added up for each person. Whoever lacks a score on any of them is left out."""
+
+    def __init__(self, labels: tuple[str, str, str], rows: pd.DataFrame, score: str) -> None:
+        self.labels = labels
+        self.lacking = rows[rows[score].isna()].drop_duplicates("participant")
+        self.rows = rows[~rows["participant"].isin(self.lacking["participant"])]
+        self.people = list(self.rows["participant"].unique())
+        self.models = list(self.rows["model"].unique())
+
+    def total(self, column: str) -> Floats:
+        """As [person, model]."""
+        sums = self.rows.groupby(["participant", "model"], sort=False)[column].sum()
+        return sums.unstack().reindex(index=self.people, columns=self.models).to_numpy(float)
+
+
+def groups_of(table: pd.DataFrame, score: str) -> Iterator[Group]:
+    """Of a table with a row per series and model."""
+    return (Group(labels, rows, score) for labels, rows in parts_of(table))
+
+
+def parts_of(table: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], pd.DataFrame]]:
     """All rows, then those of each session, cue, and both. Labels are (group, session, cue)."""
     yield (OVERALL, "", ""), table
     varying = [column for column in ("session", "cue") if table[column].nunique() > 1]
@@ -158,20 +178,14 @@ def _ranked(key: SeriesKey, scores: dict[str, Score | None]) -> Iterator[tuple[A
             yield *key, model, *figures, *rank, math.sqrt(score.bic_variance)
 
 
-def _group_rows(series: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    bics, variances = (
-        series.assign(variance=series["bic_se"] ** 2).pivot_table(
-            column, "participant", "model", aggfunc="sum", sort=False
-        )
-        for column in ("bic", "variance")
-    )
-    values = bics.to_numpy(dtype=float)
-    if len(bics.columns) == 1:  # A lone model has beaten nothing.
-        yield bics.columns[0], len(values), values.mean(), values.sum(), *[math.nan] * 5
+def _group_rows(group: Group) -> Iterator[tuple[Any, ...]]:
+    values = group.total("bic")
+    if len(group.models) == 1:  # A lone model has beaten nothing.
+        yield group.models[0], len(values), values.mean(), values.sum(), *[math.nan] * 5
         return
     selected = random_effects(-values / 2)
-    wins, ties = (marks.sum(axis=0) for marks in wins_and_ties(values, variances.to_numpy(float)))
-    for k, model in enumerate(bics.columns):
+    wins, ties = (marks.sum(axis=0) for marks in wins_and_ties(values, group.total("variance")))
+    for k, model in enumerate(group.models):
         yield (
             model, len(values), values[:, k].mean(), values[:, k].sum(), wins[k],
             selected.expected_frequency[k], selected.exceedance[k],

@@ -12,6 +12,18 @@ from latentfit.inference.target import Target
 RATINGS_PER_PARAMETER = 5
 # As a share of the parameter's range on the search's scale, which stretches the busy corners.
 NEAR_BOUND = 1e-3
+FLAG_MEANINGS = {
+    "no_better_than_chance": "The model does no better than guessing, even where it wins,",
+    "constant_ratings": "The ratings are constant, and say nothing about learning,",
+    "no_outcome": "The series holds no shock to learn from",
+    "few_ratings": "There are too few ratings for the number of parameters",
+    "coarse_scale": "The beta response treats a coarse scale as continuous (prefer the gaussian)",
+    "two_levels": "The ratings have two levels (for yes-or-no answers, prefer the choice response)",
+    "best_reached_once": "The best likelihood was reached only once, so a better one may exist,",
+    "crashed_restarts": "Some restarts crashed",
+    "on_bound": "A parameter lies on a bound, so that its value is only a limit,",
+    "weak_parameter": "A parameter is known to recover poorly, and is no personal trait,",
+}
 
 
 def series_flags(request: Target) -> Iterator[Flag]:

@@ -28,6 +28,8 @@ Restarts = Annotated[int, Field(ge=0, le=100_000)]
 StatedPrior = Annotated[dict[Text, list[FiniteFloat]], Field(min_length=1, max_length=1)]
 
 DEFAULT_RESTARTS = 45
+DRIFT_RESPONSE = "correlated"
+"""The response for graded ratings wherever a job draws conclusions from them."""
 TAKEN_OVER = "taken_over"
 """The field for numbers that a kind's `suggest` takes from the job it follows. It is not listed."""
 SCOPE = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit.analysis.comparison import OVERALL, SERIES, groups_of, main_groups
+from latentfit.analysis.comparison import OVERALL, SERIES, main_groups, parts_of
 from latentfit.analysis.contrasts import SIGNIFICANT, Contrast
 from latentfit.analysis.ties import ROUNDING
 from latentfit.analysis.variables import Variable
@@ -174,7 +174,7 @@ class CalibrationSection(Section):
 
 
 def _group_rows(series: pd.DataFrame, simulations: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    for labels, part in groups_of(series):
+    for labels, part in parts_of(series):
         incomplete = part.loc[part["p_value"].isna(), "participant"]
         complete = part[~part["participant"].isin(incomplete)]
         cohorts = (

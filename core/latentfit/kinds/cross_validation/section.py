@@ -160,14 +160,10 @@ class CrossValidationSection(Section):
 
 
 def _group_rows(series: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    for labels, part in groups_of(series):
-        incomplete = part.loc[part["nll_difference"].isna(), "participant"]
-        complete = part[~part["participant"].isin(incomplete)]
-        if complete.empty:
+    for group in groups_of(series, "held_out_nll"):
+        if not group.people:
             continue
-        totals = complete.pivot_table(
-            "held_out_nll", "participant", "model", aggfunc="sum", sort=False
-        )
+        totals = pd.DataFrame(group.total("held_out_nll"), columns=group.models)
         wins, ties = (marks.sum(axis=0) for marks in wins_and_ties(totals.to_numpy(float)))
         lowest = totals.mean().idxmin()
         for k, model in enumerate(totals):
@@ -175,7 +171,7 @@ def _group_rows(series: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
             error = math.nan if model == lowest else behind.sem()
             compared = (wins[k], ties[k], lowest, behind.mean(), error)
             alone = (math.nan, math.nan, "", math.nan, math.nan)
-            scores = (*labels, model, len(totals), totals[model].mean())
+            scores = (*group.labels, model, len(totals), totals[model].mean())
             yield *scores, *(compared if totals.shape[1] > 1 else alone)
 
 

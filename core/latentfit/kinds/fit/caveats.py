@@ -7,6 +7,7 @@ from latentfit.analysis.comparison import OVERALL, SERIES
 from latentfit.analysis.contrasts import Contrast
 from latentfit.data.units import ALL_CUES
 from latentfit.data.wording import counted, joined
+from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs.contents import (
     declared_parameters,
     estimated_records,
@@ -17,19 +18,6 @@ from latentfit.jobs.contents import (
 from latentfit.jobs.job_result import JobResult
 from latentfit.models.registry import replacement_note
 from latentfit.responses.registry import all_responses
-
-FLAG_MEANINGS = {
-    "no_better_than_chance": "The model does no better than guessing, even where it wins,",
-    "constant_ratings": "The ratings are constant, and say nothing about learning,",
-    "no_outcome": "The series holds no shock to learn from",
-    "few_ratings": "There are too few ratings for the number of parameters",
-    "coarse_scale": "The beta response treats a coarse scale as continuous (prefer the gaussian)",
-    "two_levels": "The ratings have two levels (for yes-or-no answers, prefer the choice response)",
-    "best_reached_once": "The best likelihood was reached only once, so a better one may exist,",
-    "crashed_restarts": "Some restarts crashed",
-    "on_bound": "A parameter lies on a bound, so that its value is only a limit,",
-    "weak_parameter": "A parameter is known to recover poorly, and is no personal trait,",
-}
 
 
 def caveats(result: JobResult, tests: Sequence[Contrast]) -> Iterator[str]:

@@ -14,18 +14,20 @@ from latentfit.data.formula import read_formula
 from latentfit.data.layout import Tables
 from latentfit.inference.records import Rounds
 from latentfit.jobs.checks import checked
+from latentfit.jobs.evidence.sampling import PosteriorSpec, Sampling
 from latentfit.jobs.fits import Planned, Workload, with_covariates
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
-from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.section import MembershipSection
 from latentfit.kinds.membership.settings import MembershipSpec
-from latentfit.kinds.posterior.kind import Posterior
-from latentfit.kinds.posterior.settings import PosteriorSpec
 
 COLUMNS = [*SERIES, "model", "status", "log_evidence", "flags"]
+
+
+class Fits(JobKind):
+    per_series = True
 
 
 class Membership(JobKind):
@@ -37,9 +39,9 @@ class Membership(JobKind):
     )
     settings = MembershipSpec
     section = MembershipSection
-    steps = Posterior.steps
+    steps = Sampling.steps
     fewest_models = 2
-    follows = (Fit.name, Posterior.name)
+    follows = ("fit", "posterior")
     uses_covariates = True
     spec: MembershipSpec
 
@@ -72,9 +74,9 @@ class Membership(JobKind):
     @cached_property
     def _source(self) -> JobKind:
         if self.spec.evidence != "posterior":
-            return Fit(self.spec, self.trials)
+            return Fits(self.spec, self.trials)
         shared = self.spec.model_dump(include=PosteriorSpec.model_fields.keys() - {"kind"})
-        return Posterior(PosteriorSpec(kind=Posterior.name, **shared), self.trials)
+        return Sampling(PosteriorSpec(**shared), self.trials)
 
     @cached_property
     def _series(self) -> pd.DataFrame:

@@ -17,13 +17,13 @@ from latentfit.data.wording import counted, joined, probability
 from latentfit.inference.population.convergence import FEWEST_DRAWS
 from latentfit.inference.request import random_stream
 from latentfit.jobs.contents import tilt
+from latentfit.jobs.evidence.step import UNSETTLED
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.settings import MembershipSpec
 from latentfit.kinds.population.cohort import cell_name
 from latentfit.kinds.population.tables import FLAGS, ON_Z, POSITIVE
 from latentfit.kinds.population.typical import CURVE_POINTS, FIGURES, figures
-from latentfit.kinds.posterior.step import UNSETTLED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

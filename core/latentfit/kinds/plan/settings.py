@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from latentfit.jobs.spec import JobSpec, ModelEntry, Range, Task, Text
+from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelEntry, Range, Task, Text
 
 Source = Literal["ranges", "fit", "posterior", "population"]
 SMALLEST_POOL = 10
@@ -57,7 +57,7 @@ class Pilot(BaseModel):
 
 class PlanSpec(JobSpec):
     quick = True
-    usual_response = "correlated"
+    usual_response = DRIFT_RESPONSE
 
     models: list[ModelEntry] = Field(
         ["rescorla-wagner"], min_length=1, max_length=8, validate_default=True

@@ -19,6 +19,7 @@ from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.inference.request import digest, random_stream
 from latentfit.inference.step import Step
 from latentfit.jobs.checks import checked
+from latentfit.jobs.evidence.predictive import REPEATS, changing_states
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.population.cohort import Cohort
@@ -33,7 +34,6 @@ from latentfit.kinds.population.steps import (
     sweep_seconds,
 )
 from latentfit.kinds.population.summaries import summarised
-from latentfit.kinds.posterior.predictive import REPEATS, changing_states
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response
 

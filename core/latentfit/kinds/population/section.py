@@ -17,13 +17,13 @@ from latentfit.inference.population.emulator import RUNS
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
 from latentfit.jobs import methods
 from latentfit.jobs.contents import installed_model
+from latentfit.jobs.evidence.wording import priors
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.population import wording
 from latentfit.kinds.population.draws import WARM_UP, Draws
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.summaries import NOT_CONVERGED, SPREADS
 from latentfit.kinds.population.tables import LAYOUTS
-from latentfit.kinds.posterior.wording import priors
 from latentfit.responses.registry import all_responses
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from latentfit.data.formula import Formula, read_formula
-from latentfit.jobs.spec import JobSpec, Text
+from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, Text
 
 MOST_SWEEPS, FEWEST_SWEEPS = 16_384, 32
 
@@ -25,7 +25,7 @@ PriorScale = Annotated[float, Field(ge=0.01, le=10)]
 
 class PopulationSpec(JobSpec):
     quick = True
-    usual_response = "correlated"
+    usual_response = DRIFT_RESPONSE
     formerly = MappingProxyType(
         {"effect_prior": 0.5, "spread_prior": 1.0, "covariance": "diagonal"}
     )

@@ -23,7 +23,7 @@ from latentfit.inference.sampling.likelihood import predicted, to_values
 from latentfit.inference.sampling.sampler import sample_posterior
 from latentfit.inference.step import Step
 from latentfit.inference.target import Target
-from latentfit.kinds.posterior.predictive import REPEATS, statistics
+from latentfit.jobs.evidence.predictive import REPEATS, statistics
 
 PLACES = 128
 _FILTER_SECONDS = 1e-3

@@ -14,12 +14,12 @@ from latentfit.data.design import RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.data.layout import Tables
 from latentfit.inference.population.convergence import diagnostics, is_enough
 from latentfit.inference.records import Output, Rounds, estimates_by_key
+from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, compared
+from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, summary
 from latentfit.kinds.population import typical
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
 from latentfit.kinds.population.steps import CheckStep
-from latentfit.kinds.posterior.predictive import CHECK_COLUMNS, compared
-from latentfit.kinds.posterior.step import SUMMARY_COLUMNS, summary
 
 NOT_CONVERGED, NEAR_BOUND, ROUGH_EMULATOR = "not_converged", "near_bound", "rough_emulator"
 MOST_EMULATOR_ERROR = 1.0

@@ -14,7 +14,7 @@ from latentfit.data.layout import (
     p_figures,
 )
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
-from latentfit.kinds.posterior.predictive import STATISTICS
+from latentfit.jobs.evidence.predictive import STATISTICS
 
 PARAMETER = {**MODEL, "parameter": Column("Parameter")}
 FLAGS = {"flags": Column("Flags")}

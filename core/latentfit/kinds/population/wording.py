@@ -9,6 +9,7 @@ from latentfit.data.design import INTERCEPT
 from latentfit.data.layout import FIGURES, HUNDREDTHS, Tables
 from latentfit.data.wording import counted, joined, probability
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
+from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.kinds.population.summaries import (
     MOST_EMULATOR_ERROR,
     NEAR_BOUND,
@@ -16,7 +17,6 @@ from latentfit.kinds.population.summaries import (
     SPREADS,
 )
 from latentfit.kinds.population.typical import OUTER, SCORE_LEVELS
-from latentfit.kinds.posterior.predictive import STATISTICS
 
 Row = Mapping[Any, Any]
 MOST_TOLD = 3

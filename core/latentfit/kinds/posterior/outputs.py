@@ -9,9 +9,9 @@ from latentfit.analysis.comparison import SERIES
 from latentfit.data.draws import Variable, to_netcdf
 from latentfit.data.units import INSERTED
 from latentfit.inference.records import Record
+from latentfit.jobs.evidence.step import EXPECTED_BAND, PREDICTION_BAND
 from latentfit.jobs.fits import job_response, job_units
 from latentfit.jobs.job_result import JobResult
-from latentfit.kinds.posterior.step import EXPECTED_BAND, PREDICTION_BAND
 
 TRAJECTORY_COLUMNS = [
     *SERIES, "model", "position", "phase", "trial", "outcome", "rating",

@@ -17,11 +17,11 @@ from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
 from latentfit.drawing.ratings import RatingAxis
 from latentfit.inference.records import Output
+from latentfit.jobs.evidence.step import EXPECTED_BAND, PREDICTION_BAND, PRIOR_GRID, UNSETTLED
+from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.fits import job_response
 from latentfit.kinds.fit import trajectories as observed
 from latentfit.kinds.posterior.outputs import trajectory_parts
-from latentfit.kinds.posterior.step import EXPECTED_BAND, PREDICTION_BAND, PRIOR_GRID, UNSETTLED
-from latentfit.kinds.posterior.tables import flagged
 
 if TYPE_CHECKING:
     from latentfit.kinds.posterior.section import PosteriorSection

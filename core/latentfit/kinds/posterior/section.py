@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from latentfit.analysis.comparison import SeriesKey, comparable_scores
+from latentfit.analysis.comparison import SeriesKey
 from latentfit.data.errors import SpecError
 from latentfit.data.layout import Tables
-from latentfit.data.units import ALL_CUES
 from latentfit.data.wording import counted, joined
 from latentfit.inference.records import Record
-from latentfit.inference.sampling.budget import RUNS
 from latentfit.inference.sampling.sampler import DRAWS
 from latentfit.jobs import methods
 from latentfit.jobs.contents import tilt
+from latentfit.jobs.evidence.predictive import REPEATS
+from latentfit.jobs.evidence.sampling import SEARCH_SHARE
+from latentfit.jobs.evidence.weighed import SOURCES, Weighed
+from latentfit.jobs.evidence.wording import flag_caveats, priors
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
-from latentfit.kinds.posterior import outputs, verdicts, wording
-from latentfit.kinds.posterior.predictive import REPEATS
-from latentfit.kinds.posterior.settings import SEARCH_SHARE
+from latentfit.kinds.posterior import outputs, wording
 from latentfit.kinds.posterior.tables import LAYOUTS, across_people
 from latentfit.responses.registry import all_responses
 
@@ -30,12 +30,6 @@ if TYPE_CHECKING:
 
 FEW_PEOPLE = 2
 """The report of a larger study has only the first figure of each person."""
-SOURCES = {
-    "Sequential Monte Carlo": (
-        "Del Moral, P., Doucet, A., & Jasra, A. (2006). Sequential Monte Carlo samplers. Journal "
-        "of the Royal Statistical Society B, 68, 411-436.",
-    )
-}
 UNSETTLED_KEY = " Hollow marks are fits whose sampling did not settle."
 
 
@@ -54,8 +48,7 @@ class PosteriorSection(Section):
         return {
             **stored,
             "posterior_summary": across_people(stored["posterior"]),
-            "bayes_factors": verdicts.bayes_factors(self._units, str(self._bic_fits.spec.response)),
-            "evidence_comparison": verdicts.group_table(self._groups),
+            **self._weighed.tables,
         }
 
     def large_tables(self) -> Mapping[str, Callable[[], pd.DataFrame]]:
@@ -90,30 +83,14 @@ class PosteriorSection(Section):
         return self.whole if same and covered else self.job
 
     @cached_property
-    def _units(self) -> pd.DataFrame:
-        own = {record.key for record in self.job.records}
-        scores = comparable_scores([r for r in self._bic_fits.records if r.key in own])
-        return self.selection.apply_to_part(
-            verdicts.level_units(self.job.stored["evidence"], scores)
-        )
-
-    @cached_property
-    def _groups(self) -> dict[tuple[str, str, str], verdicts.People]:
-        return dict(verdicts.comparable_groups(self._units))
+    def _weighed(self) -> Weighed:
+        own, fits = {record.key for record in self.job.records}, self._bic_fits
+        records = [record for record in fits.records if record.key in own]
+        stored = self.job.stored["evidence"]
+        return Weighed(stored, records, str(fits.spec.response), self.selection)
 
     def remarks(self) -> Mapping[SeriesKey, Sequence[str]]:
-        found: dict[SeriesKey, list[str]] = {}
-        for key, rows in self._units.groupby(["participant", "session", "cue"], sort=False):
-            said = found[str(key[0]), str(key[1]), str(key[2])] = []
-            scores = rows[["log_evidence", "variance"]].to_numpy(float).T[:, None]
-            if len(rows) > 1 and rows["log_evidence"].notna().all():
-                best = rows["model"][verdicts.favoured(*scores)[0]].tolist()
-                said.append(f"Evidence: {best[0] if best else verdicts.UNDECIDED}")
-            for model, flags in zip(rows["model"], rows["flags"], strict=True):
-                said += [
-                    f"{code.replace('_', ' ').capitalize()}: {model}" for code in flags.split()
-                ]
-        return found
+        return self._weighed.remarks()
 
     def findings(self) -> Iterator[str]:
         evidence = self.tables["evidence"].dropna(subset="log_evidence")
@@ -125,17 +102,14 @@ class PosteriorSection(Section):
                 f"The posteriors of {self.spec.models[0].title} were sampled for {people}. With "
                 "one model, there is no evidence to weigh."
             )
-        elif not self._groups:
-            yield "No participant has an evidence for every model, so none can be compared."
         else:
-            table, response = self.tables["evidence_comparison"], self._bic_fits.spec.response
-            first, *others = wording.verdicts(self._groups, table, str(response))
+            first, *others = self._weighed.findings()
             several = sum(isinstance(peer, PosteriorSection) for peer in self.peers) > 1
             yield from [f"Under the {self.subject}: {first}" if several else first, *others]
 
     def caveats(self) -> Iterator[str]:
-        yield from wording.flag_caveats(self.tables["evidence"])
-        if self._groups:
+        yield from flag_caveats(self.tables["evidence"])
+        if self._weighed.groups:
             yield from tilt(self.job)
             response = all_responses().get(str(self.spec.response))
             if response and not response.drifts:
@@ -151,11 +125,11 @@ class PosteriorSection(Section):
                 )
         yield from wording.misfits(self.tables["predictive_checks"])
         yield from wording.uninformed(self.tables["posterior"])
-        if self._groups:
+        if self._weighed.groups:
             yield "Evidence depends on the priors, which the methods state."
 
     def methods(self) -> Iterator[str]:
-        job, spec, evidence = self.job, self.spec, self.tables["evidence"]
+        job, spec = self.job, self.spec
         yield (
             f"Posteriors of {joined(entry.title for entry in spec.models)} were fitted with "
             f"{methods.software(job)}, {methods.describe_scope(job)}."
@@ -165,42 +139,21 @@ class PosteriorSection(Section):
             for entry in spec.models:
                 yield from methods.describe_model(job, entry, optimised=False)
         yield methods.describe_response(spec)
-        yield from wording.priors(self.tables["priors"])
+        yield from priors(self.tables["priors"])
+        yield from self._weighed.methods(spec)
         yield (
-            "Each posterior was located by tempered sequential Monte Carlo (Del Moral et al., "
-            "2006) and a global search, and drawn by importance sampling from mixtures of t "
-            f"distributions, at an effort of {spec.effort:g} (seed {spec.seed}). The log evidence "
-            f"has its standard error from {RUNS} runs, which were enlarged where they disagreed. "
             f"Intervals are the central 95% of {DRAWS:,} draws, and predictive checks used "
             f"{REPEATS} simulated repeats."
         )
-        for model, rows in evidence.dropna(subset="particles").groupby("model", sort=False):
-            moved = (rows["doubled_log_evidence"] - rows["log_evidence"]).abs()
-            yield (
-                f"The evidence of {model} is that of a learner who runs a filter of "
-                f"{rows['particles'].iloc[0]:,} particles. Twice as many moved it by a median of "
-                f"{moved.median():.2f}, and at most {moved.max():.2f}."
-            )
-        if self._groups:
-            yield from self._comparing()
-        yield from methods.describe_selection(self.selection) if job is self.whole else ()
-
-    def _comparing(self) -> Iterator[str]:
-        yield (
-            f"A comparison counted as undecided under a Bayes factor of {verdicts.ODDS}, or within "
-            "two standard errors. Groups were compared by random-effects model selection on each "
-            "participant's summed log evidence (Stephan et al., 2009; Rigoux et al., 2014)."
-        )
-        if {record.cue == ALL_CUES for record in self.job.records} == {True, False}:
-            yield "To face a model of all cues, a per-cue model's log evidences were added up."
-        if self._bic_fits is self.job:
+        if self._weighed.groups and self._bic_fits is job:
             yield (
                 "The BICs beside them come from the global search, which ran at an effort of "
                 f"{self.spec.effort * SEARCH_SHARE:g}, so a full fit may find lower ones."
             )
+        yield from methods.describe_selection(self.selection) if job is self.whole else ()
 
     def references(self) -> Mapping[str, Sequence[str]]:
-        return SOURCES | (methods.SELECTION_SOURCES if self._groups else {})
+        return SOURCES | (methods.SELECTION_SOURCES if self._weighed.groups else {})
 
     def figures(self) -> Iterator[Drawing]:
         yield Drawing(

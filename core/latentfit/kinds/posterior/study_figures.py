@@ -15,11 +15,11 @@ from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, WASH
 from latentfit.drawing.contrasts import MOST_NAMED
 from latentfit.drawing.lettering import plain, width_of
-from latentfit.kinds.posterior.predictive import STATISTICS
-from latentfit.kinds.posterior.replay import IMPLIED_RATES
-from latentfit.kinds.posterior.step import UNSETTLED
-from latentfit.kinds.posterior.tables import UNINFORMED, flagged
-from latentfit.kinds.posterior.verdicts import ODDS, UNDECIDED
+from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.evidence.replay import IMPLIED_RATES
+from latentfit.jobs.evidence.sampling import UNINFORMED
+from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.verdicts import ODDS, UNDECIDED, flagged
 
 if TYPE_CHECKING:
     from latentfit.kinds.posterior.section import PosteriorSection

@@ -4,23 +4,20 @@ import pandas as pd
 
 from latentfit.data.layout import (
     FIGURES,
-    GROUP,
     HUNDREDTHS,
     LABELS,
     MODEL,
-    PEOPLE,
-    PROBABILITY,
-    TENTHS,
     WHOLE,
     Column,
     Layout,
     p_figures,
 )
-from latentfit.kinds.posterior.predictive import STATISTICS
-from latentfit.kinds.posterior.step import UNSETTLED
+from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED
+from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.verdicts import flagged
+from latentfit.jobs.evidence.weighed import BAYES_FACTORS, BY_GROUP, BY_SERIES
 
-LITTLE_CONTRACTION = 0.2
-UNINFORMED = "little_information"
 MISFIT = 0.05
 FLAGS = {"flags": Column("Flags")}
 CELL = {"session": LABELS["session"], "cue": LABELS["cue"], **MODEL}
@@ -29,24 +26,7 @@ UNSETTLED_FITS = {"unsettled": Column("Unsettled", WHOLE)}
 INTERVAL = {"lower": Column("2.5%", FIGURES), "upper": Column("97.5%", FIGURES)}
 
 LAYOUTS = (
-    Layout(
-        "evidence_comparison",
-        "Evidence by group",
-        "Each person's log evidence is added over the group's series. A model is favoured for a "
-        "person if it beats every other at odds of 3 to 1, and by two standard errors. Protected "
-        "exceedance is the probability that it is the most common in the population, allowing "
-        "that all may be equally common.",
-        {
-            **GROUP, **MODEL, **PEOPLE,
-            "favoured": Column("Favoured", WHOLE),
-            "undecided": Column("Undecided", WHOLE),
-            "lowest_bic": Column("Lowest BIC", WHOLE),
-            "sum_log_evidence": Column("Summed log evidence", TENTHS),
-            "expected_frequency": Column("Expected frequency", PROBABILITY),
-            "protected_exceedance": Column("Protected exceedance", PROBABILITY),
-            **UNSETTLED_FITS,
-        },
-    ),
+    BY_GROUP,
     Layout(
         "posterior_summary",
         "Parameters across people",
@@ -64,36 +44,8 @@ LAYOUTS = (
             **UNSETTLED_FITS,
         },
     ),
-    Layout(
-        "bayes_factors",
-        "Bayes factors",
-        "Both the log Bayes factor and the BIC difference are positive where they favour the "
-        "model over the one that it stands against.",
-        {
-            **LABELS, **MODEL,
-            "against": Column("Against"),
-            "log_bayes_factor": Column("Log Bayes factor", HUNDREDTHS),
-            "log_bayes_factor_se": Column("SE", HUNDREDTHS),
-            "verdict": Column("Verdict"),
-            "bic_difference": Column("BIC difference", TENTHS),
-            **FLAGS,
-        },
-        detail="series",
-    ),
-    Layout(
-        "evidence",
-        "Evidence by series",
-        "The standard error (SE) is that of the sampling, from independent runs.",
-        {
-            **LABELS, **MODEL,
-            "log_evidence": Column("Log evidence", HUNDREDTHS),
-            "log_evidence_se": Column("SE", HUNDREDTHS),
-            "effective_draws": Column("Effective draws", WHOLE),
-            "doubled_log_evidence": Column("With twice the particles", HUNDREDTHS),
-            "warnings": Column("Warnings"),
-        },
-        detail="series",
-    ),
+    BAYES_FACTORS,
+    BY_SERIES,
     Layout(
         "posterior",
         "Posteriors",
@@ -136,10 +88,6 @@ LAYOUTS = (
         detail="series",
     ),
 )  # fmt: skip
-
-
-def flagged(table: pd.DataFrame, code: str) -> "pd.Series[bool]":
-    return pd.Series([code in flags.split() for flags in table["flags"]], table.index, dtype=bool)
 
 
 def across_people(posterior: pd.DataFrame) -> pd.DataFrame:

@@ -1,19 +1,19 @@
 """Which model the evidence favours: per series, and per group with the person as the unit."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.comparison import SERIES, Score, SeriesKey, groups_of
+from latentfit.analysis.comparison import SERIES, Group, Score, SeriesKey, groups_of
 from latentfit.analysis.group_selection import random_effects
 from latentfit.analysis.ties import wins_and_ties
 from latentfit.data.arrays import Floats
 from latentfit.data.units import ALL_CUES
-from latentfit.kinds.posterior.step import UNSETTLED
+from latentfit.jobs.evidence.step import UNSETTLED
 
 ODDS = 3
 UNDECIDED = "undecided"
@@ -56,6 +56,10 @@ def _merged(flags: Sequence[str]) -> str:
     return " ".join(dict.fromkeys(" ".join(flags).split()))
 
 
+def flagged(table: pd.DataFrame, code: str) -> "pd.Series[bool]":
+    return pd.Series([code in flags.split() for flags in table["flags"]], table.index, dtype=bool)
+
+
 def is_decisive(log_odds: Any, error: Any) -> Any:
     return (log_odds >= math.log(ODDS)) & (log_odds > 2 * error)
 
@@ -88,34 +92,21 @@ def bayes_factors(units: pd.DataFrame, bic_response: str) -> pd.DataFrame:
 
 
 class People:
-    """Each person's totals over some series. Whoever lacks an evidence there is left out."""
+    """What the evidence, and BIC, say of each person of a group."""
 
-    def __init__(self, units: pd.DataFrame) -> None:
-        lacking = units.loc[units["log_evidence"].isna(), "participant"]
-        complete = units[~units["participant"].isin(lacking)]
-        sums = complete.assign(
-            unsettled=[UNSETTLED in flags.split() for flags in complete["flags"]],
-            no_bic=complete["bic"].isna(),
-        ).groupby(["participant", "model"], sort=False)
-        self.models = list(complete["model"].unique())
-        self.names = list(complete["participant"].unique())
-
-        def total(column: str) -> Floats:
-            wide = sums[column].sum().unstack().reindex(index=self.names, columns=self.models)
-            return wide.to_numpy(float)
-
-        self.log_evidence, self.variance = total("log_evidence"), total("variance")
-        self.unsettled = total("unsettled") > 0
+    def __init__(self, group: Group) -> None:
+        self.models, self.names = group.models, group.people
+        self.log_evidence, self.variance = group.total("log_evidence"), group.total("variance")
+        self.unsettled = group.total(UNSETTLED) > 0
         self.favoured = favoured(self.log_evidence, self.variance)
-        has_bic = total("no_bic").sum(axis=1) == 0
-        self.lowest_bic = wins_and_ties(total("bic"))[0] & has_bic[:, None]
+        has_bic = group.total("no_bic").sum(axis=1) == 0
+        self.lowest_bic = wins_and_ties(group.total("bic"))[0] & has_bic[:, None]
 
 
-def comparable_groups(units: pd.DataFrame) -> Iterator[tuple[tuple[str, str, str], People]]:
-    if units["model"].nunique() > 1:
-        for labels, part in groups_of(units):
-            if not part["log_evidence"].isna().groupby(part["participant"]).any().all():
-                yield labels, People(part)
+def comparable_groups(units: pd.DataFrame) -> dict[tuple[str, str, str], People]:
+    marked = units.assign(no_bic=units["bic"].isna(), **{UNSETTLED: flagged(units, UNSETTLED)})
+    groups = groups_of(marked, "log_evidence") if units["model"].nunique() > 1 else ()
+    return {group.labels: People(group) for group in groups if group.people}
 
 
 def group_table(groups: Mapping[tuple[str, str, str], People]) -> pd.DataFrame:

@@ -17,8 +17,8 @@ from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior
 from latentfit.inference.step import Step
 from latentfit.inference.target import Target
-from latentfit.kinds.posterior.predictive import REPEATS, checks
-from latentfit.kinds.posterior.replay import IMPLIED_RATES, ImpliedRates, replays, successive
+from latentfit.jobs.evidence.predictive import REPEATS, checks
+from latentfit.jobs.evidence.replay import IMPLIED_RATES, ImpliedRates, replays, successive
 
 UNSETTLED, FEW_PARTICLES = "unsettled", "few_particles"
 SUMMARY_COLUMNS = ["parameter", "mean", "sd", "median", "lower", "upper", "contraction"]

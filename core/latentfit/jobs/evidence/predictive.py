@@ -12,7 +12,7 @@ from latentfit.data.arrays import Floats, Ints
 from latentfit.data.series import Series
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED, Unit
-from latentfit.kinds.posterior.replay import successive
+from latentfit.jobs.evidence.replay import successive
 
 REPEATS = 200
 STATISTICS = {

@@ -1,0 +1,119 @@
+"""The work behind the evidence: a short search of each series, and then its sampling."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+from pydantic import Field
+
+from latentfit.analysis.comparison import SERIES
+from latentfit.data.errors import SpecError
+from latentfit.data.layout import Tables
+from latentfit.inference.outcome import Estimate
+from latentfit.inference.records import FitKey, Rounds, estimates_by_key
+from latentfit.inference.step import NO_RATINGS
+from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, changing_states
+from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, PosteriorStep
+from latentfit.jobs.fits import Planned, Workload, fit_request, plan_unit
+from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec
+
+SEARCH_SHARE = 0.25
+"""The effort of the search before the sampling, as a share of a fit's."""
+LITTLE_CONTRACTION = 0.2
+UNINFORMED = "little_information"
+FIT = [*SERIES, "model"]
+EVIDENCE_TYPES: dict[str, Any] = {
+    "response": "str", "log_evidence": float, "log_evidence_se": float, "flags": "str",
+    "status": "str", "n_ratings": "Int64", "n_parameters": "Int64", "effective_draws": float,
+    "pareto_k": float, "evaluations": "Int64", "particles": "Int64",
+    "doubled_log_evidence": float, "doubled_log_evidence_se": float, "warnings": "str",
+}  # fmt: skip
+
+
+class PosteriorSpec(JobSpec):
+    quick = True
+    usual_response = DRIFT_RESPONSE
+
+    particles: int | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        title="Particles",
+        description="Only for a latent-cause model's filter. By default the model's own number.",
+    )
+
+
+class Sampling(JobKind):
+    """Whichever kind runs these steps, another finds them done."""
+
+    steps = (PosteriorStep,)
+    per_series = True
+    spec: PosteriorSpec
+
+    def observed(self) -> list[Planned]:
+        """The search gives a BIC, and points the sampler to modes that are easily missed."""
+        spec = self.spec.model_copy(update={"effort": self.spec.effort * SEARCH_SHARE})
+        return [fit for unit in self.units for fit in plan_unit(spec, unit)]
+
+    def next_round(self, rounds: Rounds) -> Iterator[Planned]:
+        if len(rounds) == 1:
+            yield from self._planned(estimates_by_key(rounds[0]))
+
+    def later_work(self) -> Workload:
+        if not any(unit.series.n_ratings for unit in self.units):
+            raise SpecError("there is no rating to score in these participants, sessions and cues.")
+        steps = [each.step for each in self._planned({})]
+        return Workload(fits=len(steps), cpu_seconds=sum(step.seconds for step in steps))
+
+    def _planned(self, estimates: Mapping[FitKey, Estimate]) -> Iterator[Planned]:
+        assert self.trials is not None
+        spec = self.spec
+        pairs = ((unit, entry) for unit in self.units for entry in spec.models)
+        for entry, part in ((e, part) for unit, e in pairs for part, _ in unit.parts(e)):
+            target, key = fit_request(spec, entry, part.series), (*part.key, entry.title)
+            best = estimates.get(key)
+            request = {
+                "seed": spec.seed,
+                "effort": float(spec.effort),
+                "particles": spec.particles if target.is_sampled else None,
+                "start": target.free_values(best.parameters) if best else None,
+                "states": changing_states(self.trials, part),
+            }
+            yield Planned(**_labels(key), step=PosteriorStep([target], request))
+
+    def conclude(self, rounds: Rounds) -> Tables:
+        evidence, parameters, checks = [], [], []
+        priors: dict[tuple[str, str], str] = {}
+        for record in rounds[1]:
+            known = {**_labels(record.key), "response": self.spec.response, "status": record.status}
+            if record.status != "final":
+                evidence.append(
+                    known | {"flags": record.status, "warnings": record.note or NO_RATINGS}
+                )
+                continue
+            output = record.load_output()
+            evidence.append(known | output["evidence"])
+            flags = output["evidence"]["flags"]
+            for row in output["parameters"]:
+                own = f"{flags} {UNINFORMED}".strip() if row[-1] < LITTLE_CONTRACTION else flags
+                parameters.append([*record.key, *row, own])
+            checks += [[*record.key, *row, flags] for row in output["checks"]]
+            priors |= {(record.model, name): text for name, text in output["priors"].items()}
+        return {
+            "evidence": pd.DataFrame(evidence, columns=[*FIT, *EVIDENCE_TYPES]).astype(
+                EVIDENCE_TYPES
+            ),
+            "posterior": pd.DataFrame(parameters, columns=[*FIT, *SUMMARY_COLUMNS, "flags"]),
+            "predictive_checks": pd.DataFrame(
+                checks, columns=[*FIT, *CHECK_COLUMNS, "flags"]
+            ).astype({"curve_trial": "Int64"}),
+            "priors": pd.DataFrame(
+                [(*key, text) for key, text in priors.items()],
+                columns=["model", "parameter", "prior"],
+            ),
+        }
+
+
+def _labels(key: FitKey) -> dict[str, Any]:
+    return dict(zip(FIT, key, strict=True))
