@@ -2,17 +2,34 @@
 
 import atexit
 import gc
+import io
+import os
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
-from latentfit_api.cli import analyse, check, operate, plan
+from latentfit_api.cli import analyse, check, example, operate, plan
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 
 class _Commands(click.Group):
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                # Windows gives a pipe its code page, which has no minus sign.
+                encoding = stream.encoding if stream.isatty() else "utf-8"
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        # Left to itself, Click on Windows expands quoted patterns, and a formula's `~` and `*`.
+        # The shells there leave the home folder to us.
+        if args is None:
+            home = ("~/", f"~{os.sep}")
+            args = [str(Path(w).expanduser()) if w.startswith(home) else w for w in sys.argv[1:]]
+        return super().main(args, *more, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -42,5 +59,5 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _command in (check.check, *analyse.COMMANDS, plan.plan, *operate.COMMANDS):
+for _command in (example.example, check.check, *analyse.COMMANDS, plan.plan, *operate.COMMANDS):
     main.add_command(_command)

@@ -1,0 +1,32 @@
+"""A first run that needs no file. It goes through the same commands that a user would type."""
+
+from pathlib import Path
+
+import click
+
+from latentfit_api.cli import analyse
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="latentfit-example",
+    show_default=True,
+    help="The folder for the simulated file and its results.",
+)
+def example(out: Path) -> None:
+    """Simulate two people, and fit both beta models to their reversal cue with 45 restarts."""
+    trials = out / "trials.csv"
+    people = "--task reversal --model n-state --participants 2 --set decay=0.95 --set eta=2.5"
+    _run(analyse.simulate, *people.split(), "--out", trials)
+    _run(analyse.fit, trials, "--cues", "reversal", "--restarts", "45", "--out", out)
+
+
+def _run(command: click.Command, *arguments: str | Path) -> None:
+    words = [str(argument) for argument in arguments]
+    # Double quotes mean the same in Windows' shells and in Unix's.
+    typed = " ".join(f'"{word}"' if " " in word else word for word in words)
+    click.secho(f"latentfit {command.name} {typed}", bold=True, err=True)
+    with command.make_context(command.name, words, click.get_current_context().parent) as context:
+        command.invoke(context)
