@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from latentfit.analysis.conditioning import learner_group
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
-from latentfit.data.errors import SpecError, TableError
+from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.reading import read_trials
 from latentfit.simulation.tasks import conditioning_schedule
@@ -148,8 +148,10 @@ def test_wrong_names_are_refused(study, stated, message):
 
 
 def test_unknown_phases_are_listed(study):
-    with pytest.raises(TableError, match="The phases are 'acq'"):
-        measure(study[study.phase == "acquisition"].assign(phase="acq"))
+    table = read_trials(study[study.phase == "acquisition"].assign(phase="acq"))
+    found = measures(table, MeasureSettings(), Selection())
+    assert "The phases are 'acq'" in found.notes[0]
+    assert set(found.tables["learning_curves"]["cue"]) == {"CS+", "CS-"}
 
 
 def test_measures_over_a_stated_number_of_trials(study):

@@ -8,6 +8,7 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
 from latentfit.data.errors import TableError
 from latentfit.data.selection import Selection
+from latentfit.figures import learning_curves
 from latentfit.reading import read_trials
 from latentfit.simulation.tasks import reversal_schedule
 
@@ -190,9 +191,32 @@ def test_unknown_states_gaps_and_exclusions_are_reported():
         assert noted(result, words)
 
 
-def test_a_table_with_nothing_to_measure_is_refused():
-    with pytest.raises(TableError, match=r"`state` column.*cs_plus.*'A'"):
-        measure(series(20, 20).drop(columns="state"))
+def test_one_cue_without_states_has_learning_curves():
+    people = [series(20, 20, lag=1, participant=name) for name in "pq"]
+    people[1]["rating"] += 0.1
+    result = measure(pd.concat(people).drop(columns=["state", "cue"]))
+    curve, history = result.tables["learning_curves"], result.tables["outcome_history"]
+    assert curve["mean"].tolist() == pytest.approx([0.25] * 21 + [0.85] * 19)
+    assert curve["sem"].tolist() == pytest.approx([0.05] * 40)
+    assert curve["outcome_rate"].tolist() == [0] * 20 + [1] * 20
+    # A trial's own outcome is no part of its history.
+    assert history["mean"].tolist() == pytest.approx([0.25, 0.85, 0.85, 0.85])
+    assert noted(result, "`state` column")
+    assert learning_curves(result).axes[0].lines[0].get_ydata()[-1] == pytest.approx(0.85)
+
+
+def test_phases_line_up_between_people_and_long_series_are_averaged_in_blocks():
+    people = [
+        series(length, 40, lag=0, participant=str(length)).rename(columns={"state": "phase"})
+        for length in (30, 40)
+    ]
+    curve = measure(pd.concat(people)).tables["learning_curves"].query("phase == 'high'")
+    assert curve["first_trial"].tolist() == list(range(1, 40, 2))
+    assert curve["mean"].tolist() == pytest.approx([0.8] * 20)
+    assert (curve["n"] == 2).all()
+
+
+def test_a_selection_with_nothing_to_measure_is_refused():
     with pytest.raises(TableError, match="leaves no trials"):
         measure(series(20, 20), Selection(exclude={"p": "withdrew"}))
 

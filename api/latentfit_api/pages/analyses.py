@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 from fastapi import APIRouter, Request, Response
 
+from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.data.errors import SpecError, TableError, parsed
 from latentfit_api.pages.forms import Queried
@@ -36,6 +37,7 @@ def show_measures(
         "measures",
         measures=measures,
         problems=(),
+        caption=LEARNING_CAPTION,
         has_curves=curves is not None and curves["n"].any(),
         rows=rows,
         tables={title: shown(_rows_at(table, list(rows.items))) for title, table in tables.items()},

@@ -71,6 +71,18 @@ def draw_figure(
     return _answer(figure, name + whose, format)
 
 
+@router.get("/datasets/{dataset_id}/figures/learning_curves.{format}", **AS_FIGURE)
+def draw_learning_curves(
+    dataset_id: str,
+    format: Format,
+    asked: Annotated[MeasureQuery, Query()],
+    datasets: DatasetService,
+) -> Response:
+    """The mean rating over each cue's trials, and after its recent outcomes."""
+    measures = datasets.measures(dataset_id, asked, asked.selection)
+    return _answer(figures.learning_curves(measures), "learning_curves", format)
+
+
 @router.get("/datasets/{dataset_id}/figures/reversal_curves.{format}", **AS_FIGURE)
 def draw_reversal_curves(
     dataset_id: str,

@@ -6,6 +6,7 @@ import pandas as pd
 
 from latentfit.analysis.conditioning import conditioning_table, find_design
 from latentfit.analysis.cue_trials import SERIES, cue_trials
+from latentfit.analysis.learning_curves import curve_tables
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.state_measures import state_measures
 from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes, switch_table
@@ -39,15 +40,26 @@ class Measures:
         return AMPLITUDE_NOTE in self.notes
 
 
+def curves(trials: Trials, selection: Selection) -> Measures:
+    """The learning curves alone."""
+    tables = curve_tables(selection.apply(_scored(trials).table))
+    notes = [AMPLITUDE_NOTE] if answers_in(trials) == "amplitude" else []
+    return Measures({name: _plain(table) for name, table in tables.items()}, notes)
+
+
+def _scored(trials: Trials) -> Trials:
+    if answers_in(trials) != "amplitude":
+        return trials
+    scores = prepared(trials, responses_taking("amplitude")[0]).ratings
+    return replace(trials, table=trials.table.assign(rating=scores))
+
+
 def measures(trials: Trials, settings: MeasureSettings, selection: Selection) -> Measures:
     """Every measure that the table allows. Ratings, and so the measures, are on 0..1.
 
     Amplitudes are standardised instead.
     """
-    scaled = answers_in(trials) != "amplitude"
-    if not scaled:
-        scores = prepared(trials, responses_taking("amplitude")[0]).ratings
-        trials = replace(trials, table=trials.table.assign(rating=scores))
+    scaled, trials = answers_in(trials) != "amplitude", _scored(trials)
     selected = selection.apply(trials.table)
     if selected.empty:
         raise TableError("The selection leaves no trials to measure.")
@@ -59,13 +71,14 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     notes = [note for part in parts for note in part.notes]
     if "switches" in tables:
         notes += _gap_notes(trials, selected)
-    if not tables:
-        raise TableError(
-            " ".join(notes)
-            or "No behavioural measure applies. Those of a reversal task need a `state` column of "
+    if not tables and not notes:
+        notes.append(
+            "There are no measures per person. Those of a reversal task need a `state` column of "
             "high and low. Those of a conditioning study need the settings cs_plus and cs_minus; "
             f"the cues are {listed(selected['cue'].unique())}."
         )
+    if not (tables := tables | {n: _plain(t) for n, t in curve_tables(selected).items()}):
+        raise TableError("The selection leaves no ratings to measure.")
     if not scaled:
         tables = {n: t.drop(columns=NEED_A_PROBABILITY, errors="ignore") for n, t in tables.items()}
         notes.insert(0, AMPLITUDE_NOTE)

@@ -1,4 +1,4 @@
-"""Figures that need no model: ratings around reversals, and a result against a covariate."""
+"""Figures that need no model: learning curves, and a result against a covariate."""
 
 import numpy as np
 import pandas as pd
@@ -8,15 +8,103 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from latentfit.analysis.covariates import Relation
-from latentfit.analysis.measures import Measures
+from latentfit.analysis.learning_curves import RECENT
+from latentfit.analysis.measures import Measures, curves
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
+from latentfit.data.selection import Selection
+from latentfit.data.trials import Trials
 from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import DARK, GREY, INK, PALE, WARM
-from latentfit.drawing.lettering import plain, width_of
+from latentfit.drawing.colours import DARK, GREY, INK, PALE, PALETTE, WARM
+from latentfit.drawing.lettering import SMALL, literal, plain, width_of
 
 DIRECTIONS = {"high": (DARK, "^"), "low": (WARM, "v")}
+CUES_PER_PANEL = 6
+FEWEST_OF_PEOPLE = 0.25
+"""A point that fewer of a curve's people reach is theirs, not the group's, and is not drawn."""
+
+
+def learning_curves(source: Trials | Measures, selection: Selection | None = None) -> Figure:
+    """Ratings, choices or amplitudes over each cue's trials, and after its recent outcomes.
+
+    `selection` is for trials: measures have had theirs.
+    """
+    found = curves(source, selection or Selection()) if isinstance(source, Trials) else source
+    if (table := found.tables.get("learning_curves")) is None:
+        raise SpecError("There is no rating to draw a learning curve of.")
+    rated = table[table.groupby("cue")["n"].transform("any")]
+    number = rated["cue"].map({cue: k for k, cue in enumerate(sorted(rated["cue"].unique()))})
+    rated = rated.assign(page=number // CUES_PER_PANEL, shade=number % CUES_PER_PANEL)
+    views = list(rated.groupby(["session", "page"]))
+    legend: dict[str, Artist] = {"Mean": canvas.line_key(INK)}
+    if table["sem"].notna().any():
+        legend["± 1 SEM between people"] = Patch(color=PALE)
+    if not found.standardised:
+        legend["Share of trials with the outcome"] = canvas.line_key(INK, linestyle=":")
+    figure, panels = canvas.panels(
+        "Learning curves", 2 * len(views), columns=2, height=2.2, above=0.55, legend=legend
+    )
+    height = "Mean standardised amplitude" if found.standardised else "Mean rating"
+    history, done = found.tables.get("outcome_history"), set()
+    for left, right, ((session, _), rows) in zip(panels[::2], panels[1::2], views, strict=False):
+        _widen(left, right)
+        if not found.standardised:
+            left.set_ylim(-0.02, 1.02)
+        right.sharey(left)
+        _draw_over_trials(left, rows, with_outcomes=not found.standardised)
+        title = canvas.heading(*series_names(session, ""), f"n = {rows['n'].max()}", most=50)
+        canvas.label(left, f"{title}\n", left.get_xlabel(), height)
+        if history is None or session in done:
+            right.remove()
+            continue
+        done.add(session)
+        own = history[history["session"] == session]
+        right.errorbar(own["recent_outcomes"], own["mean"], own["sem"], fmt="o-", color=INK, ms=4)
+        right.set_xticks(range(RECENT + 1))
+        right.set_xlim(-0.4, RECENT + 0.4)
+        canvas.label(
+            right, "All cues" if number.any() else "", f"Outcomes in the last {RECENT} trials"
+        )
+    return figure
+
+
+def _widen(left: Axes, right: Axes) -> None:
+    wide, narrow = left.get_position(), right.get_position()
+    left.set_position((wide.x0, wide.y0, 1.65 * wide.width, wide.height))
+    right.set_position((narrow.x1 - 0.45 * wide.width, wide.y0, 0.45 * wide.width, wide.height))
+
+
+def _draw_over_trials(axes: Axes, rows: pd.DataFrame, with_outcomes: bool) -> None:
+    """Phases stand side by side, each as wide as its most frequent cue."""
+    lengths = rows.groupby("phase", sort=False)["last_trial"].max()
+    starts = lengths.cumsum() - lengths
+    rows = rows.assign(x=rows["phase"].map(starts) + (rows["first_trial"] + rows["last_trial"]) / 2)
+    keys = {}
+    for (cue, shade), curve in rows.groupby(["cue", "shade"]):
+        colour = PALETTE[int(str(shade))]
+        keys[plain(str(cue), 12)] = canvas.line_key(colour)
+        shown = curve[curve["n"] >= FEWEST_OF_PEOPLE * curve["n"].max()]
+        for _, part in shown.groupby("phase"):
+            x, mean, sem = part["x"], part["mean"], part["sem"]
+            axes.fill_between(x, mean - sem, mean + sem, color=colour, alpha=0.18, linewidth=0)
+            axes.plot(x, mean, ".-", color=colour, markersize=3)
+            if with_outcomes:
+                axes.plot(x, part["outcome_rate"], ":", color=colour, linewidth=0.9)
+    if any(keys):
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(keys), "borderpad": 0}
+        tight = {"handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 0.9}
+        key = axes.legend(keys.values(), keys, frameon=False, fontsize=SMALL, **place, **tight)
+        for text in key.get_texts():
+            text.set(**literal(SMALL))
+    canvas.whole_ticks(axes.xaxis)
+    axes.set_xlabel("Trial of the cue" + ", by phase" * (len(lengths) > 1))
+    if len(lengths) > 1:
+        for start in starts.iloc[1:]:
+            axes.axvline(start + 0.5, color=PALE, linewidth=0.8)
+        room = (90 * lengths / lengths.sum()).clip(lower=3)
+        names = [plain(str(phase), int(most)) for phase, most in room.items()]
+        axes.set_xticks(starts + (lengths + 1) / 2, names, **literal(SMALL))
 
 
 def reversal_curves(measures: Measures) -> Figure:
@@ -38,9 +126,9 @@ def reversal_curves(measures: Measures) -> Figure:
         "Ratings around reversals", len(views), columns=2, height=2.2, legend=legend
     )
     height = "Mean standardised amplitude" if measures.standardised else "Mean rating"
-    for axes, (key, curves) in zip(panels, views, strict=False):
+    for axes, (key, rows) in zip(panels, views, strict=False):
         axes.axvline(0.5, color=GREY, linestyle=":", linewidth=1)
-        for state, curve in curves.groupby("new_state"):
+        for state, curve in rows.groupby("new_state"):
             colour, marker = DIRECTIONS[str(state)]
             trial, mean, sem = curve["trial"], curve["mean"], curve["sem"]
             axes.fill_between(trial, mean - sem, mean + sem, color=colour, alpha=0.18, linewidth=0)
@@ -48,7 +136,7 @@ def reversal_curves(measures: Measures) -> Figure:
         if not measures.standardised:
             axes.set_ylim(-0.02, 1.02)
         canvas.whole_ticks(axes.xaxis)
-        title = canvas.heading(*series_names(*key), f"n = {curves['n'].max()}", most=60)
+        title = canvas.heading(*series_names(*key), f"n = {rows['n'].max()}", most=60)
         canvas.label(axes, title, "Trial of this cue (1 is the new state's first)", height)
     return figure
 

@@ -5,18 +5,19 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
 from latentfit.data.errors import InputError
 from latentfit.data.layout import Table
 from latentfit.data.selection import Selection
 from latentfit.data.wording import counted, joined
-from latentfit.drawing.behaviour import reversal_curves
+from latentfit.drawing.behaviour import learning_curves, reversal_curves
 from latentfit.drawing.rendering import render
 from latentfit.jobs.contents import estimated_records, installed_model
 from latentfit.jobs.section import Drawing
@@ -63,7 +64,7 @@ def render_report(result: Analysed) -> str:
         chapters=[c for c in chapters if c.summaries or c.pictures or c.details],
         doubtful=DOUBTFUL_FITS.written(doubtful, MOST_ROWS) if tells_doubts else None,
         references=_references(result),
-        curves=_reversal_curves(result),
+        curves=_curves(result),
         people=_people(result, fits_by_person),
         n_fitted=len(fits_by_person),
         reading=trials.reading if trials else None,
@@ -126,8 +127,8 @@ def _people(result: Analysed, fits_by_person: Counter[str]) -> dict[str, list[Pi
     return people
 
 
-def _reversal_curves(result: Analysed) -> Picture | None:
-    """Of the people, sessions and cues that the job covers, where they have reversals."""
+def _curves(result: Analysed) -> Picture | None:
+    """Of the people, sessions and cues that the job covers: around reversals, if there are any."""
     trials, spec, chosen = result.trials, result.spec, result.selection
     if trials is None:
         return None
@@ -144,4 +145,7 @@ def _reversal_curves(result: Analysed) -> Picture | None:
         return _picture(
             Drawing("", "Ratings around reversals", caption, lambda: reversal_curves(found))
         )
+    with contextlib.suppress(InputError):
+        draw = partial(learning_curves, trials, covered)
+        return _picture(Drawing("", "Learning curves", LEARNING_CAPTION, draw))
     return None
