@@ -9,7 +9,7 @@ from scipy import stats
 from latentfit.data.packing import pack, unpack
 from latentfit.data.series import Series
 from latentfit.inference.population import chains
-from latentfit.inference.population.convergence import has_converged
+from latentfit.inference.population.convergence import shortfall
 from latentfit.inference.population.hierarchy import Hierarchy
 from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.population.sites import Sites
@@ -85,6 +85,13 @@ def test_a_stored_state_goes_on_as_the_one_in_memory():
 
 def test_one_stray_chain_on_one_effect_is_not_convergence():
     draws = np.random.default_rng(0).standard_normal((3, 32, 384))
-    assert has_converged(draws)
+    assert not shortfall(draws)
     draws[1, 7] += 1.5
-    assert not has_converged(draws)
+    assert shortfall(draws)
+
+
+def test_a_start_that_is_still_remembered_is_not_convergence():
+    draws = np.random.default_rng(0).standard_normal((3, 32, 32))
+    assert not shortfall(draws)
+    draws[1, 8:16] += 0.4
+    assert shortfall(draws)

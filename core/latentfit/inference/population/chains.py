@@ -12,6 +12,7 @@ import numpy as np
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
+from latentfit.inference.population.convergence import SUPERCHAIN
 from latentfit.inference.population.hierarchy import Hierarchy
 from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.population.moves import CHAINS, Mover, Tally
@@ -74,7 +75,8 @@ def start(hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str
     cloud = Position(coefficients, sds, a, places, np.full(places[:, 0].shape, np.nan))
     shares = np.full(len(hierarchy.bundles), 1 / len(hierarchy.bundles))
     tuning = tuned(hierarchy, places, cloud.log_likelihood, cloud.effects, shares, rng)
-    position = Position(**{name: each[..., :CHAINS].copy() for name, each in vars(cloud).items()})
+    firsts = np.arange(CHAINS) // SUPERCHAIN
+    position = Position(**{name: each[..., firsts].copy() for name, each in vars(cloud).items()})
     position = replace(position, log_likelihood=likelihood(position.z))
     return State(key, 0, position, tuning, {}, [], [])
 

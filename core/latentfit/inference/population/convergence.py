@@ -1,26 +1,48 @@
-"""When chains have converged, by the diagnostics of Vehtari et al. (2021)."""
+"""When many short chains have converged.
+
+Plain R-hat asks each chain to be long, which takes 32 chains to about 3,000 effective draws. The
+nested R-hat of Margossian et al. (2024) compares superchains, which are sets of chains with a
+common start. Like the effective sample size, it is rank-normalised (Vehtari et al., 2021).
+"""
 
 import numpy as np
 
 from latentfit.data.arrays import Floats
 
 MOST_R_HAT, FEWEST_DRAWS = 1.01, 400
+SUPERCHAIN = 8
+"""So many neighbouring chains start from one point."""
+_STRAY = 8
 
 
 def diagnostics(draws: Floats) -> tuple[float, float]:
-    """Rank-normalised split R-hat and bulk effective sample size, of `[chain, draw]`."""
+    """Nested R-hat and bulk effective sample size, of `[chain, draw]`."""
     # It takes over a second to import.
     from arviz_stats.base import array_stats
 
+    superchains = np.arange(len(draws)) // SUPERCHAIN
     with np.errstate(all="ignore"):
-        return float(array_stats.rhat(draws)), float(array_stats.ess(draws))
+        return float(array_stats.rhat_nested(draws, superchains)), float(array_stats.ess(draws))
 
 
 def is_enough(r_hat: float, effective_draws: float) -> bool:
     return r_hat < MOST_R_HAT and effective_draws >= FEWEST_DRAWS
 
 
-def has_converged(draws: Floats) -> bool:
-    """For every effect of `[effect, chain, draw]`. The likeliest to fail are tried first."""
+def shortfall(draws: Floats) -> float:
+    """For `[effect, chain, draw]`: about how many times the draws are needed, or 0 if no more.
+
+    The likeliest effects to fail are tried first, and the first to fail answers.
+    """
     apart = draws.mean(axis=2).var(axis=1) / (draws.var(axis=(1, 2)) + 1e-300)
-    return all(is_enough(*diagnostics(draws[k])) for k in np.argsort(-apart))
+    for k in np.argsort(-apart):
+        if not is_enough(*(found := diagnostics(draws[k]))):
+            return float(np.fmax(1, FEWEST_DRAWS / found[1]))
+    return float(any(map(_has_a_stray, draws)))
+
+
+def _has_a_stray(draws: Floats) -> bool:
+    """One chain in 32 that is stuck elsewhere hardly shows in either figure, until it is longer."""
+    means = draws.mean(axis=1)
+    *others, farthest = means[np.argsort(abs(means - np.median(means)))]
+    return bool(abs(farthest - np.mean(others)) > max(draws.std(), _STRAY * np.std(others)))

@@ -13,7 +13,8 @@ from latentfit.kinds.population.steps import ChainStep
 
 GROUPS = 2
 """Of chains. Each tunes its own proposals, so their agreement is a test of those too."""
-WARM_UP = 0.25
+WARM_UP, SHORTEST_WARM_UP = 0.25, 64
+"""As a share of the sweeps, and in sweeps."""
 DRAWS = 384
 """Per chain, evenly spaced over what follows the warm-up."""
 
@@ -23,15 +24,20 @@ def of_stage(rounds: Rounds, model: str, stage: str) -> list[Record]:
     return [r for r in later if r.model == model and r.tag["stage"] == stage]
 
 
+def warm_up(sweeps: int) -> int:
+    return max(int(WARM_UP * sweeps), min(SHORTEST_WARM_UP, sweeps // 2))
+
+
 class Draws:
     def __init__(self, rounds: Rounds, model: str) -> None:
         self._stretches = of_stage(rounds, model, ChainStep.name)
-        self.sweeps: int = self._stretches[-1].tag["end"]
-        self.warm_up = int(WARM_UP * self.sweeps)
+        tag = self._stretches[-1].tag
+        self.sweeps: int = tag["end"]
+        self.warm_up: int = tag.get("warm_up", int(WARM_UP * self.sweeps))
         count = min(DRAWS, self.sweeps - self.warm_up)
         self.numbers = np.linspace(self.warm_up + 1, self.sweeps, count).round().astype(int)
         """The sweeps that are kept, counted from 1."""
-        if self._stretches[-1].tag.get("aligned"):
+        if "warm_up" in tag:
             every = max(1, keeping_every(self.sweeps) // 16)
             self.numbers = np.arange(self.warm_up // every + 1, self.sweeps // every + 1) * every
 

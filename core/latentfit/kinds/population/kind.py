@@ -13,7 +13,7 @@ from latentfit.data.errors import LatentfitError
 from latentfit.data.layout import Tables
 from latentfit.data.selection import require_known
 from latentfit.data.units import Unit
-from latentfit.inference.population.convergence import has_converged
+from latentfit.inference.population.convergence import shortfall
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.inference.request import digest, random_stream
@@ -23,7 +23,7 @@ from latentfit.jobs.evidence.predictive import REPEATS, changing_states
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.population.cohort import Cohort
-from latentfit.kinds.population.draws import DRAWS, GROUPS, WARM_UP, Draws, of_stage
+from latentfit.kinds.population.draws import GROUPS, Draws, of_stage, warm_up
 from latentfit.kinds.population.section import PopulationSection
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import (
@@ -40,7 +40,9 @@ from latentfit.responses.registry import get_response
 STEP_SECONDS, LONGEST_STEP_SECONDS = 10, 40
 # Every step stores the chains' state, which is large where sweeps are slow.
 STEP_SWEEPS = (128, 512)
-USUAL_SWEEPS = 3000
+FIRST_SWEEPS, USUAL_SWEEPS = 192, 600
+GROWTH = (1.2, 2.0)
+"""By how many times a run that has not converged is lengthened, at least and at most."""
 
 
 class Population(JobKind):
@@ -115,12 +117,17 @@ class Population(JobKind):
         done = last[0].tag["end"] if last else 0
         if done >= self.spec.most_sweeps:
             return
-        if done * (1 - WARM_UP) >= DRAWS:
+        wanted = FIRST_SWEEPS
+        if done >= FIRST_SWEEPS:
             terms = cohort.named(Draws(rounds, cohort.model))
-            if has_converged(np.array(list(terms.values()))):
+            if not (times := shortfall(np.array(list(terms.values())))):
                 return
+            wanted = round(done * np.clip(times, *GROWTH))
         starts = [record.load_output() for record in of_stage(rounds, cohort.model, StartStep.name)]
-        hierarchy, end = cohort.hierarchy, min(done + _stride(cohort), self.spec.most_sweeps)
+        hierarchy, end = (
+            cohort.hierarchy,
+            min(wanted, done + _stride(cohort), self.spec.most_sweeps),
+        )
         shared = {
             "hierarchy": asdict(hierarchy),
             "sites": Sites.joined([Sites(*start["sites"]) for start in starts]),
@@ -131,7 +138,7 @@ class Population(JobKind):
         for group in range(GROUPS):
             state = last[group].load_output()["state"] if last else None
             request = shared | {"state": state, "key": digest([self.spec.seed, group])}
-            tag = {"stage": ChainStep.name, "group": group, "end": end, "aligned": True}
+            tag = {"stage": ChainStep.name, "group": group, "end": end, "warm_up": warm_up(end)}
             yield Planned(model=cohort.model, tag=tag, step=ChainStep(cohort.targets, request))
 
     def _checks(self, cohort: Cohort, rounds: Rounds) -> Iterator[Planned]:

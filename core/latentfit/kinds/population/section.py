@@ -35,6 +35,9 @@ SOURCES = {
         "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). "
         "Rank-normalization, folding, and localization: An improved R-hat for assessing "
         "convergence of MCMC. Bayesian Analysis, 16, 667-718.",
+        "Margossian, C. C., Hoffman, M. D., Sountsov, P., Riou-Durand, L., Vehtari, A., & Gelman, "
+        "A. (2024). Nested R-hat: Assessing the convergence of Markov chain Monte Carlo when "
+        "running many short chains. Bayesian Analysis.",
     )
 }
 FIGURES = {
@@ -169,11 +172,13 @@ class PopulationSection(Section):
                 "Reliability was the participants' variance over the sum of both variances, per "
                 "draw. The plain ICC(A,1) was that of separate maximum-likelihood fits."
             )
+        by_superchains = "superchains" in stored["sampling"]
+        r_hat = "a nested R-hat (Margossian et al., 2024)" if by_superchains else "an R-hat"
         yield (
-            "The posterior was sampled by adaptive Metropolis within Gibbs, dropping the first "
-            f"{WARM_UP:.0%} of each chain, until every effect had an R-hat under {MOST_R_HAT} and "
-            f"{FEWEST_DRAWS} effective draws (Vehtari et al., 2021), or "
-            f"{spec.most_sweeps:,} sweeps."
+            "The posterior was sampled by adaptive Metropolis within Gibbs, dropping "
+            f"{'at least ' * by_superchains}the first {WARM_UP:.0%} of each chain, until every "
+            f"effect had {r_hat} under {MOST_R_HAT} and {FEWEST_DRAWS} effective draws (Vehtari et "
+            f"al., 2021), or {spec.most_sweeps:,} sweeps."
         )
         for row in stored["sampling"].to_dict("records"):
             yield from self._sampling(row)

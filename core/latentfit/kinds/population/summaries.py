@@ -12,7 +12,7 @@ from latentfit.analysis.comparison import SERIES
 from latentfit.data.arrays import Floats
 from latentfit.data.design import RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.data.layout import Tables
-from latentfit.inference.population.convergence import diagnostics, is_enough
+from latentfit.inference.population.convergence import SUPERCHAIN, diagnostics, is_enough
 from latentfit.inference.records import Output, Rounds, estimates_by_key
 from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, compared
 from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, summary
@@ -52,6 +52,7 @@ def summarised(cohort: Cohort, rounds: Rounds) -> Tables:
             "n_participants": cohort.table["participant"].nunique(),
             "n_series": len(cohort.units),
             "chains": draws.effects.shape[2],
+            "superchains": draws.effects.shape[2] // SUPERCHAIN,
             "sweeps": draws.sweeps,
             "draws": draws.effects[0, 0].size,
             "worst_r_hat": effects["r_hat"].max(),
