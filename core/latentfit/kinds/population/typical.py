@@ -1,6 +1,6 @@
-"""Effects in a parameter's own units: the typical person's values, and their differences."""
+"""Effects in a quantity's own units: the typical person's values, and their differences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity
 from latentfit.data.arrays import Floats
-from latentfit.data.design import Design, Label, Score
-from latentfit.kinds.population.cohort import cell_name
+from latentfit.data.design import Label, Score
+from latentfit.kinds.population.cohort import Cohort, cell_name
+from latentfit.kinds.population.draws import Draws
 
 OUTER = 0.05
 MOST_LEVELS_PAIRED = 4
@@ -37,56 +39,59 @@ def figures(draws: Floats) -> list[float]:
 
 
 class Typical:
-    """The person whose deviations are 0, under each draw of the coefficients."""
+    """A quantity in the person whose deviations are 0, under each draw of the coefficients."""
 
     def __init__(
-        self, design: Design, coefficients: Floats, to_value: Callable[[Floats], Floats]
+        self, quantity: Quantity, cohort: Cohort, draws: Draws, rates: Callable[[Floats], Floats]
     ) -> None:
-        self._design, self._coefficients, self._to_value = design, coefficients, to_value
+        self.quantity, self._cohort, self._rates = quantity, cohort, rates
+        focus, designs = cohort.focus(quantity), list(cohort.designs.items())
+        self._designs = dict(designs[p] for p in focus)
+        self._coefficients = [
+            draws.coefficients[p, : len(designs[p][1].terms)].reshape(len(designs[p][1].terms), -1)
+            for p in focus
+        ]
+        self._count = draws.coefficients[0, 0].size
+        self.variables = list(dict.fromkeys(v for d in self._designs.values() for v in d.variables))
+        self._scores = [variable for variable in self.variables if isinstance(variable, Score)]
 
     def values(self) -> Iterator[list[Any]]:
         """Rows of VALUE_COLUMNS. A score that is not named is at its mean."""
-        places: list[tuple[dict[str, str], Score | None, float]] = []
-        for cell in self._cells():
-            places.append((cell, None, np.nan))
-            for score, step in product(self._design.scores, SCORE_LEVELS.values()):
-                places.append((cell, score, score.mean + step * score.sd))
-        rows = self._rows([{**cell, **({s.name: at} if s else {})} for cell, s, at in places])
-        for (cell, named, at), row in zip(places, rows, strict=True):
-            unit = ndtr(row @ self._coefficients)
-            outer = not OUTER <= np.median(unit) <= 1 - OUTER
-            name = named.name if named else ""
-            yield [cell_name(cell), name, at, *figures(self._to_value(unit)), outer]
+        places: list[tuple[dict[str, str], str, float]] = []
+        for cell in self.cells():
+            places.append((cell, "", np.nan))
+            for score, step in product(self._scores, SCORE_LEVELS.values()):
+                places.append((cell, score.name, score.mean + step * score.sd))
+        rows = self._rows([{**cell, **({name: at} if name else {})} for cell, name, at in places])
+        for (cell, name, at), row in zip(places, rows, strict=True):
+            outer = (abs(np.median(ndtr(self._z(row)), axis=1) - 0.5) > 0.5 - OUTER).any()
+            yield [cell_name(cell), name, at, *figures(self._value(row)), outer]
 
-    def curves(self, table: pd.DataFrame) -> Iterator[list[Any]]:
+    def curves(self) -> Iterator[list[Any]]:
         """Rows of CURVE_COLUMNS, over the scores that people have."""
-        for score, cell in product(self._design.scores, self._cells()):
-            grid = np.linspace(table[score.name].min(), table[score.name].max(), CURVE_POINTS)
-            rows = self._rows([{**cell, score.name: at} for at in grid])
-            for at, values in zip(grid, self._own_units(rows), strict=True):
+        for score, cell in product(self._scores, self.cells()):
+            had = self._cohort.table[score.name]
+            grid = np.linspace(had.min(), had.max(), CURVE_POINTS)
+            each = self.at([{**cell, score.name: at} for at in grid])
+            for at, values in zip(grid, each, strict=True):
                 yield [cell_name(cell), score.name, at, *figures(values)]
 
     def differences(self) -> Iterator[list[Any]]:
         """Rows of DIFFERENCE_COLUMNS. `term` names the coefficient that is the same contrast."""
-        variables = self._design.variables
-        crossed = [both for both in combinations(variables, 2) if Label in map(type, both)]
+        crossed = [both for both in combinations(self.variables, 2) if Label in map(type, both)]
         contrasts = [
             (pairs, rest)
-            for varied in (*((each,) for each in variables), *(both[::-1] for both in crossed))
-            for rest in self._cells(*varied)
+            for varied in (*((v,) for v in self.variables), *(both[::-1] for both in crossed))
+            for rest in self.cells(*varied)
             for pairs in product(*map(_pairs, varied))
         ]
         corners = [
-            {
-                **rest,
-                **{
-                    pair.name: self._at(pair.name, x) for pair, x in zip(pairs, levels, strict=True)
-                },
-            }
+            rest | {pair.name: x for pair, x in zip(pairs, levels, strict=True)}
             for pairs, rest in contrasts
             for levels in product(*(pair[1:] for pair in pairs))
         ]
         rows = iter(self._rows(corners))
+        terms = [term for design in self._designs.values() for term in design.terms]
         for pairs, rest in contrasts:
             signs = np.array([1, -1] if len(pairs) == 1 else [1, -1, -1, 1])
             own = np.array([next(rows) for _ in signs])
@@ -95,30 +100,49 @@ class Typical:
             if not len(involved):
                 continue
             same = len(involved) == 1 and (signs @ own)[involved[0]] > 0
-            draws = signs @ self._own_units(own)
+            draws = signs @ np.array([self._value(row) for row in own])
             yield [
                 *pairs[0], *(pairs[1] if len(pairs) > 1 else [""] * 3), cell_name(rest),
-                *figures(draws), (draws > 0).mean(),
-                self._design.terms[involved[0]] if same else "",
+                *figures(draws), (draws > 0).mean(), terms[involved[0]] if same else "",
             ]  # fmt: skip
 
-    def _cells(self, *varied: Label | Score) -> list[dict[str, str]]:
-        labels = [label for label in self._design.labels if label not in varied]
+    def cells(self, *varied: Label | Score) -> list[dict[str, str]]:
+        """Of the labels but those."""
+        labels = [v for v in self.variables if isinstance(v, Label) and v not in varied]
         names, levels = [label.name for label in labels], (label.levels for label in labels)
         return [dict(zip(names, cell, strict=True)) for cell in product(*levels)]
 
-    def _at(self, name: str, level: str) -> str | float:
-        scores = (score for score in self._design.scores if score.name == name)
-        return next((score.mean + SCORE_LEVELS[level] * score.sd for score in scores), level)
+    def at(self, places: Sequence[Mapping[str, Any]]) -> Iterator[Floats]:
+        """A score may be given as a number or as one of SCORE_LEVELS, and else is at its mean."""
+        return map(self._value, self._rows(places))
 
-    def _rows(self, places: list[dict[str, Any]]) -> Floats:
-        if not places:
-            return np.empty((0, len(self._design.terms)))
-        means = {score.name: score.mean for score in self._design.scores}
-        return self._design.at(pd.DataFrame([means | p for p in places], range(len(places))))
+    def _rows(self, places: Sequence[Mapping[str, Any]]) -> Floats:
+        """The parameters' rows of their designs, side by side."""
+        table = pd.DataFrame(places, range(len(places)))
+        for score in self._scores:
+            table[score.name] = [
+                x if isinstance(x, float) else score.mean + SCORE_LEVELS.get(x, 0) * score.sd
+                for x in (place.get(score.name, "") for place in places)
+            ]
+        made = {d: d.at(table) for d in set(self._designs.values())} if places else {}
+        return np.hstack([np.empty((len(places), 0)), *(made[d] for d in self._designs.values() if made)])
 
-    def _own_units(self, rows: Floats) -> Floats:
-        return self._to_value(ndtr(rows @ self._coefficients))
+    def _z(self, row: Floats) -> Floats:
+        parts = np.split(row, np.cumsum([len(each) for each in self._coefficients], dtype=int))
+        z = [part @ each for part, each in zip(parts, self._coefficients, strict=False)]
+        return np.reshape(z, (-1, self._count))
+
+    def _value(self, row: Floats) -> Floats:
+        target, z = self._cohort.targets[0], self._z(row)
+
+        def of(name: str) -> Floats:
+            name = target.tie.get(name, name)
+            if name in self._designs:
+                own = z[list(self._designs).index(name)]
+                return target.prior.by_name[name].to_value(ndtr(own))
+            return np.asarray(self._rates(z[: len(self._cohort.learned)])[[*LEARNING_RATES].index(name)])
+
+        return np.asarray(np.array(self.quantity.signs) @ [*map(of, self.quantity.names)])
 
 
 def _pairs(variable: Label | Score) -> list[Pair]:

@@ -1,0 +1,167 @@
+"""The answers to the hypotheses in their own units, and how far a prior or a person moves them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentfit.analysis.hypotheses import Hypothesis
+from latentfit.data.arrays import Floats
+from latentfit.data.design import INTERCEPT, Label, Score
+from latentfit.data.layout import Tables
+from latentfit.data.wording import joined
+from latentfit.inference.population.leaving_out import smoothed
+from latentfit.kinds.population.cohort import Cohort, cell_name
+from latentfit.kinds.population.draws import Draws
+from latentfit.kinds.population.new_people import weighed_draws
+from latentfit.kinds.population.typical import SCORE_LEVELS, Typical
+
+INTERVAL = ["mean", "lower", "upper"]
+PRIOR_WIDTHS = {"half_prior": 0.5, "double_prior": 2.0}
+_BELOW, _ABOVE = SCORE_LEVELS
+_SCORE_CELLS = (_BELOW, "its mean", _ABOVE)
+
+
+class Answer(NamedTuple):
+    contrast: str
+    words: str
+    draws: Floats
+
+
+def interval(draws: Floats) -> list[float]:
+    return [draws.mean(), *np.quantile(draws, [0.025, 0.975]).tolist()]
+
+
+class Question:
+    """A term is averaged over the levels of the other labels, with other scores at their means."""
+
+    def __init__(self, hypothesis: Hypothesis, typical: Typical) -> None:
+        self.hypothesis = hypothesis
+        by_name = {variable.name: variable for variable in typical.variables}
+        self._crossed = [by_name[name] for name in hypothesis.columns]
+        rest = typical.cells(*self._crossed)
+        self._averaged = list(rest[0])
+        cells = list(product(*map(_levels, self._crossed)))
+        places = [dict(zip(hypothesis.columns, cell, strict=True)) | r for cell in cells for r in rest]
+        each = typical.at(places)
+        self._values = {cell: np.mean([next(each) for _ in rest], axis=0) for cell in cells}
+
+    def cells(self) -> Iterator[list[Any]]:
+        """Each one's name; for a figure, its line and its place on that; and its interval."""
+        for cell, draws in self._values.items():
+            named = dict(zip(self.hypothesis.columns, cell, strict=True))
+            along = [named.pop(each.name) for each in _session_last(self._crossed)[-1:]]
+            whole = cell_name(dict(zip(self.hypothesis.columns, cell, strict=True)))
+            yield [whole, cell_name(named), "".join(along), *interval(draws)]
+
+    def answers(self) -> Iterator[Answer]:
+        options = [v.levels[1:] if isinstance(v, Label) else ("",) for v in self._crossed]
+        every = []
+        # As in formulaic, the first column varies fastest.
+        for chosen in (levels[::-1] for levels in product(*options[::-1])):
+            pairs = list(zip(self._crossed, chosen, strict=True))
+            name = ":".join(f"{v.name}[T.{x}]" if isinstance(v, Label) else v.name for v, x in pairs)
+            sides = [
+                {x: 1, v.levels[0]: -1} if isinstance(v, Label) else {_ABOVE: 0.5, _BELOW: -0.5}
+                for v, x in pairs
+            ]
+            draws = sum(
+                np.prod([side[x] for side, x in zip(sides, cell, strict=True)]) * self._values[cell]
+                for cell in product(*sides)
+            )
+            every.append(np.asarray(draws))
+            yield Answer(name or INTERCEPT, self._words([(x,) for x in chosen]), every[-1])
+        if len(every) > 1:
+            yield Answer("mean", self._words(options), np.mean(every, axis=0))
+
+    def _words(self, chosen: Sequence[Sequence[str]]) -> str:
+        parts, levels = [], dict(zip(self._crossed, chosen, strict=True))
+        for variable in _session_last(self._crossed):
+            if isinstance(variable, Score):
+                parts.append(f"{'in the slope ' * bool(parts)}per SD of {variable.name}")
+                continue
+            first, *later = (level_words(variable.name, x) for x in variable.levels[:1] + tuple(levels[variable]))
+            other = f"the mean of {joined(later)}" if later[1:] else later[0]
+            if parts and variable.name == "session":
+                parts.append(f"in the change from {first} to {other}")
+            else:
+                parts.append(f"{'in the difference of ' * bool(parts)}{other} minus {first}")
+        averaged = [f"averaged over {joined(self._averaged)}"] * bool(self._averaged)
+        return ", ".join((parts or ["in the typical person"]) + averaged)
+
+
+def level_words(label: str, level: str) -> str:
+    """A code such as 2 or B means nothing without its column."""
+    return level if len(level) > 2 and level[0].isalpha() else f"{label} {level}"
+
+
+def _levels(variable: Label | Score) -> Sequence[str]:
+    return variable.levels if isinstance(variable, Label) else _SCORE_CELLS
+
+
+def _session_last(variables: Sequence[Label | Score]) -> list[Label | Score]:
+    return sorted(variables, key=lambda each: (each.name == "session", isinstance(each, Score)))
+
+
+def answered(questions: Sequence[Question], converged: bool) -> Tables:
+    rows = [
+        [q.hypothesis.text, a.contrast, a.words, *interval(a.draws), (a.draws > 0).mean(), converged]
+        for q in questions
+        for a in q.answers()
+    ]
+    cells = [[q.hypothesis.text, *row] for q in questions for row in q.cells()]
+    columns = ["hypothesis", "contrast", "words", *INTERVAL, "p_positive", "converged"]
+    return {
+        "hypotheses": pd.DataFrame(rows, columns=columns),
+        "hypothesis_cells": pd.DataFrame(
+            cells, columns=["hypothesis", "cell", "line", "along", *INTERVAL]
+        ),
+    }
+
+
+def sensitivity(
+    questions: Sequence[Question], cohort: Cohort, draws: Draws, people: Mapping[str, Floats]
+) -> pd.DataFrame:
+    """Each change reweights the draws by how it bears on the quantity's own parameters.
+
+    What it does through the other parameters is added to first order. Weights for those too
+    would make Pareto k high for anyone whose noise is unusual, whatever the hypothesis.
+    """
+    hierarchy, shape = cohort.hierarchy, draws.sds.shape[-2:]
+    kept = np.arange(np.prod(shape)).reshape(shape)[:, weighed_draws(*shape)].ravel()
+    is_effect = np.zeros(hierarchy.prior_sd.shape)
+    for row, design in zip(is_effect, cohort.designs.values(), strict=True):
+        row[: len(design.terms)] = [term != INTERCEPT for term in design.terms]
+    squares = np.einsum("pk,pkcd->pcd", is_effect * hierarchy.prior_precision, draws.coefficients**2)
+    squares, rows = squares.reshape(len(squares), -1), []
+    foci = cohort.foci([question.hypothesis for question in questions])
+    for question in questions:
+        focus, answers = cohort.focus(question.hypothesis.measured), list(question.answers())
+        changes: list[tuple[str, str, Any, Floats, Floats]] = []
+        for name, width in PRIOR_WIDTHS.items():
+            logs = (1 - width**-2) / 2 * squares
+            changes.append((name, "", slice(None), logs[list(focus)].sum(axis=0), logs.sum(axis=0)))
+        pairs = zip(people["focused"][:, foci.index(focus)], people["log_likelihood"], strict=True)
+        for name, (own, whole) in zip(cohort.table["participant"].unique(), pairs, strict=True):
+            changes.append(("without", name, kept, -own, -whole))
+        intervals = [np.array(interval(answer.draws)) for answer in answers]
+        for change, participant, among, own, whole in changes:
+            weights, k = smoothed(own)
+            for answer, main in zip(answers, intervals, strict=True):
+                moved = _moved(main, answer.draws[among], weights, whole - own)
+                rows.append([question.hypothesis.text, answer.contrast, change, participant, *moved, k])
+    labels = ["hypothesis", "contrast", "change", "participant"]
+    return pd.DataFrame(rows, columns=[*labels, *INTERVAL, "pareto_k"])
+
+
+def _moved(main: Floats, draws: Floats, weights: Floats, rest: Floats) -> Floats:
+    """The interval, shifted and stretched as the weights shift and stretch the draws.
+
+    Weighted quantiles are so noisy that the worst of many people would be chance's choice.
+    """
+    mean = weights @ draws
+    stretch = np.sqrt(weights @ (draws - mean) ** 2 / (draws.var() + 1e-300))
+    shift = mean - draws.mean() + weights @ ((draws - mean) * (rest - weights @ rest))
+    return np.asarray(main[0] + shift + stretch * (main - main[0]))

@@ -1,0 +1,96 @@
+"""The learning rates that a typical person's parameters imply, on the study's own schedules.
+
+Every cell meets the same schedules, so that two cells differ only by their parameters.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+from scipy.special import ndtr
+
+from latentfit.data.arrays import Floats
+from latentfit.data.errors import ImpossibleError
+from latentfit.data.forecast import from_lanes
+from latentfit.inference.cost import REFERENCE_ROWS
+from latentfit.inference.records import Output, Rounds
+from latentfit.inference.request import Checkpoint, random_stream
+from latentfit.inference.sampling.likelihood import predicted, to_values
+from latentfit.inference.step import Step
+from latentfit.inference.target import Target
+from latentfit.jobs.evidence.replay import ImpliedRates
+from latentfit.jobs.fits import Planned
+from latentfit.kinds.population.cohort import Cohort
+from latentfit.kinds.population.draws import Draws, of_stage
+
+SCHEDULES, POINTS = 12, 256
+
+
+class RateStep(Step):
+    """One schedule's implied rates, at each row of `z`."""
+
+    name = "population-rates"
+
+    @property
+    def seconds(self) -> float:
+        (target,) = self.targets
+        return (0.02 if target.is_batched else 0.4) * len(target.series) / REFERENCE_ROWS
+
+    def run(self, checkpoint: Checkpoint) -> Output:
+        (target,) = self.targets
+        values, model = to_values(target, self.request["z"]), target.model
+        expectancies = np.full((len(values), len(target.series)), np.nan)
+        if model.forecasts_for(target.response) and not target.is_sampled:
+            own = target.completed(values)[:, : len(model.parameters)]
+            for rows, part in target.parts:
+                expectancies[:, rows] = from_lanes(model.forecast(own, part).expectancy, len(own))
+        else:
+            for seed, point in enumerate(map(target.point, values)):
+                checkpoint()
+                with suppress(ImpossibleError):
+                    expectancies[seed] = predicted(target, point, None, seed).expectancy
+        return {"z": self.request["z"], "rates": np.array([*map(ImpliedRates(target.series), expectancies)])}
+
+
+def defined(target: Target) -> Floats:
+    """Which of the three rates its schedule has trials for."""
+    return np.isfinite(ImpliedRates(target.series)(np.full(len(target.series), 0.5)))
+
+
+def rate_steps(cohort: Cohort, draws: Draws, seed: int) -> Iterator[Planned]:
+    """The points cover the typical people of all cells."""
+    rng = random_stream(seed, "rates")
+    coefficients = draws.coefficients.reshape(*draws.coefficients.shape[:2], -1)
+    rows = cohort.hierarchy.matrix[:, rng.integers(len(cohort.targets), size=POINTS)]
+    picked = coefficients[..., rng.integers(coefficients.shape[2], size=POINTS)]
+    z = np.einsum("pnk,pkn->np", rows, picked)
+    shuffled = [cohort.targets[s] for s in rng.permutation(len(cohort.targets))]
+    for target in sorted(shuffled, key=lambda each: -defined(each).sum())[:SCHEDULES]:
+        step = RateStep([target], {"z": z})
+        yield Planned(model=cohort.model, tag={"stage": step.name}, step=step)
+
+
+def rate_curve(cohort: Cohort, rounds: Rounds) -> Callable[[Floats], Floats]:
+    """From the learner's z, `[parameter, draw]`, to `[rate, draw]`.
+
+    A polynomial through the steps' points serves every draw, and averages out a filter's noise.
+    It is exact for Rescorla-Wagner's two rates.
+    """
+    outputs = [record.load_output() for record in of_stage(rounds, cohort.model, RateStep.name)]
+    rates = np.ma.masked_invalid([output["rates"] for output in outputs]).mean(axis=0)
+    size = len(cohort.learned)
+    known = ndtr(outputs[0]["z"].T[:size])
+    centre, scale = known.mean(axis=1, keepdims=True), known.std(axis=1, keepdims=True) + 1e-12
+    degree = max(d for d in (1, 2, 3) if d == 1 or comb(size + d, d) <= POINTS / 3)
+    powers = np.array([*combinations_with_replacement(range(size + 1), degree)])
+
+    def features(unit: Floats) -> Floats:
+        return np.asarray(np.vstack([np.ones(unit.shape[1]), (unit - centre) / scale])[powers].prod(1))
+
+    weights = np.full((rates.shape[1], len(powers)), np.nan)
+    for own, values in zip(weights, rates.T, strict=True):
+        if (found := ~np.ma.getmaskarray(values)).sum() > len(powers):
+            own[:] = np.linalg.lstsq(features(known).T[found], values.data[found])[0]
+    return lambda z: weights @ features(ndtr(z))
