@@ -6,23 +6,7 @@ from latentfit.data.option_text import FORMS, as_texts
 from latentfit.kinds.registry import kind_settings
 
 FIELD_LABELS = {
-    "columns": "Columns",
-    "rating_scale": "Rating scale",
-    "missing": "Missing codes",
-    "shock": "Shock code",
-    "empty_outcome": "An empty outcome",
-    "outcome_row": "A rating's outcome",
-    "keep": "Keep only rows with",
-    "recode": "Replace values",
-    "wide": "Patterns of a wide table",
-    "file_name": "Pattern of the files' names",
-    "files": "Files to read",
-    "sheet": "Sheet",
-    "phases": "Phases by trial number",
-    "phase_order": "Order of the phases",
-    "file_order": "Order of the rows",
-    "schedule": "A schedule",
-    "covariates_missing": "Missing codes of the scores",
+    **{name: form.title for name, form in FORMS.items()},
     "covariates_participant": "Its column of participant ids",
     "reading": "Saved answers",
     "name": "Name",
@@ -36,7 +20,7 @@ FIELD_LABELS = {
     "join_sessions": "Sessions to join",
 }
 _PER_PARAMETER = {"fixed": "fixed value", "bounds": "bounds", "tie": "tie", "priors": "prior"}
-_CHOSEN = ("columns", "rating_scale", "empty_outcome", "outcome_row", "file_order", "schedule")
+_CHOSEN = {"columns", "rating_scale", *(n for n, f in FORMS.items() if f.choices or not f.shape)}
 """Nothing is typed into these in the shape that a flag takes."""
 
 

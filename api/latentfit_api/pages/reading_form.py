@@ -9,12 +9,9 @@ from latentfit.data.advice import Remedy
 from latentfit.data.errors import SpecError, parsed
 from latentfit.data.option_text import FORMS, as_texts, from_texts, names
 from latentfit.data.read_options import ReadOptions
-from latentfit_api.pages.advice import FIELD_LABELS
 from latentfit_api.pages.forms import Typed
 
 SCALE_ENDS = ("lowest", "highest")
-_WITH_COMMAS = ("missing", "covariates_missing", "phase_order", "phases")
-_IN_LINES = ("keep", "recode", "wide", "files")
 
 
 @dataclass(frozen=True)
@@ -58,8 +55,8 @@ def answer_to(remedy: Remedy, form: Typed) -> Answer | None:
     with suppress(SpecError):
         stated = options_in(form).saved()
         stated[remedy.option] = _merged(stated.get(remedy.option), remedy.value)
-        value = " and ".join(as_texts(remedy.option, remedy.value))
-        text = f"{FIELD_LABELS[remedy.option]}: {value}"
+        chosen, texts = FORMS[remedy.option], as_texts(remedy.option, remedy.value)
+        text = f"{chosen.title}: {' and '.join(chosen.choices.get(t, t) for t in texts)}"
         return Answer(text, fields_of(parsed(ReadOptions, stated)))
     return None
 
@@ -69,17 +66,18 @@ def texts_of(option: str, typed: list[str]) -> list[str]:
     typed = [text for text in typed if text.strip()]
     if len(typed) != 1 or _is_json(typed[0]):
         return typed
-    if option in _WITH_COMMAS:
+    if (between := FORMS[option].syntax.between) == ", ":
         return names(typed) or []
-    lines = typed[0].splitlines() if option in _IN_LINES else typed
+    lines = typed[0].splitlines() if between else typed
     return [line.strip() for line in lines if line.strip()]
 
 
 def _typed(option: str, value: Any) -> list[str]:
     texts = as_texts(option, value)
-    if option not in _WITH_COMMAS + _IN_LINES:
+    # Each column has a menu of its own.
+    if not FORMS[option].repeats or option == "columns":
         return texts
-    joined = [(", " if option in _WITH_COMMAS else "\n").join(texts)]
+    joined = [FORMS[option].syntax.between.join(texts)]
     return joined if texts_of(option, joined) == texts else [json.dumps(value, ensure_ascii=False)]
 
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response, UploadFile
 
 from latentfit.data.advice import Note, note_of
 from latentfit.data.errors import InputError, Problem
+from latentfit.data.option_text import FORMS
 from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit_api.pages.datasets import count_summary
 from latentfit_api.pages.forms import Posted, Queried, Typed, chosen_file
@@ -94,6 +95,7 @@ def _show(
         form=form,
         faults=[(fault, _answers(fault, form)) for fault in faults],
         roles=ROLES,
+        options=list(FORMS.values()),
         columns=columns and list(dict.fromkeys(filter(None, [*columns, *stated]))),
         **understood,
     )

@@ -38,7 +38,9 @@ class Quantity:
         """As it stands in a sentence. `owners` are as for `in_words`."""
         phrases = (in_words(name, *owners) for name in self.names)
         clause = re.compile(r"(how|what|whether) ")
-        return self._joined((p if clause.match(p) else f"the {p}" for p in phrases), "plus", "minus")
+        return self._joined(
+            (p if clause.match(p) else f"the {p}" for p in phrases), "plus", "minus"
+        )
 
     def _joined(self, parts: Iterable[str], plus: str, minus: str) -> str:
         pairs = zip(self.signs, parts, strict=True)

@@ -4,25 +4,43 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+from pydantic.fields import FieldInfo
 
 from latentfit.data.errors import SpecError
+from latentfit.data.read_options import ReadOptions, Written
+
+
+@dataclass(frozen=True)
+class Syntax:
+    read: Callable[[Sequence[str]], Any]
+    """From the texts to the option's value. Raises ValueError for a text of another shape."""
+    write: Callable[[Any], list[str]]
+    between: Literal[", ", "\n", ""] = ""
+    """What divides several texts in one field of a form. Empty where there is only one."""
 
 
 @dataclass(frozen=True)
 class TextForm:
+    """An option of `ReadOptions`, as the command line, the routes and the form need it."""
+
     flag: str
     shape: str
     """What follows the flag. Empty for a switch."""
+    title: str
     help: str
-    read: Callable[[Sequence[str]], Any]
-    """From the texts to the option's value. Raises ValueError for a text of another shape."""
-    write: Callable[[Any], list[str]]
-    repeats: bool = True
+    group: str
+    choices: Mapping[str, str]
+    syntax: Syntax
 
     @property
     def field(self) -> str:
         return self.flag.removeprefix("--").replace("-", "_")
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.syntax.between)
 
 
 def names(given: Sequence[str]) -> list[str] | None:
@@ -90,81 +108,46 @@ def _write_scale(scale: Sequence[float] | str) -> list[str]:
     return [",".join(repr(float(end)).removesuffix(".0") for end in scale)]
 
 
-def _single(flag: str, shape: str, text: str) -> TextForm:
-    return TextForm(flag, shape, text, lambda texts: texts[-1], lambda value: [value], False)
-
-
-FORMS = {
-    "columns": TextForm(
-        "--column",
-        "ROLE=NAME",
-        "A role's column, such as participant=subject.",
-        _read_pairs,
-        _write_pairs,
-    ),
-    "rating_scale": TextForm(
-        "--rating-scale",
-        "LOW,HIGH",
-        "The answers for 'surely not' and 'surely', unless they are 0,1 or 0,100. Or 'amplitude', "
-        "for a measure with no scale.",
-        _read_scale,
-        _write_scale,
-        repeats=False,
-    ),
-    "missing": TextForm("--missing", "CODE", "A code for 'no value', such as -99.", list, list),
-    "shock": _single(
-        "--shock", "CODE", "The outcome code that means the shock, or 'filled' for any value."
-    ),
-    "empty_outcome": _single(
-        "--empty-outcome", "probe|no-shock", "What an empty outcome means. By default a probe."
-    ),
-    "outcome_row": _single(
-        "--outcome-row", "same|next", "With 'next', a rating's outcome stands on a later row."
-    ),
-    "keep": TextForm(
-        "--keep",
-        "COLUMN=VALUE",
-        "Only such rows are trials. Values of one column are alternatives.",
+SYNTAXES = {
+    "text": Syntax(lambda texts: texts[-1], lambda value: [value]),
+    "switch": Syntax(bool, lambda _: ["true"]),
+    "scale": Syntax(_read_scale, _write_scale),
+    "codes": Syntax(list, list, ", "),
+    "globs": Syntax(list, list, "\n"),
+    "names": Syntax(names, list, ", "),
+    "pairs": Syntax(_read_pairs, _write_pairs, "\n"),
+    "alternatives": Syntax(
         lambda texts: _grouped(_halves(text, "=") for text in texts),
         lambda keep: [f"{name}={value}" for name, values in keep.items() for value in values],
+        "\n",
     ),
-    "recode": TextForm(
-        "--recode",
-        "ROLE:OLD=NEW",
-        "Replaces a value before it is read.",
+    "changes": Syntax(
         _read_recode,
         lambda recode: [f"{role}:{text}" for role in recode for text in _write_pairs(recode[role])],
+        "\n",
     ),
-    "wide": TextForm(
-        "--wide",
-        "ROLE=PATTERN",
-        "A column for each trial, such as rating=exp_{cue}_{trial}.",
-        _read_pairs,
-        _write_pairs,
-    ),
-    "file_name": _single(
-        "--file-name", "PATTERN", "Roles from a file's path, such as {participant}_{phase}."
-    ),
-    "files": TextForm("--files", "GLOB", "Which files of a folder or zip to read.", list, list),
-    "sheet": _single("--sheet", "NAME", "The sheet, or the R or MATLAB variable, of the trials."),
-    "phases": TextForm(
-        "--phases",
-        "NAME=FIRST-LAST",
-        "Phases by trial number, such as acquisition=1-30,extinction=31-50.",
+    "spans": Syntax(
         _read_phases,
         lambda phases: [f"{name}={first}-{last}" for name, (first, last) in phases.items()],
-    ),
-    "phase_order": TextForm("--phase-order", "A,B", "The phases, first to last.", names, list),
-    "file_order": TextForm(
-        "--file-order", "", "The rows stand in their true order.", bool, lambda _: ["true"], False
-    ),
-    "schedule": TextForm(
-        "--schedule", "", "A design, which needs no ratings.", bool, lambda _: ["true"], False
-    ),
-    "covariates_missing": TextForm(
-        "--covariates-missing", "CODE", "A code for 'no score', or 'none'.", list, list
+        ", ",
     ),
 }
+
+
+def _text_form(name: str, declared: FieldInfo) -> TextForm:
+    written = next(each for each in declared.metadata if isinstance(each, Written))
+    return TextForm(
+        written.flag or f"--{name.replace('_', '-')}",
+        written.shape or "|".join(written.choices),
+        str(declared.title),
+        str(declared.description),
+        written.group,
+        written.choices,
+        SYNTAXES[written.syntax],
+    )
+
+
+FORMS = {name: _text_form(name, declared) for name, declared in ReadOptions.model_fields.items()}
 """By the option's name in `ReadOptions`."""
 
 
@@ -176,7 +159,7 @@ def from_texts(option: str, texts: Sequence[str]) -> Any:
             if isinstance(value := json.loads(texts[0]), dict | list) and value:
                 return value
     try:
-        return form.read(texts)
+        return form.syntax.read(texts)
     except SpecError as error:
         raise SpecError(str(error), field=form.field) from None
     except ValueError:
@@ -187,7 +170,7 @@ def from_texts(option: str, texts: Sequence[str]) -> Any:
 def as_texts(option: str, value: Any) -> list[str]:
     """The texts from which `from_texts` makes this value again."""
     as_json = json.dumps(value, ensure_ascii=False)
-    texts = FORMS[option].write(value)
+    texts = FORMS[option].syntax.write(value)
     with suppress(SpecError):
         if from_texts(option, texts) == json.loads(as_json):
             return texts

@@ -1,9 +1,9 @@
 """What a user may state about a file, and how large a file may be."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -21,71 +21,158 @@ Codes = Annotated[
 ]
 
 
-def _unless_default(default: Any, description: str) -> Any:
-    """Left out of JSON at its default, since clients of 0.1.0 refuse options they do not know."""
-    return Field(default, description=description, exclude_if=lambda value: value == default)
+@dataclass(frozen=True)
+class Written:
+    """How an option is written as text: after its flag, or in a field of a form."""
+
+    group: str
+    """Its part of the upload form."""
+    shape: str = ""
+    """What follows the flag. Empty for a switch and for a choice."""
+    syntax: str = "text"
+    """A key of `option_text.SYNTAXES`."""
+    choices: Mapping[str, str] = field(default_factory=dict)
+    """Each value in the form's words."""
+    flag: str = ""
+    """Unless it is the option's name."""
+
+
+def _option(default: Any, title: str, description: str, written: Written) -> Any:
+    declared = Field(default, title=title, description=description)
+    declared.metadata.append(written)
+    return declared
 
 
 class ReadOptions(BaseModel):
-    """What cannot be told from the file itself."""
+    """What cannot be told from the file itself.
+
+    Each field is also a flag, a keyword of `read_trials`, an HTTP field and a field of the form.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, str_max_length=100_000
     )
 
-    columns: dict[str, str] = Field(
+    columns: dict[str, str] = _option(
         {},
-        description=(
-            f"The file's column for each role that is not recognised: {', '.join(ROLES)}. "
-            "An empty name leaves the role without a column."
+        "Columns",
+        "A role's column, such as participant=subject. An empty name leaves the role out.",
+        Written("Columns", "ROLE=NAME", "pairs", flag="--column"),
+    )
+    rating_scale: tuple[float, float] | Literal["amplitude"] | None = _option(
+        None,
+        "Rating scale",
+        "The answers for 'surely not' and 'surely', unless they are 0,1 or 0,100. Or 'amplitude', "
+        "for a measure with no scale.",
+        Written("Rating scale", "LOW,HIGH", "scale"),
+    )
+    rating_time: Literal["before", "after"] | None = _option(
+        None,
+        "When a rating was given",
+        "Whether a rating came before or after its own row's outcome.",
+        Written(
+            "Meaning",
+            choices={"before": "Before its row's outcome", "after": "After its row's outcome"},
         ),
     )
-    rating_scale: tuple[float, float] | Literal["amplitude"] | None = Field(
+    outcome_of: Literal["cue", "chosen"] | None = _option(
         None,
-        description="The answers for 'surely not' and 'surely'. Not needed for 0..1 and 0..100. "
-        "`amplitude` is for a measure with no scale, such as skin conductance.",
+        "Whose outcome it is",
+        "With 'chosen', the answer is a choice between two options, of which one is good, and the "
+        "outcome is the chosen one's.",
+        Written("Meaning", choices={"cue": "The cue's", "chosen": "The chosen option's"}),
     )
-    missing: list[str] = Field(
-        [], description="Codes that mean 'no value', besides empty cells, NA, NaN and the like."
+    empty_outcome: Literal["probe", "no-shock"] = _option(
+        "probe",
+        "An empty outcome",
+        "What an empty outcome means. By default a probe.",
+        Written(
+            "Meaning",
+            choices={"probe": "Is a probe, which teaches nothing", "no-shock": "Means no shock"},
+        ),
     )
-    shock: Code | None = Field(
+    missing: list[str] = _option(
+        [],
+        "Missing codes",
+        "A code for 'no value', such as -99.",
+        Written("Codes", "CODE", "codes"),
+    )
+    covariates_missing: Codes = _option(
+        [],
+        "Missing codes of the scores",
+        "A code for 'no score'. With 'none', every number is a score.",
+        Written("Codes", "CODE", "codes"),
+    )
+    shock: Code | None = _option(
         None,
-        description="The outcome code that means the shock, or 'filled' if any value does.",
+        "Shock code",
+        "The outcome code that means the shock, or 'filled' for any value.",
+        Written("Codes", "CODE"),
     )
-    phase_order: list[str] | None = Field(
-        None, description="Every phase, first to last. Null takes them as they first appear."
+    recode: dict[str, dict[Code, Code]] = _option(
+        {},
+        "Replace values",
+        "Replaces a value before it is read, such as cue:CSp=CS+.",
+        Written("Codes", "ROLE:OLD=NEW", "changes"),
     )
-    file_order: bool = Field(
-        False, description="The rows stand in their true order, also across cues."
+    wide: dict[str, str] = _option(
+        {},
+        "Patterns of a wide table",
+        "A column for each trial, such as rating=exp_{cue}_{trial}.",
+        Written("Layout", "ROLE=PATTERN", "pairs"),
     )
-    sheet: str | None = Field(
-        None, description="The sheet, or the R or MATLAB variable, that holds the trials."
+    keep: dict[str, Codes] = _option(
+        {},
+        "Keep only rows with",
+        "Only such rows are trials, such as Zone Type=slider. One column's values are alternatives.",
+        Written("Layout", "COLUMN=VALUE", "alternatives"),
     )
-    keep: dict[str, Codes] = _unless_default(
-        {}, "Only rows with one of these values, in each of these columns, are trials."
+    outcome_row: Literal["same", "next"] = _option(
+        "same",
+        "A rating's outcome",
+        "With 'next', a rating's outcome stands on a later row, before the next rating.",
+        Written(
+            "Layout", choices={"same": "Stands on the same row", "next": "Stands on a later row"}
+        ),
     )
-    recode: dict[str, dict[Code, Code]] = _unless_default(
-        {}, "For each role, values to replace before they are read."
+    sheet: str | None = _option(
+        None,
+        "Sheet",
+        "The sheet, or the R or MATLAB variable, that holds the trials.",
+        Written("Layout", "NAME"),
     )
-    wide: dict[str, str] = _unless_default(
-        {}, "For each role, the pattern of its columns, such as exp_{cue}_{trial}."
+    files: Codes = _option(
+        [],
+        "Files to read",
+        "Which files of a folder or zip to read, such as *_events.tsv.",
+        Written("Layout", "GLOB", "globs"),
     )
-    file_name: str | None = _unless_default(
-        None, "Roles from a file's path without its extension, such as {participant}_{phase}."
+    file_name: str | None = _option(
+        None,
+        "Pattern of the files' names",
+        "Roles from a file's path without its extension, such as {participant}_{phase}.",
+        Written("Layout", "PATTERN"),
     )
-    files: Codes = _unless_default([], "Which files of a folder or zip to read, such as *.csv.")
-    outcome_row: Literal["same", "next"] = _unless_default(
-        "same", "With 'next', a rating's outcome stands on a later row, before the next rating."
+    phase_order: list[str] | None = _option(
+        None, "Order of the phases", "Every phase, first to last.", Written("Order", "A,B", "names")
     )
-    empty_outcome: Literal["probe", "no-shock"] = _unless_default(
-        "probe", "What an empty outcome means, and a file without that column."
+    phases: dict[str, tuple[int, int]] = _option(
+        {},
+        "Phases by trial number",
+        "Each phase's first and last trial, such as acquisition=1-30,extinction=31-50.",
+        Written("Order", "NAME=FIRST-LAST", "spans"),
     )
-    phases: dict[str, tuple[int, int]] = _unless_default({}, "Each phase's first and last trial.")
-    covariates_missing: Codes = _unless_default(
-        [], "Codes that mean 'no score'. With 'none', every number is a score."
+    file_order: bool = _option(
+        False,
+        "Order of the rows",
+        "The rows stand in the order in which the trials were run, also across cues.",
+        Written("Order", syntax="switch"),
     )
-    schedule: bool = _unless_default(
-        False, "A table without ratings is a design to simulate on, and needs no participants."
+    schedule: bool = _option(
+        False,
+        "A schedule",
+        "The table needs no ratings: it is a design on which to simulate people.",
+        Written("Order", syntax="switch"),
     )
 
     def saved(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The ways to read a trial table."""
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,36 +33,18 @@ def read_trials(
     *,
     covariates: Source | None = None,
     covariates_participant: str | None = None,
-    covariates_missing: Sequence[str | float] = (),
-    columns: Mapping[str, str] | None = None,
-    rating_scale: tuple[float, float] | str | None = None,
-    missing: Sequence[str | float] = (),
-    shock: str | float | None = None,
-    phase_order: Sequence[str] | None = None,
-    file_order: bool = False,
-    sheet: str | None = None,
-    keep: Mapping[str, Any] | None = None,
-    recode: Mapping[str, Mapping[Any, Any]] | None = None,
-    wide: Mapping[str, str] | None = None,
-    file_name: str | None = None,
-    files: Sequence[str] = (),
-    outcome_row: str = "same",
-    empty_outcome: str = "probe",
-    phases: Mapping[str, tuple[int, int]] | None = None,
-    schedule: bool = False,
+    **stated: Any,
 ) -> Trials:
     """Read and validate a table of trials.
 
     `source` is a file, a zip, a folder or a DataFrame. `covariates` is a second table, of scores
     per participant, and `covariates_participant` its column of ids if that is not recognised.
-    `ReadOptions` describes the other arguments.
+    The other keywords are the fields of `ReadOptions`.
 
     The result's `reading` says how the table was understood, with any warnings. Whatever is wrong
     or ambiguous raises a `TableError` that lists the problems.
     """
-    given = locals()
-    stated = {name: given[name] for name in ReadOptions.model_fields if given[name] is not None}
-    options = parsed(ReadOptions, stated)
+    options = parsed(ReadOptions, {name: each for name, each in stated.items() if each is not None})
     if not isinstance(source, Trials):
         loader = Loader(options, ReadLimits(), _TRIAL_ROLES)
         trials = _trials(_load(source, loader), loader)
@@ -75,6 +58,17 @@ def read_trials(
         trials, ReadLimits(), covariates_participant, options.covariates_missing
     )
     return _with_scores(trials, _load(covariates, loader), loader)
+
+
+# So that `help` and a notebook's completion list each option.
+read_trials.__signature__ = inspect.signature(
+    read_trials
+).replace(  # type: ignore[attr-defined]
+    parameters=[
+        *list(inspect.signature(read_trials).parameters.values())[:-1],
+        *inspect.signature(ReadOptions).parameters.values(),
+    ]
+)
 
 
 def read_upload(content: bytes, filename: str, options: ReadOptions, limits: ReadLimits) -> Trials:

@@ -44,7 +44,9 @@ class Question:
         rest = typical.cells(*self._crossed)
         self._averaged = list(rest[0])
         cells = list(product(*map(_levels, self._crossed)))
-        places = [dict(zip(hypothesis.columns, cell, strict=True)) | r for cell in cells for r in rest]
+        places = [
+            dict(zip(hypothesis.columns, cell, strict=True)) | r for cell in cells for r in rest
+        ]
         each = typical.at(places)
         self._values = {cell: np.mean([next(each) for _ in rest], axis=0) for cell in cells}
 
@@ -62,7 +64,9 @@ class Question:
         # As in formulaic, the first column varies fastest.
         for chosen in (levels[::-1] for levels in product(*options[::-1])):
             pairs = list(zip(self._crossed, chosen, strict=True))
-            name = ":".join(f"{v.name}[T.{x}]" if isinstance(v, Label) else v.name for v, x in pairs)
+            name = ":".join(
+                f"{v.name}[T.{x}]" if isinstance(v, Label) else v.name for v, x in pairs
+            )
             sides = [
                 {x: 1, v.levels[0]: -1} if isinstance(v, Label) else {_ABOVE: 0.5, _BELOW: -0.5}
                 for v, x in pairs
@@ -82,7 +86,9 @@ class Question:
             if isinstance(variable, Score):
                 parts.append(f"{'in the slope ' * bool(parts)}per SD of {variable.name}")
                 continue
-            first, *later = (level_words(variable.name, x) for x in variable.levels[:1] + tuple(levels[variable]))
+            first, *later = (
+                level_words(variable.name, x) for x in variable.levels[:1] + tuple(levels[variable])
+            )
             other = f"the mean of {joined(later)}" if later[1:] else later[0]
             if parts and variable.name == "session":
                 parts.append(f"in the change from {first} to {other}")
@@ -107,7 +113,14 @@ def _session_last(variables: Sequence[Label | Score]) -> list[Label | Score]:
 
 def answered(questions: Sequence[Question], converged: bool) -> Tables:
     rows = [
-        [q.hypothesis.text, a.contrast, a.words, *interval(a.draws), (a.draws > 0).mean(), converged]
+        [
+            q.hypothesis.text,
+            a.contrast,
+            a.words,
+            *interval(a.draws),
+            (a.draws > 0).mean(),
+            converged,
+        ]
         for q in questions
         for a in q.answers()
     ]
@@ -134,7 +147,9 @@ def sensitivity(
     is_effect = np.zeros(hierarchy.prior_sd.shape)
     for row, design in zip(is_effect, cohort.designs.values(), strict=True):
         row[: len(design.terms)] = [term != INTERCEPT for term in design.terms]
-    squares = np.einsum("pk,pkcd->pcd", is_effect * hierarchy.prior_precision, draws.coefficients**2)
+    squares = np.einsum(
+        "pk,pkcd->pcd", is_effect * hierarchy.prior_precision, draws.coefficients**2
+    )
     squares, rows = squares.reshape(len(squares), -1), []
     foci = cohort.foci([question.hypothesis for question in questions])
     for question in questions:
@@ -151,7 +166,9 @@ def sensitivity(
             weights, k = smoothed(own)
             for answer, main in zip(answers, intervals, strict=True):
                 moved = _moved(main, answer.draws[among], weights, whole - own)
-                rows.append([question.hypothesis.text, answer.contrast, change, participant, *moved, k])
+                rows.append(
+                    [question.hypothesis.text, answer.contrast, change, participant, *moved, k]
+                )
     labels = ["hypothesis", "contrast", "change", "participant"]
     return pd.DataFrame(rows, columns=[*labels, *INTERVAL, "pareto_k"])
 

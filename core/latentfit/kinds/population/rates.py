@@ -51,7 +51,10 @@ class RateStep(Step):
                 checkpoint()
                 with suppress(ImpossibleError):
                     expectancies[seed] = predicted(target, point, None, seed).expectancy
-        return {"z": self.request["z"], "rates": np.array([*map(ImpliedRates(target.series), expectancies)])}
+        return {
+            "z": self.request["z"],
+            "rates": np.array([*map(ImpliedRates(target.series), expectancies)]),
+        }
 
 
 def defined(target: Target) -> Floats:
@@ -87,7 +90,9 @@ def rate_curve(cohort: Cohort, rounds: Rounds) -> Callable[[Floats], Floats]:
     powers = np.array([*combinations_with_replacement(range(size + 1), degree)])
 
     def features(unit: Floats) -> Floats:
-        return np.asarray(np.vstack([np.ones(unit.shape[1]), (unit - centre) / scale])[powers].prod(1))
+        return np.asarray(
+            np.vstack([np.ones(unit.shape[1]), (unit - centre) / scale])[powers].prod(1)
+        )
 
     weights = np.full((rates.shape[1], len(powers)), np.nan)
     for own, values in zip(weights, rates.T, strict=True):

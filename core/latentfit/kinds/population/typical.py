@@ -125,7 +125,9 @@ class Typical:
                 for x in (place.get(score.name, "") for place in places)
             ]
         made = {d: d.at(table) for d in set(self._designs.values())} if places else {}
-        return np.hstack([np.empty((len(places), 0)), *(made[d] for d in self._designs.values() if made)])
+        return np.hstack(
+            [np.empty((len(places), 0)), *(made[d] for d in self._designs.values() if made)]
+        )
 
     def _z(self, row: Floats) -> Floats:
         parts = np.split(row, np.cumsum([len(each) for each in self._coefficients], dtype=int))
@@ -140,7 +142,9 @@ class Typical:
             if name in self._designs:
                 own = z[list(self._designs).index(name)]
                 return target.prior.by_name[name].to_value(ndtr(own))
-            return np.asarray(self._rates(z[: len(self._cohort.learned)])[[*LEARNING_RATES].index(name)])
+            return np.asarray(
+                self._rates(z[: len(self._cohort.learned)])[[*LEARNING_RATES].index(name)]
+            )
 
         return np.asarray(np.array(self.quantity.signs) @ [*map(of, self.quantity.names)])
 
