@@ -10,8 +10,8 @@ from latentfit.data.errors import LatentfitError
 from latentfit_api.views import JobView
 
 POLL_SECONDS = 0.5
-# A log gets a line now and then, not a bar that redraws itself.
-LOG_SECONDS = 10
+# A log gets a line at doubling intervals, not a bar that redraws itself.
+LOG_SECONDS = 30
 # Workers take a moment to start, which is not worth a message.
 QUIET_WAIT_SECONDS = 30
 
@@ -28,12 +28,14 @@ def follow(
     *,
     show: bool = True,
     each_time: Callable[[JobView], None] = lambda job: None,
+    log: Callable[[str], None] = lambda line: print(line, file=sys.stderr, flush=True),
 ) -> JobView:
     """Poll until the job ends. It is an error unless the job succeeded."""
     redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
     layout = "{percentage:3.0f}%|{bar:20}| {desc}"
-    last_ran, next_line, estimated = time.monotonic(), 0.0, False
-    with tqdm(total=1, bar_format=layout, disable=not (show and redraws)) as bar:
+    began = last_ran = time.monotonic()
+    next_line, estimated = began + LOG_SECONDS, False
+    with tqdm(total=1, bar_format=layout, leave=False, disable=not (show and redraws)) as bar:
         while True:
             job, now = poll(), time.monotonic()
             last_ran = last_ran if job.waiting else now
@@ -42,9 +44,9 @@ def follow(
             bar.set_description_str(text)
             if job.seconds_left is not None and not estimated:
                 next_line, estimated = 0.0, True
-            if show and not redraws and (now > next_line or not job.active):
-                print(f"{job.progress:4.0%} {text}", file=sys.stderr, flush=True)
-                next_line = now + LOG_SECONDS
+            if show and not redraws and job.active and now > next_line:
+                log(f"{job.progress:4.0%} {text}")
+                next_line = now + max(LOG_SECONDS, now - began)
             if not job.active:
                 break
             each_time(job)

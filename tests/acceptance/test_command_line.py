@@ -14,7 +14,7 @@ from sqlmodel import select
 
 import latentfit
 from latentfit.data.export import to_csv
-from latentfit_api.cli import main, settings
+from latentfit_api.cli import main, output, settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Job, Task
 from tests.support.lab import Lab, kill
@@ -31,8 +31,8 @@ def test_fit_writes_every_file_and_a_second_run_refits_nothing(lab):
     )
     flags = [CLEAN, "--spec=spec.json", "--restarts=1", "--effort=0.02", "--workers=1", "--out=out"]
     done = lab.run("fit", *flags, "--calibrate=2")
-    assert done.stdout.index("Provisional fits") < done.stdout.index("Protected exceedance")
-    assert " left" in done.stderr
+    assert "Provisional fits" in done.stderr and " left" in done.stderr
+    assert len((done.stdout + done.stderr).splitlines()) <= output.MOST_LINES
     out = lab.folder / "out"
     written = {path.name for path in out.iterdir()}
     assert {"trajectories.csv", "comparison.csv", "calibration.csv", "report.html"} <= written

@@ -1,4 +1,7 @@
-"""What commands print and write. Results go to standard output, the rest to standard error."""
+"""What commands print and write. Findings go to standard output, the rest to standard error.
+
+A command that analyses prints at most `MOST_LINES` in all, and its report holds the rest.
+"""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,50 +17,73 @@ from latentfit.data.layout import Summary
 from latentfit.data.parameters import Parameter
 from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.trials import Reading
-from latentfit.data.wording import joined
+from latentfit.data.wording import counted, joined
 from latentfit.jobs.offer import Offer
 from latentfit.models.registry import replacement_note
 
+MOST_LINES = 25
+PROGRESS_LINES = 12
+"""A log of progress stops once so many lines are used, and leaves the rest to the findings."""
+MOST_WARNINGS = MOST_CAUTIONS = 3
 ROWS_SHOWN = 60
-FIT_COLUMNS = ["participant", "session", "cue", "model", "status", "nll", "bic", "flags"]
 
 
-def say(*lines: str) -> None:
+def say(*lines: str, err: bool = True) -> None:
     for line in lines:
-        click.echo(line, err=True)
+        _printed().extend(line.splitlines() or [""])
+        with tqdm.external_write_mode():
+            click.echo(line, err=err)
+
+
+def _printed() -> list[str]:
+    lines: list[str] = click.get_current_context().meta.setdefault(__name__, [])
+    return lines
+
+
+def log_progress(line: str) -> None:
+    if len(_printed()) < PROGRESS_LINES:
+        say(line)
 
 
 def show_reading(reading: Reading) -> None:
-    say(reading.describe())
-    show_warnings(reading)
-    say("")
+    warnings = _warnings(reading)
+    say(reading.in_brief(), *warnings[:MOST_WARNINGS])
+    if more := len(warnings[MOST_WARNINGS:]):
+        say(f"`latentfit check` shows {counted(more, 'more warning')} about the file.")
 
 
 def show_warnings(reading: Reading) -> None:
-    say(*(f"Warning: {note.worded(on_command_line)}" for note in reading.all_notes()))
+    say(*_warnings(reading))
 
 
-def show_table(
-    title: str, table: pd.DataFrame, columns: Iterable[str] | None = None, omitted: int = 0
-) -> None:
+def _warnings(reading: Reading) -> list[str]:
+    return [f"Warning: {note.worded(on_command_line)}" for note in reading.all_notes()]
+
+
+def show_table(title: str, table: pd.DataFrame) -> None:
     if table.empty:
         return
-    used = [name for name in columns or table.columns if (table[name] != "").any()]
+    used = [name for name in table.columns if (table[name] != "").any()]
     text = table[used].head(ROWS_SHOWN).to_string(index=False, float_format="%.3f", na_rep="")
-    omitted += max(0, len(table) - ROWS_SHOWN)
-    more = f"\n... and {omitted:,} more rows" if omitted else ""
-    with tqdm.external_write_mode():
-        click.echo(f"\n{title}\n{text}{more}\n")
+    omitted = len(table) - ROWS_SHOWN
+    click.echo(f"\n{title}\n{text}" + f"\n... and {omitted:,} more rows" * (omitted > 0) + "\n")
 
 
-def show_summary(summary: Summary) -> None:
-    for table in summary.tables:
-        show_table(
-            table.title, pd.DataFrame(table.rows, columns=table.headings), omitted=table.omitted
-        )
-    click.echo(
-        "\n".join([*summary.headline, *(f"Caution: {line}" for line in summary.caveats), ""])
-    )
+def show_summary(summary: Summary, rest: Path) -> None:
+    """End a command with its findings, its gravest cautions, and the file that has all of them."""
+    room = max(2, MOST_LINES - len(_printed()) - 3)
+    findings = summary.headline[: room - bool(summary.caveats)]
+    cautions = summary.caveats[: min(MOST_CAUTIONS, room - len(findings))]
+    say("")
+    said = [*findings, *(f"Caution: {caution}" for caution in cautions)]
+    say(*(" ".join(line.splitlines()) for line in said), err=False)
+    left = {
+        "more finding": len(summary.headline) - len(findings),
+        "more caution": len(summary.caveats) - len(cautions),
+    }
+    more = joined(counted(count, noun) for noun, count in left.items() if count)
+    where = f"Read {more} in" if more else "Open"
+    say("", f"The results are in {rest.parent}. {where} {rest}.")
 
 
 def show_offer(offer: Offer) -> None:

@@ -62,10 +62,7 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
                 later_ids += study.relate(first.id, later_ids, relation, folder)
         finally:
             place.save(first.id, folder, follow_ups=later_ids)
-        if not get_kind(spec.kind).section.eclipses_fits:
-            output.show_table("Fits", place.table(first.id, "fits"), output.FIT_COLUMNS)
-        output.show_summary(place.summary(first.id, follow_ups=later_ids))
-    output.say(f"The results are in {folder}. Open {folder / 'report.html'} to read them.")
+        output.show_summary(place.summary(first.id, follow_ups=later_ids), folder / "report.html")
     if failed := sum(job.counts.failed for job in (first, *later)):
         raise LatentfitError(f"{failed} fits failed. Run the command again to retry them.")
 
@@ -121,13 +118,15 @@ class Study:
             ):
                 shown, fits = True, self.place.table(now.id, "fits")
                 (folder / "fits.csv").write_bytes(to_csv(fits))
-                output.show_table("Provisional fits, before the restarts", fits, output.FIT_COLUMNS)
+                output.say(f"Provisional fits, before the restarts, are in {folder / 'fits.csv'}.")
 
         place = self.place
         with (
             place.working_on(job) if isinstance(place, LocalStore) and job.active else nullcontext()
         ):
-            return follow(lambda: place.job(job.id), each_time=show_provisional)
+            return follow(
+                lambda: place.job(job.id), each_time=show_provisional, log=output.log_progress
+            )
 
     def _key(self, *content: Any) -> str:
         """The same command gives the same key, and so finds what an interrupted run began."""

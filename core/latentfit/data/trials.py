@@ -26,6 +26,7 @@ _ORDER_IN_WORDS: dict[TrialOrder, str] = {
     "cue": "trial numbers count within each cue",
     "file": "that of the rows",
 }
+_BRIEF_FACTS = ("Participants", "Rows", "Sessions", "Cues", "Ratings", "Outcomes")
 _SIGNATURE = b"latentfit trials 1\n"
 
 
@@ -100,13 +101,22 @@ class Reading(BaseModel):
         of_scores = (note for file in self.scores for note in (*file.notes, *file.join_notes))
         return [*self.own_notes(), *of_scores]
 
+    def in_brief(self) -> str:
+        """One line, with what would spoil every result if it were misread."""
+        facts = self._facts()
+        kept = (f"{name}: {facts[name]}." for name in _BRIEF_FACTS if facts[name])
+        return " ".join(kept)
+
     def describe(self) -> str:
         """A few lines for a terminal. The warnings are not among them."""
+        return "\n".join(f"{label:<13}{text}" for label, text in self._facts().items() if text)
+
+    def _facts(self) -> dict[str, str]:
         low, high = self.rating_scale
         origin = "stated" if self.scale_stated else "recognised"
         shocks = [code for code, outcome in self.outcome_codes.items() if outcome]
         others = [code for code, outcome in self.outcome_codes.items() if not outcome]
-        lines = {
+        return {
             "Rows": f"{self.rows:,}",
             "Participants": f"{self.participants:,}",
             "Columns": ", ".join(
@@ -123,7 +133,6 @@ class Reading(BaseModel):
             + ("" if self.cue_order_known else "; how the cues were interleaved is unknown"),
             "Covariates": listed(self.covariates),
         }
-        return "\n".join(f"{label:<13}{text}" for label, text in lines.items() if text)
 
 
 @dataclass(frozen=True, eq=False)

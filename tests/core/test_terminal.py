@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from latentfit.data.layout import Summary
+from latentfit_api.cli import output
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.integers(0, 40), st.integers(1, 40), st.integers(0, 40))
+def test_a_command_keeps_to_its_lines_and_counts_what_it_leaves_out(logged, findings, caveats):
+    @click.command()
+    def command():
+        for _ in range(logged):
+            output.log_progress("working")
+        summary = Summary(["A finding\nof two lines."] * findings, ["A doubt."] * caveats, [])
+        output.show_summary(summary, Path("out/report.html"))
+
+    done = CliRunner().invoke(command, catch_exceptions=False)
+    assert len(done.output.splitlines()) <= output.MOST_LINES
+    for text, noun, count in (("A finding", "finding", findings), ("A doubt", "caution", caveats)):
+        shown = done.stdout.count(text)
+        assert bool(shown) == bool(count)
+        assert shown == count or f"{count - shown} more {noun}" in done.stderr
