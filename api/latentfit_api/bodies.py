@@ -90,6 +90,7 @@ class SimulationRequest(BaseModel):
     seed: int = Field(0, ge=0)
     response: Text | None = None
     signal: Text | None = Field(None, description="What an amplitude follows.")
+    rescale: bool = Field(False, description="Adds the parameters rating_low and rating_high.")
     autocorrelation: float = Field(0, gt=-1, lt=1)
     trials: int | None = Field(None, description=TRIALS)
     contingency: int | None = Field(None, description=CONTINGENCY)

@@ -26,6 +26,7 @@ from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
+from latentfit.responses.gaussian import ENDS
 from latentfit.responses.registry import all_responses, get_response, responses_taking
 from latentfit.result import Result
 
@@ -83,7 +84,7 @@ def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:
 def sample(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
     """Posteriors and evidence for each participant and cue, from a table or a fit.
 
-    The response is `correlated` unless another is named. The main tables are `posterior`,
+    The response is `anchored` unless another is named. The main tables are `posterior`,
     `evidence`, `bayes_factors` and `predictive_checks`.
     """
     return run("posterior", source, models, **settings)
@@ -92,7 +93,7 @@ def sample(source: Result | Table, models: Models | None = None, **settings: Any
 def population(source: Result | Table, models: Models | None = None, **settings: Any) -> Result:
     """Effects on every parameter, such as `formula="arm * session"`, from a table or a fit.
 
-    The response is `correlated` unless another is named. The main tables are `effects`,
+    The response is `anchored` unless another is named. The main tables are `effects`,
     `typical_values`, `differences`, `reliability` and `posterior`.
     """
     return run("population", source, models, **settings)
@@ -185,7 +186,8 @@ def predict(
 
     `parameters` may be a whole row of `fits`. Unless it is named, the response is the one
     whose parameters they hold, or else the model's own. Without the response's parameters, the
-    likelihood is left missing. Further arguments are the response's options.
+    likelihood is left missing. `rating_low` and `rating_high` imply `rescale=True`. Further
+    arguments are the response's options.
     """
     learner = get_model(model)
     given = {str(name): value for name, value in parameters.items() if not pd.isna(value)}
@@ -194,6 +196,8 @@ def predict(
     if not named and answers_in(read) == "amplitude":
         named = responses_taking("amplitude")[0].name
     known = get_response(named or learner.responses[0]).options_type.model_fields
+    if given.keys() & {parameter.name for parameter in ENDS}:
+        given = {"rescale": True, **given}
     scatter = response_for(learner, named, {k: given[k] for k in known if k in given} | options)
     given = {**learner.held_under(scatter), **given}
     values = learner.accept(given)

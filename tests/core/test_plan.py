@@ -14,7 +14,7 @@ from latentfit.report.findings import findings
 from latentfit.report.repeat import runs
 
 RW = "rescorla-wagner"
-HELD = {"initial": 0.5, "persistence": 0.8, "carry_over": 0.5}
+HELD = {"initial": 0.5, "carry_over": 0.5}
 SMALL = {"estimator": "likelihood", "effort": 0.02, "pool": 10, "cohorts": 100, "sizes": [20]}
 ASKED = {"correlation": {"rate_shock": 0.5}}
 
@@ -148,7 +148,7 @@ def test_a_pilots_noise_is_not_carried_into_another_response(pilot):
     fitted = latentfit.fit(pilot, RW, restarts=0, effort=0.01, cues=["reversal"])
     spec = job_for(follow_up(fitted.spec, "plan", {}, lambda: fitted), pilot).spec
     assert set(spec.taken_over.people[RW]) == {"rate_shock", "rate_noshock", "initial"}
-    assert spec.response == "correlated" and "not the pilot's" in spec.taken_over.doubts[0]
+    assert spec.response == "anchored" and "not the pilot's" in spec.taken_over.doubts[0]
     with pytest.raises(latentfit.InputError, match="no population results"):
         latentfit.plan(fitted, people_from="population")
 

@@ -36,7 +36,7 @@ def study():
     }
     people = [
         latentfit.simulate(
-            "reversal", model, values, participants=1, response="correlated", experiment=1
+            "reversal", model, values, participants=1, response="anchored", experiment=1
         ).assign(participant=name)
         for name, model, values in zip(["a/$x$", "007"], MODELS, [rates, states], strict=True)
     ]
@@ -58,7 +58,7 @@ def with_evidence(result, log_evidence, se, flags=""):
 
 def test_each_learner_is_found_with_their_rates(result):
     assert result.table("bayes_factors")["verdict"].tolist() == MODELS
-    assert set(result.table("evidence")["response"]) == {"correlated"}
+    assert set(result.table("evidence")["response"]) == {"anchored"}
     own = result.table("posterior").query("participant != '007' and model == 'rescorla-wagner'")
     own = own.set_index("parameter")
     for name, truth in (("shock", 0.3), ("noshock", 0.1)):
@@ -164,7 +164,7 @@ def test_it_follows_a_fit_and_stands_beside_its_bic(study):
     assert any("latentfit sample" in line for line in findings(fit).caveats)
     both = latentfit.sample(latentfit.sample(fit, response="beta"))
     assert not any("latentfit sample" in line for line in findings(both).caveats)
-    assert both.table("evidence")["response"][0] == "correlated"
+    assert both.table("evidence")["response"][0] == "anchored"
     assert both.table("evidence_1")["response"][0] == "beta"
     pair = both.table("bayes_factors").iloc[0]
     assert pair["bic_response"] == "beta"

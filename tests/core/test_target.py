@@ -184,3 +184,40 @@ def test_a_sampled_model_takes_a_response_with_several_parameters():
         for response in ("gaussian", "correlated")
     }
     assert nll["correlated"] < nll["gaussian"] + 0.1
+
+
+@pytest.mark.parametrize("response", ["gaussian", "correlated", "anchored"])
+def test_rescaling_finds_the_part_of_the_scale_that_a_person_uses(response):
+    ends = {"rating_low": 0.3, "rating_high": 0.7}
+    truth = {"rate_shock": 0.5, "rate_noshock": 0.5, "sigma": 0.02, **ends}
+    scoring = {"response": response, "rescale": True}
+    person = latentfit.simulate("reversal", "rescorla-wagner", truth, experiment=1, **scoring)
+    person = person[person["cue"] == "reversal"]
+    result = latentfit.fit(person, ["rescorla-wagner", "constant"], **scoring, **QUICK)
+    learner, flat = result.fits.set_index("model").loc[["rescorla-wagner", "constant"]].iloc
+    assert dict(learner[[*ends]]) == pytest.approx(ends, abs=0.03)
+    assert flat[[*ends]].tolist() == [0, 1]
+    assert learner["n_parameters"] - flat["n_parameters"] == 4  # Three and both ends, against one.
+    rows = latentfit.predict("rescorla-wagner", learner, person)
+    assert learner["nll"] == pytest.approx(-rows["log_likelihood"].sum(), abs=1e-9)
+    assert rows["expected"].between(0.27, 0.73).all()
+    assert "expected" in result.table("trajectories")
+
+
+def test_rescaling_serves_a_latent_cause_model():
+    scoring = {"response": "anchored", "rescale": True}
+    fixed = {"nu": 0.2, "s": 0.001, "m": 0.5, "retention": 0.85}
+    truth = fixed | {"rating_low": 0.6, "rating_high": 0.95, "sigma": 0.02}
+    person = latentfit.simulate("conditioning", "forgetting", truth, **scoring)
+    fits = latentfit.fit(person, [{"name": "forgetting", "fixed": fixed}], **scoring, **QUICK).fits
+    assert fits[["rating_low", "rating_high"]].iloc[0].tolist() == pytest.approx(
+        [0.6, 0.95], abs=0.05
+    )
+
+
+def test_only_a_rating_response_can_be_rescaled():
+    with pytest.raises(latentfit.InputError, match="belongs to gaussian or correlated or anchored"):
+        latentfit.dry_run(reversal_study(1), rescale=True)
+    assert latentfit.dry_run(reversal_study(1), rescale=False) == latentfit.dry_run(
+        reversal_study(1)
+    )

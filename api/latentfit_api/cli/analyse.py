@@ -40,7 +40,7 @@ def fit(file: Path, **flags: Any) -> None:
 def sample(file: Path, **flags: Any) -> None:
     """Give each parameter an interval, and each model its evidence, per participant and cue.
 
-    The response is `correlated` unless another is named. State priors in --spec.
+    The response is `anchored` unless another is named. State priors in --spec.
     """
     from latentfit_api.cli.study import run_study
 
@@ -66,7 +66,7 @@ def sample(file: Path, **flags: Any) -> None:
 def population(file: Path, **flags: Any) -> None:
     """Estimate the effects of groups, sessions and scores on every parameter, and its reliability.
 
-    The response is `correlated` unless another is named. --effort multiplies the longest run.
+    The response is `anchored` unless another is named. --effort multiplies the longest run.
     """
     from latentfit_api.cli.study import run_study
 
@@ -121,6 +121,7 @@ def recover(file: Path | None, **flags: Any) -> None:
 @click.option("--seed", default=0, show_default=True)
 @click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]")
 @click.option("--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]")
+@options.rescaling
 @click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
 @options.shaping
 @click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)

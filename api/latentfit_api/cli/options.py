@@ -66,7 +66,12 @@ selecting = _together(
     ),
 )
 
+rescaling = click.option(
+    "--rescale", is_flag=True, default=None, help="Each person uses their own part of the scale."
+)
+
 responding = _together(
+    rescaling,
     click.option(
         "--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]"
     ),

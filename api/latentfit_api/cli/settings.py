@@ -105,7 +105,7 @@ def job(kind: str, flags: Flags) -> JobSpec:
 
 def simulation(flags: Flags) -> dict[str, Any]:
     """As `simulate` takes them. --set wins over the file of parameters."""
-    plain = ("model", "participants", "seed", "response", "signal", "autocorrelation")
+    plain = ("model", "participants", "seed", "response", "signal", "rescale", "autocorrelation")
     stated = given(flags, (*plain, "trials", "contingency", "experiment"))
     stated |= {name: assignments(flags[name], name) for name in Effects.model_fields}
     filed = _parameter_file(flags["parameters"]) if flags["parameters"] else {}

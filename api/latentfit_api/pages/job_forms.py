@@ -61,7 +61,8 @@ def job_request(
     reading = dataset.reading if dataset else None
     offer = offer_for(reading)
     stated |= _options(offer, form)
-    stated["models"] = [_model_entry(name, offer, form) for name in form.getlist("model")]
+    response = form.text("response") or kind.settings.usual_response
+    stated["models"] = [_model_entry(name, response, offer, form) for name in form.getlist("model")]
     for field, offered in offered_series(reading).items():
         if field not in form:
             raise SpecError(f"Tick at least one {field}.")
@@ -98,9 +99,9 @@ def _options(offer: Offer, form: Typed) -> dict[str, Any]:
     return {name: {"true": True, "false": False}.get(text, text) for name, text in typed.items()}
 
 
-def _model_entry(name: str, offer: Offer, form: Typed) -> dict[str, Any]:
+def _model_entry(name: str, response: str | None, offer: Offer, form: Typed) -> dict[str, Any]:
     fixed, bounds, tie = {}, {}, {}
-    for parameter in offer.parameters_of(get_model(name)):
+    for parameter in offer.parameters_of(get_model(name), response):
         value, low, high = (
             _number(form, name, parameter.name, part) for part in ("fixed", "low", "high")
         )

@@ -14,7 +14,7 @@ from latentfit_api.service.simulations import simulated
 from latentfit_api.text_options import assignments, parameter_values
 
 router = APIRouter()
-PLAIN = ("task", "model", "response", "participants", "trials", "contingency", "seed")
+PLAIN = ("task", "model", "response", "rescale", "participants", "trials", "contingency", "seed")
 
 
 @router.api_route("/simulate", methods=["GET", "POST"])

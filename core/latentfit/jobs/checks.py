@@ -90,7 +90,7 @@ def check_ranges(spec: JobSpec, ranges: Mapping[str, Mapping[str, tuple[float, f
 
 
 def _parameters(spec: JobSpec, entry: ModelSpec) -> dict[str, Parameter]:
-    declared = get_model(entry.name).parameters + get_response(str(spec.response)).parameters
+    declared = get_model(entry.name).parameters + spec.response_of(entry).parameters
     return {parameter.name: parameter for parameter in declared}
 
 

@@ -15,7 +15,6 @@ from latentfit.jobs.job_result import JobResult
 from latentfit.models.base import Model
 from latentfit.models.inference import InfersStructure
 from latentfit.models.registry import all_models
-from latentfit.responses.registry import all_responses
 
 
 def installed_model(result: JobResult, title: str) -> Model | None:
@@ -30,7 +29,7 @@ def infers_structure(model: Model | None) -> bool:
 def declared_parameters(result: JobResult, title: str) -> dict[str, Parameter]:
     model = installed_model(result, title)
     own = model.parameters if model else ()
-    response = all_responses().get(str(result.spec.response))
+    response = result.spec.installed_response
     return {p.name: p for p in own + (response.parameters if response else ())}
 
 

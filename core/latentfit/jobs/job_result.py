@@ -24,7 +24,6 @@ from latentfit.jobs.fits import job_units
 from latentfit.jobs.fitted import FittedPart
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.registry import all_models
-from latentfit.responses.registry import all_responses
 
 FIT_COLUMNS = [
     *SERIES, "model", "response", "status", "n_ratings", "n_parameters", "nll", "bic", "aic",
@@ -154,7 +153,7 @@ class JobResult:
         """The same for every participant, whichever of their fits have a result."""
         models = (all_models().get(entry.name) for entry in self.spec.models)
         signals = [name for model in models if model for name in model.signals]
-        response = all_responses().get(str(self.spec.response))
+        response = self.spec.installed_response
         added = response.columns if response else []
         return list(dict.fromkeys([*TRAJECTORY_COLUMNS, *added, *COMMON_SIGNALS, *signals]))
 

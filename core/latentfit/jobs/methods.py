@@ -11,7 +11,6 @@ from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.base import SampledModel
 from latentfit.models.registry import replacement_note
-from latentfit.responses.registry import all_responses, get_response
 
 BADS_SOURCES = {
     "BADS": (
@@ -99,9 +98,9 @@ def _cues(result: JobResult, entry: ModelSpec, all_cues: bool) -> Iterator[str]:
 
 
 def describe_response(spec: JobSpec) -> str:
-    if spec.response not in all_responses():
+    if not (response := spec.installed_response):
         return f"The {spec.response} response has since been removed."
-    method = get_response(str(spec.response), spec.response_options).method
+    method = response.method
     own = [f"{e.signal.replace('_', ' ')} for {e.title}" for e in spec.models if e.signal]
     return f"{method} The signal was instead the {joined(own)}." if own else method
 

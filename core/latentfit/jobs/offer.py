@@ -17,10 +17,15 @@ class Offer(NamedTuple):
     notes: list[str]
     """Why models are left out."""
 
-    def parameters_of(self, model: Model) -> list[Parameter]:
-        """The model's, and those of the responses that can score it."""
-        usable = filter(model.offers, self.responses)
-        of_responses = {p.name: p for response in usable for p in response.parameters}
+    def parameters_of(self, model: Model, response: str | None = None) -> list[Parameter]:
+        """The model's, and those of the responses that can score it.
+
+        Where responses share a name, the bounds are those of `response`, or else of the first.
+        """
+        usable = sorted(filter(model.offers, self.responses), key=lambda r: r.name != response)
+        of_responses: dict[str, Parameter] = {}
+        for parameter in (p for each in usable for p in each.parameters):
+            of_responses.setdefault(parameter.name, parameter)
         return [*model.parameters, *of_responses.values()]
 
     @property

@@ -18,7 +18,7 @@ from pydantic.fields import FieldInfo
 from latentfit.data.units import Scope
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
-from latentfit.responses.registry import option_owners
+from latentfit.responses.registry import all_responses, get_response, option_owners, switched_on
 from latentfit.simulation.designs import Task as Task
 
 # PostgreSQL stores no NUL in text.
@@ -28,7 +28,7 @@ Restarts = Annotated[int, Field(ge=0, le=100_000)]
 StatedPrior = Annotated[dict[Text, list[FiniteFloat]], Field(min_length=1, max_length=1)]
 
 DEFAULT_RESTARTS = 45
-DRIFT_RESPONSE = "correlated"
+DRIFT_RESPONSE = "anchored"
 """The response for graded ratings wherever a job draws conclusions from them."""
 TAKEN_OVER = "taken_over"
 """The field for numbers that a kind's `suggest` takes from the job it follows. It is not listed."""
@@ -139,7 +139,7 @@ class JobSpec(BaseModel):
         loose = stated.keys() & option_owners().keys() - cls.model_fields.keys()
         if not loose or not isinstance(gathered := stated.get("response_options", {}), dict):
             return stated
-        options = gathered | {name: stated[name] for name in sorted(loose)}
+        options = switched_on(gathered | {name: stated[name] for name in sorted(loose)})
         return {k: v for k, v in stated.items() if k not in loose} | {"response_options": options}
 
     @classmethod
@@ -154,6 +154,12 @@ class JobSpec(BaseModel):
     def to_repeat(self) -> Self:
         """The settings that a report prints, for a run from the file."""
         return self
+
+    @property
+    def installed_response(self) -> Response | None:
+        """With its options. None if its package has been removed since the job."""
+        name = str(self.response)
+        return get_response(name, self.response_options) if name in all_responses() else None
 
     def options_of(self, entry: ModelSpec) -> dict[str, Any]:
         return self.response_options | ({"signal": entry.signal} if entry.signal else {})

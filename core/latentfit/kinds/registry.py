@@ -24,6 +24,7 @@ from latentfit.kinds.population.kind import Population
 from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
 from latentfit.kinds.relation.kind import KeptRelation
+from latentfit.responses.registry import option_owners
 
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,
@@ -86,7 +87,8 @@ def follow_up(
     """Another kind of job on the same fits. `settings` win, but exclusions add up."""
     kind = get_kind(name)
     inherited = earlier.model_dump(include=JobSpec.model_fields.keys() - kind.chooses_anew)
-    if settings.get("response", inherited.get("response")) != earlier.response:
+    restated = settings.keys() & {"response_options", *option_owners()}
+    if restated or settings.get("response", inherited.get("response")) != earlier.response:
         inherited["models"] = [without_held(earlier, each).model_dump() for each in earlier.models]
     if "restarts" in settings or (kind.settings.quick and earlier.search):
         inherited["restarts"] = None

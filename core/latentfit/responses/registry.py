@@ -34,12 +34,19 @@ def all_responses() -> Mapping[str, Response]:
 def get_response(name: str, options: Mapping[str, Any] | None = None) -> Response:
     require_known([name], all_responses(), "response", "response")
     usual = all_responses()[name]
-    for option in options or ():
+    options = switched_on(options or {})
+    for option in options:
         if option not in usual.options_type.model_fields:
             owners = " or ".join(option_owners().get(option, ()))
             hint = f" It belongs to {owners}." if owners else ""
             raise SpecError(f"the {name} response has no such option.{hint}", field=option)
     return type(usual)(**options) if options else usual
+
+
+def switched_on(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the switches that are off anyway, which any response may be told."""
+    defaults = {k: v for each in all_responses().values() for k, v in each.options}
+    return {k: v for k, v in options.items() if not (v is False and defaults.get(k) is False)}
 
 
 def responses_taking(answers: Answers) -> list[Response]:

@@ -51,8 +51,8 @@ def simulate(
     `task` is a built-in one, shaped by `trials`, `contingency` and `experiment`, or a table of
     schedules, which needs no ratings. A parameter is one value for all, or a list with one for
     each person; a table with a row per person serves too. One that is not given takes the
-    model's preset or, without one, is drawn per person from its typical range. `sigma` is 0.1
-    unless given, and 0 gives noise-free ratings.
+    model's preset or, without one, is drawn per person from its typical range. A `sigma` of 0
+    gives noise-free ratings.
 
     `correlation={"rate_shock": 0.3}` adds a `score`, and `difference={"rate_shock": 0.5}` a
     `group`, B being so many SDs above A. Further arguments are the response's options. A person
@@ -80,8 +80,8 @@ def simulate(
             series = unit.series
             with naming_the_trial(unit, schedules):
                 if truth.get("sigma") == 0 and "graded" in scatter.takes:
-                    expectancy = learner.predict(truth, series).expectancy
-                    ratings[unit.rows] = np.where(series.rated, expectancy, np.nan)
+                    expected = scatter.expected(learner.predict(truth, series), series, truth)
+                    ratings[unit.rows] = np.where(series.rated, np.clip(expected, 0, 1), np.nan)
                 else:
                     stream = random_stream(seed, "noise", unit.key)
                     noise = autoregressive_noise(series.rated, autocorrelation, stream)

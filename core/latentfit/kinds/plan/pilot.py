@@ -66,6 +66,10 @@ def pilot_of(earlier: JobResult, spec: PlanSpec) -> dict[str, Any]:
     chosen = Selection(cues=cues, sessions=spec.sessions, exclude=left_out)
     drawn = {entry.title: _people(job, entry.title, spec, chosen) for entry in spec.models}
     everyone = pd.concat(drawn.values())
+    rescaled = [each.response_options.get("rescale", False) for each in (job.spec, spec)]
+    if rescaled[0] != rescaled[1]:
+        message = "the pilot and the plan must both be rescaled, or neither."
+        raise SpecError(message, field="rescale")
     pilot = Pilot(
         people={
             entry.title: _values(drawn[entry.title], entry, job.spec.response == response)

@@ -10,7 +10,6 @@ from latentfit.data.selection import require_known
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.models.registry import all_models, get_model
-from latentfit.responses.registry import get_response
 
 USUAL_CORRELATION = 0.3
 MOST_QUESTIONS = 24
@@ -48,7 +47,7 @@ def usual_questions(spec: PlanSpec) -> dict[str, object]:
 
 
 def free_parameters(spec: PlanSpec, entry: ModelSpec) -> dict[str, Parameter]:
-    declared = get_model(entry.name).parameters + get_response(str(spec.response)).parameters
+    declared = get_model(entry.name).parameters + spec.response_of(entry).parameters
     return {p.name: p for p in declared if p.name not in entry.held}
 
 

@@ -66,7 +66,7 @@ class Population(JobKind):
     def settle(cls, spec: PopulationSpec, has_data: bool) -> PopulationSpec:
         spec = checked(spec, has_data)
         check_reference(spec.reference, [formula for formula, _ in spec.all_formulas])
-        shared = get_response(str(spec.response)).parameters
+        shared = get_response(str(spec.response), spec.response_options).parameters
         free = (
             parameter.name
             for entry in spec.models

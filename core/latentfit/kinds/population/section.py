@@ -24,7 +24,6 @@ from latentfit.kinds.population.draws import WARM_UP, Draws
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.summaries import NOT_CONVERGED, SPREADS
 from latentfit.kinds.population.tables import LAYOUTS
-from latentfit.responses.registry import all_responses
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -123,7 +122,7 @@ class PopulationSection(Section):
 
     def findings(self) -> Iterator[str]:
         yield from self._alarms()
-        response = all_responses().get(str(self.spec.response))
+        response = self.spec.installed_response
         of_response = {parameter.name for parameter in response.parameters} if response else set()
         for model, own in self._models.items():
             mark = "(Not converged.) " * (NOT_CONVERGED in own["sampling"]["flags"].iloc[0])
