@@ -91,6 +91,16 @@ def test_trajectories_are_those_of_the_plain_model_under_the_draws(result, study
     assert table["p_switch"].max() > 0.9
 
 
+@pytest.mark.parametrize("rescale", [False, True])
+def test_variance_explained_is_the_learners_without_the_drift(study, rescale):
+    narrow = study.assign(rating=(0.6 + 0.3 * study["rating"]).round(2))
+    found = latentfit.sample(narrow, MODELS[0], participants=["a/$x$"], rescale=rescale, **BRIEF)
+    rows = found.table("posterior_trajectories").dropna(subset="rating")
+    errors = rows["rating"] - rows["expected" if rescale else "prediction"]
+    explained = found.table("evidence")["variance_explained"].item()
+    assert explained == pytest.approx(1 - (errors**2).mean() / rows["rating"].var(ddof=0))
+
+
 def test_the_statistics_keep_to_each_cue():
     nan = math.nan
     series = Series(

@@ -193,7 +193,7 @@ def test_rescaling_finds_the_part_of_the_scale_that_a_person_uses(response):
     scoring = {"response": response, "rescale": True}
     person = latentfit.simulate("reversal", "rescorla-wagner", truth, experiment=1, **scoring)
     person = person[person["cue"] == "reversal"]
-    result = latentfit.fit(person, ["rescorla-wagner", "constant"], **scoring, **QUICK)
+    result = latentfit.fit(person, ["rescorla-wagner", "constant"], **scoring, restarts=0)
     learner, flat = result.fits.set_index("model").loc[["rescorla-wagner", "constant"]].iloc
     assert dict(learner[[*ends]]) == pytest.approx(ends, abs=0.03)
     assert flat[[*ends]].tolist() == [0, 1]

@@ -46,6 +46,16 @@ def statistics(
         yield f"reversal_to_{state}[{trial}]", ratings[:, rows].mean(axis=1), state, trial
 
 
+def variance_explained(series: Series, expected: Floats) -> float:
+    """R squared, which for yes-or-no answers is Efron's (1978).
+
+    It is negative where the mean rating does better, and NaN where the ratings do not vary.
+    """
+    ratings = series.ratings[series.rated]
+    unexplained = np.mean((ratings - expected[series.rated]) ** 2)
+    return float(1 - unexplained / ratings.var()) if np.ptp(ratings) > TIE else np.nan
+
+
 def changing_states(trials: Trials, part: Unit) -> list[str] | None:
     """The true states, where they change."""
     stated = trials.table["state"].iloc[part.rows].tolist()

@@ -17,7 +17,7 @@ from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior
 from latentfit.inference.step import Step
 from latentfit.inference.target import Target
-from latentfit.jobs.evidence.predictive import REPEATS, checks
+from latentfit.jobs.evidence.predictive import REPEATS, checks, variance_explained
 from latentfit.jobs.evidence.replay import IMPLIED_RATES, ImpliedRates, replays, successive
 
 UNSETTLED, FEW_PARTICLES = "unsettled", "few_particles"
@@ -36,6 +36,7 @@ class PosteriorStep(Step):
     """The request has `seed`, `effort`, `particles`, the search's `start` and the true `states`."""
 
     name = "posterior"
+    version = 2
 
     @property
     def seconds(self) -> float:
@@ -62,8 +63,11 @@ class PosteriorStep(Step):
             if np.isfinite(values).all():
                 draws[name] = values
         priors = target.prior.by_name
+        explained = variance_explained(
+            target.series, trajectory.get("expected", trajectory["prediction"])
+        )
         return {
-            "evidence": _evidence(target, posterior),
+            "evidence": _evidence(target, posterior) | {"variance_explained": explained},
             "parameters": [summary(name, draws[name], units.get(name)) for name in draws],
             "checks": list(checks(target.series, repeats, asked["states"])),
             "priors": {name: prior.description for name, prior in priors.items()},

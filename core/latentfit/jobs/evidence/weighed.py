@@ -69,11 +69,14 @@ BAYES_FACTORS = Layout(
 BY_SERIES = Layout(
     "evidence",
     "Evidence by series",
-    "The standard error (SE) is that of the sampling, from independent runs.",
+    "The standard error (SE) is that of the sampling, from independent runs. Variance explained "
+    "is that of the learner alone, without any drift. It is negative where the series' mean "
+    "rating does better.",
     {
         **LABELS, **MODEL,
         "log_evidence": Column("Log evidence", HUNDREDTHS),
         "log_evidence_se": Column("SE", HUNDREDTHS),
+        "variance_explained": Column("Variance explained", HUNDREDTHS),
         "effective_draws": Column("Effective draws", WHOLE),
         "doubled_log_evidence": Column("With twice the particles", HUNDREDTHS),
         "warnings": Column("Warnings"),
