@@ -130,7 +130,10 @@ def test_a_tied_parameter_follows_and_is_not_counted(restarts):
         ({"priors": {"initial": {"uniform": [2, 3]}}}, "no probability to the bounds"),
         ({"priors": {"initial": {"beta": [-1, 2]}}}, "no distribution"),
         ({"priors": {"initial": {"beta": [1]}}}, "takes a, b"),
-        ({"priors": {"initial": {"describe": []}}}, "no continuous distribution"),
+        ({"priors": {"initial": {"describe": []}}}, "is not offered. Choose from beta, "),
+        ({"priors": {"initial": {"studentized_range": [3, 10]}}}, "is not offered"),
+        ({"priors": {"initial": {"irwinhall": [1e9]}}}, "is not offered"),
+        ({"priors": {"initial": {"gamma": [1e300]}}}, "of a size from"),
         (TIED | {"priors": {"rate_noshock": {"beta": [2, 2]}}}, "no prior of its own"),
     ],
 )

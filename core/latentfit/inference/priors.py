@@ -11,6 +11,13 @@ from latentfit.data.parameters import Cube, Distribution, Parameter, Scale
 
 # Less than this within the bounds, and the cut prior would be made of rounding errors.
 LEAST_MASS = 1e-9
+# Some others of SciPy's take minutes for one quantile, or gigabytes for a large argument.
+FAMILIES = (
+    "beta", "cauchy", "chi2", "expon", "gamma", "halfcauchy", "halfnorm", "invgamma", "laplace",
+    "logistic", "lognorm", "loguniform", "norm", "t", "triang", "truncnorm", "uniform",
+    "weibull_min",
+)  # fmt: skip
+SMALLEST_ARGUMENT, LARGEST_ARGUMENT = 1e-6, 1e6
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,18 @@ def prior_of(
         return _uniform(parameter, chosen, bounds)
     ((family, arguments),) = chosen.items()
     return _cut(parameter.name, family, arguments, bounds)
+
+
+def require_offered(stated: Distribution) -> None:
+    """For a new job's priors. A model's own, and those of stored jobs, may be any of SciPy's."""
+    ((family, arguments),) = stated.items()
+    if family not in FAMILIES:
+        raise SpecError(f"{family!r} is not offered. Choose from {', '.join(FAMILIES)}.")
+    if not all(
+        SMALLEST_ARGUMENT <= abs(number) <= LARGEST_ARGUMENT for number in arguments if number
+    ):
+        span = f"{SMALLEST_ARGUMENT:g} to {LARGEST_ARGUMENT:g}"
+        raise SpecError(f"each of its numbers must be 0, or of a size from {span}.")
 
 
 def _uniform(parameter: Parameter, scale: Scale, bounds: tuple[float, float]) -> Prior:

@@ -8,7 +8,7 @@ from latentfit.data.errors import Problem, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
-from latentfit.inference.priors import prior_of
+from latentfit.inference.priors import prior_of, require_offered
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response, responses_taking
@@ -152,6 +152,7 @@ def _prior_problems(entry: ModelSpec, parameters: Mapping[str, Parameter]) -> It
             yield _problem(field, "it is fixed or tied, and so has no prior of its own.")
         else:
             try:
+                require_offered(stated)
                 prior_of(parameters[name], entry.bounds.get(name, parameters[name].bounds), stated)
             except SpecError as error:
                 yield _problem(field, str(error).removeprefix(f"{name}: "))
