@@ -102,3 +102,15 @@ def test_a_misspelt_column_gets_a_hint_and_gaps_are_named():
 def test_a_formula_that_would_explode_is_refused_unexpanded():
     with pytest.raises(LimitError, match="30 terms"):
         read_formula("*".join(f"x{k}" for k in range(40)))
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_covariates_unit_does_not_matter(unit):
+    scaled = design("age", TABLE.assign(age=unit * AGES))
+    np.testing.assert_allclose(scaled.matrix, design("age").matrix)
+
+
+@pytest.mark.parametrize("text", ["arm-arm", "age + arm - arm"])
+def test_a_column_that_is_named_and_taken_away_is_refused(text):
+    with pytest.raises(SpecError, match="no term with arm"):
+        design(text)

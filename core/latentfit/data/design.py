@@ -19,6 +19,7 @@ INTERCEPT = "Intercept"
 SD_PERSON, SD_SERIES, RELIABILITY = "sd_person", "sd_series", "reliability"
 MOST_CELLS = 128
 FEWEST_PEOPLE = 3
+MOST_SIZE = 1e280
 _SPARE_PEOPLE = 2
 _COLLINEAR = 1e-6
 _CODED = re.compile(r"v(\d+)(?:\[(T\.)?(\d+)\])?")
@@ -121,6 +122,10 @@ def design_of(
         return f"{variable.name}[{match[2] or ''}{variable.levels[int(match[3])]}]"
 
     columns = _columns(formula, variables, table)
+    used = {int(match[1]) for name in columns.columns for match in _CODED.finditer(name)}
+    if unused := [name for k, name in enumerate(formula.columns) if k not in used]:
+        message = f"it leaves no term with {unused[0]}, since - takes a term away."
+        raise SpecError(message, field=field)
     terms = tuple(_CODED.sub(named, name) for name in columns.columns)
     if not terms:
         raise SpecError("it leaves no term, not even the intercept.", field=field)
@@ -150,12 +155,21 @@ def _variable(
         message = f"{name} is {levels[0]!r} throughout, so it can have no effect. Leave it out."
         raise SpecError(message, field=field)
     if pd.api.types.is_numeric_dtype(values) and name not in reference:
-        return Score(name, float(values.mean()), float(values.std(ddof=1)))
+        return _score(name, values, field)
     first = reference.get(name, levels[0])
     if first not in levels:
         message = f"{name} has no level {first!r}. Choose from {listed(levels)}."
         raise SpecError(message, field="reference")
     return Label(name, (first, *(level for level in levels if level != first)))
+
+
+def _score(name: str, values: pd.Series, field: str) -> Score:
+    if not 1 / MOST_SIZE < (size := values.abs().max()) < MOST_SIZE:
+        message = f"{name} has values near {size:.0e}, past what can be computed with. Rescale it."
+        raise SpecError(message, field=field)
+    # Squares of very small or large numbers leave the floats' range. A power of 2 divides exactly.
+    unit = 2.0 ** math.frexp(size)[1]
+    return Score(name, float(values.mean()), float((values / unit).std(ddof=1)) * unit)
 
 
 def _columns(
