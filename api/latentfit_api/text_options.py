@@ -1,6 +1,7 @@
 """Settings that arrive as text: the command line's flags, and forms and queries over HTTP."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from latentfit.data.option_text import names as names
 from latentfit.data.read_options import ReadOptions
 
 NO_REASON = "no reason given"
+_BEFORE_A_NAME = re.compile(r"[,\n](?=[^,\n=]*=)")
 
 
 def read_options(
@@ -47,9 +49,12 @@ def _from_saved(saved: bytes | str) -> dict[str, Any]:
 
 
 def assignments(given: Iterable[str], field: str) -> dict[str, str]:
+    """One text is a list, as in `a = 0.2, 0.3, b = 0.5`. Several texts are each taken whole."""
+    if len(texts := list(given)) == 1:
+        texts = [part.strip(", \r\n") for part in _BEFORE_A_NAME.split(texts[0])]
     found: dict[str, str] = {}
-    for text in filter(None, given):
-        name, equals, value = text.partition("=")
+    for text in filter(str.strip, texts):
+        name, equals, value = map(str.strip, text.partition("="))
         if not equals:
             raise SpecError(f"write NAME=VALUE, not {text!r}.", field=field)
         if name in found:
@@ -61,12 +66,14 @@ def assignments(given: Iterable[str], field: str) -> dict[str, str]:
 def parameter_values(given: Iterable[str], field: str) -> dict[str, str | list[str]]:
     """Each is NAME=VALUE, or NAME=A,B,C with a value for each person."""
     stated = assignments(given, field)
-    return {name: text.split(",") if "," in text else text for name, text in stated.items()}
+    return {
+        name: re.split(r"\s*,\s*", text) if "," in text else text for name, text in stated.items()
+    }
 
 
 def exclusions(given: Iterable[str]) -> dict[str, str]:
     """Each is ID=REASON or ID. The last `=` divides them, since an id may hold one."""
-    pairs = (text.rpartition("=") for text in given)
+    pairs = (map(str.strip, text.rpartition("=")) for text in given)
     return {name or equals + rest: (name and rest) or NO_REASON for name, equals, rest in pairs}
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from latentfit_api.service.results import Results
 from tests.support.browsing import addresses, browser, words
 from tests.support.site import Site
 
@@ -24,6 +25,7 @@ def lab(tmp_path_factory):
         ({"constant.level.fixed": "inf"}, "The fixed value of level in constant: 'inf' is not a"),
         ({"constant.level.fixed": "7"}, "The fixed value of level in constant: "),
         ({"effort": "0"}, "Search effort: it must be at least 0.01."),
+        ({"restarts": "5"}, "Restarts: Quick runs none."),
         ({"seed": "1.5"}, "Seed: it must be a whole number."),
     ],
 )
@@ -65,3 +67,38 @@ def test_others_are_told_who_the_owner_is_and_get_no_form_to_delete(lab):
         assert "by ada" in words(bob.see(path))
         asked = bob.see(f"{path}/delete")
         assert "Only its owner, ada," in asked and "Delete for good" not in asked
+
+
+def test_a_follow_up_that_ends_while_the_page_is_made_keeps_the_page_live(lab, monkeypatch):
+    site, ada, _, job = lab
+    ada.start(f"{job}/follow-up/cross-validation", folds="3")
+    read = Results.result
+    with monkeypatch.context() as patch:
+        patch.setattr(Results, "result", lambda *a, **k: (read(*a, **k), site.work())[0])
+        assert "data-live" in ada.see(job)
+    assert "data-live" not in ada.see(job)
+
+
+def test_a_smaller_calibration_does_not_replace_a_larger(lab):
+    site, ada, _, job = lab
+    for simulations in (3, 2):
+        ada.start(f"{job}/follow-up/calibration", simulations=simulations)
+        site.work()
+    table = ada.get(f"/api/v1{job}/tables/calibration_simulations.csv").text
+    assert len(table.splitlines()) == 1 + 2 * 3
+
+
+def test_a_ticked_cue_goes_along_to_a_relation(lab):
+    _, ada, _, job = lab
+    assert f"{job}/follow-up/relation?cue=A" in addresses(ada.see(job, cue="A"), "href")
+
+
+@pytest.mark.parametrize("gap", [", ", ",", " "])
+def test_lists_take_commas_or_spaces_and_a_sign_may_have_spaces(lab, gap):
+    _, ada, _, _ = lab
+    typed = {"correlation": f"rate_shock = 0.2{gap}0.3, rate_noshock = 0.1", "sizes": f"20{gap}40"}
+    job = ada.start("/new/plan", model="rescorla-wagner", **typed)
+    ada.post(f"{job}/cancel")
+    spec = ada.api(job)["spec"]
+    assert spec["correlation"] == {"rate_shock": [0.2, 0.3], "rate_noshock": [0.1]}
+    assert spec["sizes"] == [20, 40]

@@ -156,6 +156,17 @@ def test_scores_are_listed_asked_about_and_removed(site):
     assert visitor.delete(f"/api/v1{dataset}/covariates/2").json()["reading"]["covariates"] == []
 
 
+def test_an_older_tab_removes_no_other_table_of_scores(local):
+    visitor = browser(local)
+    dataset = visitor.dataset(REFERENCE)
+    page = send(visitor, f"{dataset}/scores", "id,stai\nk01,3\nk02,4\n").text
+    (remove,) = (address for address in addresses(page, "action") if address.endswith("/remove"))
+    visitor.post(remove)
+    send(visitor, f"{dataset}/scores", "id,bdi\nk01,3\nk02,4\n", "bdi.csv")
+    assert visitor.post(remove).status_code == 200
+    assert visitor.api(dataset)["reading"]["covariates"] == ["bdi"]
+
+
 def test_another_reading_keeps_the_name_scores_and_exclusions(site):
     visitor = browser(site)
     dataset = confirm(visitor, visitor.get(draft := visitor.upload(REFERENCE)))

@@ -22,7 +22,7 @@ def _effects(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
     def read(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
         found: dict[str, str] = {}
         for each in given:
-            name, equals, sizes = each.partition("=")
+            name, equals, sizes = map(str.strip, each.partition("="))
             if not equals:
                 raise click.BadParameter(f"write {metavar}, not {each!r}.")
             found[name] = f"{found.get(name, '')},{sizes}"

@@ -95,7 +95,10 @@ def add_scores(this: ThisPage, form: Posted, file: UploadFile | None = None) -> 
 
 @router.post("/scores/{scores_id}/remove")
 def remove_scores(dataset_id: str, scores_id: int, datasets: DatasetService) -> Response:
-    datasets.remove_covariates(dataset_id, scores_id)
+    try:
+        datasets.remove_covariates(dataset_id, scores_id)
+    except NotFoundError:  # If only the table is gone, the page shows which are left.
+        datasets.get(dataset_id)
     return go_to(f"/datasets/{dataset_id}#scores")
 
 

@@ -91,7 +91,11 @@ def _shares(spec: JobSpec, form: Typed) -> bool:
 
 
 def _mode(form: Typed) -> dict[str, Any]:
-    return {"restarts": 0} if form.text("mode") == "quick" else {}
+    if form.text("mode") != "quick":
+        return {}
+    if form.text("restarts") not in ("", "0"):
+        raise SpecError("Quick runs none. Choose Full, or leave this empty.", field="restarts")
+    return {"restarts": 0}
 
 
 def _options(offer: Offer, form: Typed) -> dict[str, Any]:

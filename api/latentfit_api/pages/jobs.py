@@ -41,8 +41,9 @@ def show_job(
     results: ResultService,
     number: int = 1,
 ) -> Response:
-    # The job first: results that are read later are at least as complete as its status says.
-    job = jobs.get(job_id)
+    # The statuses first: results that are read later are at least as complete as those say.
+    job, follow_ups = jobs.get(job_id), jobs.recent(fit_job_id=job_id)
+    included = results.follow_up_ids(job_id)
     found, spec = None, stored_spec(job.spec)
     if job.counts.done or job.counts.provisional or job.status == "succeeded":
         found = _found(results.result(job_id, form.selection), job, form, number)
@@ -57,10 +58,10 @@ def show_job(
             if job.kind in kind.follows and len(spec.models) >= kind.fewest_models
         ],
         uses_covariates=all_kinds()[job.kind].uses_covariates,
-        included=results.follow_up_ids(job_id),
+        included=included,
         part_of_fit=_is_part_of_its_fit(results, job),
         dataset=visible_dataset(datasets, job),
-        follow_ups=jobs.recent(fit_job_id=job_id),
+        follow_ups=follow_ups,
         form=form,
         found=found,
     )

@@ -37,7 +37,7 @@ class KindField:
         if self.type == "array":
             return form.getlist(self.name) if self.choices else names([form.text(self.name)])
         if self.type == "object":
-            return assignments(names([form.text(self.name)]) or (), self.name)
+            return assignments([form.text(self.name)], self.name)
         return form.get(self.name) if self.choices else form.text(self.name)
 
 

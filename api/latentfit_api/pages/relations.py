@@ -22,7 +22,7 @@ from latentfit_api.pages.jobs import series_choices, visible_dataset
 from latentfit_api.pages.rendering import go_to, page
 from latentfit_api.routes.shared import DatasetService, JobService, ResultService
 from latentfit_api.service.jobs import Jobs
-from latentfit_api.text_options import assignments, names
+from latentfit_api.text_options import assignments
 
 router = APIRouter()
 
@@ -121,7 +121,7 @@ def _relation_page(
 ) -> Response:
     stated = form.filled(MeasureSettings.model_fields)
     stated |= {name: form[name] for name in CHOSEN if form.get(name)}
-    bases = names([form.text("reference")]) or []
+    bases = list(form.filled(["reference"]).values())
     context |= {
         "form": form,
         "key": form.text("key") or secrets.token_hex(16),

@@ -43,7 +43,7 @@ def simulate(
 
 def _request(form: Typed, dataset_id: str | None) -> SimulationRequest:
     def lines(name: str) -> list[str]:
-        return form.text(name).replace(" ", "").splitlines()
+        return form.text(name).splitlines()
 
     stated = form.filled(PLAIN) | {
         "parameters": parameter_values(lines("parameters"), "parameters")

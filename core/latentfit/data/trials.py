@@ -92,6 +92,7 @@ class Reading(BaseModel):
         [], description="The warnings about the trials' file, with the options that settle them."
     )
     scores: list[ScoresFile] = Field([], description="The tables of scores, oldest first.")
+    last_scores_id: int = Field(0, description="The highest id that such a table has ever had.")
 
     def own_notes(self) -> list[Note]:
         """About the trials' file. Tables that 0.1.0 stored have only the warnings' words."""

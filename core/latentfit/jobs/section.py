@@ -70,8 +70,13 @@ class Section:
 
     @property
     def subject(self) -> str:
-        """What it is about, in a few words. Of two with the same subject, the later stands."""
+        """What it is about, in a few words. Of two with the same subject, one stands."""
         return ""
+
+    @property
+    def size(self) -> tuple[float, ...]:
+        """How thorough it is. The larger of two stands, and of two equal ones the later."""
+        return (self.spec.effort,)
 
     def findings(self) -> Iterable[str]:
         """Plain sentences, the main one first. They never load the table of trials."""

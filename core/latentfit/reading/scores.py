@@ -37,7 +37,7 @@ def add_scores(
             f"{named(ours.values())}. Ids must be typed alike, leading zeros included."
         )
     file = ScoresFile(
-        id=max((file.id for file in trials.reading.scores), default=0) + 1,
+        id=_last_id(trials) + 1,
         name=name,
         columns=list(table.columns[len(keys) :]),
         notes=findings.notes,
@@ -66,12 +66,18 @@ def with_scores(trials: Trials, scores: Sequence[Scores]) -> Trials:
             "covariates": [name for name in covariates if name not in KEYS],
             "notes": trials.reading.own_notes(),
             "warnings": [],
+            "last_scores_id": _last_id(trials),
             "scores": [f.model_copy(update={"join_notes": found.notes}) for f, _, found in files],
         }
     )
     reading.warnings = [note.worded() for note in reading.all_notes()]
     sources = (own, *(table for _, table in scores)) if scores else ()
     return replace(trials, covariates=covariates, reading=reading, covariate_sources=sources)
+
+
+def _last_id(trials: Trials) -> int:
+    """No id is given twice, or a page that was opened earlier would remove another table."""
+    return max([trials.reading.last_scores_id, *(file.id for file in trials.reading.scores)])
 
 
 def _is_redone(old: Scores, new: Scores) -> bool:

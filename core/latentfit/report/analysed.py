@@ -62,8 +62,10 @@ class Analysed(JobResult):
         for job in filter(is_finished, (*self.follow_ups, self)):
             if job.spec.kind != Fit.name:
                 section = all_kinds()[job.spec.kind].section(job, self, peers)
-                latest.pop((job.spec.kind, section.subject), None)
-                latest[job.spec.kind, section.subject] = section
+                asked = job.spec.kind, section.subject
+                if job is self or asked not in latest or section.size >= latest[asked].size:
+                    latest.pop(asked, None)
+                    latest[asked] = section
 
         parts = [Part(Fit.section(self, self, peers), Fit.name, self._fits_title)]
         totals = Counter(name for name, _ in latest)

@@ -86,6 +86,10 @@ class CalibrationSection(Section):
         }
 
     @property
+    def size(self) -> tuple[float, ...]:
+        return self.spec.n_simulations, *super().size
+
+    @property
     def subject(self) -> str:
         some = self.spec.participants
         people = (

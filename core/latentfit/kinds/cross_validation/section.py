@@ -78,6 +78,10 @@ class CrossValidationSection(Section):
     layouts = (BY_GROUP, BY_SERIES)
     spec: CrossValidationSpec
 
+    @property
+    def size(self) -> tuple[float, ...]:
+        return self.spec.folds, *super().size
+
     @cached_property
     def tables(self) -> Tables:
         series = self.selection.apply_to_part(self.job.stored["cross_validation"])

@@ -23,6 +23,8 @@ QUESTIONS = ("correlation", "difference", "true_models", "mixture")
 
 def _listed(given: Any) -> Any:
     """One value stands for a list of one, and text for the values in it."""
+    if isinstance(given, list) and all(isinstance(each, str) for each in given):
+        given = ",".join(given)
     if isinstance(given, str):
         return re.findall(r"[^\s,]+", given)
     return given if given is None or hasattr(given, "__len__") else [given]
@@ -65,7 +67,7 @@ class PlanSpec(JobSpec):
     correlation: dict[Text, Correlations] = Field(
         {},
         title="A parameter correlates with a score",
-        description="Such as `rate_shock=0.3`, or `rate_shock=0.2 0.3` for two sizes of effect.",
+        description="Such as `rate_shock=0.3`, or `rate_shock=0.2, 0.3` for two sizes of effect.",
     )
     difference: dict[Text, Differences] = Field(
         {},
