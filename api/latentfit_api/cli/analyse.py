@@ -50,15 +50,12 @@ def sample(file: Path, **flags: Any) -> None:
 @click.command()
 @click.argument("file", type=options.TABLE)
 @options.output_folder
-@click.option("--formula", help='Such as "arm * session + anxiety".  [default: 1]')
-@options.pairs("--reference", metavar="COLUMN=LEVEL", text="A label's reference level.")
-@options.pairs("--formula-for", "formulas", metavar="PARAMETER=FORMULA", text="Its own formula.")
-@click.option("--effect-prior", type=float, help="The prior SD of an effect.  [default: 1]")
-@click.option("--spread-prior", type=float, help="The prior scale of an SD.  [default: 0.5]")
+@options.regressing
 @click.option(
-    "--covariance",
-    type=click.Choice(["full", "diagonal"]),
-    help="Whether the model's parameters may be correlated.  [default: full]",
+    "--sensitivity",
+    is_flag=True,
+    default=None,
+    help="Also answer each --test under other priors, and without each person.",
 )
 @options.running
 @options.selecting

@@ -121,6 +121,33 @@ def pairs(*names: str, metavar: str, text: str) -> Callable[[Any], Any]:
     return click.option(*names, multiple=True, metavar=metavar, help=text, callback=read)
 
 
+def _repeated(*names: str, metavar: str, text: str) -> Callable[[Any], Any]:
+    """It arrives as a list or as None."""
+    return click.option(
+        *names, multiple=True, metavar=metavar, help=text, callback=lambda _, __, x: list(x) or None
+    )
+
+
+regressing = _together(
+    _repeated(
+        "--test", "tests", metavar="HYPOTHESIS", text='Such as "rate_noshock ~ arm:session".'
+    ),
+    click.option("--formula", help='Such as "arm * session + anxiety".  [default: 1]'),
+    pairs("--reference", metavar="COLUMN=LEVEL", text="A label's reference level."),
+    pairs("--formula-for", "formulas", metavar="PARAMETER=FORMULA", text="Its own formula."),
+    click.option("--effect-prior", type=float, help="The prior SD of an effect.  [default: 1]"),
+    click.option("--spread-prior", type=float, help="The prior scale of an SD.  [default: 0.5]"),
+    click.option(
+        "--covariance",
+        type=click.Choice(["full", "diagonal"]),
+        help="Whether the model's parameters may be correlated.  [default: full]",
+    ),
+    _repeated(
+        "--contrast", "contrasts", metavar="SUM", text='Such as "rate_shock - rate_noshock".'
+    ),
+)
+"""For a population or a study."""
+
 membership = _together(
     click.option("--membership", metavar="FORMULA", help="Also ask who follows which model."),
     pairs("--membership-reference", metavar="COLUMN=LEVEL", text="A label's reference level."),

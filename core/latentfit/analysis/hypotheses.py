@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -19,7 +19,8 @@ LEARNING_RATES = {
 }
 """Every model implies them: the share of its error by which its prediction moves."""
 MOST_CROSSED = 4
-_NAME = r"[^\W\d]\w*"
+_NAME = r"[^\W\d]\w*(?:\[[^\[\]~]+\])?"
+"""Perhaps of one condition, as in rate_shock[stable]."""
 _SUM = re.compile(rf"{_NAME}(?:\s*[+-]\s*{_NAME})*")
 
 
@@ -86,6 +87,11 @@ class Hypothesis:
     @property
     def text(self) -> str:
         return f"{self.quantity} ~ {self.term}"
+
+    def renamed(self, mapping: Mapping[str, str]) -> "Hypothesis":
+        """The same question of other parameters, such as their counterparts in another model."""
+        names = tuple(mapping.get(name, name) for name in self.names)
+        return Hypothesis(Quantity(names, self.measured.signs), self.columns)
 
 
 def _term(columns: Iterable[str]) -> str:
@@ -159,6 +165,9 @@ def in_words(name: str, *owners: str) -> str:
 
     `owners` name the model and the response, since `gamma` or `eta` is not the same in all.
     """
+    name, bracket, condition = name.removesuffix("]").partition("[")
+    if bracket:
+        return f"{in_words(name, *owners)} ({condition})"
     every = [*all_models().values(), *all_responses().values()]
     searched = [each for each in every if each.name in owners] or every
     found = (p.description or name for each in searched for p in each.parameters if p.name == name)

@@ -1,4 +1,4 @@
-"""A person's likelihood under each draw of the population, with their own parameters integrated out.
+"""A person's likelihood under each draw of the population, their own parameters integrated out.
 
 Each series' likelihood is stood in for by a site, exp(shift . z - z . precision . z / 2), which
 integrates in closed form. As in expectation propagation (Minka, 2001), the sites reproduce the mean

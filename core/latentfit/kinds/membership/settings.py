@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from latentfit.jobs.regression import References
 from latentfit.jobs.spec import JobSpec, Text
-from latentfit.kinds.population.settings import References
 
 
 class MembershipSpec(JobSpec):

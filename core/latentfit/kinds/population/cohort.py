@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, Quantity
 from latentfit.data.arrays import Floats
 from latentfit.data.design import (
     RELIABILITY,
@@ -98,9 +99,25 @@ class Cohort:
             found |= {(name, term): values for term, values in zip(terms, own, strict=False)}
         return found
 
-    def cells(self, parameter: str | None = None) -> list[str]:
-        """Each series' cell of the labels: of one parameter's formula, or of them all."""
-        designs = [self.designs[parameter]] if parameter else self.designs.values()
+    @property
+    def learned(self) -> list[str]:
+        """The model's own free parameters, which come before the response's."""
+        of_response = {parameter.name for parameter in self.targets[0].response.parameters}
+        return [name for name in self.designs if name not in of_response]
+
+    def focus(self, quantity: Quantity) -> tuple[int, ...]:
+        """The places of the parameters that it depends on."""
+        tie, names = self.targets[0].tie, set()
+        for name in quantity.names:
+            names |= set(self.learned) if name in LEARNING_RATES else {tie.get(name, name)}
+        return tuple(place for place, name in enumerate(self.designs) if name in names)
+
+    def foci(self, hypotheses: Sequence[Hypothesis]) -> list[tuple[int, ...]]:
+        return list(dict.fromkeys(self.focus(each.measured) for each in hypotheses))
+
+    def cells(self, *parameters: str) -> list[str]:
+        """Each series' cell of the labels: of these parameters' formulas, or of them all."""
+        designs = [self.designs[name] for name in parameters or self.designs]
         names = dict.fromkeys(label.name for design in designs for label in design.labels)
         levels = pd.DataFrame({name: as_text(self.table[name]) for name in names}, self.table.index)
         return [cell_name(dict(zip(names, row, strict=True))) for row in levels.to_numpy()]

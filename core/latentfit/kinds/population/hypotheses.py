@@ -1,27 +1,75 @@
 """The answers to the hypotheses in their own units, and how far a prior or a person moves them."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.hypotheses import Hypothesis
+from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, Quantity, terms_of
 from latentfit.data.arrays import Floats
 from latentfit.data.design import INTERCEPT, Label, Score
+from latentfit.data.errors import SpecError
 from latentfit.data.layout import Tables
 from latentfit.data.wording import joined
 from latentfit.inference.population.leaving_out import smoothed
-from latentfit.kinds.population.cohort import Cohort, cell_name
+from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.new_people import weighed_draws
+from latentfit.kinds.population.rates import implied
+from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.typical import SCORE_LEVELS, Typical
 
 INTERVAL = ["mean", "lower", "upper"]
 PRIOR_WIDTHS = {"half_prior": 0.5, "double_prior": 2.0}
 _BELOW, _ABOVE = SCORE_LEVELS
 _SCORE_CELLS = (_BELOW, "its mean", _ABOVE)
+
+
+class Asked(NamedTuple):
+    """What one model's population reports on."""
+
+    quantities: list[Quantity]
+    hypotheses: list[Hypothesis]
+    foci: list[tuple[int, ...]]
+    """The sets of parameters whose sensitivity to each person is wanted."""
+
+    @classmethod
+    def of(cls, spec: PopulationSpec, cohort: Cohort) -> Self:
+        rates = implied(cohort)
+        known = {*_estimated(cohort), *rates}
+        single = (Quantity((name,), (1,)) for name in (*cohort.designs, *rates))
+        stated = (each for each in spec.quantities if known.issuperset(each.names))
+        hypotheses = [each for each in spec.hypotheses if known.issuperset(each.names)]
+        foci = cohort.foci(hypotheses) if spec.sensitivity else []
+        return cls(list(dict.fromkeys([*single, *stated])), hypotheses, foci)
+
+
+def _estimated(cohort: Cohort) -> list[str]:
+    tied = (name for name, leader in cohort.targets[0].tie.items() if leader in cohort.designs)
+    return [*cohort.designs, *tied]
+
+
+def require_answerable(spec: PopulationSpec, cohorts: Sequence[Cohort]) -> None:
+    if not spec.quantities:
+        return
+    asked, tested = [Asked.of(spec, c) for c in cohorts], {h.measured for h in spec.hypotheses}
+    for quantity in spec.quantities:
+        field = "tests" if quantity in tested else "contrasts"
+        quantity.require_among([_estimated(cohort) for cohort in cohorts], field)
+        if not any(quantity in each.quantities for each in asked):
+            rates = joined(name for name in quantity.names if name in LEARNING_RATES)
+            message = f"these trials, or these free parameters, leave no {rates} to estimate."
+            raise SpecError(message, field=field)
+    for cohort, own in zip(cohorts, asked, strict=True):
+        designs = list(cohort.designs.values())
+        for each in own.hypotheses:
+            terms = (t for p in cohort.focus(each.measured) for t in terms_of(designs[p].formula))
+            if each.columns and set(each.columns) not in map(set, terms):
+                message = f"{each.text} cannot be tested, since its own formula lacks {each.term}."
+                raise SpecError(message, field="formulas")
 
 
 class Answer(NamedTuple):
@@ -38,7 +86,7 @@ class Question:
     """A term is averaged over the levels of the other labels, with other scores at their means."""
 
     def __init__(self, hypothesis: Hypothesis, typical: Typical) -> None:
-        self.hypothesis = hypothesis
+        self.hypothesis, self.words = hypothesis, typical.words
         by_name = {variable.name: variable for variable in typical.variables}
         self._crossed = [by_name[name] for name in hypothesis.columns]
         rest = typical.cells(*self._crossed)
@@ -51,12 +99,18 @@ class Question:
         self._values = {cell: np.mean([next(each) for _ in rest], axis=0) for cell in cells}
 
     def cells(self) -> Iterator[list[Any]]:
-        """Each one's name; for a figure, its line and its place on that; and its interval."""
+        """Each in words and as JSON, with its interval."""
         for cell, draws in self._values.items():
-            named = dict(zip(self.hypothesis.columns, cell, strict=True))
-            along = [named.pop(each.name) for each in _session_last(self._crossed)[-1:]]
-            whole = cell_name(dict(zip(self.hypothesis.columns, cell, strict=True)))
-            yield [whole, cell_name(named), "".join(along), *interval(draws)]
+            pairs = list(zip(self._crossed, cell, strict=True))
+            words = (
+                level_words(v.name, x) if isinstance(v, Label) else f"{v.name} at {x}"
+                for v, x in pairs
+            )
+            levels = {
+                v.name: x if isinstance(v, Label) else v.mean + SCORE_LEVELS.get(x, 0) * v.sd
+                for v, x in pairs
+            }
+            yield [", ".join(words) or "everyone", json.dumps(levels), *interval(draws)]
 
     def answers(self) -> Iterator[Answer]:
         options = [v.levels[1:] if isinstance(v, Label) else ("",) for v in self._crossed]
@@ -81,21 +135,24 @@ class Question:
             yield Answer("mean", self._words(options), np.mean(every, axis=0))
 
     def _words(self, chosen: Sequence[Sequence[str]]) -> str:
+        """A noun phrase. A difference between a and b is a minus b."""
         parts, levels = [], dict(zip(self._crossed, chosen, strict=True))
         for variable in _session_last(self._crossed):
             if isinstance(variable, Score):
-                parts.append(f"{'in the slope ' * bool(parts)}per SD of {variable.name}")
+                parts.append(f"the change per SD of {variable.name}")
                 continue
-            first, *later = (
-                level_words(variable.name, x) for x in variable.levels[:1] + tuple(levels[variable])
-            )
-            other = f"the mean of {joined(later)}" if later[1:] else later[0]
-            if parts and variable.name == "session":
-                parts.append(f"in the change from {first} to {other}")
+            first = level_words(variable.name, variable.levels[0])
+            later = [level_words(variable.name, level) for level in levels[variable]]
+            if variable.name == "session":
+                parts.append(
+                    f"the {'average ' * bool(later[1:])}change from {first} to {joined(later)}"
+                )
+            elif later[1:]:
+                parts.append(f"the average difference of {joined(later)} from {first}")
             else:
-                parts.append(f"{'in the difference of ' * bool(parts)}{other} minus {first}")
-        averaged = [f"averaged over {joined(self._averaged)}"] * bool(self._averaged)
-        return ", ".join((parts or ["in the typical person"]) + averaged)
+                parts.append(f"the difference between {later[0]} and {first}")
+        averaged = f" (averaged over {joined(self._averaged)})" * bool(self._averaged)
+        return (" in ".join(parts) or "the typical person's value") + averaged
 
 
 def level_words(label: str, level: str) -> str:
@@ -113,23 +170,17 @@ def _session_last(variables: Sequence[Label | Score]) -> list[Label | Score]:
 
 def answered(questions: Sequence[Question], converged: bool) -> Tables:
     rows = [
-        [
-            q.hypothesis.text,
-            a.contrast,
-            a.words,
-            *interval(a.draws),
-            (a.draws > 0).mean(),
-            converged,
-        ]
+        [q.hypothesis.text, a.contrast, q.words, a.words, *interval(a.draws), (a.draws > 0).mean()]
         for q in questions
         for a in q.answers()
     ]
     cells = [[q.hypothesis.text, *row] for q in questions for row in q.cells()]
-    columns = ["hypothesis", "contrast", "words", *INTERVAL, "p_positive", "converged"]
+    labels = ["hypothesis", "contrast", "quantity_words", "contrast_words"]
+    answers = pd.DataFrame(rows, columns=[*labels, *INTERVAL, "p_positive"])
     return {
-        "hypotheses": pd.DataFrame(rows, columns=columns),
+        "hypotheses": answers.assign(converged=converged),
         "hypothesis_cells": pd.DataFrame(
-            cells, columns=["hypothesis", "cell", "line", "along", *INTERVAL]
+            cells, columns=["hypothesis", "cell", "levels", *INTERVAL]
         ),
     }
 

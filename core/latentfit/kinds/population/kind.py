@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from latentfit.data.design import check_reference
 from latentfit.data.errors import LatentfitError
 from latentfit.data.layout import Tables
 from latentfit.data.selection import require_known
@@ -24,6 +23,9 @@ from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import GROUPS, Draws, of_stage, warm_up
+from latentfit.kinds.population.hypotheses import Asked, require_answerable
+from latentfit.kinds.population.new_people import PeopleStep, comparison, people_steps
+from latentfit.kinds.population.rates import RateStep, rate_steps
 from latentfit.kinds.population.section import PopulationSection
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import (
@@ -54,7 +56,7 @@ class Population(JobKind):
     )
     settings = PopulationSpec
     section = PopulationSection
-    steps = (StartStep, ChainStep, CheckStep)
+    steps = (StartStep, ChainStep, CheckStep, PeopleStep, RateStep)
     command = "population"
     starts_from_data = True
     chooses_anew = frozenset({"response"})
@@ -65,8 +67,8 @@ class Population(JobKind):
     @classmethod
     def settle(cls, spec: PopulationSpec, has_data: bool) -> PopulationSpec:
         spec = checked(spec, has_data)
-        check_reference(spec.reference, [formula for formula, _ in spec.all_formulas])
         shared = get_response(str(spec.response), spec.response_options).parameters
+        spec.check_wording()
         free = (
             parameter.name
             for entry in spec.models
@@ -82,6 +84,7 @@ class Population(JobKind):
         return [Cohort.of(self.spec, entry, self.trials, self.units) for entry in self.spec.models]
 
     def later_work(self) -> Workload:
+        require_answerable(self.spec, self.cohorts)
         count, seconds = 0, 0.0
         for cohort in self.cohorts:
             sweeps = min(USUAL_SWEEPS, self.spec.most_sweeps)
@@ -144,7 +147,8 @@ class Population(JobKind):
     def _checks(self, cohort: Cohort, rounds: Rounds) -> Iterator[Planned]:
         """Every series gets the same draws, so that a repeat is one of the whole study."""
         assert self.trials is not None
-        z = Draws(rounds, cohort.model).z
+        draws = Draws(rounds, cohort.model)
+        z = draws.z
         picked = random_stream(self.spec.seed, "repeats").permutation(z.shape[2])[:REPEATS]
         starts = of_stage(rounds, cohort.model, StartStep.name)
         for unit, target, own, start in zip(cohort.units, cohort.targets, z, starts, strict=True):
@@ -154,16 +158,19 @@ class Population(JobKind):
                 "emulator": start.load_output()["emulator"] if target.is_sampled else None,
             }
             yield _of_series(cohort, unit, CheckStep([target], request))
+        yield from people_steps(cohort, draws, rounds, Asked.of(self.spec, cohort).foci)
+        yield from rate_steps(cohort, draws, self.spec.seed)
 
     def conclude(self, rounds: Rounds) -> Tables:
         parts = defaultdict(list)
         for cohort in self.cohorts:
-            for name, table in summarised(cohort, rounds).items():
+            for name, table in summarised(self.spec, cohort, rounds).items():
                 parts[name].append(table)
-        return {
+        whole = {
             name: pd.concat([t for t in tables if len(t)] or tables, ignore_index=True)
             for name, tables in parts.items()
         }
+        return whole | {"population_comparison": comparison(whole)}
 
 
 def _stride(cohort: Cohort) -> int:

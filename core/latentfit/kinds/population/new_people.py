@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from latentfit.data.arrays import Floats, Ints
+from latentfit.data.layout import Tables
 from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.population.emulator import Emulator
 from latentfit.inference.population.leaving_out import MOST_PARETO_K, Person, Prior, smoothed
@@ -118,8 +119,9 @@ def predictions(cohort: Cohort, people: Mapping[str, Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["participant", "elpd", "pareto_k", "integration_error"])
 
 
-def comparison(people: pd.DataFrame) -> pd.DataFrame:
+def comparison(tables: Tables) -> pd.DataFrame:
     """The best model comes first. Only those count who are in every model's population."""
+    people, flags = tables["new_people"], tables["sampling"].set_index("model")["flags"]
     shared = people.groupby("participant")["model"].transform("size") == people["model"].nunique()
     wide = people[shared].pivot(index="participant", columns="model", values="elpd")
     totals = wide.sum(skipna=False).sort_values(ascending=False, kind="stable")
@@ -136,5 +138,6 @@ def comparison(people: pd.DataFrame) -> pd.DataFrame:
             "worst_pareto_k": own["pareto_k"].max(),
             "high_pareto_k": (own["pareto_k"] > MOST_PARETO_K).sum(),
             "integration_error": np.linalg.norm(own["integration_error"]),
+            "flags": flags[model],
         })  # fmt: skip
     return pd.DataFrame(rows)

@@ -5,12 +5,13 @@ Every cell meets the same schedules, so that two cells differ only by their para
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, compress
 from math import comb
 
 import numpy as np
 from scipy.special import ndtr
 
+from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import ImpossibleError
 from latentfit.data.forecast import from_lanes
@@ -57,7 +58,13 @@ class RateStep(Step):
         }
 
 
-def defined(target: Target) -> Floats:
+def implied(cohort: Cohort) -> list[str]:
+    """Those of the rates that some schedule has trials for."""
+    known = np.any([_defined(target) for target in cohort.targets], axis=0)
+    return list(compress(LEARNING_RATES, known)) if cohort.learned else []
+
+
+def _defined(target: Target) -> Floats:
     """Which of the three rates its schedule has trials for."""
     return np.isfinite(ImpliedRates(target.series)(np.full(len(target.series), 0.5)))
 
@@ -70,7 +77,7 @@ def rate_steps(cohort: Cohort, draws: Draws, seed: int) -> Iterator[Planned]:
     picked = coefficients[..., rng.integers(coefficients.shape[2], size=POINTS)]
     z = np.einsum("pnk,pkn->np", rows, picked)
     shuffled = [cohort.targets[s] for s in rng.permutation(len(cohort.targets))]
-    for target in sorted(shuffled, key=lambda each: -defined(each).sum())[:SCHEDULES]:
+    for target in sorted(shuffled, key=lambda each: -_defined(each).sum())[:SCHEDULES]:
         step = RateStep([target], {"z": z})
         yield Planned(model=cohort.model, tag={"stage": step.name}, step=step)
 

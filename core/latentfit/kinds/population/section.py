@@ -101,7 +101,7 @@ class PopulationSection(Section):
     def subject(self) -> str:
         own = (f"{name} ~ {text}" for name, text in self.spec.formulas.items())
         against = (f"against {name} = {level}" for name, level in self.spec.reference.items())
-        return ", ".join([f"{joined(self._models)} ~ {self.spec.formula}", *own, *against])
+        return ", ".join([f"{joined(self._models)} ~ {self.spec.whole_formula}", *own, *against])
 
     @cached_property
     def _models(self) -> dict[str, Tables]:
@@ -144,7 +144,7 @@ class PopulationSection(Section):
         own = joined(f"{name} had ~ {text}" for name, text in spec.formulas.items())
         yield (
             "Each free parameter was its prior's quantile at Φ(z), where z was the sum of fixed "
-            f"effects (~ {spec.formula.strip().lstrip('~ ') or 1}{f'; {own}' if own else ''})"
+            f"effects (~ {spec.whole_formula.strip().lstrip('~ ') or 1}{f'; {own}' if own else ''})"
             f"{', ' if nested else ' and '}a normal effect of the participant"
             f"{' and one of the series' if nested else ''}."
         )

@@ -1,7 +1,8 @@
 """From one model's draws to the tables that a population job stores."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,17 @@ from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, summary
 from latentfit.kinds.population import typical
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
+from latentfit.kinds.population.hypotheses import (
+    INTERVAL,
+    Asked,
+    Question,
+    answered,
+    interval,
+    sensitivity,
+)
+from latentfit.kinds.population.new_people import gathered, predictions
+from latentfit.kinds.population.rates import rate_curve
+from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import CheckStep
 
 NOT_CONVERGED, NEAR_BOUND, ROUGH_EMULATOR = "not_converged", "near_bound", "rough_emulator"
@@ -28,7 +40,7 @@ TRACED_TERMS, TRACED_CHAINS, TRACED_DRAWS = 4, 4, 128
 SPREADS = (SD_PERSON, SD_SERIES, RELIABILITY)
 
 
-def summarised(cohort: Cohort, rounds: Rounds) -> Tables:
+def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
     draws, first = Draws(rounds, cohort.model), cohort.targets[0]
     named = cohort.named(draws)
     checks = [record.load_output() for record in of_stage(rounds, cohort.model, CheckStep.name)]
@@ -41,9 +53,18 @@ def summarised(cohort: Cohort, rounds: Rounds) -> Tables:
         bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
     )
     doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
+    asked, rates = Asked.of(spec, cohort), rate_curve(cohort, rounds)
+    persons = {each: typical.Typical(each, cohort, draws, rates) for each in asked.quantities}
+    questions = [Question(each, persons[each.measured]) for each in asked.hypotheses]
+    people = gathered(rounds, cohort.model)
+    reweighted = questions if spec.sensitivity else []
     tables = {
+        **answered(questions, bool(effects["converged"].all())),
+        "sensitivity": sensitivity(reweighted, cohort, draws, people),
         "effects": effects,
-        **_own_units(cohort, named),
+        **_own_units(cohort, persons.values()),
+        "parameter_correlations": _correlations(cohort, draws),
+        "new_people": predictions(cohort, people),
         "reliability": _reliability(effects, posterior),
         "posterior": posterior,
         "predictive_checks": _pooled(cohort, checks),
@@ -66,6 +87,8 @@ def summarised(cohort: Cohort, rounds: Rounds) -> Tables:
     pressed = set(values.loc[values[NEAR_BOUND], "parameter"])
     for table in tables.values():
         parameters = table.get("parameter", [""] * len(table))
+        if "hypothesis" in table:
+            parameters = [text.partition(" ~ ")[0] for text in table["hypothesis"]]
         table["flags"] = [" ".join(doubts + [NEAR_BOUND] * (p in pressed)) for p in parameters]
     tables |= {
         "emulators": emulators,
@@ -79,7 +102,7 @@ def summarised(cohort: Cohort, rounds: Rounds) -> Tables:
         "population_left_out": cohort.left_out.drop(columns="model"),
     }  # fmt: skip
     for table in tables.values():
-        table.insert(len(SERIES) * ("participant" in table), "model", cohort.model)
+        table.insert(len(SERIES) * ("session" in table), "model", cohort.model)
     return tables
 
 
@@ -93,17 +116,23 @@ def _effects(named: Mapping[tuple[str, str], Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["parameter", "term", *columns])
 
 
-def _own_units(cohort: Cohort, named: Mapping[tuple[str, str], Floats]) -> Tables:
+def _correlations(cohort: Cohort, draws: Draws) -> pd.DataFrame:
+    pairs = list(combinations(enumerate(list(cohort.designs)[: cohort.hierarchy.correlated]), 2))
+    rows = [
+        (level, first, second, *interval(matrix[p, q]), (matrix[p, q] > 0).mean())
+        for level, matrix in zip(("person", "series"), draws.correlations, strict=False)
+        for (p, first), (q, second) in pairs
+    ]
+    return pd.DataFrame(rows, columns=["level", "first", "second", *INTERVAL, "p_positive"])
+
+
+def _own_units(cohort: Cohort, persons: Iterable[typical.Typical]) -> Tables:
     values, differences, curves = [], [], []
-    for name, design in cohort.designs.items():
-        coefficients = np.array([named[name, term].ravel() for term in design.terms])
-        person = typical.Typical(
-            design, coefficients, cohort.targets[0].prior.by_name[name].to_value
-        )
-        counts = pd.Series(cohort.cells(name)).value_counts()
+    for person in persons:
+        name, counts = person.quantity.text, person.counts()
         values += [[name, *row, counts.get(row[0], 0)] for row in person.values()]
         differences += [[name, *row] for row in person.differences()]
-        curves += [[name, *row] for row in person.curves(cohort.table)]
+        curves += [[name, *row] for row in person.curves()]
     return {
         "typical_values": pd.DataFrame(
             values, columns=["parameter", *typical.VALUE_COLUMNS, "n_series"]
@@ -153,14 +182,14 @@ def agreement(values: Floats) -> float:
 
 def _pooled(cohort: Cohort, checks: Sequence[Output]) -> pd.DataFrame:
     """Each statistic's mean over a cell's series, in the ratings and in each repeat."""
-    gathered = defaultdict(list)
+    by_cell = defaultdict(list)
     for cell, output in zip(cohort.cells(), checks, strict=True):
         for name, values, *curve in output["statistics"]:
             if np.isfinite(values[0]):
-                gathered[cell, name, *curve].append(values)
+                by_cell[cell, name, *curve].append(values)
 
     def rows() -> Iterator[list[Any]]:
-        for (cell, name, *curve), each in gathered.items():
+        for (cell, name, *curve), each in by_cell.items():
             if found := compared(pd.DataFrame(each).mean().to_numpy()):
                 yield [*[""] * len(SERIES), cell, len(each), name, *found, *curve]
 

@@ -1,5 +1,6 @@
 """Effects in a quantity's own units: the typical person's values, and their differences."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -45,6 +46,8 @@ class Typical:
         self, quantity: Quantity, cohort: Cohort, draws: Draws, rates: Callable[[Floats], Floats]
     ) -> None:
         self.quantity, self._cohort, self._rates = quantity, cohort, rates
+        target = cohort.targets[0]
+        self.words = quantity.words(target.model_name, target.response_name)
         focus, designs = cohort.focus(quantity), list(cohort.designs.items())
         self._designs = dict(designs[p] for p in focus)
         self._coefficients = [
@@ -66,6 +69,10 @@ class Typical:
         for (cell, name, at), row in zip(places, rows, strict=True):
             outer = (abs(np.median(ndtr(self._z(row)), axis=1) - 0.5) > 0.5 - OUTER).any()
             yield [cell_name(cell), name, at, *figures(self._value(row)), outer]
+
+    def counts(self) -> Counter[str]:
+        """The series in each cell."""
+        return Counter(self._cohort.cells(*self._designs))
 
     def curves(self) -> Iterator[list[Any]]:
         """Rows of CURVE_COLUMNS, over the scores that people have."""

@@ -1,0 +1,104 @@
+"""The settings that a population fit and a study share: what is regressed on what, and asked."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from latentfit.analysis.hypotheses import (
+    Hypothesis,
+    Quantity,
+    formula_for,
+    read_hypothesis,
+    read_quantity,
+)
+from latentfit.data.design import check_reference
+from latentfit.data.formula import Formula, read_formula
+from latentfit.jobs.spec import JobSpec, Text
+
+MOST_QUESTIONS = 20
+
+# A group may be coded by numbers.
+Level = Annotated[Text, BeforeValidator(lambda x: f"{x:.15g}" if type(x) in (int, float) else x)]
+References = Annotated[
+    dict[Text, Level],
+    Field(
+        title="Reference levels",
+        description="Such as `arm=control`. By default a label's first level in sorted order. "
+        "Naming one makes a label of a column of numbers.",
+    ),
+]
+PriorScale = Annotated[float, Field(ge=0.01, le=10)]
+
+
+class RegressionSpec(JobSpec):
+    quick = True
+
+    tests: list[Text] = Field(
+        [],
+        max_length=MOST_QUESTIONS,
+        title="Hypotheses",
+        description="Such as `rate_noshock ~ arm:session`. Their terms join the formula.",
+    )
+    formula: Text = Field(
+        "1",
+        title="Formula",
+        description="What each parameter may depend on, such as `arm * session + anxiety`.",
+        json_schema_extra={"format": "formula", "choices": "columns"},
+    )
+    reference: References = Field({})
+    formulas: dict[Text, Text] = Field(
+        {},
+        title="Other formulas for single parameters",
+        description="Such as `sigma=1, initial=session`.",
+    )
+    effect_prior: PriorScale = Field(
+        1.0,
+        title="Prior SD of an effect",
+        description="Of each coefficient but the intercept, on the probit scale. By default 1.",
+    )
+    spread_prior: PriorScale = Field(
+        0.5,
+        title="Prior scale of the spreads",
+        description="Of the half-normal prior of each SD, on the probit scale. By default 0.5.",
+    )
+    covariance: Literal["full", "diagonal"] = Field(
+        "full",
+        title="Correlations among the model's parameters",
+        json_schema_extra={"labels": {"full": "Estimated", "diagonal": "None"}},
+    )
+    contrasts: list[Text] = Field(
+        [],
+        max_length=MOST_QUESTIONS,
+        title="Sums or differences of parameters",
+        description="Such as `rate_shock - rate_noshock`.",
+    )
+
+    @property
+    def hypotheses(self) -> list[Hypothesis]:
+        return list(dict.fromkeys(map(read_hypothesis, self.tests)))
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        """The hypotheses' and the contrasts."""
+        tested = (each.measured for each in self.hypotheses)
+        return list(dict.fromkeys([*tested, *map(read_quantity, self.contrasts)]))
+
+    @property
+    def whole_formula(self) -> str:
+        """With the hypotheses' terms."""
+        return formula_for(self.hypotheses, self.formula)
+
+    def formula_of(self, parameter: str) -> tuple[Formula, str]:
+        """With the field that states it."""
+        if parameter in self.formulas:
+            field = f"formulas.{parameter}"
+            return read_formula(self.formulas[parameter], field), field
+        field = "tests" if self.tests and read_formula(self.formula).safe == "1" else "formula"
+        return read_formula(self.whole_formula, field), field
+
+    def check_wording(self) -> None:
+        """Refuse what is wrong whatever the data and the models."""
+        for text in self.contrasts:
+            read_quantity(text)
+        own = (formula for formula, _ in map(self.formula_of, self.formulas))
+        check_reference(self.reference, [read_formula(self.whole_formula), *own])
