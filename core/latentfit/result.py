@@ -91,10 +91,10 @@ class Result(Analysed):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write every table as CSV, and the report."""
-        path = Path(folder)
-        path.mkdir(parents=True, exist_ok=True)
         for name, content in self.files():
-            (path / name).write_bytes(content)
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         return ((name, b"".join(pieces)) for name, pieces in self.files_in_pieces())

@@ -86,6 +86,8 @@ class Dataset(Owned, table=True):
     exclusions: dict[str, str] = _json(default_factory=dict)
     revision: int = 0
     """Raised by every change, so that no answer is kept past it."""
+    read_again_as: str | None = None
+    """The dataset that a later reading of its file made."""
 
 
 class DatasetContent(SQLModel, table=True):
@@ -146,6 +148,12 @@ class Job(Owned, JobState, table=True):
     spec: dict[str, Any] = _json()
     uses_covariates: bool = False
     """Its results then tell of them, so only those who can see its dataset see it."""
+    score_digests: dict[str, str] | None = _json(default=None)
+    """Of each score that it uses, as it was at the start. None in a job from before 0.3."""
+    dataset_exclusions: list[str] = _json(default_factory=list)
+    """Who of its `exclude` came from the dataset, and not from its own settings."""
+    dataset_revision: int | None = None
+    """At its start."""
     requires: dict[str, int] = _json()
     """The versions of its kind, models, response and procedure that a worker must have."""
     expected_pace: dict[str, float] = _json(default_factory=dict)
@@ -250,5 +258,6 @@ class Worker(SQLModel, table=True):
     """Its Celery queue, or "embedded"."""
     offers: dict[str, int] = _json()
     only_job_id: str | None = None
+    stalled: bool = False
     started_at: float = _now()
     lease_until: float = Field(default=0, sa_type=Double)

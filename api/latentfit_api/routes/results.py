@@ -101,12 +101,12 @@ def get_summary(job_id: str, asked: Asked, results: ResultService) -> Summary:
     return summary(asked.load(results, job_id))
 
 
-@router.get("/files/{name}", response_class=Response)
+@router.get("/files/{name:path}", response_class=Response)
 def download_file(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """A result that is no table."""
     files = asked.load(results, job_id).other_files
     require_known([name], files, "name", "file")
-    return download(files[name](), name, "application/octet-stream")
+    return download(files[name](), name.rpartition("/")[2], "application/octet-stream")
 
 
 @router.get("/tables")

@@ -50,7 +50,7 @@ class Part:
     def files(self) -> Iterator[tuple[str, Callable[[], bytes]]]:
         for name, make in self.section.files().items():
             path = PurePosixPath(name)
-            yield path.with_stem(path.stem + self.suffix).name, make
+            yield str(path.with_stem(path.stem + self.suffix)), make
 
 
 class Analysed(JobResult):
