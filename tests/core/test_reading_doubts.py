@@ -80,7 +80,8 @@ def test_sliders_are_trials_even_in_blocks_with_many_missed():
 
 
 def test_keeping_one_cue_leaves_no_gaps_but_the_real_ones():
-    assert said(STUDY, keep={"cue": "CS+"}) == ""
+    kept = "Keeping only some rows turned 32 outcomes with 6 shocks into 18 outcomes with 6 shocks."
+    assert said(STUDY, keep={"cue": "CS+"}) == kept
     assert "skipped for 'k01'." in said(STUDY.drop(index=4), keep={"cue": "CS+"})
 
 

@@ -121,10 +121,16 @@ class ReadOptions(BaseModel):
         "A column for each trial, such as rating=exp_{cue}_{trial}.",
         Written("Layout", "ROLE=PATTERN", "pairs"),
     )
+    outcome_in: Codes = _option(
+        [],
+        "Phase of a wide table's outcomes",
+        "The phase or session that the outcomes' columns belong to, if their names do not say.",
+        Written("Layout", "PHASE", "codes"),
+    )
     keep: dict[str, Codes] = _option(
         {},
         "Keep only rows with",
-        "Only such rows are trials, such as Zone Type=slider. One column's values are alternatives.",
+        "Only such rows are trials, such as Zone Type=slider. A column's values are alternatives.",
         Written("Layout", "COLUMN=VALUE", "alternatives"),
     )
     outcome_row: Literal["same", "next"] = _option(

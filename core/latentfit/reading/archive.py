@@ -4,16 +4,18 @@ import io
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from itertools import chain
+from pathlib import Path
 
 from latentfit.data.errors import InputError, LimitError, TableError
 from latentfit.data.read_options import ReadLimits
-from latentfit.reading.bids import PEOPLE
 from latentfit.reading.formats import SAVE_AGAIN, format_named, is_json_name
-from latentfit.reading.limits import check_bytes, check_lines
+from latentfit.reading.grid import check_bytes, check_lines
+from latentfit.reading.layouts import all_layouts
+from latentfit.reading.layouts.base import Folder
 from latentfit.reading.numbers import natural
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
@@ -48,36 +50,35 @@ class Archive:
         self._limits = limits
         with _refusing_damage(name):
             self._zip = zipfile.ZipFile(io.BytesIO(content))
-        members = self._zip.infolist()
-        if len(members) > _MAX_FILES:
-            raise LimitError(f"{name} is past the limit of {_MAX_FILES:,} files. Split it up.")
-        self._members = [(member.filename.replace("\\", "/"), member) for member in members]
-        self._members.sort(key=lambda pair: natural(pair[0]))
-        self.paths = [path for path, _ in self._members if _is_users_file(path)]
-        """With 2 before 10."""
+        self._members: dict[str, list[zipfile.ZipInfo]] = {}
+        for member in self._zip.infolist():
+            self._members.setdefault(member.filename.replace("\\", "/"), []).append(member)
+        self.paths = list(filter(_is_users_file, self._members))
         self.is_workbook = bool({"xl/workbook.xml", "xl/workbook.bin"} & set(self.paths))
         if "mimetype" in self.paths:
             self.is_workbook = _ODS in next(self._blocks(self._zip.getinfo("mimetype"), name), b"")
         if not self.is_workbook and {"mimetype", "[Content_Types].xml"} & set(self.paths):
             raise TableError(f"{name} is an office document, but not a workbook. {SAVE_AGAIN}")
 
-    def unpacked_size(self, paths: Sequence[str] | None = None) -> int:
+    def unpacked_size(self, paths: Iterable[str] | None = None) -> int:
         """The declared size, which binds: zipfile reads no further than that."""
-        wanted = set(paths or ())
-        return sum(m.file_size for path, m in self._members if paths is None or path in wanted)
+        wanted = self._members if paths is None else paths
+        return sum(member.file_size for path in wanted for member in self._members[path])
 
     def files(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        wanted = set(paths)
-        for path, member in self._members:
-            if path in wanted:
-                kind = format_named(path)
-                has_lines = not (kind and kind.binary) and not is_json_name(path)
-                content, lines = io.BytesIO(), 0
-                for block in self._blocks(member, path):
-                    content.write(block)
-                    lines += block.count(b"\n") if has_lines else 0
-                    check_lines(lines, self._limits)
-                yield path, content.getvalue()
+        """With 2 before 10."""
+        members = [(path, each) for path in paths for each in self._members[path]]
+        if len(members) > _MAX_FILES:
+            raise LimitError(f"The upload is past the limit of {_MAX_FILES:,} files. Split it up.")
+        for path, member in sorted(members, key=lambda pair: natural(pair[0])):
+            kind = format_named(path)
+            has_lines = not (kind and kind.binary) and not is_json_name(path)
+            content, lines = io.BytesIO(), 0
+            for block in self._blocks(member, path):
+                content.write(block)
+                lines += block.count(b"\n") if has_lines else 0
+                check_lines(lines, self._limits)
+            yield path, content.getvalue()
 
     def _blocks(self, member: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
         # The other methods unpack a block to any size before zipfile can cut it short.
@@ -92,7 +93,14 @@ def open_zip(content: bytes, name: str, limits: ReadLimits) -> Archive | None:
     return Archive(content, name, limits) if content[:4] in _ZIP_SIGNATURES else None
 
 
-def matches(path: str, globs: Sequence[str]) -> bool:
+def sort_files(paths: Sequence[str], globs: Sequence[str]) -> Folder:
+    folder = Folder(paths, [path for path in paths if not globs or _matches(path, globs)])
+    for layout in all_layouts():
+        folder = layout.sort(folder)
+    return folder
+
+
+def _matches(path: str, globs: Sequence[str]) -> bool:
     """A glob may leave out the folders above, since a zip often has one more than its source."""
     path = f"/{path.lower()}"
     tails = (glob.lower().replace("\\", "/").replace("**/", "*").lstrip("./") for glob in globs)
@@ -108,25 +116,31 @@ def pack_folder(path: str | os.PathLike[str], files: Sequence[str] = ()) -> byte
     folder = Path(path)
     buffer = io.BytesIO()
     try:
-        names = sorted(
-            (Path(parent) / file).relative_to(folder).as_posix()
-            for parent, _, found in os.walk(folder, onerror=_raise)
-            for file in found
-        )
-        names = list(filter(_is_users_file, names))
-        wanted = [n for n in names if (matches(n, [*files, PEOPLE]) if files else format_named(n))]
-        sizes = {name: (folder / name).stat().st_size for name in wanted}
-        first = {name: size for name, size in sizes.items() if is_first_choice(name)}
-        if first and not files and sum(sizes.values()) - sum(first.values()) > _SPARE_BYTES:
-            sizes = first
-        check_bytes(sum(sizes.values()), str(folder), ReadLimits())
+        names: list[str] = []
+        for parent, inner, own in os.walk(folder, onerror=_raise):
+            inner[:] = filter(_is_users_file, inner)
+            above = Path(parent).relative_to(folder).parts
+            names += ("/".join([*above, name]) for name in own)
+        found = sort_files(sorted(filter(_is_users_file, names)), files)
+        tables = [name for name in found.trials if files or format_named(name)]
+        first = [] if files else list(filter(is_first_choice, tables))
+        spare = [folder / name for name in {*tables} - {*first}]
+        if first and sum(each.stat().st_size for each in spare if each.exists()) > _SPARE_BYTES:
+            tables = first
+        beside = {*chain(*found.scores), *found.sidecars}
+        # A link that leads nowhere matters only where its content would be read.
+        read = {*(first or tables), *(n for n in [*tables, *beside] if (folder / n).exists())}
+        check_bytes(sum((folder / name).stat().st_size for name in read), str(folder), ReadLimits())
         with zipfile.ZipFile(buffer, "w") as archive:
-            for name in names:
-                content = (folder / name).read_bytes() if name in sizes else b""
+            for name in sorted({*(found.trials or found.paths), *beside, *found.people.values()}):
+                content = (folder / name).read_bytes() if name in read else b""
                 member = zipfile.ZipInfo(name.encode(errors="replace").decode())
                 archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
     except OSError as error:
-        raise TableError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        why = error.strerror
+        if error.filename and Path(error.filename).is_symlink():
+            why = "it is a link to a file that is not there. In a DataLad clone, get it first"
+        raise TableError(f"Cannot read {error.filename}: {why}.") from error
     return buffer.getvalue()
 
 
@@ -135,6 +149,6 @@ def _raise(error: OSError) -> None:
 
 
 def _is_users_file(name: str) -> bool:
-    parts = [part.lower() for part in PurePosixPath(name).parts if part != ".."]
+    parts = [part for part in name.lower().split("/") if part not in (".", "..")]
     hidden = any(part.startswith((".", "~$")) or part in _SYSTEM_FILES for part in parts)
     return not hidden and not name.endswith("/")

@@ -5,45 +5,42 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentfit.data.errors import TableError
 from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit.data.series import NO_SCALE, answers_of
 from latentfit.data.trials import BREAK, CueCount, Reading, Trials
-from latentfit.reading import plausibility
-from latentfit.reading.amplitudes import note_flat_sessions
 from latentfit.reading.cells import Cells, Column
+from latentfit.reading.checks import plausibility, totals
+from latentfit.reading.checks.rare_labels import check_rare_labels
+from latentfit.reading.checks.stray_rows import doubt_stray_rows
 from latentfit.reading.covariates import KEYS, constant_columns
-from latentfit.reading.edits import recoded, with_keys, with_phases
+from latentfit.reading.edits import recoded, with_phases
 from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, name_column, named
-from latentfit.reading.jspsych import plugin_column, with_answers, without_other_responses
 from latentfit.reading.labels import (
     LABEL_ROLES,
     check_labels,
     refuse_second_headers,
     tidied,
-    trial_rows,
     with_breaks,
     with_states,
-    without_aborted_rows,
 )
-from latentfit.reading.later_outcomes import with_later_outcomes
+from latentfit.reading.layouts import all_layouts
 from latentfit.reading.order import find_order
-from latentfit.reading.other_screens import with_earlier_cues, without_echoing_cues
 from latentfit.reading.outcomes import read_outcomes
-from latentfit.reading.rare_labels import check_rare_labels
 from latentfit.reading.ratings import read_ratings
-from latentfit.reading.screens import one_row_per_trial
-from latentfit.reading.strangers import doubt_strangers
 
 
 def assemble(
     cells: Cells, options: ReadOptions, findings: Findings, *, keep_every_row: bool = False
 ) -> Trials:
     cells = tidied(cells, findings)
-    if plugins := plugin_column(cells):
-        cells = without_other_responses(cells, plugins, options, findings)
-    cells = with_breaks(recoded(with_keys(with_answers(cells, options)), options, findings))
-    cells = cells.take(cells.rows) if keep_every_row else _trial_cells(cells, options, findings)
+    for layout in all_layouts():
+        cells = layout.answers(cells, options, findings)
+    cells = with_breaks(recoded(cells, options, findings))
+    cells = (
+        cells.take(np.arange(len(cells)))
+        if keep_every_row
+        else _trial_cells(cells, options, findings)
+    )
     check_labels(cells, findings)
     cells = with_phases(with_states(cells, options, findings), options, findings)
     breaks = cells.role("cue").where(BREAK.__eq__)
@@ -67,14 +64,15 @@ def assemble(
         }
     )
     if not keep_every_row:
+        totals.name_absent_people(cells, options, findings)
         plausibility.check_doubled_sessions(cells, ratings.values, findings)
         plausibility.note_empty_columns(cells, findings)
         plausibility.note_absences(cells, outcomes, ratings.values, options, findings)
         if ratings.levels == NO_SCALE:
-            note_flat_sessions(cells, ratings.values, outcomes, findings)
+            plausibility.note_flat_sessions(cells, ratings.values, outcomes, findings)
         else:
             plausibility.note_direction(table, ratings.scale, findings)
-        doubt_strangers(cells, outcomes, ratings.values, findings)
+        doubt_stray_rows(cells, outcomes, ratings.values, findings)
     covariates, varying = constant_columns(cells, options, findings)
     _note_unused(cells, varying, findings)
     notes = findings.notes
@@ -104,26 +102,11 @@ def assemble(
 def _trial_cells(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     """One row for each trial, and no others."""
     refuse_second_headers(cells)
-    cells = with_earlier_cues(cells, plugin_column(cells), findings)
-    if options.outcome_row == "next":
-        cells = with_later_outcomes(cells, plugin_column(cells), findings)
-        findings.raise_problems()
-    outcome, cue = cells.role("outcome"), cells.role("cue")
-    informative = outcome.given() | cells.role("rating").given() | cue.where(BREAK.__eq__)
-    # Beside a named cue, the outcome "none" may mean that there was no shock.
-    informative |= outcome.where(lambda label: label.casefold() == "none") & cue.given()
-    if not informative.any():
-        raise TableError(f"{cells.origins[0].name}: no row has an outcome or a rating.")
-    trials = trial_rows(cells, informative, plugin_column(cells))
-    if not trials.all():
-        findings.warn(
-            f"left out {counted((~trials).sum(), 'row')} with neither an outcome nor a rating, "
-            "and without the labels of a trial.",
-            place=cells.place(~trials),
-        )
-    cells = without_aborted_rows(cells.take(trials), options, findings)
-    cells = without_echoing_cues(cells, options, findings)
-    cells = one_row_per_trial(cells, options, findings)
+    for layout in all_layouts():
+        before, told = cells, findings.told
+        cells = layout.trials(cells, options, findings)
+        if cells is not before and findings.told == told:
+            totals.tell_change("Joining the rows of each trial", before, cells, options, findings)
     plausibility.check_rows_meet(cells, options, findings)
     unrated = ~cells.role("outcome").given() & ~cells.role("rating").given()
     unrated &= ~cells.role("cue").where(BREAK.__eq__)

@@ -18,6 +18,8 @@ from latentfit.reading.numbers import USUAL_MISSING
 
 Codes = NDArray[np.int32]
 
+FROM_NAME = "(file name)"
+"""Stands for the column of a role that a file's name gives."""
 _FLOATS = (float, np.floating)
 _ROWS_NAMED = 5
 _INVISIBLE = "\ufeff\u200b"
@@ -100,6 +102,8 @@ class Cells:
     lines: Ints
     rows: Ints
     """Each row's position among all that were read."""
+    headings: dict[str, Column] = field(default_factory=dict)
+    """For a column that was gathered from several, by its name: which of them each cell is from."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -123,6 +127,7 @@ class Cells:
             self,
             roles={role: column.take(rows) for role, column in self.roles.items()},
             others=[column.take(rows) for column in self.others],
+            headings={name: column.take(rows) for name, column in self.headings.items()},
             files=self.files[rows],
             lines=self.lines[rows],
             rows=self.rows[rows],
@@ -136,6 +141,10 @@ class Cells:
         """A number for each combination of the roles' labels, in order of first appearance."""
         return combined(*(self.role(role).codes for role in roles))
 
+    def stretches(self) -> Ints:
+        """A number for each session's rows in one file."""
+        return combined(self.groups("participant", "session"), self.files)
+
     def place(self, rows: Bools | Ints | Sequence[int]) -> str:
         """Where the first few of these rows are."""
         positions = np.arange(len(self))[rows] if isinstance(rows, np.ndarray) else rows
@@ -147,8 +156,10 @@ class Cells:
         return "; ".join(origin.at(*dict.fromkeys(at)) for origin, at in lines.items()) + more
 
     def problem(self, row: int, column: Column, fault: str, *remedies: Remedy) -> Problem:
-        note = Note(fault, f"{self.place([row])}, column {quoted(column.name)}", remedies)
-        return note.as_problem(int(self.lines[row]), column.name)
+        headings = self.headings.get(column.name)
+        name = (headings and headings.text(row)) or column.name
+        note = Note(fault, f"{self.place([row])}, column {quoted(name)}", remedies)
+        return note.as_problem(int(self.lines[row]), name)
 
     def problems(
         self, faulty: Bools, column: Column, fault: Callable[[int], str], *remedies: Remedy
@@ -164,6 +175,36 @@ class Cells:
             words += f" In all, {counted(len(rows), 'row')} are like this{differing}"
             words += f" ({self.place(rows)})."
         return [self.problem(int(rows[0]), column, words, *remedies)]
+
+
+def stacked(parts: Sequence[Cells]) -> Cells:
+    """The cells of several files. A column that a file lacks is empty there."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def stack(each_files: list[dict[str, Column]]) -> dict[str, Column]:
+        columns = {}
+        for key in dict.fromkeys(key for own in each_files for key in own):
+            positions = numbering()
+            codes = [
+                encode(own[key].labels, positions)[own[key].codes]
+                if key in own
+                else np.full(len(part), positions[""], np.int32)
+                for own, part in zip(each_files, parts, strict=True)
+            ]
+            name = next(own[key].name for own in each_files if key in own)
+            columns[key] = Column(name, np.concatenate(codes), list(positions))
+        return columns
+
+    return Cells(
+        roles=stack([part.roles for part in parts]),
+        others=list(stack([{c.name: c for c in part.others} for part in parts]).values()),
+        headings=stack([part.headings for part in parts]),
+        origins=[part.origins[0] for part in parts],
+        files=np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts))),
+        lines=np.concatenate([part.lines for part in parts]),
+        rows=np.concatenate([part.rows for part in parts]),
+    )
 
 
 def combined(*keys: NDArray[Any]) -> Ints:
@@ -204,3 +245,8 @@ def numbering() -> defaultdict[str, int]:
 
 def encode(texts: Iterable[str], positions: defaultdict[str, int]) -> Codes:
     return np.fromiter(map(positions.__getitem__, texts), np.int32)
+
+
+def count_in(groups: Ints, marked: Bools) -> Ints:
+    """How many marked rows each group has."""
+    return np.bincount(groups[marked], minlength=groups.max(initial=-1) + 1)

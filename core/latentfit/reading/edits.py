@@ -1,7 +1,5 @@
-"""What the user asks to be done to the cells: keep rows, recode values, name phases."""
+"""Changes to the cells: keeping rows, recoding values, naming phases, applying value labels."""
 
-import re
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,25 +9,28 @@ from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, Origin, encode, numbering
+from latentfit.reading.checks.totals import tell_change, tell_totals, totals_of
 from latentfit.reading.columns import called, fitting
 from latentfit.reading.findings import Findings, counted, name_column, named, quoted, refusal
 from latentfit.reading.grid import Table
-from latentfit.reading.numbers import as_written, to_numbers
+from latentfit.reading.numbers import as_written, code_of, to_numbers
+from latentfit.reading.outcomes import usual_outcome
 
 _CORRECT_KEEP = Remedy("Correct the rows to keep", "keep")
 _VALUES_NAMED = 12
-_ONE_KEY = re.compile(r"\[u?'([^']*)'\]")
 
 
 class Keeper:
     """Keeps rows file by file, and remembers which of the stated values it has met."""
 
-    def __init__(self, keep: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, options: ReadOptions) -> None:
+        self._options, keep = options, options.keep
+        self._totals = np.zeros((2, 2), np.int64)
         self._wanted = {name: set(map(as_written, values)) for name, values in keep.items()}
         self._unmet = {name: set(values) for name, values in self._wanted.items()}
         self._present: dict[str, dict[str, None]] = {name: {} for name in keep}
 
-    def rows(self, table: Table, place: str) -> Bools:
+    def rows(self, table: Table, outcomes_at: int | None, place: str) -> Bools:
         kept = np.ones(len(table), bool)
         for name, wanted in self._wanted.items():
             if len(found := called(table.header, name)) != 1:
@@ -46,9 +47,13 @@ class Keeper:
             kept &= np.array(list(map(bool, met)), bool)[column.codes]
             self._unmet[name] -= set().union(*met)
             self._present[name] |= dict.fromkeys(column.labels[:_VALUES_NAMED])
+        if self._wanted and outcomes_at is not None:
+            outcomes = table.columns[outcomes_at]
+            self._totals += [totals_of(c, self._options) for c in (outcomes, outcomes.take(kept))]
         return kept
 
     def report(self, findings: Findings) -> None:
+        tell_totals("Keeping only some rows", self._totals[0], self._totals[1], findings)
         for name, unmet in self._unmet.items():
             if not unmet:
                 continue
@@ -85,15 +90,6 @@ def with_joined_columns(table: Table, options: ReadOptions, origin: Origin) -> T
     return table
 
 
-def with_keys(cells: Cells) -> Cells:
-    """PsychoPy may save the one key that was pressed as a list, `['7']`."""
-    rating = cells.role("rating")
-    if not rating.name.endswith(".keys"):
-        return cells
-    labels = [key[1] if (key := _ONE_KEY.fullmatch(text)) else text for text in rating.labels]
-    return cells.with_role("rating", rating.relabelled(labels))
-
-
 def recoded(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     for role, changes in options.recode.items():
         if role not in cells.roles:
@@ -104,7 +100,9 @@ def recoded(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
         if unmet := sorted(new.keys() - keys):
             findings.warn(f"The {role} {named(unmet)} never occurs, so it was not recoded.")
         labels = [new.get(key, label) for key, label in zip(keys, column.labels, strict=True)]
-        cells = cells.with_role(role, column.relabelled(labels))
+        before, cells = cells, cells.with_role(role, column.relabelled(labels))
+        if role == "outcome":
+            tell_change("Replacing values", before, cells, options, findings)
     return cells
 
 
@@ -126,3 +124,49 @@ def with_phases(cells: Cells, options: ReadOptions, findings: Findings) -> Cells
         findings.warn(fault, place=cells.place(outside))
     phases = Column("(trial numbers)", codes, [*options.phases, ""])
     return cells.with_role("phase", phases.take(np.arange(len(cells))))
+
+
+def with_labels(column: Column, role: str, options: ReadOptions, findings: Findings) -> Column:
+    """Where a statistics program stored a label for each code, choose which of the two is read.
+
+    `role` is empty for a covariate. A code that the options speak of stays a code.
+    """
+    meanings = {code: text for code, text in column.meanings.items() if code in column.labels}
+    if not meanings:
+        return column
+    if role == "rating":
+        some = ", ".join(f"{code} = {quoted(text)}" for code, text in list(meanings.items())[:12])
+        findings.warn(f"The ratings were read as numbers. The file labels them {some}.")
+    missing = {*map(code_of, options.missing if role else options.covariates_missing)}
+    recoded = {*map(as_written, options.recode.get(role, ()))}
+    codes = [
+        t for t in filter(None, column.labels) if code_of(t) not in missing and t not in recoded
+    ]
+    if role in ("rating", "trial"):
+        return column
+    if role == "outcome" and _codes_do(codes, meanings, options):
+        if options.shock is None and "1" in codes and usual_outcome(meanings.get("1", "1")) is None:
+            findings.warn(
+                f"The outcome 1, which the file labels {quoted(meanings['1'])}, was taken as the "
+                "shock.",
+                Remedy("If the other code is the shock, say so", "shock"),
+            )
+        return column
+    # A score's few labels mark the ends of its scale.
+    if not role and not all(code in meanings for code in codes):
+        return column
+    labelled = {code: meanings[code] for code in codes if code in meanings}
+    # Two codes under one label must not become one.
+    texts = list(labelled.values())
+    if role != "outcome" and len(set(texts)) < len(texts):
+        labelled = {code: f"{text} ({code})" for code, text in labelled.items()}
+    return column.relabelled([labelled.get(label, label) for label in column.labels])
+
+
+def _codes_do(codes: list[str], meanings: dict[str, str], options: ReadOptions) -> bool:
+    if options.shock is not None:
+        return code_of(options.shock) not in map(code_of, meanings.values())
+    return all(
+        code in ("0", "1") and usual_outcome(meanings.get(code, code)) in (None, int(code))
+        for code in codes
+    )

@@ -1,6 +1,6 @@
 """The problems and warnings that reading a table turns up. One that repeats is told once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from latentfit.data.advice import Note, Remedy, note_of
@@ -24,7 +24,11 @@ EMPTY_IS_NO_SHOCK = Remedy(
 OUTCOME_IS_LATER = Remedy(
     "If each rating's outcome stands on a later row, say so", "outcome_row", "next", exact=True
 )
+RATED_AFTER = Remedy(
+    "If a rating was given after its row's outcome, say so", "rating_time", "after", exact=True
+)
 KEEP_TRIALS = Remedy("If such rows are no trials, keep only those that are", "keep")
+STATE_PATTERN = Remedy("If the names also hold a session or a phase, say how", "file_name")
 CHOOSE_FILES = Remedy("Choose the files to read", "files")
 
 
@@ -33,6 +37,10 @@ class Findings:
         self.problems: list[Problem] = []
         self.doubted: set[tuple[str, str]] = set()
         """Each role and label that has its warning, and needs no second one."""
+        self.people: dict[str, None] = {}
+        """Everyone whom a row or a file's name has shown, whatever became of their trials."""
+        self.adapt: Callable[[Note], Note] | None = None
+        """A layout may know better remedies than the step that finds a fault."""
         self._warnings: dict[str, list[Note]] = {}
 
     def warn(self, fault: str, *remedies: Remedy, place: str = "", kind: str = "") -> None:
@@ -46,7 +54,12 @@ class Findings:
 
     @property
     def notes(self) -> list[Note]:
-        return list(map(_once, self._warnings.values()))
+        notes = map(_once, self._warnings.values())
+        return list(map(self.adapt, notes) if self.adapt else notes)
+
+    @property
+    def told(self) -> int:
+        return sum(map(len, self._warnings.values()))
 
     def raise_problems(self) -> None:
         alike: dict[str, list[Problem]] = {}
@@ -58,6 +71,8 @@ class Findings:
             else first
             for first, *more in alike.values()
         ]
+        if self.adapt:
+            problems = [self.adapt(note_of(p)).as_problem(p.line, p.column) for p in problems]
         if (hidden := len(problems) - _PROBLEMS_SHOWN) > 0:
             problems[_PROBLEMS_SHOWN:] = [Problem(f"{hidden} more problems are not shown.")]
         if problems:

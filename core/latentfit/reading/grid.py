@@ -1,7 +1,8 @@
-"""One file's table, whatever its format: a header, and the columns below it."""
+"""One file's table, whatever its format: a header, the columns below it, and its limits."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain, islice
 from statistics import median_low
 from typing import Self
@@ -10,12 +11,11 @@ import numpy as np
 
 from latentfit.data.advice import Note
 from latentfit.data.arrays import Bools, Ints
-from latentfit.data.errors import TableError
+from latentfit.data.errors import LimitError, TableError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.cells import Codes, Column, Origin, encode, numbering
 from latentfit.reading.columns import plain, roles_among
 from latentfit.reading.findings import Findings, counted, named, quoted, refusal
-from latentfit.reading.limits import check_size
 from latentfit.reading.numbers import NUMBER
 
 Record = tuple[int, list[str]]
@@ -23,6 +23,9 @@ Record = tuple[int, list[str]]
 
 HEAD_ROWS = 60
 """How many filled rows are searched for the header."""
+MAX_COLUMNS = 16_384
+_SPARE_LINES = 1000
+"""Lines allowed beyond `max_rows` before parsing: headers, titles and empty lines."""
 _GORILLAS_END = "END OF FILE"
 _ROWS_PER_CHUNK = 200
 """Few enough to be freed before the garbage collector starts to trace them."""
@@ -48,6 +51,8 @@ class Source:
 class Table:
     columns: list[Column]
     lines: Ints
+    headings: dict[str, Column] = field(default_factory=dict)
+    """As in `Cells`."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -57,7 +62,9 @@ class Table:
         return [column.name for column in self.columns]
 
     def take(self, rows: Bools | Ints) -> Self:
-        return replace(self, columns=[c.take(rows) for c in self.columns], lines=self.lines[rows])
+        columns = [column.take(rows) for column in self.columns]
+        headings = {name: column.take(rows) for name, column in self.headings.items()}
+        return replace(self, columns=columns, lines=self.lines[rows], headings=headings)
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,9 @@ class Grid:
 
     def table(self) -> Table:
         return self.body if isinstance(self.body, Table) else self.body()
+
+    def with_table(self, table: Table) -> Self:
+        return replace(self, header=table.header, body=table)
 
 
 def filled(records: Iterator[Record]) -> Iterator[Record]:
@@ -121,7 +131,7 @@ def grid_of(
         source.findings.warn(fault, place=origin.name)
         header = ["", *header]
     body = _under(header, row_names, chain(below, records), origin, source.findings)
-    return Grid(origin, header, line, lambda: table_of(header, body, source.limits))
+    return Grid(origin, header, line, cache(lambda: table_of(header, body, source.limits)))
 
 
 def table_of(header: list[str], records: Iterator[Record], limits: ReadLimits) -> Table:
@@ -228,3 +238,35 @@ def _moves(header: list[str], second: list[str], place: str, line: int) -> list[
         place=place,
         line=line,
     )
+
+
+def count_lines(content: bytes) -> int:
+    return max(content.count(b"\n"), content.count(b"\r"))
+
+
+def check_lines(lines: int, limits: ReadLimits) -> None:
+    """Refuse a file by its count of lines, which is known long before its count of rows."""
+    check_size(lines - _SPARE_LINES, 1, limits)
+
+
+def check_size(rows: int, columns: int, limits: ReadLimits) -> None:
+    _check(rows, limits.max_rows, "rows (max_rows)")
+    _check(columns, MAX_COLUMNS, "columns")
+    check_cells(rows * columns, limits)
+
+
+def check_cells(cells: int, limits: ReadLimits) -> None:
+    _check(cells, limits.max_cells, "cells (max_cells)")
+
+
+def _check(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise LimitError(f"The table is past the limit of {limit:,} {what}. Split it up.")
+
+
+def check_bytes(size: int, name: str, limits: ReadLimits) -> None:
+    if size > limits.max_unpacked_bytes:
+        raise LimitError(
+            f"{name} holds {size:,} bytes unpacked, past the limit of "
+            f"{limits.max_unpacked_bytes:,} bytes (max_unpacked_bytes). Split it up."
+        )

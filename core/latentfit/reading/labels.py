@@ -1,4 +1,4 @@
-"""The columns of text: who, when and which cue a row is about, and whether it is a trial."""
+"""The columns of text: who, when and which cue a row is about."""
 
 import re
 import unicodedata
@@ -7,19 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools
 from latentfit.data.errors import Problem
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, combined, trimmed
+from latentfit.reading.cells import Cells, trimmed
 from latentfit.reading.columns import KNOWN_NAMES, plain
 from latentfit.reading.findings import (
     KEEP_TRIALS,
     Findings,
-    counted,
     named,
     proposal,
     quoted,
@@ -69,42 +67,6 @@ def refuse_second_headers(cells: Cells) -> None:
             "own, and read them as a folder or a zip."
         )
         raise refusal(fault, place=cells.place(rows), line=int(cells.lines[rows.argmax()]))
-
-
-def without_aborted_rows(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
-    """A run that is stopped in a trial leaves a last row with the rating, but no conditions."""
-    unlabelled = np.zeros(len(cells), bool)
-    for role in ("cue",) if options.file_order else ("cue", "trial"):
-        column = cells.role(role)
-        filled = column.where(bool) if role == "cue" else column.given()
-        unlabelled |= ~filled & filled.any()
-    if not (unlabelled := unlabelled & ~cells.role("outcome").given()).any():
-        return cells
-    runs = combined(cells.groups("participant", "session"), cells.files)
-    aborted = unlabelled & ~pd.Series(runs).duplicated(keep="last").to_numpy()
-    aborted &= (np.bincount(runs, unlabelled) == 1)[runs] & (np.bincount(runs) > 1)[runs]
-    if not aborted.any():
-        return cells
-    findings.warn(
-        f"left out {counted(aborted.sum(), 'last row')} with a rating but without the labels and "
-        "outcome of a trial. The run seems to have been stopped there.",
-        place=cells.place(aborted),
-    )
-    return cells.take(~aborted)
-
-
-def trial_rows(cells: Cells, informative: Bools, plugins: Column | None) -> Bools:
-    """Rows with an outcome or a rating, and rows that lack both but are labelled like those."""
-    alike = np.ones(len(cells), bool)
-    if "participant" in cells.roles:
-        alike &= cells.roles["participant"].where(bool)
-    if "trial" in cells.roles:
-        alike &= cells.roles["trial"].given()
-    unlabelled = not cells.roles.keys() & {"cue", "trial"}
-    for column in (cells.role("participant" if unlabelled else "cue"), plugins):
-        if column:
-            alike &= column.like(informative)
-    return informative | alike
 
 
 def check_labels(cells: Cells, findings: Findings) -> None:

@@ -9,10 +9,16 @@ from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK, TrialOrder
-from latentfit.reading import bids
-from latentfit.reading.cells import Cells, Codes, combined, first_rows
-from latentfit.reading.file_names import FROM_NAME, STATE_PATTERN
-from latentfit.reading.findings import KEEP_TRIALS, Findings, name_column, named, quoted
+from latentfit.reading.cells import FROM_NAME, Cells, Codes, combined, first_rows
+from latentfit.reading.findings import (
+    KEEP_TRIALS,
+    STATE_PATTERN,
+    Findings,
+    name_column,
+    named,
+    quoted,
+)
+from latentfit.reading.layouts import bids
 from latentfit.reading.numbers import maybe_thousands, missing_codes, natural, to_numbers
 
 _STATE_PHASES = Remedy("If that is wrong, state the order", "phase_order")

@@ -9,7 +9,6 @@ from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
-from latentfit.reading.amplitudes import check_amplitudes
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.findings import (
     HAS_NO_SCALE,
@@ -39,6 +38,10 @@ _MANY = 20
 _LIKERT_MISSING = (77, 88, 97, 98, 99)
 _FEW_CODES = 3
 """More distinct values than this are not codes for a missing rating."""
+_USUAL_CODES = [
+    -1,
+    *(sign * int(digit * n) for sign in (1, -1) for digit in "789" for n in range(1, 7)),
+]
 _STEPS = 1e12
 _STRAY_SHARE = 0.002
 """More ratings than this outside a stated scale suggest that the scale is the wrong one."""
@@ -60,7 +63,7 @@ def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Rati
         given = values[~np.isnan(values)]
         span = (given.min(), given.max()) if len(given) else _UNIT
         _note_declared(cells, declared, span, options, findings)
-        check_amplitudes(cells, values, findings)
+        _check_amplitudes(cells, values, findings)
         return Ratings(values, _UNIT, NO_SCALE)
     if options.rating_scale is None:
         scale = _recognise(cells, values, percent, findings)
@@ -276,3 +279,40 @@ def _check_stated(
             f"The ratings of {named(cells.role('participant').take(low).labels)} stay at or below "
             f"{values[low].max():g} for a whole session. They were read on 0..100, as stated."
         )
+
+
+def _check_amplitudes(cells: Cells, values: Floats, findings: Findings) -> None:
+    column = cells.role("rating")
+    for code in _far_codes(values):
+        rows = values == code
+        text = column.text(int(rows.argmax()))
+        findings.warn(
+            f"{quoted(text)} lies far from the other amplitudes, and looks like a code. It was "
+            f"read as a measurement in {counted(rows.sum(), 'row')}.",
+            declare_missing(text, "rating"),
+            place=cells.place(rows),
+        )
+    if doubtful := maybe_thousands(column.labels):
+        marked = column.where(doubtful.__contains__)
+        plain = values[~marked & ~np.isnan(values)]
+        if len(plain) and np.median(plain) >= 100 > np.median(values[marked]):
+            findings.problems += cells.problems(
+                marked,
+                column,
+                lambda row: (
+                    f"{quoted(column.text(row))} may have a thousands separator. Remove it."
+                ),
+            )
+
+
+def _far_codes(values: Floats) -> list[float]:
+    coded = np.isin(values, _USUAL_CODES)
+    others = values[~coded & ~np.isnan(values)]
+    if not len(others):
+        return []
+    low, high = others.min(), others.max()
+    return [
+        code
+        for code in np.unique(values[coded]).tolist()
+        if code < 0 <= low or not 2 * low - high <= code <= 2 * high - low
+    ]

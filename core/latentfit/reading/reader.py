@@ -13,13 +13,12 @@ from latentfit.data.advice import Note, note_of
 from latentfit.data.errors import SpecError, TableError, parsed
 from latentfit.data.read_options import ROLES, ReadLimits, ReadOptions
 from latentfit.data.trials import Trials
-from latentfit.reading import bids
 from latentfit.reading.archive import pack_folder
 from latentfit.reading.assembly import assemble
 from latentfit.reading.cells import Cells
 from latentfit.reading.covariates import KEYS
+from latentfit.reading.grid import check_bytes
 from latentfit.reading.labels import tidied
-from latentfit.reading.limits import check_bytes
 from latentfit.reading.scores import add_scores
 from latentfit.reading.sources import Loader
 
@@ -107,27 +106,30 @@ def header_of(
 
 
 def _trials(cells: Cells, loader: Loader) -> Trials:
+    """A folder's own tables of scores count as part of the trials' file."""
     trials = assemble(cells, loader.options, loader.findings)
-    return trials if loader.people is None else _with_people(trials, loader.people, loader.limits)
-
-
-def _with_people(trials: Trials, content: bytes, limits: ReadLimits) -> Trials:
-    """The table of participants in a BIDS folder counts as part of the trials' own file."""
-    loader = _scores_loader(trials, limits, None, ())
-    try:
-        cells = tidied(loader.from_bytes(content, bids.PEOPLE), loader.findings)
-        ids, known = cells.role("participant"), set(trials.covariates["participant"])
-        labels = [t if t in known else t.removeprefix("sub-") for t in ids.labels]
-        cells = cells.with_role("participant", ids.relabelled(labels))
-        if not cells.others:
-            return trials
-        trials = add_scores(trials, cells, loader.options, loader.findings, ask=False)
-        notes = trials.reading.all_notes()
-    except TableError as error:
-        left_out = Note(f"{bids.PEOPLE} was left out. {note_of(error.problems[0]).statement}")
-        notes = [*trials.reading.notes, left_out]
-    account = {"notes": notes, "warnings": [note.worded() for note in notes], "scores": []}
-    return replace(trials, reading=trials.reading.model_copy(update=account), covariate_sources=())
+    own = set(trials.covariates)
+    for archive, paths in loader.scores:
+        scores = _scores_loader(trials, loader.limits, None, ())
+        try:
+            cells = tidied(scores.from_members(archive, paths), scores.findings)
+            if not cells.others:
+                continue
+            # Two questionnaires may each have a column such as `total`.
+            taken, stem = set(trials.covariates) - own, Path(paths[0]).stem
+            others = [
+                replace(c, name=f"{stem}_{c.name}") if c.name in taken else c for c in cells.others
+            ]
+            cells = replace(cells, others=others)
+            trials = add_scores(trials, cells, scores.options, scores.findings, ask=False)
+            notes = trials.reading.all_notes()
+        except TableError as error:
+            left_out = Note(f"{paths[0]} was left out. {note_of(error.problems[0]).statement}")
+            notes = [*trials.reading.notes, left_out]
+        account = {"notes": notes, "warnings": [note.worded() for note in notes], "scores": []}
+        reading = trials.reading.model_copy(update=account)
+        trials = replace(trials, reading=reading, covariate_sources=())
+    return trials
 
 
 def _scores_loader(

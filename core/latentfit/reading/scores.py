@@ -15,6 +15,8 @@ from latentfit.reading.findings import Findings, counted, named, quoted
 Scores = tuple[ScoresFile, pd.DataFrame]
 
 _IDS_NAMED = 200
+_BIDS_PREFIXES = {"participant": "sub-", "session": "ses-"}
+"""BIDS writes these in its tables, and trials that were read from its files' names lack them."""
 
 
 def add_scores(
@@ -27,6 +29,13 @@ def add_scores(
     cells = cells.take(identified)
     if not len(cells) or not cells.others:
         raise TableError(f"{name} needs participants, and a column of scores beside them.")
+    for role, prefix in _BIDS_PREFIXES.items():
+        ids, typed = cells.role(role), set(known[role])
+        bare = [
+            t if t in typed or t.removeprefix(prefix) not in typed else t.removeprefix(prefix)
+            for t in ids.labels
+        ]
+        cells = cells.with_role(role, ids.relabelled(bare))
     by_session = any(cells.role("session").labels) and any(known["session"])
     keys = KEYS if by_session else ["participant"]
     table = _table(cells, keys, options, findings, ask)

@@ -1,8 +1,10 @@
 """From a file's bytes, an archive of files or a DataFrame to cells."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -11,26 +13,30 @@ from latentfit.data.advice import Remedy, note_of
 from latentfit.data.errors import Problem, TableError
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import FILE_NAME_FIELDS, ReadLimits, ReadOptions
-from latentfit.reading import bids
-from latentfit.reading.archive import Archive, is_first_choice, matches, open_zip
-from latentfit.reading.cells import Cells, Column, Origin
+from latentfit.reading.archive import Archive, is_first_choice, open_zip, sort_files
+from latentfit.reading.cells import FROM_NAME, Cells, Column, Origin, stacked
 from latentfit.reading.columns import assign_roles, called, roles_among
-from latentfit.reading.edits import Keeper, with_joined_columns
-from latentfit.reading.file_names import FROM_NAME, named_after_files, roles_by_pattern
-from latentfit.reading.findings import CHOOSE_FILES, Findings, name_column, named, quoted, refusal
+from latentfit.reading.edits import Keeper, with_joined_columns, with_labels
+from latentfit.reading.findings import (
+    CHOOSE_FILES,
+    STATE_PATTERN,
+    Findings,
+    name_column,
+    named,
+    quoted,
+    refusal,
+)
 from latentfit.reading.formats import format_named, read_grid
 from latentfit.reading.formats.frames import column_of
-from latentfit.reading.grid import Grid, NoTableError, Source, Table
-from latentfit.reading.limits import check_bytes
-from latentfit.reading.stack import Stack, other_columns
-from latentfit.reading.unrated_files import UnratedFiles
-from latentfit.reading.value_labels import with_labels
-from latentfit.reading.wide import as_wide, unpivot
+from latentfit.reading.grid import Grid, NoTableError, Source, Table, check_bytes, check_size
+from latentfit.reading.layouts import all_layouts
+from latentfit.reading.layouts.base import File
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _NO_SHOCKS = Remedy(
     "If the trials of such a file had no shock, say so", "empty_outcome", "no-shock"
 )
+_NO_LIMITS = ReadLimits(2**63, 2**63, 2**63)
 
 
 class Loader:
@@ -45,35 +51,26 @@ class Loader:
         of_scores: bool = False,
     ) -> None:
         self.options, self.limits, self.findings = options, limits, Findings()
-        self.people: bytes | None = None
-        """The table of participants in a BIDS folder."""
+        self.scores: list[tuple[Archive, Sequence[str]]] = []
+        """The folder's own tables of scores, still to be read."""
         excused = "outcome" if options.empty_outcome == "no-shock" else ""
         self._required = [role for role in required if role != excused]
         self._of_scores = of_scores
         self._pattern = Pattern(options.file_name, FILE_NAME_FIELDS) if options.file_name else None
-        self._keeper = Keeper(options.keep)
-        self._stack = Stack(limits)
-        self._unnamed: dict[int, str] = {}
-        self._strangers: list[Grid] = []
-        self._without_outcomes: list[str] = []
-        self._unrated = UnratedFiles()
+        self._keeper = Keeper(options)
+        self._parts: list[tuple[str, Cells]] = []
+        self._columns: set[str] = set()
+        self._other_files: list[File] = []
+        self._unrated: list[tuple[File, TableError]] = []
         self._found_trials = False
-        self._unpacked = 0
+        self._unpacked = self._rows_seen = self._rows_kept = 0
 
     def from_bytes(self, content: bytes, filename: str) -> Cells:
         name = _printable(filename) or "The file"
-        for path, grid, among_many in self._grids(content, name):
-            try:
-                self._add(grid, path, self.limits, among_many=among_many)
-            except TableError as error:
-                self.findings.problems += error.problems
-        if self._strangers and not self._found_trials:
-            first = self._strangers[0]
-            self._positions(first.header, first, ["participant"] * (not self._of_scores))
-        if self._strangers:
-            names = named(grid.origin.name for grid in self._strangers)
-            self.findings.warn(f"Left out files without the columns that are needed: {names}.")
-        return self._finish(name)
+        return self._cells(self._files(content, name), name)
+
+    def from_members(self, archive: Archive, paths: Sequence[str]) -> Cells:
+        return self._cells(self._members(archive, paths, paths[0]), paths[0])
 
     def from_frame(self, frame: pd.DataFrame) -> Cells:
         if self._pattern:
@@ -83,76 +80,73 @@ class Loader:
         origin = Origin("The DataFrame", "position")
         columns = [column_of(str(name).strip(), series) for name, series in frame.items()]
         table = Table(columns, np.arange(len(frame)))
-        self._stack = Stack(None)
-        self._add(Grid(origin, table.header, None, table), "", None, among_many=False)
-        return self._finish(origin.name)
+        source = Source(b"", "", self.options, _NO_LIMITS, self.findings, self._of_scores)
+        return self._cells(
+            iter([File(source, Grid(origin, table.header, None, table))]), origin.name
+        )
 
     def column_names(self, content: bytes, filename: str) -> list[str]:
-        grids = self._grids(content, _printable(filename) or "The file")
-        headers = [grid.header for _, grid, _ in grids] or [g.header for g in self._strangers]
-        names = dict.fromkeys(_printable(name) for header in headers for name in header)
+        headers, others = [], []
+        for file in self._files(content, _printable(filename) or "The file"):
+            (headers if self._is_wanted(file) else others).append(file.grid.header)
+        names = dict.fromkeys(_printable(name) for header in headers or others for name in header)
         if not names:
             self.findings.raise_problems()
         return list(filter(None, names))
 
-    def _grids(self, content: bytes, name: str) -> Iterator[tuple[str, Grid, bool]]:
-        """Each file's path and table, and whether the file is one of an archive's."""
+    def _files(self, content: bytes, name: str) -> Iterator[File]:
         check_bytes(len(content), name, self.limits)
         archive = open_zip(content, name, self.limits)
         if archive is None or archive.is_workbook:
-            yield name, self._grid(content, name), False
+            yield self._file(content, name)
             return
-        paths = bids.without_sidecars(archive.paths)
-        if not self._of_scores and (people := bids.people_table(paths)):
-            self._count(archive.unpacked_size([people]), name)
-            self.people = next(archive.files([people]))[1]
-            paths = [path for path in paths if path != people]
+        folder = sort_files(archive.paths, self.options.files)
+        self.scores = [(archive, paths) for paths in folder.scores]
+        self.findings.people |= dict.fromkeys([] if self._pattern else folder.people)
         if self.options.files:
-            if not (chosen := [path for path in paths if matches(path, self.options.files)]):
-                fault = f"No file fits {named(self.options.files)}. There are {named(paths)}."
+            if not folder.trials:
+                fault = (
+                    f"No file fits {named(self.options.files)}. There are {named(folder.paths)}."
+                )
                 raise refusal(fault, CHOOSE_FILES)
-            yield from self._members(archive, bids.without_copies(chosen), name)
+            yield from self._members(archive, folder.trials, name)
             return
-        tables = [path for path in bids.without_copies(paths) if format_named(path)]
+        tables = list(filter(format_named, folder.trials))
         chosen = list(filter(is_first_choice, tables))
         yield from self._members(archive, chosen, name)
         if not self._found_trials:
             yield from self._members(archive, [p for p in tables if not is_first_choice(p)], name)
             chosen = tables
-        if others := sorted(set(paths) - set(chosen), key=lambda p: (not format_named(p), p)):
+        if others := sorted({*folder.trials} - {*chosen}, key=lambda p: (not format_named(p), p)):
             wish = Remedy("To read some of them, choose all the files to read", "files")
             self.findings.warn(
                 f"Left out files of other kinds: {named(others)}.",
                 *[wish] * bool(format_named(others[0])),
             )
 
-    def _members(
-        self, archive: Archive, paths: list[str], name: str
-    ) -> Iterator[tuple[str, Grid, bool]]:
+    def _members(self, archive: Archive, paths: Sequence[str], name: str) -> Iterator[File]:
+        def sidecar(path: str) -> bytes | None:
+            if path not in archive.paths:
+                return None
+            self._count(archive.unpacked_size([path]), name)
+            return next(archive.files([path]))[1]
+
         self._count(archive.unpacked_size(paths), name)
-        # A file in an archive that has none of these is something else, such as a README.
-        telling = {"participant"} if self._of_scores else {"outcome", "rating"}
         for path, content in archive.files(paths):
             try:
-                grid = self._grid(content, path)
+                yield replace(self._file(content, path), among_many=True, sidecar=sidecar)
             except NoTableError as error:
                 self.findings.warn(f"{error} It was left out.", place=path, kind="no table")
             except TableError as error:
                 self.findings.problems += error.problems
-            else:
-                if roles_among(grid.header, self.options) & telling:
-                    self._found_trials = True
-                    yield path, grid, True
-                else:
-                    self._strangers.append(replace(grid, body=Table([], np.empty(0, np.int64))))
 
-    def _grid(self, content: bytes, name: str) -> Grid:
+    def _file(self, content: bytes, name: str) -> File:
         if archive := open_zip(content, name, self.limits):
             if not archive.is_workbook:
                 raise TableError(f"{name} is a zip inside a zip. Unpack it first.")
             self._count(archive.unpacked_size(), name)
         source = Source(content, name, self.options, self.limits, self.findings, self._of_scores)
-        return read_grid(source)
+        return File(replace(source, content=b""), read_grid(source))
 
     def _count(self, unpacked: int, name: str) -> None:
         self._unpacked += unpacked
@@ -160,121 +154,223 @@ class Loader:
             self._unpacked, name if unpacked == self._unpacked else "The upload", self.limits
         )
 
-    def _add(self, grid: Grid, path: str, limits: ReadLimits | None, *, among_many: bool) -> None:
-        stated = roles_by_pattern(path, self._pattern) if self._pattern else {}
-        implied = {} if self._pattern or self._of_scores else bids.roles_in(path)
-        excused = [*stated, *implied, *["participant"] * (among_many and not self._of_scores)]
-        table = None
-        if self.options.wide:
-            table = unpivot(grid.table(), self.options, limits, grid.place, self.findings)
-        if any("*" in name for name in self.options.columns.values()):
-            table = with_joined_columns(
-                grid.table() if table is None else table, self.options, grid.origin
-            )
-        header = grid.header if table is None else table.header
-        design = self.options.schedule and "rating" not in roles_among(header, self.options)
-        excused += ["rating", "participant"] * design
-        try:
-            positions = self._positions(header, grid, excused, among_many=among_many)
-        except TableError as error:
-            if not among_many or self._of_scores or not _lacks_only_ratings(error, self.options):
-                raise
-            if "rating" in roles_among(header, self.options):
-                raise
-            unrated = self.options.model_copy(
-                update={"columns": {**self.options.columns, "rating": ""}}
-            )
-            positions = assign_roles(header, unrated, (), grid.place)
-            has_id = "participant" in {*positions, *stated, *implied}
-            self._unrated.add(path, header, error, has_id=has_id)
-            if not has_id:
-                return
-        else:
-            self._unrated.rated_columns.update(header)
-        if implied and "cue" not in positions.keys() | self.options.columns.keys():
-            free = [at for at in called(header, "trial_type") if at not in positions.values()]
-            positions |= {"cue": free[0]} if free else {}
-        table = grid.table() if table is None else table
-        size, kept = len(table), np.flatnonzero(self._keeper.rows(table, grid.place))
-        # Onsets may start again with a session or phase that the table itself names.
-        by_time = implied and not positions.keys() & {"trial", "session", "phase"}
-        if (timed := bids.onsets(table) if by_time else None) is not None:
-            if (np.diff(timed[kept]) < 0).any():
-                self.findings.warn("the rows were put in the order of their onsets.", place=path)
-            kept = kept[np.argsort(timed[kept], kind="stable")]
-        table = table if len(kept) == size and timed is None else table.take(kept)
+    def _is_wanted(self, file: File) -> bool:
+        """A file in an archive that has no telling column is something else, such as a README."""
+        telling = {"participant"} if self._of_scores else {"outcome", "rating"}
+        wanted = bool(telling & {*roles_among(file.grid.header, self.options), *file.labels})
+        self._found_trials |= wanted
+        return wanted or not file.among_many
 
-        roles = {role: self._labelled(table.columns[at], role) for role, at in positions.items()}
-        for role, pattern in self.options.wide.items():
-            if role in roles:
-                roles[role] = replace(roles[role], name=pattern)
-        taken = positions.keys() | (self.options.columns.keys() - {"participant"})
-        from_name = {role: label for role, label in implied.items() if role not in taken} | stated
-        roles |= {role: Column.constant(FROM_NAME, t, len(table)) for role, t in from_name.items()}
-        if design and not among_many:
-            roles.setdefault("participant", Column.constant("(none)", "schedule", len(table)))
-        if "participant" in self._required and "participant" not in roles:
-            self._unnamed[len(self._stack.origins)] = path
-        if "outcome" not in roles and not self._of_scores:
-            self._without_outcomes.append(grid.origin.name)
-        others = other_columns(table.columns, positions)
-        timing = () if timed is None else bids.TIMING
-        others = {n: self._labelled(column, "") for n, column in others.items() if n not in timing}
-        self._stack.add(grid.origin, roles, others, table.lines, kept, size)
-
-    def _labelled(self, column: Column, role: str) -> Column:
-        return with_labels(column, role, self.options, self.findings)
-
-    def _positions(
-        self, header: list[str], grid: Grid, excused: list[str], *, among_many: bool = False
-    ) -> dict[str, int]:
-        required = [role for role in self._required if role not in excused]
-        try:
-            return assign_roles(header, self.options, required, grid.place, grid.header_line)
-        except TableError as error:
-            problems = list(error.problems)
-        lacks_ratings = any(problem.column == "rating" for problem in problems)
-        if lacks_ratings and not self.options.wide and (note := as_wide(header, grid.place)):
-            answered = ("rating", "outcome") if note.remedies[0].exact else ()
-            rest = [problem for problem in problems if problem.column not in answered]
-            problems = [note.as_problem(grid.header_line), *rest]
-        if self._of_scores:
-            raise TableError(map(_for_scores, problems))
-        raise TableError(map(_with_other_files, problems) if among_many else problems)
-
-    def _finish(self, name: str) -> Cells:
-        self._unrated.report(self.findings, others_have_ids=not self._unnamed)
+    def _cells(self, files: Iterator[File], name: str) -> Cells:
+        for file in files:
+            try:
+                self._add(file)
+            except TableError as error:
+                self.findings.problems += error.problems
+        if self._other_files and not self._found_trials:
+            self._positions(self._other_files[0], ["participant"] * (not self._of_scores))
+        if self._other_files:
+            names = named(file.grid.origin.name for file in self._other_files)
+            self.findings.warn(f"Left out files without the columns that are needed: {names}.")
+        self._judge_unrated()
         self.findings.raise_problems()
         self._keeper.report(self.findings)
         self.findings.raise_problems()
-        if self._without_outcomes:
-            self.findings.warn(
-                f"There is no outcome column in {named(self._without_outcomes)}, so no trial "
-                "there has a shock.",
-                name_column("outcome"),
-            )
-        cells = named_after_files(self._stack.finish(), self._unnamed, self.findings)
-        if not len(cells):
+        if not self._rows_kept:
             why = (note.statement for note in self.findings.notes)
             kept = " that are kept" if self.options.keep else ""
             raise TableError(" ".join([f"{name} has no rows of data{kept}.", *why]))
-        for column in [*cells.roles.values(), *cells.others]:
-            if _NOT_TEXT.search(column.name):
-                raise TableError(f"{name}: the column name {quoted(column.name)} is not text.")
-            if _NOT_TEXT.search("".join(column.labels)):
-                self.findings.problems += cells.problems(
-                    column.where(_NOT_TEXT.search),
-                    column,
-                    lambda _: "a NUL character or half a Unicode character. Remove it.",
-                )
-        self.findings.raise_problems()
+        lacking = [part.origins[0].name for _, part in self._parts if "outcome" not in part.roles]
+        if lacking and not self._of_scores:
+            self.findings.warn(
+                f"There is no outcome column in {named(lacking)}, so no trial there has a shock.",
+                name_column("outcome"),
+            )
+        cells = stacked(self._named_after_files())
+        self._parts.clear()
+        _refuse_non_text(cells, name, self.findings)
         return cells
 
+    def _add(self, raw: File) -> None:
+        file = raw
+        for layout in all_layouts():
+            file = layout.reshape(file)
+        if not self._is_wanted(file):
+            self._other_files.append(_without_rows(replace(file, among_many=False)))
+            return
+        options, path, origin = file.source.options, file.source.name, file.grid.origin
+        if any("*" in name for name in options.columns.values()):
+            table = with_joined_columns(file.grid.table(), options, origin)
+            file = replace(file, grid=file.grid.with_table(table))
+        stated = _roles_by_pattern(path, self._pattern) if self._pattern else {}
+        excused = [
+            *stated,
+            *file.labels,
+            *["participant"] * (file.among_many and not self._of_scores),
+        ]
+        design = options.schedule and "rating" not in roles_among(file.grid.header, options)
+        try:
+            positions = self._positions(file, excused + ["rating", "participant"] * design)
+        except TableError as error:
+            if not file.among_many or not _lacks_only_ratings(file, error):
+                raise
+            unrated = options.model_copy(update={"columns": {**options.columns, "rating": ""}})
+            positions = assign_roles(file.grid.header, unrated, (), file.grid.place)
+            self._unrated.append((_without_rows(file), error))
+            if "participant" not in {*positions, *stated, *file.labels}:
+                return
+        taken = positions.keys() | (options.columns.keys() - {"participant"})
+        labels = {role: label for role, label in file.labels.items() if role not in taken} | stated
+        if "participant" in labels:
+            self.findings.people[labels["participant"]] = None
+        elif "participant" in positions:
+            for at in called(raw.grid.header, file.grid.header[positions["participant"]]):
+                ids = with_labels(raw.grid.table().columns[at], "participant", options, Findings())
+                self.findings.people |= dict.fromkeys(ids.labels)
+        elif design and not file.among_many:
+            labels["participant"] = "schedule"
+        self._parts.append((path, self._part(file, positions, labels)))
 
-def _lacks_only_ratings(error: TableError, options: ReadOptions) -> bool:
-    return [problem.column for problem in error.problems] == [
+    def _part(self, file: File, positions: Mapping[str, int], labels: Mapping[str, str]) -> Cells:
+        table, options, limits = file.grid.table(), file.source.options, file.source.limits
+        if file.among_many and not len(table):
+            self.findings.warn("there are no trials under the header.", place=file.source.name)
+        # A layout may have put the rows in another order.
+        rows = self._rows_seen + np.argsort(np.argsort(table.lines, kind="stable"))
+        self._rows_seen += len(table)
+        if not (kept := self._keeper.rows(table, positions.get("outcome"), file.grid.place)).all():
+            table, rows = table.take(kept), rows[kept]
+
+        def labelled(column: Column, role: str, name: str) -> Column:
+            return replace(with_labels(column, role, options, self.findings), name=name)
+
+        roles = {
+            role: labelled(table.columns[at], role, options.wide.get(role, table.columns[at].name))
+            for role, at in positions.items()
+        }
+        roles |= {role: Column.constant(FROM_NAME, t, len(table)) for role, t in labels.items()}
+        others = _other_columns(table.columns, positions)
+        self._rows_kept += len(table)
+        self._columns |= {*roles, *others}
+        check_size(self._rows_seen, 1, limits)
+        check_size(self._rows_kept, len(self._columns), limits)
+        return Cells(
+            roles=roles,
+            others=[labelled(column, "", name) for name, column in others.items()],
+            origins=[file.grid.origin],
+            files=np.zeros(len(table), np.int32),
+            lines=table.lines,
+            rows=rows,
+            headings=table.headings,
+        )
+
+    def _positions(self, file: File, excused: list[str]) -> dict[str, int]:
+        grid, required = file.grid, [role for role in self._required if role not in excused]
+        try:
+            return assign_roles(
+                grid.header, file.source.options, required, grid.place, grid.header_line
+            )
+        except TableError as error:
+            problems = list(error.problems)
+        if self._of_scores:
+            raise TableError(map(_for_scores, problems))
+        lacks_ratings = any(problem.column == "rating" for problem in problems)
+        if lacks_ratings and (offers := [n for each in all_layouts() for n in each.offer(file)]):
+            answered = ("rating", "outcome") if any(r.exact for r in offers[0].remedies) else ()
+            rest = [problem for problem in problems if problem.column not in answered]
+            problems = [*(note.as_problem(grid.header_line) for note in offers), *rest]
+        raise TableError(map(_with_other_files, problems) if file.among_many else problems)
+
+    def _judge_unrated(self) -> None:
+        """What a file with outcomes but no ratings is shows only beside the others."""
+        if not self._unrated:
+            return
+        parts = dict(self._parts)
+        rated = [part for part in parts.values() if "rating" in part.roles]
+        known = {c.name for part in rated for c in [*part.roles.values(), *part.others]}
+        all_have_ids = all("participant" in part.roles for part in parts.values())
+        for file, error in self._unrated:
+            # A column of its own might hold the ratings under another name.
+            if (path := file.source.name) in parts and known >= {*filter(None, file.grid.header)}:
+                fault = "there is no rating column, so these trials are unrated."
+                self.findings.warn(fault, CHOOSE_FILES, place=path)
+            elif path not in parts and all_have_ids and rated:
+                fault = "left out, since like a list of conditions it has no participant or rating."
+                self.findings.warn(fault, place=path)
+            else:
+                self.findings.problems += error.problems
+
+    def _named_after_files(self) -> list[Cells]:
+        """Each file without a participant gets its own name as the participant."""
+        needed = "participant" in self._required
+        paths = [path for path, part in self._parts if needed and "participant" not in part.roles]
+        ids = {path: PurePosixPath(path).stem for path in paths}
+        if max(Counter(ids.values()).values(), default=0) > 1:
+            ids = {path: path.rpartition(".")[0] for path in paths}
+        if ids:
+            self.findings.warn(
+                "Files without a participant column were each taken as one participant, named "
+                f"after the file: {named(ids.values())}.",
+                STATE_PATTERN,
+            )
+        return [
+            part.with_role("participant", Column.constant(FROM_NAME, ids[path], len(part)))
+            if path in ids
+            else part
+            for path, part in self._parts
+        ]
+
+
+def _without_rows(file: File) -> File:
+    """So that a file that is only remembered frees its memory."""
+    return replace(file, grid=replace(file.grid, body=Table([], np.empty(0, np.int64))))
+
+
+def _roles_by_pattern(path: str, pattern: Pattern) -> dict[str, str]:
+    """A pattern with n slashes is matched against the name and the n folders above it."""
+    parts = PurePosixPath(path.removesuffix(PurePosixPath(path).suffix)).parts
+    roles = pattern.match("/".join(parts[-1 - pattern.text.count("/") :]))
+    if roles is None:
+        raise refusal(
+            f"the name, without its extension, does not fit the pattern {quoted(pattern.text)}.",
+            Remedy("Give a pattern, with * for any part that is not needed,", "file_name"),
+            CHOOSE_FILES,
+            place=path,
+        )
+    return roles
+
+
+def _other_columns(columns: Sequence[Column], positions: Mapping[str, int]) -> dict[str, Column]:
+    """Each column without a role under a distinct name, except for a column of row names."""
+    others: dict[str, Column] = {}
+    for position, column in enumerate(columns):
+        name = column.name
+        row_names = position == 0 and name in ("", "Unnamed: 0", "...1")
+        if not row_names and position not in positions.values():
+            distinct = name if name and name not in others else f"{name} (column {position + 1})"
+            others[distinct.strip()] = column
+    return others
+
+
+def _refuse_non_text(cells: Cells, name: str, findings: Findings) -> None:
+    for column in [*cells.roles.values(), *cells.others]:
+        if _NOT_TEXT.search(column.name):
+            raise TableError(f"{name}: the column name {quoted(column.name)} is not text.")
+        if _NOT_TEXT.search("".join(column.labels)):
+            findings.problems += cells.problems(
+                column.where(_NOT_TEXT.search),
+                column,
+                lambda _: "a NUL character or half a Unicode character. Remove it.",
+            )
+    findings.raise_problems()
+
+
+def _lacks_only_ratings(file: File, error: TableError) -> bool:
+    options = file.source.options
+    only = [problem.column for problem in error.problems] == [
         options.columns.get("rating", "rating")
     ]
+    return only and "rating" not in roles_among(file.grid.header, options)
 
 
 def _with_other_files(problem: Problem) -> Problem:

@@ -27,8 +27,8 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson")
 FORMATS = (
     Format("workbook", rb"PK\x03\x04", (".xlsx", ".xlsm"), first_choice=True),
     Format("workbook", rb"\xd0\xcf\x11\xe0", (".xls", ".xlsb", ".ods")),
-    Format("spss", rb"\$FL[23]", (".sav", ".zsav")),
-    Format("stata", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", (".dta",)),
+    Format("readstat", rb"\$FL[23]", (".sav", ".zsav")),
+    Format("readstat", rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", (".dta",)),
     Format(
         "r_data",
         rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|RD[XAB][23]\n|[XB]\n\0|A\r?\n[23]\r?\n[0-9]{6}",

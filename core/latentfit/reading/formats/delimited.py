@@ -13,8 +13,18 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Origin
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import refusal
-from latentfit.reading.grid import HEAD_ROWS, Grid, Record, Source, filled, find_header, grid_of
-from latentfit.reading.limits import check_cells, check_size, count_lines
+from latentfit.reading.grid import (
+    HEAD_ROWS,
+    Grid,
+    Record,
+    Source,
+    check_cells,
+    check_size,
+    count_lines,
+    filled,
+    find_header,
+    grid_of,
+)
 
 _SEPARATORS = ",;\t| "
 _DECLARATION = re.compile(rb'"?sep=([,;\t| ])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)

@@ -11,8 +11,7 @@ from latentfit.data.advice import Remedy
 from latentfit.reading.cells import Column, Origin, as_text
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import named, quoted, refusal
-from latentfit.reading.grid import Grid, NoTableError, Source, Table
-from latentfit.reading.limits import check_size
+from latentfit.reading.grid import Grid, NoTableError, Source, Table, check_size
 
 ValueLabels = Mapping[str, Mapping[Any, str]]
 """For some columns, what their codes stand for."""

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from latentfit.data.errors import Problem, TableError
@@ -12,8 +13,7 @@ from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.cells import Origin
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import quoted
-from latentfit.reading.grid import Grid, NoTableError, Record, Source, table_of
-from latentfit.reading.limits import check_size
+from latentfit.reading.grid import Grid, NoTableError, Record, Source, check_size, table_of
 
 _BLANKS = re.compile(r"\s*")
 
@@ -42,7 +42,7 @@ def read_json(text: str, source: Source) -> Grid:
     keys = tuple(dict.fromkeys(key for each in _key_sets(records) for key in each))
     header = [key.strip() for key in keys]
     return Grid(
-        origin, header, None, lambda: table_of(header, _rows(records, keys, origin), limits)
+        origin, header, None, cache(lambda: table_of(header, _rows(records, keys, origin), limits))
     )
 
 

@@ -14,8 +14,7 @@ from latentfit.data.errors import TableError
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import named, quoted
 from latentfit.reading.formats.frames import choose_table, grid_of_frame
-from latentfit.reading.grid import Grid, Source
-from latentfit.reading.limits import check_bytes, check_size
+from latentfit.reading.grid import Grid, Source, check_bytes, check_size
 
 TITLE = "a MATLAB file"
 _LOOSE = "(variables)"

@@ -6,8 +6,7 @@ import pandas as pd
 from pyarrow import parquet
 
 from latentfit.reading.formats.frames import grid_of_frame
-from latentfit.reading.grid import Grid, Source
-from latentfit.reading.limits import check_bytes, check_size
+from latentfit.reading.grid import Grid, Source, check_bytes, check_size
 
 TITLE = "a Parquet file"
 

@@ -1,15 +1,17 @@
-"""What SPSS and Stata files share. A value that they declare missing is read as empty."""
+"""SPSS and Stata files. A value that they declare missing is read as empty."""
 
 import io
-from collections.abc import Callable
-from typing import Any
+
+import pyreadstat
 
 from latentfit.reading.formats.frames import grid_of_frame
-from latentfit.reading.grid import Grid, Source
-from latentfit.reading.limits import check_size
+from latentfit.reading.grid import Grid, Source, check_size
+
+TITLE = "an SPSS or Stata file"
 
 
-def read_with(reader: Callable[..., Any], source: Source) -> Grid:
+def read(source: Source) -> Grid:
+    reader = pyreadstat.read_sav if source.content.startswith(b"$FL") else pyreadstat.read_dta
     limits = source.limits
     _, about = reader(io.BytesIO(source.content), metadataonly=True)
     width = about.number_columns

@@ -9,8 +9,7 @@ from latentfit.reading.findings import refusal
 from latentfit.reading.formats import SAVE_AGAIN, is_json_name
 from latentfit.reading.formats.delimited import read_delimited
 from latentfit.reading.formats.json_records import read_json
-from latentfit.reading.grid import Grid, NoTableError, Source
-from latentfit.reading.limits import check_lines, count_lines
+from latentfit.reading.grid import Grid, NoTableError, Source, check_lines, count_lines
 
 _JSON_START = re.compile(r'\s*(\[\s*[\[\]{]|\{\s*["}])')
 

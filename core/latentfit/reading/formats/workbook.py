@@ -13,8 +13,16 @@ from latentfit.data.errors import LimitError
 from latentfit.reading.cells import Origin, as_text
 from latentfit.reading.findings import named, quoted
 from latentfit.reading.formats.frames import choose_table
-from latentfit.reading.grid import HEAD_ROWS, Grid, Record, Source, filled, find_header, grid_of
-from latentfit.reading.limits import check_lines
+from latentfit.reading.grid import (
+    HEAD_ROWS,
+    Grid,
+    Record,
+    Source,
+    check_lines,
+    filled,
+    find_header,
+    grid_of,
+)
 
 TITLE = "a workbook or another Office document"
 _BYTES_PER_CELL = 32

@@ -1,7 +1,7 @@
 """Tables with several rows for one trial, each repeating its outcome.
 
 Left as they are, each shock would be learned from several times. The rows are joined where the
-table shows which belong together: by a loop's counter, a trial number or a steady rhythm.
+table shows which belong together: by a trial number or a steady rhythm.
 """
 
 import re
@@ -14,12 +14,11 @@ from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, combined, first_rows, run_numbers
+from latentfit.reading.cells import Cells, Column, combined, count_in, first_rows, run_numbers
 from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, proposal, quoted
-from latentfit.reading.jspsych import plugin_column
+from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.jspsych import plugin_column
 
-_COUNTER = re.compile(r"[._ ]this_?n$", re.IGNORECASE)
-"""PsychoPy's `trials.thisN`, also as other programs rename it."""
 _ASKS_FOR_RATING = re.compile("slider|likert")
 _NEARLY_ALL = 0.95
 _ENOUGH_RUNS = 6
@@ -30,11 +29,11 @@ _LONE_SHARE = 0.2
 _KEEP = "If so, keep one row of each trial"
 
 
-def one_row_per_trial(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
-    for counter in _loop_counters(cells):
-        cells = _by_loop(cells, counter, findings)
-    cells = _by_number(cells, options, findings)
-    return _by_rhythm(cells, options, findings)
+class Screens(Layout):
+    name = "screens"
+
+    def trials(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+        return _by_rhythm(_by_number(cells, options, findings), options, findings)
 
 
 def _with_outcome(cells: Cells, options: ReadOptions) -> Bools:
@@ -42,19 +41,15 @@ def _with_outcome(cells: Cells, options: ReadOptions) -> Bools:
     return rows & ~cells.role("cue").where(BREAK.__eq__)
 
 
-def _count(groups: Ints, marked: Bools) -> Ints:
-    return np.bincount(groups[marked], minlength=groups.max(initial=-1) + 1)
-
-
-def _agree(groups: Ints, column: Column) -> Bools:
+def agreeing(groups: Ints, column: Column) -> Bools:
     """The groups whose filled cells are all alike."""
     rows = np.flatnonzero(column.given())
     distinct = np.zeros(len(groups), bool)
     distinct[rows[first_rows(combined(groups[rows], column.codes[rows]))]] = True
-    return _count(groups, distinct) <= 1
+    return count_in(groups, distinct) <= 1
 
 
-def _joined(cells: Cells, groups: Ints, joining: Bools, findings: Findings, why: str) -> Cells:
+def joined_rows(cells: Cells, groups: Ints, joining: Bools, findings: Findings, why: str) -> Cells:
     """One row for each group of the `joining` rows, with the first filled cell of each role."""
     own = np.arange(len(cells))
     groups = np.where(joining, groups, groups.max() + 1 + own)
@@ -77,38 +72,6 @@ def _joined(cells: Cells, groups: Ints, joining: Bools, findings: Findings, why:
     return cells.take(kept)
 
 
-def _loop_counters(cells: Cells) -> list[str]:
-    return [c.name for c in [*cells.others, *cells.roles.values()] if _COUNTER.search(c.name)]
-
-
-def _by_loop(cells: Cells, name: str, findings: Findings) -> Cells:
-    """PsychoPy writes a row for each pass of an inner loop, and one more to end the outer pass."""
-    counters = {c.name: c for c in [*cells.others, *cells.roles.values()]}
-    inner = counters[name].given()
-    outer = [counters[other] for other in _loop_counters(cells) if other != name]
-    around = [column.codes for column in outer if column.given()[inner].all()]
-    if not around or not inner.any():
-        return cells
-    passes = run_numbers(cells.files, cells.groups("participant", "session"), *around)
-    closing = ~inner & np.append(False, inner[:-1] & (passes[1:] == passes[:-1]))
-    closing &= cells.role("outcome").given()
-    rated, loop = cells.role("rating").given(), _COUNTER.sub("", name)
-    one_trial = _count(passes, rated) <= 1
-    one_trial &= _agree(passes, cells.role("outcome")) & _agree(passes, cells.role("cue"))
-    if not closing.any():
-        # The outer pass may write no row of its own. A loop of real trials has unlike ones.
-        inside = one_trial[passes][inner].all() and len(np.unique(passes[inner])) >= _ENOUGH_RUNS
-        if not inside or "trial" in loop.casefold():
-            return cells
-        return _joined(cells, passes, inner, findings, f"in PsychoPy's inner loop {quoted(loop)}")
-    one_trial &= _count(passes, closing) > 0
-    # After several trials, the closing row only repeats the last one's conditions.
-    echo = closing & ~rated & ~one_trial[passes]
-    groups = np.where(one_trial[passes], passes, passes.max() + 1 + np.cumsum(~echo))
-    why = f"since PsychoPy ends the loop {quoted(loop)} with one more row"
-    return _joined(cells, groups, np.ones(len(cells), bool), findings, why)
-
-
 def _by_number(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     """Where most trials' numbers stand on neighbouring rows, as with a row for each screen."""
     trial = cells.role("trial")
@@ -116,11 +79,11 @@ def _by_number(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
         return cells
     groups = run_numbers(cells.groups("participant", "session", "phase", "cue"), trial.codes)
     rows = _with_outcome(cells, options) & trial.given()
-    sizes, rated = _count(groups, rows), _count(groups, rows & cells.role("rating").given())
-    shocks = _count(groups, cells.role("outcome").given() & rows)
+    sizes, rated = count_in(groups, rows), count_in(groups, rows & cells.role("rating").given())
+    shocks = count_in(groups, cells.role("outcome").given() & rows)
     if (sizes > 1).sum() < 2 or (sizes > 1).sum() <= (sizes == 1).sum():
         return cells
-    one_trial = _agree(groups, cells.role("outcome")) | (shocks == 0)
+    one_trial = agreeing(groups, cells.role("outcome")) | (shocks == 0)
     if not one_trial.all():
         return cells
     if (unclear := rows & (rated > 1)[groups]).any():
@@ -128,7 +91,7 @@ def _by_number(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
         note = Note(fault, cells.place(unclear), tuple(_ways_to_keep(cells, groups, rows)))
         findings.problems.append(note.as_problem(int(cells.lines[unclear.argmax()]), trial.name))
         findings.raise_problems()
-    return _joined(cells, groups, rows, findings, "under the same number")
+    return joined_rows(cells, groups, rows, findings, "under the same number")
 
 
 def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
@@ -151,7 +114,7 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     twinned = (
         rated.any() and (np.append(twins, False) | np.append(False, twins))[rated].mean() > 0.95
     )
-    ratings = _count(runs, rated)
+    ratings = count_in(runs, rated)
     enough = len(lengths) >= _ENOUGH_RUNS and (lengths > 1).mean() >= _NEARLY_ALL
     one_rating = enough and (ratings == 1).mean() >= _LONE_SHARE
     step = np.gcd.reduce(lengths)
@@ -166,7 +129,7 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
     groups = np.full(len(cells), len(cells), np.int64)
     if of_screens and one_rating and (trials := _beats(runs, kinds, sessions, rated)) is not None:
         groups[rows] = trials
-        return _joined(cells, groups, among, findings, "on another screen")
+        return joined_rows(cells, groups, among, findings, "on another screen")
     groups[rows] = runs
     fault = (
         "each trial seems to have its outcome on several screens or rows, and would be learned "
@@ -188,7 +151,7 @@ def _by_rhythm(cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
 def _doubt_echoes(cells: Cells, rows: Ints, runs: Ints, rated: Bools, findings: Findings) -> None:
     """One outcome alone may be repeated, as when giving the shock writes a row of its own."""
     outcome = cells.role("outcome")
-    unrated, ratings = _count(runs, ~rated), _count(runs, rated)
+    unrated, ratings = count_in(runs, ~rated), count_in(runs, rated)
     of_run = outcome.codes[rows][first_rows(runs)]
     rating = cells.role("rating").codes[rows]
     copies = run_numbers(runs, rating)
@@ -223,13 +186,13 @@ def _beats(runs: Ints, kinds: Ints, sessions: Ints, rated: Bools) -> Ints | None
     if steps.min() < 2:
         return None
     trials = run_numbers(runs, (np.arange(len(runs)) - starts[runs]) // steps[kinds])
-    return trials if _count(trials, rated).max() <= 1 else None
+    return trials if count_in(trials, rated).max() <= 1 else None
 
 
 def _ways_to_keep(cells: Cells, groups: Ints, rows: Bools) -> Iterator[Remedy]:
     """A column's values that mark rated rows in nearly every group, and only some of its rows."""
     rated = rows & cells.role("rating").given()
-    present = _count(groups, rows) > 0
+    present = count_in(groups, rows) > 0
     rating = cells.role("rating")
     # "Zone Type" says more to a reader than "Screen Number".
     for column in sorted(cells.others, key=lambda each: any(map(str.isdigit, each.labels[:9]))):
@@ -237,7 +200,7 @@ def _ways_to_keep(cells: Cells, groups: Ints, rows: Bools) -> Iterator[Remedy]:
         fitting = [
             column.labels[code]
             for code in (codes if len(codes) <= 4 else ())
-            if (_count(groups, rows & (column.codes == code))[present] > 0).mean() >= _NEARLY_ALL
+            if (count_in(groups, rows & (column.codes == code))[present] > 0).mean() >= _NEARLY_ALL
             and (column.codes[rows] == code).mean() <= 0.6
             # Neither a button nor a slider's starting point varies.
             and len(np.unique(rating.codes[rated & (column.codes == code)])) > 1

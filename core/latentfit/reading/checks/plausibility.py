@@ -193,3 +193,15 @@ def note_empty_columns(cells: Cells, findings: Findings) -> None:
             findings.warn(
                 fault, replace(name_column(role), action="If another column holds it, name that")
             )
+
+
+def note_flat_sessions(cells: Cells, values: Floats, outcomes: Floats, findings: Findings) -> None:
+    sessions = cells.groups(*KEYS)
+    unshocked = pd.Series(np.where(outcomes == 1, np.nan, values)).groupby(sessions)
+    flat = ~(unshocked.min() < unshocked.max()).to_numpy()[sessions] & ~np.isnan(values)
+    if flat.any():
+        findings.warn(
+            "In a session, the amplitudes on trials without a shock never vary for "
+            f"{named(cells.role('participant').take(flat).labels)}. They cannot be standardised, "
+            "so that session is not fitted."
+        )

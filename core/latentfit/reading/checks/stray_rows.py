@@ -20,7 +20,7 @@ _OUTCOME_WORD = re.compile(
 _COPY_NUMBER = re.compile(r"_?[0-9]+")
 
 
-def doubt_strangers(cells: Cells, outcomes: Floats, ratings: Floats, findings: Findings) -> None:
+def doubt_stray_rows(cells: Cells, outcomes: Floats, ratings: Floats, findings: Findings) -> None:
     rated = ~np.isnan(ratings)
     if not rated.any():
         return

@@ -2,28 +2,41 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools
+from latentfit.data.errors import TableError
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import WIDE_FIELDS, ReadLimits, ReadOptions
 from latentfit.reading.cells import Column, combined, encode, numbering
-from latentfit.reading.columns import KNOWN_NAMES, plain
-from latentfit.reading.findings import EMPTY_IS_NO_SHOCK, Findings, named, quoted, refusal
-from latentfit.reading.grid import Table
-from latentfit.reading.limits import check_size
+from latentfit.reading.columns import KNOWN_NAMES, plain, roles_among
+from latentfit.reading.findings import (
+    EMPTY_IS_NO_SHOCK,
+    KEEP_TRIALS,
+    Findings,
+    named,
+    quoted,
+    refusal,
+)
+from latentfit.reading.grid import Table, check_size
+from latentfit.reading.layouts.base import File, Layout
 
 Key = tuple[tuple[str, str], ...]
 """The fields that a column's name holds, with their values."""
+Families = dict[str, dict[Key, int]]
+"""For each role, the position of the column for each key."""
 
+_NO_SHOCKS = Remedy("If no trial had a shock, say so", "empty_outcome", "no-shock", exact=True)
 _LEAST_TRIALS = 3
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 _LETTERS = re.compile(r"[^\W\d_]+")
-_WORD_BOUNDS = re.compile(r"([_. ]+)")
+_WORD_BOUNDS = re.compile(r"([_. ]+|(?<=[^_. ])(?=Expect|Rating))")
+_SUMMARY = re.compile(r"mean|average|avg|block\{trial\}$", re.IGNORECASE)
 _SHORT_NAMES = {"exp": "rating", "expect": "rating", "usexp": "rating", "rate": "rating"}
 _CUE_WORD = re.compile(r"cs|gs|cue|plus|minus|threat|safe", re.IGNORECASE)
 _PHASE_WORD = re.compile(
@@ -32,11 +45,49 @@ _PHASE_WORD = re.compile(
 _SESSION_WORD = re.compile(r"day|ses|visit", re.IGNORECASE)
 
 
-def unpivot(
-    table: Table, options: ReadOptions, limits: ReadLimits | None, place: str, findings: Findings
+class Wide(Layout):
+    name = "wide"
+
+    def reshape(self, file: File) -> File:
+        source, grid = file.source, file.grid
+        options = source.options
+        if not options.wide:
+            return file
+        if file.among_many and not roles_among(grid.header, options) & {"outcome", "rating"}:
+            return file
+        source.findings.adapt = _with_remedies_for_patterns
+        table = _unpivot(grid.table(), options, source.limits, grid.place, source.findings)
+        return replace(file, grid=grid.with_table(table))
+
+    def offer(self, file: File) -> list[Note]:
+        return [] if file.source.options.wide else _proposals(file.grid.header, file.grid.place)
+
+
+def _with_remedies_for_patterns(note: Note) -> Note:
+    """A wide table has no one column to name for a role, and its rows are people, not trials."""
+    remedies = []
+    for remedy in note.remedies:
+        role = next(iter(remedy.value or ()), "") if remedy.option == "columns" else ""
+        if role in WIDE_FIELDS and remedy.value[role] == "NAME":
+            remedies.append(Remedy(f"If the columns' names hold it, add {{{role}}}", "wide"))
+        elif role in ("outcome", "rating") and remedy.value[role] == "NAME":
+            remedies.append(Remedy(f"Give the {role}s' pattern", "wide", {role: "PATTERN"}))
+            remedies += [_NO_SHOCKS] * (role == "outcome" and note.fault.startswith("there is no"))
+        elif remedy == KEEP_TRIALS:
+            remedies.append(Remedy("If such columns are no trials, narrow the patterns", "wide"))
+        else:
+            remedies.append(remedy)
+    return replace(note, remedies=tuple(remedies))
+
+
+def _unpivot(
+    table: Table, options: ReadOptions, limits: ReadLimits, place: str, findings: Findings
 ) -> Table:
     """A row for each person and trial. The new columns are named after their roles."""
-    families = _families(table, options, place)
+    families = _families(table.header, options, place)
+    if question := _whose_outcomes(families, options, place):
+        raise TableError([question.as_problem()])
+    families = _with_outcomes_placed(families, options, place)
     fullest = max(len(key) for family in families.values() for key in family)
     keys = list(
         dict.fromkeys(k for family in families.values() for k in family if len(k) == fullest)
@@ -63,20 +114,27 @@ def unpivot(
             place=place,
             kind="no outcome columns",
         )
-    if limits:
-        check_size(len(table) * len(keys), len(rest) + len(families) + len(fields), limits)
-    values = [_gathered(role, family, keys, table) for role, family in families.items()]
+    check_size(len(table) * len(keys), len(rest) + len(families) + len(fields), limits)
+    places = {role: _places(family, keys) for role, family in families.items()}
+    values = [_gathered(role, positions, table) for role, positions in places.items()]
+    header = table.header
+    headings = {
+        options.wide[role]: Column.of_texts(role, ("" if at is None else header[at] for at in own))
+        for role, own in places.items()
+    }
     labels = [Column.of_texts(field, (dict(key)[field] for key in keys)) for field in fields]
     long = Table(
         [replace(column, codes=np.repeat(column.codes, len(keys))) for column in rest]
         + [replace(column, codes=np.tile(column.codes, len(table))) for column in labels]
         + values,
         np.repeat(table.lines, len(keys)),
+        {name: replace(c, codes=np.tile(c.codes, len(table))) for name, c in headings.items()},
     )
     own = [column for column in values if len(next(iter(families[column.name]))) == fullest]
     filled = np.any([column.given() for column in own], axis=0)
-    outcome_fields = dict(next(iter(families.get("outcome", [keys[0]]))))
-    one_outcome = {"cue", "trial"} <= {*fields} and "cue" not in outcome_fields
+    one_outcome = {"cue", "trial"} <= {*fields} and "{cue}" not in options.wide.get(
+        "outcome", "{cue}"
+    )
     if one_outcome and not _one_cue_per_number(long, filled, labels):
         findings.warn(
             "several cues share each trial number, and all were given the same outcome, since "
@@ -92,7 +150,7 @@ def unpivot(
 
 
 def _doubt_bare_pattern(
-    families: dict[str, dict[Key, int]], options: ReadOptions, place: str, findings: Findings
+    families: Families, options: ReadOptions, place: str, findings: Findings
 ) -> None:
     """`{cue}_{trial}` also fits a questionnaire's items, such as `STAI_1`."""
     text = options.wide.get("rating", "")
@@ -107,7 +165,7 @@ def _doubt_bare_pattern(
         )
 
 
-def _without_outcomes(families: dict[str, dict[Key, int]]) -> list[int]:
+def _without_outcomes(families: Families) -> list[int]:
     """The positions of the ratings' columns that no outcome's column goes with."""
     if not (outcomes := families.get("outcome")):
         return []
@@ -135,14 +193,13 @@ def _strays(names: list[str], options: ReadOptions) -> list[str]:
     ]
 
 
-def _families(table: Table, options: ReadOptions, place: str) -> dict[str, dict[Key, int]]:
-    """For each role, the position of the column for each key."""
+def _families(header: Sequence[str], options: ReadOptions, place: str) -> Families:
     patterns = {role: Pattern(text, WIDE_FIELDS) for role, text in options.wide.items()}
-    families: dict[str, dict[Key, int]] = {role: {} for role in patterns}
+    families: Families = {role: {} for role in patterns}
     # `us_A_1` fits `{cue}_{trial}` too, but belongs to `us_{cue}_{trial}`.
     most_literal_first = sorted(patterns, key=lambda role: -len(patterns[role].literal))
     spellings: dict[tuple[str, str], str] = {}
-    for position, name in enumerate(table.header):
+    for position, name in enumerate(header):
         for role in most_literal_first:
             if fields := patterns[role].match(name):
                 if "trial" in fields:
@@ -152,32 +209,86 @@ def _families(table: Table, options: ReadOptions, place: str) -> dict[str, dict[
                     for field, value in sorted(fields.items())
                 )
                 if (rival := families[role].setdefault(key, position)) != position:
-                    both = named([table.header[rival], name])
+                    both = named([header[rival], name])
                     raise refusal(f"{both} are the {role} of the same trial.", place=place)
                 break
     for role, family in families.items():
         if not family:
             raise refusal(
                 f"no column fits the {role} pattern {quoted(patterns[role].text)}. The columns "
-                f"are {named(filter(None, table.header), 40)}.",
+                f"are {named(filter(None, header), 40)}.",
                 Remedy("Correct the pattern", "wide"),
                 place=place,
             )
     return families
 
 
-def _gathered(role: str, family: dict[Key, int], keys: list[Key], table: Table) -> Column:
+def _places(family: dict[Key, int], keys: list[Key]) -> list[int | None]:
     """A pattern with fewer fields, such as `us_{trial}`, serves every key that agrees with it."""
     fields = dict(next(iter(family)))
+    return [family.get(tuple(pair for pair in key if pair[0] in fields)) for key in keys]
+
+
+def _gathered(role: str, places: list[int | None], table: Table) -> Column:
     positions = numbering()
-    codes = np.full((len(table), len(keys)), positions[""], np.int32)
+    codes = np.full((len(table), len(places)), positions[""], np.int32)
     meanings: dict[str, str] = {}
-    for at, key in enumerate(keys):
-        if (position := family.get(tuple(pair for pair in key if pair[0] in fields))) is not None:
+    for at, position in enumerate(places):
+        if position is not None:
             column = table.columns[position]
             codes[:, at] = encode(column.labels, positions)[column.codes]
             meanings |= column.meanings
     return Column(role, codes.ravel(), list(positions), meanings)
+
+
+def _served(families: Families) -> Iterator[tuple[Key, Key, int]]:
+    """Each rating's key, the phase and session that its outcome's name lacks, and that column."""
+    if not (outcomes := families.get("outcome")):
+        return
+    lacking = {"phase", "session"} - dict(next(iter(outcomes))).keys()
+    keys = list(families.get("rating", ()))
+    for key, position in zip(keys, _places(outcomes, keys), strict=True):
+        if position is not None:
+            yield key, tuple(pair for pair in key if pair[0] in lacking), position
+
+
+def _whose_outcomes(families: Families, options: ReadOptions, place: str) -> Note | None:
+    """If one column of outcomes would serve several phases, which of them had those shocks."""
+    served = dict.fromkeys((when, position) for _, when, position in _served(families))
+    if options.outcome_in or len(served) == len({position for _, position in served}):
+        return None
+    sizes = Counter(label for when, _ in served for _, label in when)
+    field = " or ".join(dict.fromkeys(field for when, _ in served for field, _ in when))
+    return Note(
+        f"the outcomes' columns name no {field}, and fit trials of {named(sizes)}. Which {field} "
+        "do they belong to?",
+        place,
+        (
+            *(
+                Remedy(f"If it is {quoted(label)}, say so", "outcome_in", [label], exact=True)
+                for label, _ in sizes.most_common(4)
+            ),
+            Remedy("If all had the same outcomes, say so", "outcome_in", [*sizes], exact=True),
+        ),
+    )
+
+
+def _with_outcomes_placed(families: Families, options: ReadOptions, place: str) -> Families:
+    """With outcomes only for the trials of the stated phases and sessions."""
+    if not options.outcome_in:
+        return families
+    served, wanted = list(_served(families)), set(map(str.casefold, options.outcome_in))
+    known = {label.casefold(): field for _, when, _ in served for field, label in when}
+    fields = set(map(known.get, wanted))
+    outcomes = {
+        key: position
+        for key, when, position in served
+        if all(label.casefold() in wanted for field, label in when if field in fields)
+    }
+    if None in fields or not outcomes:
+        fault = f"the outcomes' columns fit no trials of {named(options.outcome_in)}."
+        raise refusal(fault, Remedy("Correct their phase or session", "outcome_in"), place=place)
+    return families | {"outcome": outcomes}
 
 
 def _one_cue_per_number(long: Table, filled: Bools, labels: list[Column]) -> bool:
@@ -189,37 +300,42 @@ def _one_cue_per_number(long: Table, filled: Bools, labels: list[Column]) -> boo
     return bool(np.bincount(combined(long.lines, *numbers), filled).max(initial=0) <= 1)
 
 
-def as_wide(header: Sequence[str], place: str) -> Note | None:
-    """If the columns are numbered like trials, a note that proposes their patterns."""
+def _proposals(header: Sequence[str], place: str) -> list[Note]:
+    """If the columns are numbered like trials: the patterns, and what these would leave open."""
     stems = Counter(
         f"{found[1]}{{trial}}{found[3]}"
         for name in header
         if len(name) < 100 and not {*"{}*"} & {*name} and (found := _NUMBERED.fullmatch(name))
     )
-    by_role: dict[str, list[list[str]]] = {}
+    if max(stems.values(), default=0) < _LEAST_TRIALS:
+        return []
+    shapes: dict[tuple[str, int, bool], list[list[str]]] = {}
     for stem in stems:
         words = _WORD_BOUNDS.split(stem)
-        by_role.setdefault(next(filter(None, map(_role_of, words)), ""), []).append(words)
-    if max(stems.values(), default=0) < _LEAST_TRIALS:
-        return None
-    patterns = {role: _pattern(each, role) for role, each in by_role.items() if role}
+        roles = list(filter(None, map(_role_of, words)))
+        role = "rating" if "rating" in roles else next(iter(roles), "")
+        shapes.setdefault((role, len(words), bool(_SUMMARY.search(stem))), []).append(words)
+    # Of a role's shapes, such as trials and their blocks' means, that with most columns wins.
+    by_size = sorted(shapes, key=lambda shape: sum(stems["".join(w)] for w in shapes[shape]))
+    by_role = {shape[0]: shapes[shape] for shape in by_size if shape[0]}
+    patterns = {role: _pattern(each, role) for role, each in by_role.items()}
     patterns = _with_shared_fields(patterns, by_role.get("rating", []))
     commonest = stems.most_common(1)[0][0]
-    try:
-        exact = "rating" in ReadOptions(wide={r: p or "" for r, p in patterns.items()}).wide
-    except ValueError:
-        exact = False
     numbered = [name for name in header if re.sub("[0-9]+", "{trial}", name) == commonest]
     fault = (
         f"the table seems to be wide, with a column for each trial: {named(numbered or header, 3)}."
     )
-    if not exact:
-        # Which are the ratings is the user's to say.
-        families = [stem for stem, count in stems.items() if count >= _LEAST_TRIALS]
-        fault += f" Its numbered columns fit {named(families, 6)}."
-        shape = "NAME_{cue}_{trial}" if len(families) > 2 else "NAME_{trial}"
-        patterns = {"rating": shape, "outcome": shape}
-    return Note(fault, place, (Remedy("If so, give the patterns", "wide", patterns, exact),))
+    remedy = Remedy("If so, give the patterns", "wide", dict(sorted(patterns.items())[::-1]), True)
+    if "rating" in patterns:
+        with suppress(ValueError, TableError):
+            options = ReadOptions(wide={role: text or "" for role, text in patterns.items()})
+            question = _whose_outcomes(_families(header, options, place), options, place)
+            return [Note(fault, place, (remedy,)), *filter(None, [question])]
+    # Which are the ratings is the user's to say.
+    families = [stem for stem, count in stems.items() if count >= _LEAST_TRIALS]
+    shape = "NAME_{cue}_{trial}" if len(families) > 2 else "NAME_{trial}"
+    remedy = replace(remedy, value={"rating": shape, "outcome": shape}, exact=False)
+    return [Note(f"{fault} Its numbered columns fit {named(families, 6)}.", place, (remedy,))]
 
 
 def _with_shared_fields(
@@ -229,6 +345,8 @@ def _with_shared_fields(
     if not (rating := patterns.get("rating")):
         return patterns
     shape = _WORD_BOUNDS.split(rating)
+    if len(shape) != len(ratings[0]):
+        return patterns
     fields = {
         w.casefold(): field
         for words in ratings
@@ -250,8 +368,6 @@ def _role_of(word: str) -> str:
 
 def _pattern(stems: list[list[str]], role: str) -> str | None:
     """One pattern for stems that differ in a cue, a phase or a session, if they plainly do."""
-    if len({len(words) for words in stems}) > 1:
-        return None
     pattern = ""
     for words in zip(*stems, strict=True):
         if len(set(words)) == 1:
@@ -263,7 +379,7 @@ def _pattern(stems: list[list[str]], role: str) -> str | None:
             return None
         kinds = {"cue": _CUE_WORD, "phase": _PHASE_WORD, "session": _SESSION_WORD}
         fitting = [field for field, kind in kinds.items() if all(map(kind.match, values))]
-        if not fitting and any(len(value) > 1 for value in values):
-            return None
-        pattern += f"{{{(fitting or ['cue'])[0]}}}{number}"
-    return pattern
+        unknown = not fitting and any(len(value) > 1 for value in values)
+        pattern += ("*" if unknown else f"{{{(fitting or ['cue'])[0]}}}") + number
+    # What varies for no known reason might be the cue.
+    return None if "*" in pattern and "{cue}" not in pattern else pattern

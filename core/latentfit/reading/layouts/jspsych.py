@@ -10,8 +10,18 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, as_text, combined
 from latentfit.reading.columns import plain
 from latentfit.reading.findings import Findings, counted, named, proposal, quoted, refusal
+from latentfit.reading.layouts.base import Layout
 
 _RESPONSES = ("response", "responses", "keypress", "buttonpressed")
+
+
+class JsPsych(Layout):
+    name = "jspsych"
+
+    def answers(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
+        if plugins := plugin_column(cells):
+            cells = _without_other_responses(cells, plugins, options, findings)
+        return _with_answers(cells, options)
 
 
 def plugin_column(cells: Cells) -> Column | None:
@@ -26,7 +36,7 @@ def plugin_column(cells: Cells) -> Column | None:
     return plugins if is_plugin else None
 
 
-def with_answers(cells: Cells, options: ReadOptions) -> Cells:
+def _with_answers(cells: Cells, options: ReadOptions) -> Cells:
     """A survey saves its answers as JSON. `response.Q1` names the question that is the rating."""
     rating = cells.role("rating")
     if plain(rating.name) not in _RESPONSES:
@@ -72,7 +82,7 @@ def _only_go_on(rating: Column, answered: Bools, has_outcome: Bools) -> Bools:
     return own & (one_button and 2 * before.sum() > own.sum())
 
 
-def without_other_responses(
+def _without_other_responses(
     cells: Cells, plugins: Column, options: ReadOptions, findings: Findings
 ) -> Cells:
     """Blank the responses that are not ratings, such as the button under the instructions."""

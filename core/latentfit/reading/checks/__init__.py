@@ -1,0 +1,1 @@
+"""Questions and doubts about the table that came out, whatever its source."""
