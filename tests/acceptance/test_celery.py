@@ -65,6 +65,7 @@ def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_da
         "dataset_id": dataset["id"],
         "participants": ["f04", "m14", "m29"],
         "models": [{"name": "one-state", "restarts": 2}, {"name": "n-state", "restarts": 0}],
+        "weigh_evidence": False,
     }
     posted = curl("/jobs", "-H", "Content-Type: application/json", "-d", json.dumps(body))
     job = f"/jobs/{json.loads(posted)['id']}"

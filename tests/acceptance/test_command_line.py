@@ -143,7 +143,7 @@ def test_check_shows_the_trials_and_saves_how_they_were_read(invoke):
     reference = pd.read_csv(folder.parent / "reference.csv").eval("rating = rating / 100")
     assert pd.read_csv("plain.csv")[list(reference)].equals(reference)
     assert invoke("check", "plain.csv", "--out=plain.csv").exit_code == 2
-    assert "has 4 fits" in invoke("fit", folder, "--reading=reading.json", "--dry-run").stderr
+    assert "has 12 fits" in invoke("fit", folder, "--reading=reading.json", "--dry-run").stderr
 
 
 def test_a_dry_run_fits_nothing(invoke):

@@ -22,6 +22,7 @@ SETTINGS = {
     "models": [{"name": "held", "restarts": 0}, "n-state"],
     "response": "gaussian",
     "restarts": 1,
+    "weigh_evidence": False,
     "effort": 0.05,
 }
 LEASE_SECONDS = 4

@@ -205,7 +205,8 @@ def test_predict_names_a_missing_parameter():
 
 
 def test_a_dry_run_counts_the_simulated_fits():
-    assert latentfit.dry_run(CLEAN).fits == 4
+    assert latentfit.dry_run(CLEAN, weigh_evidence=False).fits == 4
+    assert latentfit.dry_run(CLEAN).fits == 4 + latentfit.dry_run(CLEAN, kind="posterior").fits
     assert latentfit.dry_run(CLEAN, kind="calibration", simulations=9).fits == 4 + 36
     assert latentfit.dry_run(CLEAN, kind="recovery", simulations=10).fits == 4 + 40
     assert latentfit.dry_run(CLEAN, kind="cross-validation", folds=3).fits == 4 + 12

@@ -73,7 +73,7 @@ def test_tables_round_the_results(followed_up):
     first = followed_up.comparison.iloc[0]
     shown = summary(followed_up).tables[0]
     row = dict(zip(shown.headings, shown.rows[0], strict=True))
-    assert (row["Model"], row["Wins"]) == (first["model"], str(first["wins"]))
+    assert (row["Model"], row["Lowest for"]) == (first["model"], str(first["wins"]))
     mean_bic = float(row["Mean BIC"].replace("\N{MINUS SIGN}", "-").replace(",", ""))
     assert mean_bic == pytest.approx(first["mean_bic"], abs=0.05)
 

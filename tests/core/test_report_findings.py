@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.contrasts import with_leaders
 from latentfit.inference.outcome import Estimate, Flag
 from latentfit.inference.records import Record
-from latentfit.kinds.registry import follow_up, get_kind, parse_spec
+from latentfit.kinds.registry import follow_up, get_kind, parse_spec, stored_spec
 from latentfit.models.registry import get_model
 from latentfit.report.findings import findings
 from latentfit.result import Result
@@ -72,39 +73,75 @@ def caveats(result):
     return " ".join(findings(result).caveats)
 
 
-def test_a_clear_winner():
-    found = findings(study({"": [-20] * 29 + [20]}))
-    assert found.headline == [
-        "The ratings favour one-state: it has the lowest BIC for 29 of 30 participants "
-        "(protected exceedance probability > 0.999)."
+def with_evidence(result, leads, response="correlated"):
+    """Each person's log evidence of the second model minus that of the first."""
+    rows = [
+        (f"p{person}", "", "", model, score)
+        for person, lead in enumerate(leads)
+        for model, score in zip(PAIR, (0.0, lead), strict=True)
     ]
+    evidence = pd.DataFrame(rows, columns=[*SERIES, "model", "log_evidence"])
+    known = {"response": response, "log_evidence_se": 0.05, "flags": "", "status": "final"}
+    return replace(result, stored={"evidence": evidence.assign(**known)})
 
 
-def test_a_bare_majority_is_inconclusive_and_a_dissenting_sum_is_named():
-    (line,) = findings(study({"": [-10] * 6 + [90] * 4})).headline
-    assert line.startswith(
-        "The comparison is inconclusive. Of 10 participants, the lowest BIC is one-state's for 6 "
-        "and n-state's for 4."
-    )
-    assert line.endswith("The summed BIC is lowest for n-state, though.")
+def test_a_fit_concludes_from_the_evidence_and_reports_the_bics_as_such():
+    result = with_evidence(study({"": [20] * 20}), [-4] * 19 + [4])
+    first, population, by_bic = findings(result).headline
+    assert first.startswith("Allowing for drift") and "one-state for 19 and n-state for 1" in first
+    assert "one-state is likely the most common" in population
+    assert "under the beta response, is lowest for n-state for 20" in by_bic
+    assert result.comparison["wins"].tolist() == [0, 20]
+    assert "for 19" not in findings(result.select(exclude={"p0": "asleep"})).headline[0]
 
 
-def test_cues_that_differ_are_told_apart():
-    overall, first, second = findings(study({"a": [30] * 20, "b": [-10] * 20})).headline
-    assert overall.startswith("Overall, the ratings favour n-state")
-    assert first.startswith("For cue a, the ratings favour n-state")
-    assert second.startswith("For cue b, the ratings favour one-state")
-    alike = findings(study({"a": [30] * 20, "b": [10] * 20})).headline
-    assert alike[1:] == ["Taken alone, each of cue a and cue b favours n-state too."]
+def test_evidence_without_drift_is_doubted():
+    result = with_evidence(study({"": [20] * 3}), [4] * 3, "choice")
+    assert "drift" not in findings(result).headline[0]
+    assert "The choice response does not allow for drift" in caveats(result)
 
 
 @pytest.mark.parametrize(
-    ("difference", "words"),
-    [(12, "favour n-state: its BIC is 12.0 lower"), (-1, "inconclusive for the one participant")],
+    ("settings", "opening"),
+    [
+        ({"restarts": 0}, "A quick fit names no winner"),
+        ({"weigh_evidence": False}, "BIC alone names no winner"),
+        ({}, "No winner is named until"),
+    ],
 )
-def test_one_participant(difference, words):
-    (line,) = findings(study({"": [difference]})).headline
-    assert words in line
+def test_bic_names_no_winner(settings, opening):
+    first, tally = findings(study({"": [20] * 29 + [0]}, **settings)).headline
+    assert first.startswith(opening)
+    assert tally == "Of 30 participants, the lowest BIC is n-state's for 29 and tied for 1."
+
+
+def test_a_stored_fit_keeps_what_it_ran_with():
+    stored = {"kind": "fit", "models": ["rescorla-wagner", "updating"], "response": "gaussian"}
+    then, now = settled(stored_spec(stored)), settled(parse_spec(stored))
+    assert (then.weighs, then.models[0].share) == (False, None)
+    assert (now.weighs, now.models[0].share) == (True, "cues")
+    assert settled(follow_up(then, "posterior", {})).models[0].share is None
+    assert stored_spec(now.model_dump(mode="json")) == now
+
+
+@pytest.mark.parametrize(
+    ("models", "share", "expected"),
+    [
+        (["constant", "updating"], None, ["cues", None]),
+        (["constant", "updating"], "no", [None, None]),
+        (["constant", "n-state"], None, [None, None]),
+        (["constant", "n-state"], "cues", ["cues", "cues"]),
+    ],
+)
+def test_a_per_cue_model_shares_where_it_meets_one_of_all_cues(models, share, expected):
+    spec = settled(parse_spec({"models": models, "share": share, "response": "gaussian"}))
+    assert [entry.share for entry in spec.models] == expected
+
+
+def test_the_figure_sets_the_leading_model_against_each_other():
+    rows = [("p0", "", "", *each) for each in {"a": 30, "b": 20, "c": 10}.items()]
+    pairs = with_leaders(pd.DataFrame(rows, columns=[*SERIES, "model", "bic"]), "bic")
+    assert [(each.first, each.second) for each in pairs] == [("a", "c"), ("b", "c")]
 
 
 def test_one_model_is_no_winner():
@@ -125,12 +162,6 @@ def test_nothing_finished():
     assert findings(replace(result, records=[])).headline == ["There are no results yet."]
 
 
-def test_only_a_flexible_models_uncalibrated_win_is_doubted():
-    assert "The wins of n-state are not calibrated" in caveats(study({"": [-5, 5]}))
-    assert caveats(study({"": [-5, -5]})) == NO_INTERVALS
-    assert "not calibrated" not in caveats(calibrated(study({"": [5, 5]}), [5, 5], [0] * 19))
-
-
 @pytest.mark.parametrize(
     ("simulated", "verdict"),
     [
@@ -141,7 +172,7 @@ def test_only_a_flexible_models_uncalibrated_win_is_doubted():
 )
 def test_calibration_verdicts(simulated, verdict):
     result = calibrated(study({"": [4, 8]}), [4, 8], simulated)
-    line = findings(result).headline[1]
+    line = findings(result).headline[2]
     assert verdict in line
     assert "(one-state minus n-state) is 6.0" in line
     assert ("no p-value of the calibration" in caveats(result)) == (len(simulated) < 19)
@@ -154,10 +185,10 @@ def test_cross_validation_that_contradicts_bic_says_so():
     scores = pd.DataFrame(rows, columns=[*SERIES, "model", "held_out_nll"]).assign(nll_difference=0)
     stored = {"cross_validation": scores}
     job = replace(result, spec=follow_up(result.spec, "cross-validation", {}), stored=stored)
-    assert findings(replace(result, follow_ups=[job])).headline[1] == (
+    assert findings(replace(result, follow_ups=[job])).headline[2] == (
         "Cross-validation: one-state predicts held-out ratings best. Its mean negative log "
         "likelihood is 2.0 lower than that of n-state (standard error 0.0), and it is best for "
-        "20 of 20 participants. BIC favours n-state."
+        "20 of 20 participants. The summed BIC is lowest for n-state."
     )
 
 
@@ -194,7 +225,7 @@ def test_parameters_that_recover_poorly_are_named():
     assert weak and all(f"{name} of remembering" in said for name in weak)
 
 
-def test_an_inconclusive_headline_names_every_model_that_wins():
+def test_the_tally_names_every_model_that_is_lowest_for_someone():
     models = ["constant", "forgetting", "updating"]
     parts = (study({"": [0] * 6}, models=[model]) for model in models)
     records = [record for part in parts for record in part.records]
@@ -202,7 +233,7 @@ def test_an_inconclusive_headline_names_every_model_that_wins():
         record = records[6 * winner + person]
         record.estimate.nll -= 2 if winner == 2 else 30
     spec = settled(parse_spec({"models": models}))
-    (line,) = findings(Result(spec, records, {}, never, never)).headline
+    _, line = findings(Result(spec, records, {}, never, never)).headline
     assert "updating's for 3, forgetting's for 2 and constant's for 1" in line
 
 
@@ -216,5 +247,5 @@ def test_a_small_lead_in_cross_validation_names_no_winner():
     scores = pd.DataFrame(rows, columns=[*SERIES, "model", "held_out_nll"]).assign(nll_difference=0)
     spec = follow_up(result.spec, "cross-validation", {})
     job = replace(result, spec=spec, stored={"cross_validation": scores})
-    line = findings(replace(result, follow_ups=[job])).headline[1]
+    line = findings(replace(result, follow_ups=[job])).headline[2]
     assert "cannot tell" in line and "0.7" in line and "standard error 1.2" in line

@@ -35,7 +35,7 @@ def test_identical_models_tie_in_every_analysis():
     for name in ("comparison", "cross_validation_groups", "model_recovery"):
         assert set(result.table(name)["wins"]) == {0}
         assert set(result.table(name)["ties"]) == {2}
-    assert findings(result).headline[0].startswith("The comparison is a tie")
+    assert findings(result).headline[1].endswith("the lowest BIC is tied for 2.")
 
 
 def test_a_lone_model_gets_neither_wins_nor_an_exceedance():
@@ -47,7 +47,7 @@ def test_a_lone_model_gets_neither_wins_nor_an_exceedance():
 def test_a_report_cites_the_models_that_it_fitted_and_tells_each_ones_series():
     people = latentfit.simulate("conditioning", "updating")
     shared = {"name": "constant", "share": "cues"}
-    result = latentfit.fit(people, ["updating", "rescorla-wagner", shared], **QUICK)
+    result = latentfit.fit(people, ["updating", "rescorla-wagner", shared], share="no", **QUICK)
     _, updating, per_cue, constant = methods(result)[0].split("The model ")
     assert "Rescorla & Wagner, 1972" in per_cue
     assert ["separately" in text for text in (updating, per_cue, constant)] == [False, True, False]
@@ -61,11 +61,6 @@ def test_calibration_tests_the_leader_against_the_simplest_and_a_second_hides_no
     assert set(both.table("calibration")["null_model"]) == {"pearce-hall"}
     assert set(both.table("calibration_1")["null_model"]) == {"constant"}
     assert all(f"({null} minus" in said(both) for null in ("constant", "pearce-hall"))
-
-
-def test_a_calibration_of_some_people_vouches_only_for_them(three):
-    some = latentfit.calibrate(three, simulations=2, participants=["p001"])
-    assert "2 of the 3 wins of rescorla-wagner are not calibrated" in said(some)
 
 
 def test_calibration_matches_the_autocorrelation_of_a_likert_scale():

@@ -132,7 +132,7 @@ def test_a_draft_is_purged_after_a_day(local):
 def test_the_fit_form_gives_its_settings_to_one_job(local):
     visitor = browser(local)
     form = f"{visitor.dataset()}/fit"
-    assert "4 fits, about" in words(visitor.see(form))
+    assert "12 fits, about" in words(visitor.see(form))
     fields = {**QUICK_FIT, "key": "k", "n-state.eta.fixed": "3", "one-state.decay.low": "0.5"}
     refused = visitor.post(form, data={**fields, "start": "yes", "n-state.decay.high": "0,9"})
     assert refused.status_code == 422 and 'value="0,9"' in refused.text
@@ -279,11 +279,7 @@ def test_follow_ups_stay_with_their_fit_through_exclusions_and_vouch_for_each_ot
     visitor.post(f"{dataset}/include", data={"participant": "p001"})
     page = words(visitor.see(job))
     assert "Model recovery" in page and "without p001" in page
-
-    assert "not calibrated" in visitor.see(recovery)
-    visitor.start(f"{job}/follow-up/calibration", simulations="1")
-    local.work()
-    assert "not calibrated" not in visitor.see(job) + visitor.see(recovery)
+    assert "names no winner" in visitor.see(recovery)
 
 
 def test_the_form_ties_parameters_and_shares_them_against_a_model_of_all_cues(local):

@@ -53,7 +53,9 @@ def test_an_earlier_releases_store_serves_what_it_served(store, tmp_path):
         dataset = me.read(f"/datasets/{me.read(job)['dataset_id']}")
         assert dataset["exclusions"] and dataset["reading"]["covariates"]
         again = me.read(me.submit(dataset["id"], **me.read(job)["spec"]))["counts"]
-        assert again["reused"] == again["final"] == again["total"] > 0
+        assert 3 * again["reused"] == again["total"] > 0, (
+            "The fits are reused, and the evidence is new."
+        )
         fresh = me.submit(dataset["id"], seed=1)
         site.work()
         assert me.read(fresh)["status"] == "succeeded"

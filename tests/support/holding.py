@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from latentfit.kinds.registry import get_kind
+from latentfit.kinds.registry import get_kind, stored_spec
 from latentfit_api.cli import main
 from latentfit_infra.ledger.jobs import WHOLE_JOB
 from latentfit_infra.tables import Job
@@ -33,11 +33,13 @@ def perform_and_hold(database, task, checkpoint):
 
 def is_typical(task, job):
     kind = get_kind(job.kind)
+    if not kind.goes_on(stored_spec(job.spec)):
+        return task.fit_number != WHOLE_JOB
     if kind.steps and task.step == "run":
         return True
     if task.fit_number == WHOLE_JOB:  # Its settings may call for no step of its own.
         return task.step == "derive" and job.fits_to_derive == 0
-    return not kind.steps and (job.phase == "derived" or not kind.goes_on())
+    return not kind.steps and job.phase == "derived"
 
 
 runner.perform = perform_and_hold

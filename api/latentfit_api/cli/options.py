@@ -87,7 +87,9 @@ working = _together(
     click.option("--response", metavar="NAME", help="See `latentfit models`."),
     responding,
     click.option(
-        "--share", type=click.Choice(["cues"]), help="One set of parameters for all cues."
+        "--share",
+        type=click.Choice(["cues", "no"]),
+        help="One set of parameters for all cues.  [default: if a model of all cues is fitted]",
     ),
     click.option("--tie", multiple=True, metavar="A=B", help="Parameter A always equals B."),
     _list("--join-sessions", "Join these sessions, in this order, into one sequence."),
@@ -157,6 +159,11 @@ fitting = _together(
     running,
     membership,
     click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
+    click.option(
+        "--weigh-evidence/--no-weigh-evidence",
+        default=None,
+        help="Conclude from evidence that allows for drift.  [default: unless quick]",
+    ),
     click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
     click.option(
         "--cross-validate", type=int, metavar="FOLDS", help="Also score held-out ratings."

@@ -71,7 +71,8 @@ def show_table(title: str, table: pd.DataFrame) -> None:
 
 def show_summary(summary: Summary, rest: Path) -> None:
     """End a command with its findings, its gravest cautions, and the file that has all of them."""
-    room = max(2, MOST_LINES - len(_printed()) - 3)
+    # Three lines frame them, and a worker may have said that it is compiling.
+    room = max(2, MOST_LINES - len(_printed()) - 4)
     findings = summary.headline[: room - bool(summary.caveats)]
     cautions = summary.caveats[: min(MOST_CAUTIONS, room - len(findings))]
     say("")

@@ -10,8 +10,8 @@ import pandas as pd
 
 from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec
-from latentfit.jobs.variants import varied
 from latentfit.kinds.registry import get_kind, parse_spec
+from latentfit.models.registry import get_model
 from latentfit.responses.registry import option_owners
 from latentfit.simulation.cohort import Effects, per_person
 from latentfit_api.cli.options import FOLLOW_UPS, READING
@@ -24,7 +24,7 @@ from latentfit_api.text_options import (
 )
 
 Flags = Mapping[str, Any]
-PLAIN = ("restarts", "effort", "seed", "response")
+PLAIN = ("restarts", "effort", "seed", "response", "share")
 
 
 def given(flags: Flags, keys: Iterable[str]) -> dict[str, Any]:
@@ -100,7 +100,22 @@ def job(kind: str, flags: Flags) -> JobSpec:
     merged = stated | flagged
     if "restarts" in flagged and isinstance(models := merged.get("models"), list):
         merged["models"] = [m | {"restarts": None} if isinstance(m, dict) else m for m in models]
-    return varied(parse_spec(merged), flags["share"], assignments(flags["tie"], "tie"))
+    return _tied(parse_spec(merged), assignments(flags["tie"], "tie"))
+
+
+def _tied(spec: JobSpec, tie: Mapping[str, str]) -> JobSpec:
+    """Each tie applies to the models that have both parameters."""
+    if not tie:
+        return spec
+    entries, unused = [], dict(tie)
+    for entry in spec.models:
+        known = {parameter.name for parameter in get_model(entry.name).parameters}
+        own = {name: leader for name, leader in tie.items() if {name, leader} <= known}
+        unused = {name: leader for name, leader in unused.items() if name not in own}
+        entries.append(entry.model_copy(update={"tie": entry.tie | own}))
+    for name, leader in unused.items():
+        raise SpecError(f"none of the models has both {name!r} and {leader!r}.", field="tie")
+    return spec.model_copy(update={"models": entries})
 
 
 def simulation(flags: Flags) -> dict[str, Any]:

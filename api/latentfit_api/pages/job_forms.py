@@ -9,8 +9,6 @@ from latentfit.data.errors import SpecError, parsed
 from latentfit.data.trials import BREAK, Reading
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.offer import Offer, offer_for
-from latentfit.jobs.spec import JobSpec
-from latentfit.jobs.variants import varied
 from latentfit.kinds.registry import parse_spec
 from latentfit.models.registry import get_model
 from latentfit_api.bodies import JobRequest
@@ -57,7 +55,7 @@ def job_request(
 ) -> JobRequest:
     if "model" not in form:
         raise SpecError("Tick at least one model.")
-    stated = form.filled(["response", "restarts", "effort", "seed"]) | _mode(form)
+    stated = form.filled(["response", "restarts", "effort", "seed", "share"]) | _mode(form)
     reading = dataset.reading if dataset else None
     offer = offer_for(reading)
     stated |= _options(offer, form)
@@ -71,7 +69,6 @@ def job_request(
     if joined := names([form.text("join_sessions")]):
         stated["join_sessions"] = joined
     spec = parse_spec({**stated, **stated_in(form, fields), "kind": kind.name})
-    spec = varied(spec, "cues" if _shares(spec, form) else None, {})
     settings = spec.model_dump(mode="json", exclude_unset=True)
     return JobRequest(**settings, dataset_id=dataset.id if dataset else None)
 
@@ -81,13 +78,6 @@ def follow_up_request(
 ) -> JobRequest:
     stated = stated_in(form, fields) | _mode(form)
     return parsed(JobRequest, {**stated, "kind": kind.name, "fit_job_id": fit_job_id})
-
-
-def _shares(spec: JobSpec, form: Typed) -> bool:
-    """By default where a model of all cues would otherwise be favoured."""
-    if form.text("share"):
-        return form.text("share") == "cues"
-    return any(get_model(entry.name).all_cues for entry in spec.models)
 
 
 def _mode(form: Typed) -> dict[str, Any]:

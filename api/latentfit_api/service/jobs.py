@@ -181,7 +181,7 @@ class Jobs(Service):
             if get_kind(spec.kind).fixes_exclusions:
                 spec = spec.model_copy(update={"exclude": dataset.exclusions | spec.exclude})
         kind = job_for(spec, trials)
-        self._limit_fits(kind.fewest_steps(), "at least " if kind.goes_on() else "")
+        self._limit_fits(kind.fewest_steps(), "at least " if kind.goes_on(kind.spec) else "")
         first, later = kind.workloads()
         self._limit_fits(first.fits + later.fits)
         return Plan(kind, dataset_id, first, later)

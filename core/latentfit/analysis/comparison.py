@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,6 @@ GROUP_COLUMNS = [
 OVERALL = "overall"
 CONVINCING = 0.95
 """The protected exceedance probability from which a group is said to favour a model."""
-NEGLIGIBLE_BIC = 2
 
 SeriesKey = tuple[str, str, str]
 
@@ -139,24 +138,6 @@ def main_groups(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The whole study, each session and each cue, but not each pairing of the two."""
     single = table[(table["session"] == "") | (table["cue"] == "")]
     return {str(group): rows for group, rows in single.groupby("group", sort=False)}
-
-
-class Verdict(NamedTuple):
-    favoured: str | None
-    """None where the evidence is inconclusive."""
-    leader: str
-
-
-def verdict(group: pd.DataFrame) -> Verdict:
-    """From a group's rows of the comparison, with two models or more."""
-    by_sum = group.sort_values("sum_bic", kind="stable").to_dict("records")
-    if by_sum[0]["n_participants"] == 1:
-        best = by_sum[0]
-        clear = by_sum[1]["sum_bic"] - best["sum_bic"] >= NEGLIGIBLE_BIC and best["wins"] == 1
-    else:
-        best = max(by_sum, key=lambda row: row["protected_exceedance"])
-        clear = best["protected_exceedance"] >= CONVINCING and best["wins"] > 0
-    return Verdict(best["model"] if clear else None, best["model"])
 
 
 def _ranked(key: SeriesKey, scores: dict[str, Score | None]) -> Iterator[tuple[Any, ...]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,10 @@ def contrast(table: pd.DataFrame, score: str, first: str, second: str) -> Contra
     return Contrast(first, second, (wide.iloc[:, 0] - wide.iloc[:, 1]).to_frame("difference"))
 
 
-def against_first(table: pd.DataFrame, score: str) -> Iterator[Contrast]:
-    first, *others = table["model"].unique()
-    return (contrast(table, score, first, other) for other in others)
+def with_leaders(table: pd.DataFrame, score: str) -> Iterator[Contrast]:
+    """Each pair that holds the model with the lowest total, or the one most often lowest."""
+    models = table["model"].unique()
+    wide = table.pivot(index=SERIES, columns="model", values=score)[models].astype(float).dropna()
+    leaders = {wide.sum().idxmin(), *wide.idxmin(axis=1).mode()}
+    pairs = (pair for pair in combinations(models, 2) if leaders.intersection(pair))
+    return (contrast(table, score, *pair) for pair in pairs)

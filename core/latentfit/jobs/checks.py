@@ -32,7 +32,7 @@ def checked(spec: Spec, has_data: bool = True) -> Spec:
         if not has_data and getattr(spec, name):
             raise SpecError("this chooses among a table's trials, and there is none.", field=name)
 
-    spec = spec.model_copy(update={"response": _response(spec)})
+    spec = spec.model_copy(update={"response": _response(spec), "models": _sharing(spec)})
     spec = spec.model_copy(update={"models": [_with_held(spec, entry) for entry in spec.models]})
     if problems := [p for entry in spec.models for p in _model_problems(spec, entry)]:
         raise SpecError(problems)
@@ -59,6 +59,16 @@ def _response(spec: JobSpec) -> str:
         remedy = Remedy("Name it", "response", "gaussian", exact=True)
         raise SpecError([Note(fault, remedies=(remedy,)).as_problem()])
     return spec.response or own.pop()
+
+
+def _sharing(spec: JobSpec) -> list[ModelSpec]:
+    """A model that paid for its parameters once per cue would lose to one that pays once."""
+    per_cue = [get_model(entry.name).scope == "cue" for entry in spec.models]
+    shares = spec.share == "cues" if spec.share else not all(per_cue)
+    return [
+        entry.model_copy(update={"share": "cues"}) if shares and applies else entry
+        for entry, applies in zip(spec.models, per_cue, strict=True)
+    ]
 
 
 def _with_held(spec: JobSpec, entry: ModelSpec) -> ModelSpec:

@@ -98,7 +98,7 @@ class JobKind:
         )
 
     @classmethod
-    def goes_on(cls) -> bool:
+    def goes_on(cls, spec: JobSpec) -> bool:
         """Whether there is any work after the first round."""
         return cls.next_round is not JobKind.next_round or cls.conclude is not JobKind.conclude
 

@@ -101,6 +101,11 @@ class JobSpec(BaseModel):
     response_options: dict[Text, StrictBool | int | FiniteFloat | Text] = Field(
         {}, description="The response's own settings. Each may also be stated as one of the job's."
     )
+    share: Literal["cues", "no"] | None = Field(
+        None,
+        description="Whether every per-cue model has one set of parameters for all cues. By "
+        "default it has where it meets a model of all cues. `no` leaves it to each entry.",
+    )
     participants: list[Text] | None = Field(None, min_length=1, description="Null fits all.")
     sessions: list[Text] | None = Field(None, min_length=1, description="Null fits all.")
     cues: list[Text] | None = Field(
@@ -128,7 +133,7 @@ class JobSpec(BaseModel):
     """Whether its fits run no restarts unless they are asked for."""
     usual_response: ClassVar[str | None] = None
     """In place of the models' own."""
-    formerly: ClassVar[Mapping[str, Any]] = {}
+    formerly: ClassVar[Mapping[str, Any]] = {"share": "no"}
     """What a job ran with if it was stored before a setting existed, where that is no default."""
 
     @model_validator(mode="before")
@@ -160,6 +165,11 @@ class JobSpec(BaseModel):
         """With its options. None if its package has been removed since the job."""
         name = str(self.response)
         return get_response(name, self.response_options) if name in all_responses() else None
+
+    @property
+    def rescaling(self) -> dict[str, Any]:
+        """The one option that carries over from one response to another."""
+        return {name: value for name, value in self.response_options.items() if name == "rescale"}
 
     def options_of(self, entry: ModelSpec) -> dict[str, Any]:
         return self.response_options | ({"signal": entry.signal} if entry.signal else {})

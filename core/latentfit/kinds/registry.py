@@ -75,7 +75,8 @@ def parse_spec(stated: Mapping[str, Any]) -> JobSpec:
 
 def stored_spec(stored: Mapping[str, Any]) -> JobSpec:
     """A stored job's settings, which keep their meaning when a default changes."""
-    return parse_spec({**get_kind(stored.get("kind", Fit.name)).settings.formerly, **stored})
+    own = get_kind(stored.get("kind", Fit.name)).settings.formerly
+    return parse_spec({**JobSpec.formerly, **own, **stored})
 
 
 def follow_up(

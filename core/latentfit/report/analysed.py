@@ -115,4 +115,4 @@ class Analysed(JobResult):
 def is_finished(job: JobResult) -> bool:
     """False too if its kind's package has been removed."""
     kind = all_kinds().get(job.spec.kind)
-    return kind is not None and (bool(job.stored) or not kind.goes_on())
+    return kind is not None and (bool(job.stored) or not kind.goes_on(job.spec))

@@ -62,7 +62,7 @@ def _check_rounds(kind: type[JobKind], result: JobResult) -> None:
 
 def _check_tables(kind: type[JobKind], result: JobResult) -> None:
     again = kind(result.spec, result.trials).conclude(result.load_rounds())
-    require(bool(again) == kind.goes_on(), "it must conclude with a table")
+    require(bool(again) == kind.goes_on(result.spec), "it must conclude with a table")
     require(not {*again} & {*FIT_TABLES, *result.compared}, "its tables need names of their own")
     for name, table in result.stored.items():
         require(table.equals(again[name]), f"{name} must follow from the rounds alone")

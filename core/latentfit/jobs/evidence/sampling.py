@@ -1,6 +1,7 @@
 """The work behind the evidence: a short search of each series, and then its sampling."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -9,14 +10,17 @@ from pydantic import Field
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError
 from latentfit.data.layout import Tables
+from latentfit.data.trials import Trials
 from latentfit.inference.outcome import Estimate
 from latentfit.inference.records import FitKey, Rounds, estimates_by_key
 from latentfit.inference.step import NO_RATINGS
+from latentfit.jobs.checks import without_held
 from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, changing_states
 from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, PosteriorStep
-from latentfit.jobs.fits import Planned, Workload, fit_request, plan_unit
+from latentfit.jobs.fits import Planned, Workload, fit_request, job_response, plan_unit
 from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec
+from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelSpec
+from latentfit.models.registry import get_model
 
 SEARCH_SHARE = 0.25
 """The effort of the search before the sampling, as a share of a fit's."""
@@ -51,6 +55,23 @@ class Sampling(JobKind):
     steps = (PosteriorStep,)
     per_series = True
     spec: PosteriorSpec
+
+    @staticmethod
+    def after(fit: JobSpec, trials: Trials) -> "Sampling":
+        """The work of a posterior job that follows this fit, which then finds it done.
+
+        The fit's own response serves if it drifts or is made for such answers, or if no other can.
+        """
+        stated = fit.model_dump(include=JobSpec.model_fields.keys() - {"restarts", "search"})
+        entries = [entry.model_copy(update={"restarts": None}) for entry in fit.models]
+        own, response = PosteriorSpec(**stated | {"models": entries}), job_response(fit)
+        if not response.drifts and "graded" in response.takes:
+            entries = [_of_the_model_alone(without_held(fit, entry)) for entry in entries]
+            changed = {"models": entries, "response": None, "response_options": fit.rescaling}
+            with suppress(SpecError):
+                usual = Sampling.suit(own.model_copy(update=changed), trials)
+                return Sampling(Sampling.settle(usual, has_data=True), trials)
+        return Sampling(own, trials)
 
     def observed(self) -> list[Planned]:
         """The search gives a BIC, and points the sampler to modes that are easily missed."""
@@ -114,6 +135,17 @@ class Sampling(JobKind):
                 columns=["model", "parameter", "prior"],
             ),
         }
+
+
+def _of_the_model_alone(entry: ModelSpec) -> ModelSpec:
+    """What is stated of one response's parameters does not hold for another's."""
+    names = {parameter.name for parameter in get_model(entry.name).parameters}
+    kept = {
+        field: {name: value for name, value in getattr(entry, field).items() if name in names}
+        for field in ("fixed", "bounds", "priors")
+    }
+    tie = {name: leader for name, leader in entry.tie.items() if {name, leader} <= names}
+    return entry.model_copy(update={**kept, "tie": tie})
 
 
 def _labels(key: FitKey) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import pandas as pd
 from pydantic import Field
 from scipy.special import stdtrit
 
-from latentfit.analysis.comparison import OVERALL, groups_of, main_groups, verdict
-from latentfit.analysis.contrasts import against_first
+from latentfit.analysis.comparison import OVERALL, groups_of, main_groups
+from latentfit.analysis.contrasts import with_leaders
 from latentfit.analysis.ties import ROUNDING, wins_and_ties
 from latentfit.analysis.variables import Variable
 from latentfit.data.layout import (
@@ -113,8 +113,12 @@ class CrossValidationSection(Section):
                 pair = f"{best['model']} from {rival['model']}"
                 yield f"{opening} cannot tell {pair}. The first's {lead}"
                 continue
-            favoured = verdict(compared[group]).favoured if group in compared else None
-            dissent = "" if favoured in (None, best["model"]) else f" BIC favours {favoured}."
+            by_bic = compared[group].nsmallest(1, "sum_bic")["model"] if group in compared else ()
+            dissent = "".join(
+                f" The summed BIC is lowest for {model}."
+                for model in by_bic
+                if model != best["model"]
+            )
             yield f"{opening}: {best['model']} predicts held-out ratings best. Its {lead}{dissent}"
 
     def caveats(self) -> Iterator[str]:
@@ -158,7 +162,7 @@ class CrossValidationSection(Section):
     def _differences(self) -> "Figure":
         from latentfit.drawing.contrasts import contrast_figure
 
-        contrasts = list(against_first(self._scored(), "held_out_nll"))
+        contrasts = list(with_leaders(self._scored(), "held_out_nll"))
         title = "Differences in the negative log likelihood (NLL) of held-out ratings"
         return contrast_figure(contrasts, self.whole.colours, title, "Held-out NLL")
 

@@ -1,62 +1,27 @@
 """The reasons to doubt a comparison of fits, the gravest first."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from latentfit.analysis.comparison import OVERALL, SERIES
-from latentfit.analysis.contrasts import Contrast
-from latentfit.data.units import ALL_CUES
 from latentfit.data.wording import counted, joined
 from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs.contents import (
     declared_parameters,
     estimated_records,
-    infers_structure,
-    installed_model,
     tilt,
 )
 from latentfit.jobs.job_result import JobResult
 from latentfit.models.registry import replacement_note
-from latentfit.responses.registry import all_responses
 
 
-def caveats(result: JobResult, tests: Sequence[Contrast]) -> Iterator[str]:
+def caveats(result: JobResult) -> Iterator[str]:
     yield from filter(
         None, map(replacement_note, dict.fromkeys(e.name for e in result.spec.models))
     )
     yield from tilt(result)
-    yield from _uncalibrated(result, tests)
     for check in (_shallow_search, _lacking, _monte_carlo, _flags):
         yield from check(result)
-
-
-def _uncalibrated(result: JobResult, tests: Sequence[Contrast]) -> Iterator[str]:
-    response = all_responses().get(str(result.spec.response))
-    if response and response.drifts:
-        return
-    series = result.compared["comparison_series"].dropna(subset="bic_difference")
-    sizes = series.groupby("model", sort=False)["n_parameters"].mean()
-    flexibility = {
-        str(title): (infers_structure(installed_model(result, str(title))), size)
-        for title, size in sizes.items()
-    }
-    flexible = [title for title, rank in flexibility.items() if rank > min(flexibility.values())]
-    won = series[series["winner"].astype(bool) & series["model"].isin(flexible)]
-    wins = list(won[[*SERIES, "model"]].itertuples(index=False, name=None))
-    tested = {(*key, test.second) for test in tests for key in test.series.index}
-    # A test of some models is by cue, even where the comparison adds the cues up.
-    tested |= {(person, session, ALL_CUES, title) for person, session, _, title in tested}
-    if untested := [win for win in wins if win not in tested]:
-        doubtful = [title for title in flexible if any(win[-1] == title for win in untested)]
-        of_those = sum(win[-1] in doubtful for win in wins)
-        which = "The" if len(untested) == of_those else f"{len(untested):,} of the {of_those:,}"
-        yield (
-            f"{which} wins of {joined(doubtful)} are not calibrated, and so are weak evidence. BIC "
-            "takes rating noise to be independent, but real people's is autocorrelated, and a "
-            "flexible model can beat a gradual or simpler one just by following that noise. A "
-            "calibration tests this, and a posterior job weighs the evidence with the drift "
-            "modelled."
-        )
 
 
 def _shallow_search(result: JobResult) -> Iterator[str]:

@@ -1,12 +1,17 @@
 """What the fits to people's own ratings tell, in a job of any kind."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from importlib import import_module
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from latentfit.analysis.contrasts import against_first, contrast
+import pandas as pd
+from pydantic import Field
+
+from latentfit.analysis.comparison import OVERALL, SeriesKey, main_groups
+from latentfit.analysis.contrasts import contrast, with_leaders
 from latentfit.data.layout import (
     GROUP,
     LABELS,
@@ -21,25 +26,29 @@ from latentfit.data.layout import (
 )
 from latentfit.data.selection import require_known
 from latentfit.data.units import ALL_CUES
+from latentfit.data.wording import MOST_LISTED, counted, joined
+from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs import contents
+from latentfit.jobs.evidence import weighed, wording
 from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, describe_selection, fitting
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.fit.caveats import caveats
-from latentfit.kinds.fit.findings import findings
+from latentfit.responses.registry import all_responses, get_response
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 COMPARISON = Layout(
     "comparison",
-    "Model comparison",
-    "Each person's BICs are added over the group's series, and lower is better. A person for whom "
-    "the lowest are level counts as a tie for those, and as no win. Protected exceedance is the "
-    "probability that a model is the most common in the population, allowing that all may be "
-    "equally common.",
+    "Comparison by BIC",
+    "As the papers compare models, with no allowance for drift in the ratings. Each person's BICs "
+    "are added over the group's series, and lower is better. Where the lowest are level, the "
+    "person counts as a tie. Protected exceedance is the probability that a model is the most "
+    "common in the population, allowing that all may be equally common.",
     {
         **GROUP, **MODEL, **PEOPLE,
-        "wins": Column("Wins", WHOLE),
+        "wins": Column("Lowest for", WHOLE),
         "ties": Column("Ties", WHOLE),
         "mean_bic": Column("Mean BIC", TENTHS),
         "sum_bic": Column("Summed BIC", TENTHS),
@@ -71,25 +80,114 @@ LEFT_OUT = Layout(
 )
 
 
+class FitSpec(JobSpec):
+    formerly = MappingProxyType({"weigh_evidence": False})
+
+    weigh_evidence: bool = Field(
+        True,
+        description="Whether a fit of several models also weighs their evidence, with the drift in "
+        "the ratings modelled. A quick fit never does.",
+    )
+
+    @property
+    def weighs(self) -> bool:
+        full = any(map(self.restarts_of, self.models))
+        return self.weigh_evidence and full and len(self.models) > 1
+
+
 class FitSection(Section):
+    """The BICs are reported as the papers have them. Only the evidence names a winner."""
+
     layouts = (COMPARISON, BY_SERIES, LEFT_OUT)
 
     @cached_property
+    def _later_evidence(self) -> list[pd.DataFrame]:
+        return [job.stored["evidence"] for job in self.whole.follow_ups if "evidence" in job.stored]
+
+    @cached_property
+    def _weighed(self) -> weighed.Weighed | None:
+        """None too where a posterior job that follows tells of the very same evidence."""
+        stored = self.job.stored.get("evidence") if isinstance(self.spec, FitSpec) else None
+        if stored is None or any(map(stored.equals, self._later_evidence)):
+            return None
+        return weighed.Weighed(stored, self.job.records, str(self.spec.response), self.selection)
+
+    @property
+    def _prefix(self) -> str:
+        """A posterior job's tables keep the plain names."""
+        return "fit_" if self._later_evidence else ""
+
+    @cached_property
     def tables(self) -> Tables:
-        return self.whole.compared
+        own = self._weighed.tables if self._weighed else {}
+        return {**self.whole.compared, **{self._prefix + name: t for name, t in own.items()}}
 
     @property
     def shown(self) -> Sequence[Layout]:
-        lone = replace(
-            COMPARISON, title="BIC", note="Each person's BICs are added over their series."
-        )
-        return self.layouts if len(self.spec.models) > 1 else (lone, BY_SERIES, LEFT_OUT)
+        if len(self.spec.models) == 1:
+            note = "Each person's BICs are added over their series."
+            return replace(COMPARISON, title="BIC", note=note), BY_SERIES, LEFT_OUT
+        own = (weighed.BY_GROUP, weighed.BAYES_FACTORS) if self._weighed else ()
+        return *(replace(each, name=self._prefix + each.name) for each in own), *self.layouts
 
-    def findings(self) -> Iterable[str]:
-        return findings(self.whole)
+    def findings(self) -> Iterator[str]:
+        result, fitted = self.whole, contents.estimated_records(self.whole)
+        if not result.records:
+            return
+        if not fitted:
+            yield "No fit has a result, so there is nothing to compare."
+        elif len(self.spec.models) == 1:
+            people = counted(len({record.participant for record in fitted}), "participant")
+            yield f"Only {fitted[0].model} was fitted, to {people}, so no models are compared."
+        elif result.comparison.empty:
+            yield "No participant has a result for every model, so the models cannot be compared."
+        elif self._weighed:
+            first, *others = self._weighed.findings()
+            yield f"Allowing for drift, {first[0].lower()}{first[1:]}" if self._drifts else first
+            yield from others
+        elif not any(table["model"].nunique() > 1 for table in self._later_evidence):
+            yield self._why_no_winner
+            yield from _lowest_bics(result.comparison)
+
+    @property
+    def _why_no_winner(self) -> str:
+        spec = self.spec
+        if isinstance(spec, FitSpec) and spec.weighs:
+            return "No winner is named until the evidence has been weighed, after the restarts."
+        quick = not any(map(spec.restarts_of, spec.models))
+        return (
+            f"{'A quick fit' if quick else 'BIC alone'} names no winner: a flexible model can earn "
+            "the lowest BIC just by following the drift in people's ratings. A full fit, or a "
+            "posterior job (latentfit sample), weighs evidence that allows for it."
+        )
+
+    @property
+    def _evidence_response(self) -> str:
+        return str(self.job.stored["evidence"]["response"].iloc[0])
+
+    @property
+    def _drifts(self) -> bool:
+        response = all_responses().get(self._evidence_response)
+        return response is not None and response.drifts
+
+    def remarks(self) -> Mapping[SeriesKey, Sequence[str]]:
+        return self._weighed.remarks() if self._weighed else {}
 
     def caveats(self) -> Iterator[str]:
-        yield from caveats(self.whole, [test for peer in self.peers for test in peer.tests()])
+        if self._weighed:
+            evidence = self._weighed.tables["evidence"]
+            # The doubts about the series themselves are those of the fits, below.
+            own = [
+                " ".join(code for code in flags.split() if code not in FLAG_MEANINGS)
+                for flags in evidence["flags"].replace("skipped", "")
+            ]
+            yield from wording.flag_caveats(evidence.assign(flags=own))
+            if not self._drifts:
+                yield (
+                    f"The {self._evidence_response} response does not allow for drift. Where the "
+                    "answers drift, the evidence leans to the more flexible model."
+                )
+        yield from caveats(self.whole)
         has_intervals = any("posterior" in peer.job.stored for peer in self.peers)
         if contents.estimated_records(self.whole) and not has_intervals:
             yield (
@@ -111,6 +209,15 @@ class FitSection(Section):
                     "To face a model with one fit for all cues, a per-cue model's likelihoods and "
                     "parameter counts were added over the cues."
                 )
+        if self._weighed:
+            yield (
+                "Conclusions were drawn from each model's evidence (its marginal likelihood), "
+                f"under the {self._evidence_response} response."
+            )
+            if self._evidence_response != self.spec.response and self._drifts:
+                yield get_response(self._evidence_response, self.spec.rescaling).method
+            yield from wording.priors(self.job.stored["priors"])
+            yield from self._weighed.methods(self.spec)
         yield from describe_selection(self.selection)
 
     def references(self) -> Mapping[str, Sequence[str]]:
@@ -118,6 +225,7 @@ class FitSection(Section):
         return {
             **(BADS_SOURCES if ran_bads else {}),
             **(SELECTION_SOURCES if self._compares else {}),
+            **(weighed.SOURCES if self._weighed else {}),
         }
 
     @property
@@ -125,6 +233,16 @@ class FitSection(Section):
         return len(self.spec.models) > 1 and not self.whole.comparison.empty
 
     def figures(self) -> Iterator[Drawing]:
+        if self._weighed:
+            yield Drawing(
+                "evidence_differences",
+                "Differences in evidence",
+                "Each point is one participant's series, and lies on the side of the model with "
+                "more evidence. The scale is that of BIC: 2.2 means odds of 3 to 1, and 6 odds of "
+                "20 to 1.",
+                self._evidence_differences,
+                self._evidence_scores,
+            )
         yield Drawing(
             "bic_differences",
             "BIC differences",
@@ -169,6 +287,18 @@ class FitSection(Section):
             partial(contents.restarted_records, *subject),
         )
 
+    def _evidence_scores(self) -> pd.DataFrame:
+        assert self._weighed
+        units = self._weighed.units.dropna(subset="log_evidence")
+        return contents.comparable(units.assign(score=-2 * units["log_evidence"]), "an evidence")
+
+    def _evidence_differences(self) -> "Figure":
+        from latentfit.drawing.contrasts import contrast_figure
+
+        pairs = list(with_leaders(self._evidence_scores(), "score"))
+        score = "\N{MINUS SIGN}2 log evidence"
+        return contrast_figure(pairs, self.whole.colours, "Differences in evidence", score)
+
     def _bic_differences(self, pair: Sequence[str] | None = None) -> "Figure":
         """A test refits the real series. Where that changes the differences, both are drawn."""
         from latentfit.drawing.contrasts import contrast_figure
@@ -176,7 +306,7 @@ class FitSection(Section):
         series = contents.compared_series(self.whole)
         tested = [test for peer in self.peers for test in peer.tests()]
         if pair is None:
-            plain = list(against_first(series, "bic"))
+            plain = list(with_leaders(series, "bic"))
         else:
             first, second = pair
             require_known(pair, series["model"].unique(), "pair", "model")
@@ -184,6 +314,20 @@ class FitSection(Section):
             tested = [test for test in tested if (test.first, test.second) == (first, second)]
         others = (each for each in plain if not any(map(each.repeats, tested)))
         return contrast_figure([*tested, *others], self.whole.colours, "BIC differences", "BIC")
+
+
+def _lowest_bics(comparison: pd.DataFrame) -> Iterator[str]:
+    """Of the whole study, or else of the parts that some people have complete."""
+    groups = main_groups(comparison)
+    for name in [OVERALL] if OVERALL in groups else list(groups)[:MOST_LISTED]:
+        rows = groups[name].sort_values("wins", ascending=False, kind="stable")
+        people = rows["n_participants"].iloc[0]
+        counts = [f"{row.model}'s for {row.wins:,}" for row in rows.itertuples() if row.wins]
+        tied = people - rows["wins"].sum()
+        yield (
+            f"Of {counted(people, 'participant')}{'' if name == OVERALL else f' in {name}'}, the "
+            f"lowest BIC is {joined([*counts, f'tied for {tied:,}'] if tied else counts)}."
+        )
 
 
 def _drawn(module: str, function: str, *subject: Any) -> "Figure":

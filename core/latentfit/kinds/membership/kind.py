@@ -23,6 +23,7 @@ from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.section import MembershipSection
 from latentfit.kinds.membership.settings import MembershipSpec
 
+SAMPLED_WITH = {"response", "response_options", "effort", "seed", "search", "restarts", "particles"}
 COLUMNS = [*SERIES, "model", "status", "log_evidence", "flags"]
 
 
@@ -47,14 +48,18 @@ class Membership(JobKind):
 
     @classmethod
     def suggest(cls, fit: Callable[[], JobResult], spec: MembershipSpec) -> dict[str, Any]:
-        """The latest posterior job of the same models, where there is one."""
+        """The latest evidence on the same models: a posterior job's, or else the fit's own."""
         earlier, titles = fit(), [entry.title for entry in spec.models]
         for job in (*reversed(earlier.follow_ups), earlier) if spec.evidence != "bic" else ():
-            entries = {entry.title: entry for entry in job.spec.models}
-            if isinstance(job.spec, PosteriorSpec) and entries.keys() >= set(titles):
-                taken = {"response", "effort", "seed", "search", "restarts", "particles"}
+            sampled = job.spec
+            if not isinstance(sampled, PosteriorSpec):
+                if "evidence" not in job.stored or job.trials is None:
+                    continue
+                sampled = Sampling.after(sampled, job.trials).spec
+            entries = {entry.title: entry for entry in sampled.models}
+            if entries.keys() >= set(titles):
                 own = {"evidence": "posterior", "models": [entries[title] for title in titles]}
-                return job.spec.model_dump(include=taken) | own
+                return sampled.model_dump(include=SAMPLED_WITH) | own
         # Another kind's quick fits are reused only if no restarts are asked for.
         quick = earlier.spec.quick and spec.restarts is None and spec.search
         return {"restarts": 0} if quick else {}

@@ -17,6 +17,6 @@ class MembershipSpec(JobSpec):
     )
     reference: References = Field({})
     evidence: Literal["posterior", "bic"] | None = Field(
-        None, description="By default that of the posterior job that it follows, or else -BIC/2."
+        None, description="By default the evidence that has been weighed, or else -BIC/2."
     )
     particles: int | None = Field(None, ge=1, le=10_000, description="As in the posterior job.")
