@@ -9,7 +9,7 @@ from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit.data.series import NO_SCALE, answers_of
 from latentfit.data.trials import BREAK, CueCount, Reading, Trials
 from latentfit.reading.cells import Cells, Column
-from latentfit.reading.checks import plausibility, totals
+from latentfit.reading.checks import meaning, plausibility, totals
 from latentfit.reading.checks.rare_labels import check_rare_labels
 from latentfit.reading.checks.stray_rows import doubt_stray_rows
 from latentfit.reading.covariates import KEYS, constant_columns
@@ -47,6 +47,9 @@ def assemble(
     outcomes, outcome_codes = read_outcomes(cells, breaks, options, findings)
     ratings = read_ratings(cells, options, findings)
     order = find_order(cells, np.isnan(outcomes), options, findings)
+    if options.outcome_of == "chosen":
+        chosen = meaning.as_outcomes_of_high_end(cells, outcomes, ratings.values, findings)
+        outcomes = np.where(breaks, outcomes, chosen)
     if not keep_every_row:
         check_rare_labels(cells, options, findings)
         plausibility.check_copied_files(cells, outcomes, ratings.values, findings)
@@ -63,6 +66,9 @@ def assemble(
             "row": cells.rows[order.rows],
         }
     )
+    as_filed = table
+    if options.rating_time == "after":
+        table = meaning.with_ratings_as_probes(table)
     if not keep_every_row:
         totals.name_absent_people(cells, options, findings)
         plausibility.check_doubled_sessions(cells, ratings.values, findings)
@@ -71,6 +77,8 @@ def assemble(
         if ratings.levels == NO_SCALE:
             plausibility.note_flat_sessions(cells, ratings.values, outcomes, findings)
         else:
+            meaning.ask_about_meaning(cells, as_filed, order.rows, options, findings)
+            findings.raise_problems()
             plausibility.note_direction(table, ratings.scale, findings)
         doubt_stray_rows(cells, outcomes, ratings.values, findings)
     covariates, varying = constant_columns(cells, options, findings)

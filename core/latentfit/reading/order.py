@@ -63,7 +63,8 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
     runs = combined(sessions, phase_key, cue_key)
 
     if options.file_order:
-        _refuse_falling_numbers(cells, runs, numbers, probes, findings)
+        early = probes & (options.rating_time != "after")
+        _refuse_falling_numbers(cells, runs, numbers, early, findings)
         stated = _ranks_across_files(cells, sessions, stated, options, findings)
         _doubt_file_order(cells, sessions, findings)
         return Order(np.lexsort((stated, sessions, people)), numbers, "file", True)
@@ -83,7 +84,8 @@ def find_order(cells: Cells, probes: Bools, options: ReadOptions, findings: Find
             lambda _: "the phase is empty, but is needed for the order. Fill it in.",
             _TRUST_FILE,
         )
-    rows = np.lexsort((~probes, numbers, cue_key, phase_key, stated, sessions, people))
+    last = probes if options.rating_time == "after" else ~probes
+    rows = np.lexsort((last, numbers, cue_key, phase_key, stated, sessions, people))
     if (falling := _falling(runs[rows], numbers[rows])).any():
         findings.warn(
             "the stated order of phases goes against the trial numbers, and was followed.",

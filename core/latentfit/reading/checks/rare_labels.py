@@ -109,7 +109,7 @@ def _slip_of(label: str, common: list[str]) -> str | None:
     return near[0] if len(near) == 1 else None
 
 
-def _rivals(cells: Cells, sessions: Ints) -> list[Column]:
+def rival_cues(cells: Cells, sessions: Ints) -> list[Column]:
     """A cue recurs throughout a session, unlike a block or a score."""
     return [
         column
@@ -119,7 +119,7 @@ def _rivals(cells: Cells, sessions: Ints) -> list[Column]:
     ]
 
 
-def _as_cue(columns: list[Column]) -> list[Remedy]:
+def as_cue(columns: list[Column]) -> list[Remedy]:
     return [
         proposal(f"If {quoted(column.name)} is the cue, say so", "columns", {"cue": column.name})
         for column in columns[:3]
@@ -134,7 +134,7 @@ def _ask_for_cue_column(
     cells: Cells, rare: Bools, fault: str, options: ReadOptions, findings: Findings
 ) -> None:
     cue = cells.role("cue")
-    remedies = _as_cue(_rivals(cells, cells.groups(*KEYS))) or [name_column("cue")]
+    remedies = as_cue(rival_cues(cells, cells.groups(*KEYS))) or [name_column("cue")]
     fault += " Little can be learned about such cues. Which column is the cue?"
     if _is_guessed(cue, options):
         findings.problems.append(cells.problem(int(rare.argmax()), cue, fault, *remedies))
@@ -150,7 +150,7 @@ def _doubt_pictures(cells: Cells, sessions: Ints, options: ReadOptions, findings
     series = combined(sessions, cue.codes)
     coarser = [
         column
-        for column in _rivals(cells, sessions)
+        for column in rival_cues(cells, sessions)
         if combined(sessions, column.codes).max() < series.max()
         and combined(series, column.codes).max() == series.max()
     ]
@@ -158,5 +158,5 @@ def _doubt_pictures(cells: Cells, sessions: Ints, options: ReadOptions, findings
         findings.warn(
             f"Each of the {len(cue.labels):,} values of {quoted(cue.name)} was taken as a cue, but "
             f"they fall into groups by {named(column.name for column in coarser)}.",
-            *_as_cue(coarser),
+            *as_cue(coarser),
         )

@@ -1,0 +1,176 @@
+"""What a row means. Models take its rating to predict its outcome, and the outcome to be the cue's.
+
+A file that means something else looks no different, except in how the answers follow the outcomes.
+So that is tested, and the user is asked.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from latentfit.data.advice import Remedy
+from latentfit.data.arrays import Floats, Ints
+from latentfit.data.read_options import ReadOptions
+from latentfit.reading.cells import Cells, Codes, combined
+from latentfit.reading.checks.rare_labels import as_cue, rival_cues
+from latentfit.reading.covariates import KEYS
+from latentfit.reading.findings import RATED_AFTER, Findings, counted, quoted
+
+_CHOICE = re.compile(r"choice|cho+se|pick|select|option|bandit|(?<![a-z])(action|arm|deck)", re.I)
+_FALSE_ALARMS = 0.001
+_FOLDS = 40
+_LEAST_FOLDS = 4
+_LEAST_WEIGHT = 0.02
+"""Of the scale. Below it, a large study would be asked about a trace of foresight."""
+_MOST_ROWS = 200_000
+"""More would only take longer."""
+
+_BEFORE = Remedy("If it came before, say so", "rating_time", "before", exact=True)
+_UNNAMED_CUE = Remedy("If a cue foretold the outcome, name its column", "columns", {"cue": "NAME"})
+_OF_CHOSEN = Remedy("If it is the chosen option's, say so", "outcome_of", "chosen", exact=True)
+_OF_CUE = Remedy("If it does not depend on the answer, say so", "outcome_of", "cue", exact=True)
+
+
+def ask_about_meaning(
+    cells: Cells, table: pd.DataFrame, rows: Ints, options: ReadOptions, findings: Findings
+) -> None:
+    """`rows` are the table's positions among the cells."""
+    if options.outcome_of == "chosen":
+        return
+    table, cells = table.head(_MOST_ROWS), cells.take(rows[:_MOST_ROWS])
+    series = cells.groups(*KEYS, "cue", "context")
+    rating = cells.role("rating")
+    first = int(table["rating"].notna().to_numpy().argmax())
+    if options.outcome_of is None and set(table["rating"].dropna().unique()) == {0, 1}:
+        why = "people repeat an answer after one outcome, and switch after the other"
+        if _CHOICE.search(rating.name):
+            why = "it has two levels, and is named as a choice"
+        if _CHOICE.search(rating.name) or _stays_after_wins(table, series):
+            fault = f"this may be a choice between two options: {why}. Whose outcome is it?"
+            findings.problems.append(cells.problem(first, rating, fault, _OF_CHOSEN, _OF_CUE))
+            return
+    if options.rating_time or ("cue", "") in findings.doubted:
+        return
+    weight, is_clear = _own_outcomes_weight(table, series, cells.role("phase").codes)
+    if not is_clear:
+        return
+    # A cue that foretells the outcome, but was not read as one, gives the same picture.
+    rivals = rival_cues(cells, cells.groups(*KEYS))
+    for column in rivals:
+        finer = combined(series, column.codes)
+        if abs(_own_outcomes_weight(table, finer, cells.role("phase").codes)[0]) < abs(weight) / 3:
+            fault = (
+                f"People seem to foresee outcomes by {quoted(column.name)}, which no model sees."
+            )
+            findings.warn(fault, *as_cue([column]))
+            findings.doubted.add(("cue", ""))
+            return
+    fault = (
+        f"ratings move with their own row's outcome, by {abs(weight):.0%} of the scale, which a "
+        "prediction of it cannot do. When was each rating given?"
+    )
+    cues = [] if "cue" in cells.roles else as_cue(rivals) or [_UNNAMED_CUE] * bool(cells.others)
+    findings.problems.append(cells.problem(first, rating, fault, RATED_AFTER, _BEFORE, *cues))
+
+
+def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tuple[float, bool]:
+    """How much more a rating follows its own outcome than the next, and whether that is clear.
+
+    Knowing how likely shocks now are would relate it to both alike. A rating that came after its
+    outcome also follows that about as much as the one before, or more.
+    """
+    # A probe that shares a trial's number is that trial's rating.
+    trials = table.groupby(series)
+    probe = trials[["trial", "outcome", "rating"]].shift()
+    shared = probe["outcome"].isna() & (probe["trial"] == table["trial"])
+    ratings = table["rating"].fillna(probe["rating"].where(shared))
+    taught = table["outcome"].notna().to_numpy()
+    outcomes, ratings, series = table["outcome"][taught], ratings[taught], series[taught]
+    lags = [outcomes.groupby(series).shift(lag) for lag in (0, -1, 1, 2)]
+    earlier = ratings.groupby(series).ffill().groupby(series).shift()
+    within = combined(series, phases[taught])
+    weights = _jackknifed(ratings, [*lags, earlier], series, within)
+    if weights is None:
+        return np.nan, False
+    own, following, last = weights[:, :3].T
+    excess = own - following
+    weight = float(np.median(excess))
+    large = abs(weight) >= _LEAST_WEIGHT and own.mean() * np.sign(weight) >= max(
+        last.mean() * np.sign(weight) / 2, abs(weight) / 2
+    )
+    return weight, bool(large and _differs_from_zero(excess))
+
+
+def _stays_after_wins(table: pd.DataFrame, series: Ints) -> bool:
+    """A prediction follows the last outcome. A choice follows it together with the last choice."""
+    signs = 2 * table[["rating", "outcome"]] - 1
+    last = signs.groupby(series).shift()
+    terms = [last["rating"] * last["outcome"], last["outcome"], last["rating"]]
+    weights = _jackknifed(signs["rating"], terms, series, np.zeros(len(table), np.int64))
+    if weights is None:
+        return False
+    together, alone = np.abs(weights[:, :2].mean(axis=0))
+    return bool(together > max(alone, 2 * _LEAST_WEIGHT) and _differs_from_zero(weights[:, 0]))
+
+
+def _jackknifed(
+    answers: pd.Series, terms: list[pd.Series], series: Ints, within: Ints
+) -> Floats | None:
+    """Least-squares weights within groups, `[fold, term]`, each without one fold of the trials.
+
+    People often share one schedule, and are then no independent evidence. So a fold is the same
+    trials of everyone. None if the first term's weight cannot be told without each fold.
+    """
+    given = answers.notna().to_numpy()
+    folds = pd.factorize(answers.groupby(series).cumcount()[given])[0] % _FOLDS
+    if folds.max(initial=0) + 1 < _LEAST_FOLDS:
+        return None
+    values = pd.DataFrame(np.column_stack([*terms, answers])[given])
+    centred = (values - values.groupby(within[given]).transform("mean")).fillna(0).to_numpy()
+    sums = np.array([(own := centred[folds == fold]).T @ own for fold in range(folds.max() + 1)])
+    rest = sums.sum(axis=0) - sums
+    inverses = np.linalg.pinv(rest[:, :-1, :-1], rtol=1e-9, hermitian=True)
+    if not np.allclose((inverses @ rest[:, :-1, :-1])[:, 0, 0], 1) or rest[:, 0, 0].min() < 1e-9:
+        return None
+    weights: Floats = (inverses @ rest[:, :-1, -1:])[:, :, 0]
+    return weights
+
+
+def _differs_from_zero(estimates: Floats) -> bool:
+    spare = len(estimates) - 1
+    error = np.sqrt(spare * estimates.var())
+    return bool(abs(estimates.mean()) > stdtrit(spare, 1 - _FALSE_ALARMS / 2) * error)
+
+
+def as_outcomes_of_high_end(
+    cells: Cells, outcomes: Floats, ratings: Floats, findings: Findings
+) -> Floats:
+    """Of two options one is good, so the chosen one's outcome also tells the other's."""
+    rating = cells.role("rating")
+    findings.problems += cells.problems(
+        (ratings != 0) & (ratings != 1) & ~np.isnan(ratings),
+        rating,
+        lambda row: f"the choice {quoted(rating.text(row))} is not one of the scale's two ends.",
+        Remedy("State the two options", "rating_scale"),
+    )
+    turned = np.where(ratings == 1, outcomes, np.where(ratings == 0, 1 - outcomes, np.nan))
+    unknown = int((np.isnan(turned) & ~np.isnan(outcomes)).sum())
+    findings.warn(
+        "A shock now means that the option at the scale's high end was the one with the outcome: "
+        f"{(turned > 0).sum():,} of {counted((~np.isnan(turned)).sum(), 'trial')}, where the "
+        f"chosen one had it in {(outcomes > 0).sum():,}."
+        + f" Left out {counted(unknown, 'outcome')} without a choice."
+        * bool(unknown)
+    )
+    return turned
+
+
+def with_ratings_as_probes(table: pd.DataFrame) -> pd.DataFrame:
+    """Each rating on a row of its own after the outcome, numbered between that and the next."""
+    rated, taught = table["rating"].notna(), table["outcome"].notna()
+    gap = np.diff(np.unique(table["trial"].dropna())).min(initial=1)
+    probes = table[rated].assign(outcome=np.nan, trial=table["trial"][rated] + gap / 2)
+    parts = pd.concat([table[taught | ~rated].assign(rating=np.nan), probes])
+    return parts.sort_index(kind="stable").reset_index(drop=True)
