@@ -21,6 +21,7 @@ class DatasetSummary(BaseModel):
     mine: bool = Field(description="Whether the caller can change and delete it.")
     owner: str | None = Field(None, description="Null for what was made without accounts.")
     exclusions: dict[str, str] = Field(description="Participants left out of analyses, and why.")
+    read_again_as: str | None = Field(None, description="The dataset of a newer reading of it.")
     created_at: datetime
 
 
@@ -152,6 +153,7 @@ class WorkerView(BaseModel):
     pid: int
     pool: str
     busy: bool
+    stalled: bool = Field(False, description="Whether it stays idle while its queue waits.")
     versions: dict[str, int]
     started_at: datetime
 

@@ -261,7 +261,9 @@ def test_another_users_pages_are_not_found_until_shared(fitted):
     writes = [f"{dataset}/{part}" for part in ("fit", "exclude", "include", "share", "delete")]
     writes += [f"{job}/{part}" for part in ("cancel", "retry", "share", "delete")]
     assert {ben.get(path).status_code for path in reads} == {404}
-    assert {ben.post(path).status_code for path in [draft, f"{draft}/discard", *writes]} == {404}
+    assert {ben.post(path).status_code for path in [draft, *writes]} == {404}
+    ben.post(f"{draft}/discard")
+    assert ada.get(draft).status_code == 200
 
     ada.post(f"{job}/share", data={"shared": "yes"})
     assert all("table.csv" not in ben.see(path) for path in ("/", job, person))

@@ -4,17 +4,20 @@ import io
 import json
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlmodel import update
 
 from latentfit.data.read_options import ReadOptions
 from latentfit_api.pages.forms import Typed
 from latentfit_api.pages.reading_form import fields_of, options_in
 from latentfit_api.text_options import as_fields, as_saved, read_options
-from tests.support.browsing import addresses, browser, words
+from latentfit_infra.tables import Visit
+from tests.support.browsing import addresses, browser, token, words
 from tests.support.site import Site
 from tests.support.studies import INPUTS, reversal_study
 
@@ -54,6 +57,10 @@ def local(tmp_path_factory):
 
 def send(visitor, path, content, name="scores.csv", **fields):
     return visitor.post(path, files={"file": (name, content)}, data=fields)
+
+
+def confirm_address(page):
+    return next(address for address in addresses(page, "action") if "?seen=" in address)
 
 
 def confirm(visitor, answer):
@@ -129,6 +136,64 @@ def test_a_mended_file_keeps_the_answers(local):
     mended = send(visitor, f"{draft}/again", sound, **answers)
     stated = visitor.api(confirm(visitor, mended))["reading"]["stated"]
     assert (stated["rating_scale"], stated["missing"]) == ([1, 9], ["-99", "0"])
+
+
+def test_each_form_of_an_upload_can_be_sent_twice(site):
+    visitor, mended = browser(site, "ann"), {"file": ("mended.csv", REFERENCE)}
+
+    def twice(path, **parts):
+        """Twice at once, and once more afterwards."""
+        with ThreadPoolExecutor(2) as pool:
+            answers = list(pool.map(lambda _: visitor.post(path, **parts), range(2)))
+        ((status, end),) = {
+            (a.status_code, a.url.path) for a in [*answers, visitor.post(path, **parts)]
+        }
+        assert status == 200
+        return end
+
+    draft = twice("/uploads", files={"file": (INPUTS / "clean.csv").read_bytes()})
+    confirming = confirm_address(visitor.see(draft))
+    assert twice(f"{draft}/again", files=mended) == draft
+    assert visitor.post(confirming).status_code == 409  # That page showed the other file.
+    assert draft in addresses(visitor.see("/"), "href") and "mended.csv" in visitor.see("/")
+    assert draft not in browser(site, "bob").see("/")
+
+    dataset = twice(confirm_address(visitor.see(draft)))
+    assert len(visitor.api("/datasets")) == 1 and draft not in visitor.see("/")
+    twice(f"{dataset}/scores", files={"file": ("scores.csv", "id,bdi\nk01,3\nk02,4\n")})
+    assert len(visitor.api(dataset)["reading"]["scores"]) == 1
+    longer = twice(f"{dataset}/again", files={"file": REFERENCE + b"k02,17,CS+,0,50\n"})
+    assert longer in visitor.see("/")
+    assert twice(f"{longer}/discard") == "/" and longer not in visitor.see("/")
+
+
+@pytest.mark.parametrize("size", [1, 3 * 2**20])
+def test_an_expired_session_leads_back_to_the_upload(tmp_path, size):
+    with Site(home=tmp_path) as site:
+        secret, visitor = token(site, "ann"), browser(site)
+        visitor.post("/sign-in", data={"token": secret})
+        checking = f"{(draft := visitor.upload(REFERENCE))}?missing=-99"
+        with site.database.write() as session:
+            session.exec(update(Visit).values(expires_at=0))
+        referer = {"Referer": f"http://127.0.0.1{checking}"}
+        asked = visitor.post(f"{draft}/again", files={"file": b"0" * size}, headers=referer)
+        assert "the form was not sent" in asked.text
+        back = visitor.post("/sign-in", data={"token": secret, **asked.url.params})
+        assert str(back.url).endswith(checking) and "The trials of k01" in back.text
+
+
+def test_colleagues_are_led_to_a_newer_reading(site):
+    ann, bob = browser(site, "ann"), browser(site, "bob")
+    first = confirm(ann, ann.get(draft := ann.upload(REFERENCE)))
+    ann.post(f"{first}/share", data={"shared": "yes"})
+    job = bob.start(f"{first}/fit", model="constant", mode="quick", cue=["CS+", "CS-"])
+    assert bob.api(first)["read_again_as"] is None
+    second = confirm(ann, ann.get(draft, params={"missing": "-99"}))
+    for path in (first, f"{first}/fit", job):
+        assert second in addresses(bob.see(path), "href")
+    assert "newer dataset" not in bob.see(second)
+    ann.post(f"{second}/delete")
+    assert bob.api(first)["read_again_as"] is None
 
 
 def test_saved_answers_fill_the_form(local):

@@ -81,8 +81,8 @@ def test_requests_that_race_a_deletion_find_the_dataset_or_do_not(site):
 
 def test_a_datasets_drafts_go_with_it(site):
     ann, bob = browser(site, "ann"), browser(site, "bob")
-    unconfirmed, bobs = ann.upload(CLEAN), bob.upload(CLEAN)
-    ann.post(f"{ann.dataset(CLEAN)}/delete")
+    dataset, unconfirmed, bobs = ann.dataset(CLEAN), ann.upload(CLEAN), bob.upload(CLEAN)
+    ann.post(f"{dataset}/delete")
     assert ann.get(unconfirmed).status_code == 404
     with site.database.read() as session:
         assert session.exec(select(Draft.id)).all() == [bobs.rpartition("/")[2]]
@@ -91,7 +91,7 @@ def test_a_datasets_drafts_go_with_it(site):
 def test_a_members_oldest_drafts_make_room_for_a_new_one(tmp_path):
     with Site(home=tmp_path, max_drafts_mb=2.5 * len(CLEAN) / 2**20) as site:
         ann, bob = browser(site, "ann"), browser(site, "bob")
-        bobs, *anns = (member.upload(CLEAN) for member in (bob, ann, ann, ann))
+        bobs, anns = bob.upload(CLEAN), [ann.upload(CLEAN + b"\n" * n) for n in range(3)]
         assert [ann.get(draft).status_code for draft in anns] == [404, 200, 200]
         assert bob.get(bobs).status_code == 200
         refused = ann.post("/uploads", files={"file": ("table.csv", CLEAN * 3)})

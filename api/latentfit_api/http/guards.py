@@ -123,6 +123,8 @@ class Guard:
         else:
             megabytes, name = MAX_SETTINGS_MB, "a request that is not an upload"
         too_large = HTTPException(413, f"Past the limit of {megabytes:g} MB for {name}.")
+        if uploads and not request.state.caller:  # Signing in again is what helps.
+            too_large = HTTPException(401, NEEDS_TOKEN)
         room = megabytes * MEGABYTE
         if int(request.headers.get("content-length", 0)) > room:
             raise too_large

@@ -1,5 +1,7 @@
 """Errors as pages for people, and as problem documents for programs."""
 
+import re
+
 from fastapi import Request, Response
 
 from latentfit_api.http import problems
@@ -32,12 +34,20 @@ def answer(request: Request, error: Exception) -> Response:
         return problems.answer(request, error)
     problem = problems.describe(error)
     if problem.status == 401:
-        wanted = url(path, {n: request.query_params.getlist(n) for n in request.query_params})
-        returns = request.method == "GET" and wanted != "/"
-        return go_to(url("/sign-in", next=wanted if returns else None))
+        return go_to(_sign_in_address(request))
     title, advice = ADVICE.get(problem.status, ADVICE[400])
     details = [] if problem.detail == problem.title else problem.detail.splitlines()
     faults = problem.errors or details
     response = page(request, "error", problem.status, title=title, details=faults, advice=advice)
     response.headers.update(getattr(error, "headers", None) or {})
     return response
+
+
+def _sign_in_address(request: Request) -> str:
+    """It leads on to the wanted page, or back to the one whose form was sent."""
+    if request.method != "GET":
+        form_page = re.sub("^https?://[^/]*", "", request.headers.get("referer", ""))
+        return url("/sign-in", next=form_page or None, unsent="yes")
+    query = request.query_params
+    wanted = url(request.scope["path"], {name: query.getlist(name) for name in query})
+    return url("/sign-in", next=wanted if wanted != "/" else None)

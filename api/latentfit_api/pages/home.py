@@ -31,6 +31,7 @@ def show_home(
     request: Request,
     datasets: DatasetService,
     jobs: JobService,
+    drafts: DraftService,
     datasets_page: PageNumber = 1,
     jobs_page: PageNumber = 1,
 ) -> Response:
@@ -40,6 +41,7 @@ def show_home(
         request,
         "home",
         datasets=datasets.recent((datasets_page - 1) * LISTED, LISTED + 1),
+        unconfirmed=drafts.unconfirmed(),
         jobs=recent,
         withdrawn=jobs.recent(0, LISTED, withdrawn=True),
         names=datasets.names(job.dataset_id for job in recent if job.dataset_id),

@@ -42,7 +42,7 @@ def read_again(
 ) -> Response:
     """With other answers, a mended file, or both."""
     if file and file.filename:
-        draft_id = drafts.mend(draft_id, chosen_file(file))
+        drafts.mend(draft_id, chosen_file(file))
     fields = {name: list(filter(None, form.getlist(name))) for name in form}
     if reading and reading.filename:
         try:
@@ -53,8 +53,10 @@ def read_again(
 
 
 @router.post("/{draft_id}")
-def confirm_reading(draft_id: str, form: Posted, drafts: DraftService) -> Response:
-    return go_to(f"/datasets/{drafts.confirm(draft_id, options_in(form)).id}")
+def confirm_reading(
+    draft_id: str, form: Posted, drafts: DraftService, seen: str | None = None
+) -> Response:
+    return go_to(f"/datasets/{drafts.confirm(draft_id, options_in(form), seen).id}")
 
 
 @router.post("/{draft_id}/discard")
@@ -91,6 +93,7 @@ def _show(
         422 if problems else 200,
         draft_id=draft_id,
         name=file.name,
+        seen=file.sha256,
         earlier=earlier,
         form=form,
         faults=[(fault, _answers(fault, form)) for fault in faults],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
-from sqlmodel import col, delete, select
+from sqlmodel import col, delete, select, update
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
@@ -103,6 +103,9 @@ class Datasets(Service):
         content = _content(dataset.id, trials)
         try:
             with self.database.write() as session:
+                if earlier:
+                    former = self._dataset(session, earlier.id, change=True)
+                    former.read_again_as, dataset.shared = dataset.id, former.shared
                 session.add(dataset)
                 session.flush()
                 session.add(content)
@@ -218,6 +221,10 @@ class Datasets(Service):
         """With every job, fit and table that came from it, whoever made them."""
         with self.database.write() as session:
             dataset = self._dataset(session, dataset_id, change=True)
+            former = update(Dataset).where(col(Dataset.read_again_as) == dataset_id)
+            session.exec(
+                former.values(read_again_as=dataset.read_again_as, revision=Dataset.revision + 1)
+            )
             # Its own draft goes with it. These are copies that were sent and never confirmed.
             copies = delete(Draft).where(
                 col(Draft.owner_id).is_not_distinct_from(dataset.owner_id),
