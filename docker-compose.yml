@@ -40,7 +40,7 @@ services:
     command: [latentfit, worker]
     stop_grace_period: 2m
     healthcheck:
-      test: [CMD-SHELL, 'latentfit workers | grep -q "^$$(hostname)"']
+      test: [CMD-SHELL, 'latentfit workers | grep -Eq "^$$(hostname).*(idle|busy)"']
       interval: 2m
       timeout: 30s
       start_period: 1m

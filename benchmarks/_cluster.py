@@ -19,7 +19,7 @@ def cluster(**settings: object) -> Iterator[Lab]:
         tempfile.TemporaryDirectory() as folder,
         postgres_server() as postgres,
         redis_server() as broker,
-        Lab(folder, database_url=postgres.new_database(), broker_url=broker, **settings) as lab,
+        Lab(folder, database_url=postgres.new_database(), broker_url=broker.url, **settings) as lab,
     ):
         yield lab
 

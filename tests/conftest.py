@@ -64,9 +64,14 @@ def postgres():
 
 
 @pytest.fixture(scope="module")
-def redis_url():
-    with needing_programs(), redis_server() as url:
-        yield url
+def broker():
+    with needing_programs(), redis_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def redis_url(broker):
+    return broker.url
 
 
 @pytest.fixture

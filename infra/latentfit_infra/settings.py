@@ -28,6 +28,7 @@ class Settings(BaseSettings):
 
     builders: int = Field(5, ge=3)
 
+    max_build_seconds: PositiveFloat = 300
     max_upload_mb: PositiveFloat = 200
     max_drafts_mb: PositiveFloat = 500
     max_unpacked_bytes: PositiveInt = ReadLimits.max_unpacked_bytes

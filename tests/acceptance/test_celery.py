@@ -19,8 +19,12 @@ from latentfit_api.service.operations import list_workers
 from latentfit_infra.settings import Settings
 from latentfit_worker.celery_app import broker_answers
 from tests.support.lab import Lab
+from tests.support.servers import tls_proxy
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
 from tests.support.waiting import free_port, until
+
+ENDLESS = {"task": "reversal", "model": "held"}
+"""A simulation that goes on while `hold` is on."""
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +39,20 @@ def service(tmp_path_factory, postgres, redis_url, plugins):
 
 
 @contextmanager
-def stuck(service, client, **settings):
-    """A job of two tasks, which go on when the block ends."""
+def holding(service):
     (hold := Path(service.environment["TEST_SWITCHES"]) / "hold").touch()
     try:
-        dataset = client.upload(INPUTS / "clean.csv")
-        yield dataset, client.submit(dataset.id, models=["held"], **QUICK, **settings)
+        yield
     finally:
         hold.unlink()
+
+
+@contextmanager
+def stuck(service, client, **settings):
+    """A job of two tasks, which go on when the block ends."""
+    with holding(service):
+        dataset = client.upload(INPUTS / "clean.csv")
+        yield dataset, client.submit(dataset.id, models=["held"], **QUICK, **settings)
 
 
 def copy_of(service, postgres):
@@ -152,21 +162,53 @@ def test_a_spawned_celery_worker_runs_tasks(service):
     assert client.wait(job.id, progress=False).counts.final == 2
 
 
+def task_ends(service, job):
+    """What the log says of a stuck job's two tasks, once both have ended."""
+
+    def ends():
+        lines = [line for line in service.log.read_text().splitlines() if job.id in line]
+        events = [json.loads(line)["event"] for line in lines if '"task"' in line]
+        return len(events) == 2 and events
+
+    return until(ends)
+
+
 def test_a_dataset_is_deleted_while_celery_workers_hold_its_job(service):
     client, database = service.client(service.token), service.database()
     with stuck(service, client, seed=1) as (dataset, job):
         until(lambda: sum(worker.busy for worker in list_workers(database)) == 2)
         client.delete_dataset(dataset.id)
-
-    def ends():
-        lines = [line for line in service.log.read_text().splitlines() if job.id in line]
-        return len(lines) == 2 and [json.loads(line)["event"] for line in lines]
-
-    assert until(ends) == ["task dropped"] * 2
+    assert task_ends(service, job) == ["task dropped"] * 2
     following = client.submit(
         client.upload(INPUTS / "clean.csv").id, models=["held"], seed=1, **QUICK
     )
     assert client.wait(following.id, progress=False).counts.reused == 0
+
+
+@pytest.mark.parametrize("withdrawal", ["unshare", "delete the job"])
+def test_a_colleagues_job_is_withdrawn_while_celery_workers_hold_it(service, withdrawal):
+    tokens = {"ann": service.token, "bob": service.add_user(f"bob-{withdrawal[0]}")}
+    ann, bob = map(service.client, tokens.values())
+    dataset, database = ann.upload(INPUTS / "clean.csv"), service.database()
+
+    def ask(who, method, path, **parts):
+        signed = {"Authorization": f"Bearer {tokens[who]}"}
+        return httpx.request(method, f"{service.url}/api/v1{path}", headers=signed, **parts)
+
+    def share(shared):
+        ask("ann", "PATCH", f"/datasets/{dataset.id}", json={"shared": shared}).raise_for_status()
+
+    share(True)
+    with holding(service):
+        job = bob.submit(dataset.id, models=["held"], **QUICK)
+        until(lambda: sum(worker.busy for worker in list_workers(database)) == 2)
+        share(False) if withdrawal == "unshare" else ask("bob", "DELETE", f"/jobs/{job.id}")
+    assert task_ends(service, job) == ["task dropped"] * 2
+    assert ask("bob", "GET", f"/jobs/{job.id}/fits.csv").status_code == 404
+    if withdrawal == "unshare":
+        share(True)
+        assert (bob.job(job.id).status, bob.job(job.id).counts.done) == ("cancelled", 0)
+        assert bob.wait(bob.retry(job.id).id, progress=False).counts.final == 2
 
 
 def test_readiness_needs_the_broker_and_does_not_wait_for_a_frozen_one(service, redis_url):
@@ -179,18 +221,24 @@ def test_readiness_needs_the_broker_and_does_not_wait_for_a_frozen_one(service, 
     assert not broker_answers(Settings(broker_url=f"redis://127.0.0.1:{free_port()}"))
 
 
-def test_behind_a_tls_proxy_the_cookie_is_secure_and_no_token(service):
-    proxied = {"X-Forwarded-Proto": "https", "Host": "fits.example.org"}
-    answer = httpx.post(f"{service.url}/sign-in", data={"token": service.token}, headers=proxied)
-    cookie, *flags = answer.headers["set-cookie"].split("; ")
-    assert {"Secure", "HttpOnly", "SameSite=lax"} <= set(flags) and service.token not in cookie
+@pytest.mark.parametrize("added", [{"X-Forwarded-Proto": "https"}, {}], ids=["told", "untold"])
+def test_signing_in_behind_a_tls_proxy(service, added, tmp_path, installed):
+    installed("openssl")
+    with (
+        tls_proxy(service.url, tmp_path, added) as (url, trust),
+        httpx.Client(base_url=url, verify=trust, follow_redirects=True, timeout=120) as browser,
+    ):
+        browser.headers["Origin"] = url
+        assert browser.get("/simulate").url == f"{url}/sign-in?next=%2Fsimulate"
+        answer = browser.post("/sign-in", data={"token": service.token, "next": "/simulate"})
+        assert (answer.url, answer.status_code) == (f"{url}/simulate", 200)
+        cookie, *flags = answer.history[0].headers["set-cookie"].split("; ")
+        assert {"Secure", "HttpOnly", "SameSite=lax"} <= set(flags) and service.token not in cookie
 
-    def is_signed_in():
-        return httpx.get(service.url, headers=proxied | {"Cookie": cookie}).status_code == 200
-
-    assert is_signed_in()
-    httpx.post(f"{service.url}/sign-out", headers=proxied | {"Cookie": cookie})
-    assert not is_signed_in()
+        draft = browser.post("/uploads", files={"file": (INPUTS / "clean.csv").read_bytes()})
+        assert str(browser.post(draft.url).url).startswith(f"{url}/datasets/")
+        browser.post("/sign-out")
+        assert browser.get("/", headers={"Cookie": cookie}, follow_redirects=False).is_redirect
 
 
 def test_cancels_that_wait_on_a_lock_hold_up_nobody_else(service):
@@ -206,10 +254,28 @@ def test_cancels_that_wait_on_a_lock_hold_up_nobody_else(service):
     assert {cancel.result().status for cancel in cancels} == {"succeeded"}
 
 
+def test_a_builder_is_ended_once_its_client_has_gone(service):
+    builders = psutil.Process(service.server.pid).children()
+    signed = {"Authorization": f"Bearer {service.token}"}
+    with holding(service):
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.post(f"{service.url}/simulate", data=ENDLESS, headers=signed, timeout=1)
+        until(lambda: not all(builder.is_running() for builder in builders))
+    assert sum(builder.is_running() for builder in builders) == len(builders) - 1
+
+
+def test_a_builder_is_ended_at_its_deadline(plugins, tmp_path):
+    with Lab(tmp_path, max_build_seconds=1) as lab, holding(lab):
+        builders = psutil.Process(lab.serve("--workers", 0).pid).children()
+        answer = httpx.post(f"{lab.url}/simulate", data=ENDLESS, timeout=120)
+        assert (answer.status_code, "MAX_BUILD_SECONDS" in answer.text) == (413, True)
+        assert sum(builder.is_running() for builder in builders) == len(builders) - 1
+
+
 def test_answers_are_built_again_once_the_builders_have_died(service):
     client = service.client(service.token)
     builders = psutil.Process(service.server.pid).children()
-    assert len(builders) >= Settings().builders
+    assert builders
     for builder in builders:
         builder.kill()
     assert client.upload(INPUTS / "clean.csv").participants == 2

@@ -4,6 +4,7 @@ import os
 import signal
 from types import SimpleNamespace
 
+import httpx
 import psutil
 import pytest
 import redis
@@ -14,7 +15,8 @@ from latentfit_api.service.operations import list_workers
 from latentfit_infra.tables import Task
 from latentfit_worker.celery_app import RUN_TASK, celery_app, own_queue
 from tests.support.lab import Lab, kill
-from tests.support.studies import INPUTS, assert_same
+from tests.support.outages import SHORT_TASKS, run_through_outages
+from tests.support.studies import INPUTS, assert_same, reversal_study
 from tests.support.waiting import until
 
 CLEAN = INPUTS / "clean.csv"
@@ -147,6 +149,36 @@ def test_a_fault_changes_no_result(fault, cluster, job, undisturbed, plugins, po
     assert_ends_undisturbed(cluster.client, job.id, undisturbed)
 
 
+def test_short_tasks_survive_redis_kills_on_the_same_workers(cluster, broker):
+    client, database, table = cluster.client, cluster.database, reversal_study(20)
+    processes = [worker.pid for worker in list_workers(database)]
+    job_id = run_through_outages(client, database, broker, table, kills=2)
+    assert_same(client.table(job_id), latentfit.fit(table, **SHORT_TASKS).table("fits"))
+    assert [worker.pid for worker in list_workers(database)] == processes
+    assert "Couldn't ack" not in cluster.lab.log.read_text()
+
+
+def test_workers_that_take_nothing_are_reported_as_stalled(cluster, undisturbed):
+    """Their main processes, which read the queue, are frozen. The children still report in."""
+    lab, client = cluster.lab, cluster.client
+    frozen = [psutil.Process(worker.pid) for worker in cluster.workers]
+    for process in frozen:
+        process.suspend()
+    try:
+        job = client.submit((dataset := client.upload(CLEAN)).id, **SETTINGS)
+        until(lambda: "No task reaches the workers" in client.job(job.id).waiting)
+        assert lab.run("workers").stdout.count("\tstalled") == 2
+        assert "latentfit_stalled_workers 2" in httpx.get(f"{lab.url}/metrics").text
+        assert httpx.get(f"{lab.url}/ready").status_code == 503
+    finally:
+        for process in frozen:
+            process.resume()
+    assert_ends_undisturbed(client, job.id, undisturbed)
+    until(lambda: not any(worker.stalled for worker in list_workers(cluster.database)))
+    assert httpx.get(f"{lab.url}/ready").status_code == 200
+    client.delete_dataset(dataset.id)
+
+
 def test_a_task_that_kills_its_worker_fails_alone(cluster, plugins):
     client = cluster.client
     (plugins / "kill").touch()
@@ -170,6 +202,21 @@ def test_a_worker_drains_on_sigterm_and_one_worker_gives_the_same(cluster, job, 
     assert_ends_undisturbed(cluster.client, job.id, undisturbed)
     done = {task.id: task.attempt for task in tasks(cluster.database, "done")}
     assert [done[task.id] for task in job.running] == [1, 1]
+
+
+def test_a_worker_that_an_outage_has_stalled_reconnects(cluster, broker, plugins, undisturbed):
+    while cluster.workers:
+        kill(cluster.workers.pop())
+    lab, client = cluster.lab, cluster.client
+    lab.start("worker", "--concurrency", 2, module="tests.support.outages")
+    (plugins / "hold").touch()
+    job = client.submit(client.upload(CLEAN).id, **SETTINGS)
+    held_tasks(cluster.database)
+    with broker.outage():
+        (plugins / "hold").unlink()
+        until(lambda: "Couldn't ack" in lab.log.read_text())
+    assert_ends_undisturbed(client, job.id, undisturbed)
+    assert "The worker is idle while its queue waits" in lab.log.read_text()
 
 
 def test_embedded_mode_killed_and_started_again(plugins, undisturbed, lab):

@@ -2,14 +2,18 @@
 
 import os
 import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
+import threading
 import uuid
 from contextlib import contextmanager
 from functools import cache, partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import httpx
 import psycopg
 
 from tests.support.waiting import free_port, listens, until
@@ -56,22 +60,45 @@ def crash(box):
     box.start()
 
 
+class Redis:
+    def __init__(self, port, start, kill):
+        self.url = f"redis://127.0.0.1:{port}/0"
+        self._port, self._start, self._kill = port, start, kill
+        until(lambda: listens(port))
+
+    @contextmanager
+    def outage(self):
+        """It is killed, and comes back empty when the block ends."""
+        self._kill()
+        try:
+            yield
+        finally:
+            self._start()
+            until(lambda: listens(self._port))
+
+
 @contextmanager
 def redis_server():
-    """Yields its URL."""
     port = free_port()
     if docker_answers():
-        with container("redis:7-alpine", 6379, port):
-            until(lambda: listens(port))
-            yield f"redis://127.0.0.1:{port}/0"
+        with container("redis:7-alpine", 6379, port) as box:
+            yield Redis(port, box.start, lambda: (box.kill("SIGKILL"), box.wait()))
         return
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        try:
-            until(lambda: listens(port))
-            yield f"redis://127.0.0.1:{port}/0"
-        finally:
-            process.terminate()
+    started = []
+
+    def start():
+        started.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+
+    def kill():
+        started[-1].kill()
+        started[-1].wait()
+
+    start()
+    try:
+        yield Redis(port, start, kill)
+    finally:
+        kill()
 
 
 class Postgres:
@@ -139,3 +166,39 @@ def postgres_server():
             yield Postgres(port, restart, locally, Path(folder).stat().st_uid)
         finally:
             as_owner("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def tls_proxy(upstream, folder, added_headers):
+    """Ends TLS in front of `upstream`, and keeps the Host. Yields its URL and what trusts it."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    files = ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    _run([program("openssl"), "req", "-x509", *subject, *files], stderr=subprocess.DEVNULL)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+
+    class Forwarding(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            sent = {"headers": dict(self.headers) | added_headers, "content": body}
+            answer = httpx.request(self.command, upstream + self.path, timeout=120, **sent)
+            self.send_response_only(answer.status_code)
+            for name, value in answer.headers.multi_items():
+                if name != "transfer-encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+        do_GET = do_POST = forward  # noqa: N815
+
+    with HTTPServer(("127.0.0.1", 0), Forwarding) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield (
+                f"https://localhost:{server.server_port}",
+                ssl.create_default_context(cafile=certificate),
+            )
+        finally:
+            server.shutdown()

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from celery import Celery, shared_task, signals
+from celery import Celery, bootsteps, shared_task, signals
+from celery.worker import state
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
@@ -14,7 +15,9 @@ from latentfit_infra.settings import Settings
 from latentfit_worker.runner import Runner
 
 RUN_TASK = "latentfit.run"
-TRANSPORT = {"socket_connect_timeout": 5, "socket_timeout": 5}
+# An emulated acknowledgement that fails while Redis is down keeps its worker's slot for good.
+TRANSPORT = {"socket_connect_timeout": 5, "socket_timeout": 5, "ack_emulation": False}
+LOOKS_PER_LEASE = 3
 
 _runner: Runner | None = None
 
@@ -57,7 +60,9 @@ def own_queue() -> str:
 def run_worker(settings: Settings, concurrency: int) -> int:
     """Serve until SIGTERM, then finish the running tasks. Returns the exit code."""
     signals.setup_logging.connect(_set_up_logs)
-    worker = celery_app(settings).Worker(
+    app = celery_app(settings)
+    app.steps["consumer"].add(_Watchdog)
+    worker = app.Worker(
         concurrency=concurrency,
         queues=[own_queue()],
         quiet=True,
@@ -67,6 +72,34 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     )
     worker.start()
     return int(worker.exitcode or 0)
+
+
+class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Reconnects a worker that has room and takes nothing, although messages wait for it."""
+
+    def register_with_event_loop(self, consumer: Any, hub: Any) -> None:
+        settings, taken_before = Settings.load(), None
+
+        def look() -> None:
+            nonlocal taken_before
+            has_room = len(state.reserved_requests) < consumer.pool.num_processes
+            taken = state.all_total_count[0] if has_room and _messages_wait(settings) else None
+            if taken is not None and taken == taken_before:
+                # Celery logs this as a lost connection, and makes a new one.
+                raise ConnectionError("The worker is idle while its queue waits.")
+            taken_before = taken
+
+        hub.call_repeatedly(settings.lease_seconds / LOOKS_PER_LEASE, look)
+
+
+def _messages_wait(settings: Settings) -> bool:
+    """Asked over a new connection, since the worker's own is in doubt."""
+    with Connection(settings.broker_url, transport_options=TRANSPORT) as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+        except OperationalError:
+            return False
+        return bool(connection.default_channel.queue_declare(own_queue()).message_count)
 
 
 @shared_task(name=RUN_TASK)  # type: ignore[untyped-decorator]

@@ -43,10 +43,10 @@ class LedgerLoop(ABC):
         pause, next_expiry = 0.0, 0.0
         while not self._stop.wait(pause):
             try:
-                pause = self.step()
                 if time.monotonic() > next_expiry:
                     leases.expire(self.database)
                     next_expiry = time.monotonic() + EXPIRY_SECONDS
+                pause = self.step()
             except Exception as error:  # The database or the broker is away. It may come back.
                 log.warning(f"The queue is held up: {error}")
                 pause = 1.0

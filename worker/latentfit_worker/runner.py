@@ -16,6 +16,7 @@ from latentfit_infra.errors import DiskFullError, StoreError, UnavailableError
 from latentfit_infra.ledger import leases
 from latentfit_infra.ledger.jobs import Attempt
 from latentfit_infra.ledger.leases import LeaseLost
+from latentfit_infra.ledger.turns import queue_waits
 from latentfit_infra.ledger.versions import installed_versions
 from latentfit_infra.tables import Worker, new_id
 from latentfit_worker.steps import Store, perform
@@ -25,6 +26,8 @@ log = structlog.get_logger("latentfit.worker")
 # This is how soon a cancelled task stops.
 HEARTBEAT_SECONDS = 2.0
 OUTAGE_SECONDS = 120
+# More than one, since a lost message is only sent again after a lease.
+STALLED_LEASES = 1.5
 
 
 def _given_up(state: tenacity.RetryCallState) -> bool:
@@ -63,12 +66,14 @@ class Runner:
         """Set it to drop the running task at its next checkpoint."""
         self._task: Attempt | None = None
         self._lost: Attempt | None = None
+        self._kept_up_at = time.monotonic()
         self._closed = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
         threadpool_limits(1)
         self._heart.start()
 
     def run(self, task_id: int) -> None:
+        self._kept_up_at = time.monotonic()
         task = self._task = through_outages(leases.claim)(self.database, task_id, self.worker)
         if task is None:
             return
@@ -112,9 +117,18 @@ class Runner:
         while True:
             task = self._task
             try:
+                self.worker.stalled = self._is_stalled()
                 if not leases.renew(self.database, self.worker, task):
                     self._lost = task
             except StoreError as error:
+                self._kept_up_at = time.monotonic()
                 log.warning(str(error), cause=str(error.__cause__))
             if self._closed.wait(pause):
                 return
+
+    def _is_stalled(self) -> bool:
+        """Whether it has long been idle, with tasks waiting in its queue all the while."""
+        if self._task or not queue_waits(self.database, self.worker.pool):
+            self._kept_up_at = time.monotonic()
+        patience = STALLED_LEASES * self.database.settings.lease_seconds
+        return time.monotonic() - self._kept_up_at > patience

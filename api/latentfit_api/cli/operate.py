@@ -75,7 +75,8 @@ def workers() -> None:
     from latentfit_api.service.operations import list_workers
 
     for each in list_workers(open_database()):
-        click.echo(f"{each.host}\t{each.pid}\t{each.pool}\t{'busy' if each.busy else 'idle'}")
+        state = "busy" if each.busy else "stalled" if each.stalled else "idle"
+        click.echo(f"{each.host}\t{each.pid}\t{each.pool}\t{state}")
 
 
 @click.command()

@@ -7,6 +7,7 @@ import asyncio
 import multiprocessing
 import signal
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,10 +16,11 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, Self
 
 import structlog
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Scope
 from threadpoolctl import threadpool_limits
 
-from latentfit.data.errors import LatentfitError
+from latentfit.data.errors import LatentfitError, LimitError
 from latentfit_api.http.answers import PIECE_BYTES, Answer, Spool
 from latentfit_api.http.problems import FAULT, FaultError
 from latentfit_infra.database import Database
@@ -32,6 +34,7 @@ PASSED_ON = (
     "headers", "client", "server",
 )  # fmt: skip
 DIED = "The process that was building this answer died, perhaps for lack of memory."
+LOOK_SECONDS = 0.25
 MakeApp = Callable[[Database], ASGIApp]
 
 
@@ -96,16 +99,31 @@ class Builders:
         for builder in list(self._started):
             builder.end()
 
-    def build(self, scope: Scope, body: Spool) -> Answer:
+    def build(self, scope: Scope, body: Spool, is_abandoned: Callable[[], bool]) -> Answer:
+        """Its process is ended at the deadline, or once nobody waits for the answer."""
         request = {name: scope[name] for name in PASSED_ON if name in scope}
         request["state"] = {"caller": scope["state"]["caller"]}
         answer, builder = Answer(), self._take()
+        seconds = self._database.settings.max_build_seconds
+        deadline = time.monotonic() + seconds
+
+        def next_message() -> Any:
+            while time.monotonic() < deadline:
+                if is_abandoned():
+                    raise ClientDisconnect
+                if builder.pipe.poll(LOOK_SECONDS):
+                    return builder.pipe.recv()
+            raise LimitError(
+                f"Past the limit of {seconds:g} s for building one answer "
+                "(LATENTFIT_MAX_BUILD_SECONDS). Ask for less at once."
+            )
+
         try:
             builder.pipe.send(request)
             for piece in body.pieces():
                 builder.pipe.send_bytes(piece)
             builder.pipe.send_bytes(b"")
-            while isinstance(message := builder.pipe.recv(), dict):
+            while isinstance(message := next_message(), dict):
                 answer.take(message)
         except BaseException as error:
             self._drop(builder)

@@ -3,6 +3,7 @@
 A request is heavy unless it is listed here as light. So a new route cannot stall the server.
 """
 
+import asyncio
 import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -37,6 +38,9 @@ LIGHT_ONCE_PLANNED = re.compile(rf"GET {API}/jobs/([^/]+)/fits(/\d+)?")
 # Other pages show the time, and lists of jobs.
 KEPT = re.compile(f"GET {API}/{_ONE}(/.*)?|GET /{_ONE}/(measures|relation)")
 SUBJECT = re.compile("/(jobs|datasets)/([^/]+)")
+
+# A new builder takes seconds to start, so what is nearly done is left to finish.
+GRACE_SECONDS = 5
 
 
 class Traffic:
@@ -101,7 +105,7 @@ class Traffic:
             before = await run_in_threadpool(state)
             if kept := self.kept.get((asked, before)):
                 return kept
-            answer = await self._build(scope, body)
+            answer = await self._build(request, body)
             if before is not None:
                 with suppress(*HANDLED):
                     keep = partial(self.kept.put, (asked, before), answer)
@@ -112,15 +116,27 @@ class Traffic:
         async with self.reads.take(_queue(request)):
             return await run_in_threadpool(query)
 
-    async def _build(self, scope: Scope, body: Spool) -> Answer:
+    async def _build(self, request: Request, body: Spool) -> Answer:
         if self.builders:
-            return await run_in_threadpool(self.builders.build, scope, body)
+            leaving = asyncio.create_task(_until_abandoned(request))
+            try:
+                return await run_in_threadpool(
+                    self.builders.build, request.scope, body, leaving.done
+                )
+            finally:
+                leaving.cancel()
         answer = Answer()
-        await build(self.app, scope, body.pieces(), answer.take)
+        await build(self.app, request.scope, body.pieces(), answer.take)
         return answer
 
     def _freshness(self, request: Request) -> Freshness:
         return Freshness(self.database, request.state.caller)
+
+
+async def _until_abandoned(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    await asyncio.sleep(GRACE_SECONDS)
 
 
 def _queue(request: Request) -> Hashable:

@@ -32,11 +32,12 @@ async def health() -> Health:
 
 @probes.get("/ready")
 def ready(request: Request) -> Health:
-    """Whether the database and the broker answer too, and the disk has room. If not, 503."""
+    """503 if the database or the broker is away, the disk is full or every worker is stalled."""
     database = request.app.state.database
     try:
         needs_tokens(database)
         database.require_room()
+        workers = list_workers(database)
     except StoreError as error:
         raise HTTPException(503, str(error)) from error
     if database.settings.broker_url:
@@ -44,6 +45,8 @@ def ready(request: Request) -> Health:
 
         if not broker_answers(database.settings):
             raise HTTPException(503, "The broker does not answer.")
+    if workers and all(worker.stalled for worker in workers):
+        raise HTTPException(503, "Every worker is stalled: it stays idle while its queue waits.")
     return ALIVE
 
 

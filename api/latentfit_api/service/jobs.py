@@ -283,6 +283,8 @@ def _outlook(job: Job, workers: Sequence[Worker], running: dict[str, int]) -> Ou
     if not (able := _able(workers, job.requires, job.id)):
         needed = ", ".join(f"{name} {version}" for name, version in job.requires.items())
         return Outlook(progress, None, f"No worker has the versions that this job needs: {needed}.")
+    if not (able := [worker for worker in able if not worker.stalled]):
+        return Outlook(progress, None, "No task reaches the workers. They are trying to reconnect.")
     (shared, compiling), counts = seconds_left(job), _counts(job)
     share = min(
         len(able) / len({*running, job.id}), usable(len(able), counts.total - counts.done, shared)

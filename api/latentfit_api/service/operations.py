@@ -23,7 +23,7 @@ def list_workers(database: Database) -> list[WorkerView]:
         busy = set(session.exec(select(Task.worker_id).where(Task.state == "running")))
         return [
             WorkerView(
-                **worker.model_dump(include={"id", "host", "pid", "pool"}),
+                **worker.model_dump(include={"id", "host", "pid", "pool", "stalled"}),
                 busy=worker.id in busy,
                 versions=worker.offers,
                 started_at=moment(worker.started_at),
@@ -43,8 +43,11 @@ class LedgerMetrics(Collector):
         due = col(Task.job_id).in_(active) | (col(Task.state) == "failed")
         yield self._counted("jobs", col(Job.status), JOB_STATUSES)
         yield self._counted("tasks", col(Task.state), (*OPEN, "failed"), due)
-        alive = len(list_workers(self.database))
-        yield GaugeMetricFamily("latentfit_workers", "Live worker processes.", value=alive)
+        stalled = [worker.stalled for worker in list_workers(self.database)]
+        yield GaugeMetricFamily("latentfit_workers", "Live worker processes.", value=len(stalled))
+        yield GaugeMetricFamily(
+            "latentfit_stalled_workers", "Those idle while their queue waits.", value=sum(stalled)
+        )
 
     def _counted(
         self, noun: str, column: sa.orm.Mapped[str], values: tuple[str, ...], *only: Any

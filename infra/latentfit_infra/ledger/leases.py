@@ -86,7 +86,8 @@ def renew(database: Database, worker: Worker, task: Attempt | None) -> bool:
     """Keep a worker, and the task that it runs, alive. False if the task is no longer its own."""
     lease = database.settings.lease_seconds
     with database.transaction() as connection:
-        alive = update(Worker).where(col(Worker.id) == worker.id).values(lease_until=Now() + lease)
+        own = update(Worker).where(col(Worker.id) == worker.id)
+        alive = own.values(lease_until=Now() + lease, stalled=worker.stalled)
         if not connection.execute(alive).rowcount:
             connection.execute(insert(Worker).values(worker.model_dump()))
             connection.execute(alive)

@@ -102,6 +102,12 @@ class Turns:
         return [task_id for _, task_id in sorted(map(tuple, sent))]
 
 
+def queue_waits(database: Database, pool: str) -> bool:
+    """Whether a task has been sent to this pool that no worker has taken."""
+    sent = select(Task.id).where(Task.state == "sent", Task.pool == pool)
+    return bool(database.run(sent.limit(1)))
+
+
 def live_workers(session: Session) -> list[Worker]:
     alive = select(Worker).where(col(Worker.lease_until) > Now())
     return list(session.exec(alive.order_by(col(Worker.started_at))))
