@@ -34,7 +34,7 @@ def searched(
 def posterior(series: Series, model: str, seed: int = 0, effort: float = 1.0) -> Posterior:
     """The job's own numbers, without its trajectories and predictive checks."""
     target, best = searched(series, model, seed, effort)
-    return sample_posterior(target, seed, effort=effort, starts=[best])
+    return sample_posterior(target, seed, effort=effort, starts=[best], finish=True)
 
 
 def sampled(series: Series, model: str, seed: int = 0, effort: float = 1.0) -> Sampled:

@@ -73,9 +73,24 @@ def test_with_full_carry_over_each_centre_is_the_update_from_the_last_rating(see
 def test_the_anchored_noise_is_students_t():
     response, p = get_response("anchored"), np.linspace(0.001, 0.999, 50)
     x = stats.t.ppf(p, 4)
-    assert response.noise_quantile(p) == pytest.approx(x)
     assert response.noise_cdf(x) == pytest.approx(p)
-    assert [*map(response.one_noise_cdf, x)] == pytest.approx(p)
+
+
+@given(st.integers(0, 999), st.sampled_from(["correlated", "anchored"]), st.booleans())
+def test_a_simulated_rating_is_the_level_that_holds_its_quantile(seed, name, rescale):
+    options, rng = {"rescale": rescale}, np.random.default_rng(seed)
+    target = Target(two_cues(seed), "pearce-hall", name, shared=True, response_options=options)
+    point = target.point(target.prior.to_values(rng.random(len(target.free))))
+    prediction, response, at = (
+        target.predict(point),
+        target.response,
+        rng.random(len(target.series)),
+    )
+    drawn = target.series.with_ratings(response.quantile(prediction, target.series, point, at))
+    assert (drawn.rated == target.series.rated).all()
+    off = np.abs(response.cdf(prediction, drawn, point) - at)
+    mass = np.exp(response.log_likelihood(prediction, drawn, point))
+    assert (off <= mass / 2 + 1e-12)[drawn.rated].all()
 
 
 def test_without_persistence_the_correlated_response_is_the_gaussian():

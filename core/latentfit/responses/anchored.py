@@ -4,9 +4,9 @@ It generalises the update from a person's previous rating, r' = r + rate (outcom
 model. That update is Rescorla-Wagner under this response with `carry_over` at 1.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from types import MappingProxyType
 
 import numpy as np
@@ -18,7 +18,7 @@ from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
 from latentfit.kernels.constants import LEAST_ERROR
 from latentfit.responses.base import Scorer
-from latentfit.responses.drifting import DriftingResponse, Rate, by_rated_row
+from latentfit.responses.drifting import DriftingResponse
 from latentfit.responses.gaussian import LAPSE, SIGMA, level_terms, rating_levels
 
 # Stands in for infinity, where the closed form of the t distribution gives NaN.
@@ -50,6 +50,7 @@ class AnchoredResponse(DriftingResponse):
         ),
     )
     preset = MappingProxyType({"sigma": 0.07, "carry_over": 0.6})
+    heavy_tails = True
 
     @staticmethod
     def noise_cdf(x: Floats) -> Floats:
@@ -57,41 +58,23 @@ class AnchoredResponse(DriftingResponse):
         u = x / np.sqrt(4 + x * x)
         return np.asarray(0.5 + u * (3 - u * u) / 4)
 
-    @staticmethod
-    def one_noise_cdf(x: float) -> float:
-        u = x / math.sqrt(4 + x * x)
-        return 0.5 + u * (3 - u * u) / 4
+    def course(
+        self, prediction: Prediction, series: Series, parameters: Mapping[str, float]
+    ) -> tuple[Floats, Floats]:
+        terms = self.terms(series)
+        is_first, outcomes, order = terms[:, 4] == 1, terms[:, 5], terms[:, 6].astype(np.int64)
+        now = np.asarray(prediction.expectancy)[order]
+        before = np.concatenate([now[:1], now[:-1]])
+        telling = np.abs(outcomes - before) > LEAST_ERROR
+        shares = np.divide(now - before, outcomes - before, np.zeros(len(now)), where=telling)
+        # Where there was no error to correct, the cue's last share stands.
+        latest = np.maximum.accumulate(np.arange(len(now)) * (telling | is_first))
+        kept = np.empty(len(now))
+        kept[order] = np.where(np.isnan(outcomes), 1, 1 - shares.clip(0, 1)[latest])
+        return kept, np.full(len(now), parameters["sigma"])
 
     @staticmethod
-    def noise_quantile(p: Floats) -> Floats:
-        u = 2 * np.sin(np.arcsin(2 * p - 1) / 3)
-        return np.asarray(2 * u / np.sqrt(np.maximum(1 - u * u, FAR**-2)))
-
-    def walk(
-        self, prediction: Prediction, series: Series, parameters: Mapping[str, float], rate: Rate
-    ) -> Floats:
-        sigma, carry_over = parameters["sigma"], parameters["carry_over"]
-        expected = self.expected(prediction, series, parameters).tolist()
-        columns = series.cues, prediction.expectancy, series.outcomes, series.rated
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        # Per cue: the drift, the share corrected, and the previous prediction and outcome.
-        states = [(0.0, 0.0, math.nan, math.nan)] * (series.n_cues + 1)
-        steps: list[float] = []
-        for row, (cue, m, outcome, is_rated) in enumerate(rows):
-            drift, share, m0, y = states[cue]
-            if not math.isnan(y):
-                if abs(y - m0) > LEAST_ERROR:
-                    share = min(max((m - m0) / (y - m0), 0.0), 1.0)
-                drift *= 1 - share
-            if is_rated:
-                centre = expected[row] + drift
-                rating = rate(row, centre, sigma)
-                drift += carry_over * (rating - centre)
-                steps += centre, sigma, rating
-            states[cue] = drift, share, m, outcome
-        return by_rated_row(series, steps)
-
-    @staticmethod
+    @lru_cache(maxsize=4)  # A sampler asks for it again with every small batch.
     def terms(series: Series) -> Floats:
         """The series as `kernels.scoring.anchored_nll` reads it."""
         order = np.argsort(series.cues, kind="stable")

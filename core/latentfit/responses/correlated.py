@@ -6,17 +6,18 @@ It is the steady-state filter for AR(1) noise plus white noise, with one drift f
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from types import MappingProxyType
 
 import numpy as np
 
-from latentfit.data.arrays import Floats
+from latentfit.data.arrays import Floats, Ints
 from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
 from latentfit.responses.base import Scorer
-from latentfit.responses.drifting import DriftingResponse, Rate, by_rated_row
+from latentfit.responses.drifting import DriftingResponse
 from latentfit.responses.gaussian import LAPSE, SIGMA, level_terms, rating_levels
 
 
@@ -47,36 +48,33 @@ class CorrelatedResponse(DriftingResponse):
     )
     preset = MappingProxyType({"sigma": 0.1, "persistence": 0.8, "carry_over": 0.5})
 
-    def walk(
-        self, prediction: Prediction, series: Series, parameters: Mapping[str, float], rate: Rate
-    ) -> Floats:
+    def course(
+        self, prediction: Prediction, series: Series, parameters: Mapping[str, float]
+    ) -> tuple[Floats, Floats]:
         sigma, persistence = parameters["sigma"], parameters["persistence"]
         gain = parameters["carry_over"] * persistence
         first_sd = sigma * math.sqrt(1 + gain**2 / (1 - persistence**2))
-        expected = self.expected(prediction, series, parameters).tolist()
-        cues = series.cues.tolist()
-        steps: list[float] = []
-        drifts: dict[int, float] = {}
-        for row in np.flatnonzero(series.rated).tolist():
-            drift, sd = (drifts[cues[row]], sigma) if cues[row] in drifts else (0.0, first_sd)
-            centre = expected[row] + drift
-            rating = rate(row, centre, sd)
-            drifts[cues[row]] = persistence * drift + gain * (rating - centre)
-            steps += centre, sd, rating
-        return by_rated_row(series, steps)
+        is_first = _terms(series)[0][:, 4]
+        return np.where(series.rated, persistence, 1.0), np.where(is_first, first_sd, sigma)
 
     def scorer(self, series: Series) -> Scorer:
         from latentfit.kernels.scoring import score_correlated
 
-        rated = np.flatnonzero(series.rated)
-        order = rated[np.argsort(series.cues[rated], kind="stable")]
-        is_first = np.zeros(len(series))
-        is_first[order] = np.diff(series.cues[order], prepend=-1) != 0
-        ratings = rating_levels(series) / (series.levels - 1)
-        terms = np.column_stack([level_terms(series), ratings, is_first])
+        terms, order = _terms(series)
 
         def score(forecast: Forecast, values: Floats) -> Floats:
             nll = score_correlated(forecast.expectancy, to_lanes(values), terms, order, LAPSE)
             return nll.ravel()[: forecast.count]
 
         return score
+
+
+@lru_cache(maxsize=4)  # A sampler asks for it again with every small batch.
+def _terms(series: Series) -> tuple[Floats, Ints]:
+    """The series as `kernels.scoring.score_correlated` reads it."""
+    rated = np.flatnonzero(series.rated)
+    order = rated[np.argsort(series.cues[rated], kind="stable")]
+    is_first = np.zeros(len(series))
+    is_first[order] = np.diff(series.cues[order], prepend=-1) != 0
+    ratings = rating_levels(series) / (series.levels - 1)
+    return np.column_stack([level_terms(series), ratings, is_first]), order

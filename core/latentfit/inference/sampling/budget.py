@@ -8,7 +8,10 @@ from latentfit.inference.target import Target
 
 RUNS = 4
 FEWEST_EFFECTIVE_DRAWS = 100
+HIGHEST_PARETO_K = 0.7
 CHAIN_MOVES = 18
+MOST_WORK = 5e8
+"""Evaluations times rows at an effort of 1, after which no further finishing tier is begun."""
 
 
 class Budget(NamedTuple):
@@ -36,19 +39,26 @@ class Tier(NamedTuple):
     budget: Budget
     enough: float
     """The standard error of the log evidence under which no further tier is run."""
+    finishing: bool = False
+    """Whether it is only for a posterior that is itself a result."""
 
 
+# Narrow modes are lost by swarms that cool too fast, however many particles they have.
+_PATIENT = Budget(Schedule(1024, 0.8, 1, 7, 6), 2, 6000, 20_000, components=28, chains=900)
 BATCHED = (
     Tier(Budget(Schedule(384, 0.5, 1, 1, 3), 2, 2500, 4000, components=6), 0.04),
     Tier(Budget(Schedule(512, 0.5, 1, 1, 4), 1, 3500, 7000, components=16, chains=500), 0.1),
-    Tier(Budget(Schedule(768, 0.5, 1, 1, 5), 1, 4000, 12_000, components=20, chains=600), 0.2),
+    Tier(Budget(Schedule(768, 0.7, 1, 4, 5), 1, 4000, 12_000, components=20, chains=600), 0.2),
+    Tier(_PATIENT, 0.2, finishing=True),
+    Tier(_PATIENT.times(2), 0.2, finishing=True),
+    Tier(_PATIENT.times(2), 0.2, finishing=True),
 )
 _SLOW = Budget(Schedule(48, 0.5, 1, 1, 1), refits=1, per_refit=200, final=300, components=3)
-SAMPLED = (Tier(_SLOW, 0.2), Tier(_SLOW.times(2), 0.25))
-PLAIN = (Tier(_SLOW.times(3), 0.08), Tier(_SLOW.times(6), 0.2))
+SAMPLED = (Tier(_SLOW, 0.2), Tier(_SLOW.times(2), 0.25), Tier(_SLOW.times(4), 0.25, True))
+PLAIN = (Tier(_SLOW.times(3), 0.08), Tier(_SLOW.times(6), 0.2), Tier(_SLOW.times(12), 0.2, True))
 
 
 def tiers(target: Target, effort: float) -> list[Tier]:
     """Each is tried in turn. What the last leaves above its error has not settled."""
     usual = BATCHED if target.is_batched else SAMPLED if target.is_sampled else PLAIN
-    return [Tier(budget.times(effort), enough) for budget, enough in usual]
+    return [tier._replace(budget=tier.budget.times(effort)) for tier in usual]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,3 +54,13 @@ class Pool:
         # A few runs can agree by luck, but not more closely than their weights allow.
         within = math.sqrt(max(0.0, 1 / self.effective_draws - 1 / len(total)))
         self.error = max(between, within)
+
+    @cached_property
+    def pareto_k(self) -> float:
+        """The shape of the weights' tail (Vehtari et al., 2024). NaN where they have none."""
+        # It takes over a second to import.
+        from arviz_stats.base import array_stats
+
+        with np.errstate(all="ignore"):
+            weights = relative(self.log_weights)[None]
+            return float(array_stats.pareto_khat(weights, r_eff=1, tail="right"))

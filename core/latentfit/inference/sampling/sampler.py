@@ -18,6 +18,8 @@ from latentfit.inference.request import Checkpoint, carry_on, digest, random_str
 from latentfit.inference.sampling.budget import (
     CHAIN_MOVES,
     FEWEST_EFFECTIVE_DRAWS,
+    HIGHEST_PARETO_K,
+    MOST_WORK,
     RUNS,
     Budget,
     tiers,
@@ -52,11 +54,10 @@ class Posterior:
     """Equally weighted draws in probit space, `[draw, free parameter]`."""
     seeds: Ints
     """For a sampled model: the seed of each draw's run."""
-    log_weights: Floats
-    """Of all that the draws were picked from."""
     log_evidence: float
     log_evidence_se: float
     effective_draws: float
+    pareto_k: float
     settled: bool
     evaluations: int
     particles: int | None = None
@@ -72,8 +73,12 @@ def sample_posterior(
     starts: Sequence[Point] = (),
     particles: int | None = None,
     checkpoint: Checkpoint = carry_on,
+    finish: bool = False,
 ) -> Posterior:
-    """`starts` are optima, which may lie in modes too narrow for a swarm to find."""
+    """`starts` are optima, which may lie in modes too narrow for a swarm to find.
+
+    To `finish`, it also judges the weights' tail, and spends far more where it has not settled.
+    """
     key = digest([target.content(), seed])
     rng, model = random_stream(key, "draws"), target.model
     particles = (particles or model.particles) if isinstance(model, SampledModel) else None
@@ -82,7 +87,11 @@ def sample_posterior(
     leads: list[Mixture] = []
     swarms: list[Mixture] = []
     rough = None
-    for number, (budget, enough) in enumerate(tiers(target, effort)):
+    for number, tier in enumerate(tiers(target, effort)):
+        work = likelihood.evaluations * len(target.series)
+        if tier.finishing and (not finish or work > MOST_WORK * effort):
+            break
+        budget = tier.budget
         streams = [random_stream(key, "run", number, run) for run in range(RUNS)]
         explored = [_explored(likelihood, budget, stream) for stream in streams]
         swarms += explored
@@ -96,7 +105,8 @@ def sample_posterior(
         fits, runs = zip(*made, strict=True)
         pool = Pool(runs)
         error = math.hypot(pool.error, _overlooked(pool, swarms) / 2 if leads else 0)
-        if settled := error < enough and pool.effective_draws >= FEWEST_EFFECTIVE_DRAWS:
+        settled = error < tier.enough and pool.effective_draws >= FEWEST_EFFECTIVE_DRAWS
+        if settled := settled and not (finish and pool.pareto_k > HIGHEST_PARETO_K):
             break
         rough, suspects = pool.log_evidence, pool.z[np.argsort(-pool.weights)[:SUSPECTS]]
         leads = [Mixture.pooled(fits).refit(pool.z, pool.weights**0.7, 2)]
@@ -114,10 +124,10 @@ def sample_posterior(
     return Posterior(
         z=z,
         seeds=seeds,
-        log_weights=pool.log_weights,
         log_evidence=-target.nll(target.point(z[0])) if exact else pool.log_evidence,
         log_evidence_se=0.0 if exact else error,
         effective_draws=pool.effective_draws,
+        pareto_k=pool.pareto_k if finish else math.nan,
         settled=settled,
         evaluations=likelihood.evaluations,
         particles=particles,

@@ -86,8 +86,11 @@ class ImpliedRates:
         self._trials = np.array([np.ones(len(shocks)), shocks, 1 - shocks])
 
     def __call__(self, expectancy: Floats) -> Floats:
-        """In the order of IMPLIED_RATES. NaN where there was no error to learn from."""
-        before = np.asarray(expectancy)[self._now]
-        error, change = self._outcomes - before, np.asarray(expectancy)[self._then] - before
+        """In the order of IMPLIED_RATES. NaN where there was no error to learn from.
+
+        Given several predictions, it gives a row for each.
+        """
+        before = np.asarray(expectancy)[..., self._now]
+        error, change = self._outcomes - before, np.asarray(expectancy)[..., self._then] - before
         with np.errstate(invalid="ignore"):
-            return np.asarray((self._trials @ (error * change)) / (self._trials @ error**2))
+            return np.asarray(((error * change) @ self._trials.T) / (error**2 @ self._trials.T))

@@ -36,7 +36,7 @@ class PosteriorStep(Step):
     """The request has `seed`, `effort`, `particles`, the search's `start` and the true `states`."""
 
     name = "posterior"
-    version = 2
+    version = 3
 
     @property
     def seconds(self) -> float:
@@ -54,6 +54,7 @@ class PosteriorStep(Step):
             starts=[] if asked["start"] is None else [target.point(asked["start"])],
             particles=asked["particles"],
             checkpoint=checkpoint,
+            finish=True,
         )
         rates, trajectory, repeats = self._replayed(posterior, checkpoint)
         names = [parameter.name for parameter in target.free]
@@ -84,17 +85,20 @@ class PosteriorStep(Step):
         (target,) = self.targets
         series, response = target.series, target.response
         rng = random_stream(target.content(), self.request["seed"], "repeats")
-        implied, rates, curves, repeats = ImpliedRates(series), [], [], []
+        curves, repeats = [], []
         expected: list[Floats] = []
         before, after = successive(series, np.arange(len(series)))
         switches, stated = np.zeros(len(series)), 0
+        implied, banded = ImpliedRates(series), max(REPEATS, BAND_CELLS // len(series))
+        later_rates, has_expected = [], "expected" in response.columns
         for number, (point, prediction, states) in enumerate(
             replays(target, posterior, checkpoint)
         ):
-            rates.append(implied(prediction.expectancy))
-            if number < max(REPEATS, BAND_CELLS // len(series)):
+            if number >= banded:
+                later_rates.append(implied(prediction.expectancy))
+            else:
                 curves.append(np.array(prediction.expectancy))
-                if "expected" in response.columns:
+                if has_expected:
                     expected.append(response.expected(prediction, series, point))
             if number < REPEATS:
                 checkpoint()
@@ -108,7 +112,7 @@ class PosteriorStep(Step):
             trajectory |= _band(EXPECTED_BAND, expected)
         if stated:
             trajectory["p_switch"] = switches / stated
-        return np.array(rates), trajectory, np.array(repeats)
+        return np.vstack([implied(np.array(curves)), *later_rates]), trajectory, np.array(repeats)
 
 
 def _band(names: Sequence[str], curves: Sequence[Floats]) -> dict[str, Floats]:
@@ -134,7 +138,7 @@ def _evidence(target: Target, posterior: Posterior) -> dict[str, Any]:
         "n_ratings": target.series.n_ratings,
         "n_parameters": len(target.free),
         "effective_draws": posterior.effective_draws,
-        "pareto_k": _pareto_k(posterior.log_weights),
+        "pareto_k": posterior.pareto_k,
         "evaluations": posterior.evaluations,
         "particles": posterior.particles,
         "doubled_log_evidence": doubled,
@@ -147,8 +151,8 @@ def _sampling_flags(posterior: Posterior) -> Iterator[Flag]:
     if not posterior.settled:
         message = (
             f"The sampling did not settle (standard error {posterior.log_evidence_se:.2f}, "
-            f"{posterior.effective_draws:,.0f} effective draws), so its evidence and intervals "
-            "are rough. Raise the effort."
+            f"{posterior.effective_draws:,.0f} effective draws, Pareto k {posterior.pareto_k:.2f}) "
+            "even at its largest, so its evidence and intervals are rough."
         )
         yield Flag(code=UNSETTLED, message=message)
     if doubled := posterior.doubled:
@@ -156,12 +160,3 @@ def _sampling_flags(posterior: Posterior) -> Iterator[Flag]:
         if abs(moved) > max(NEGLIGIBLE, 3 * math.hypot(doubled.se, posterior.log_evidence_se)):
             message = f"Twice the particles move the log evidence by {moved:+.2f}. Use more."
             yield Flag(code=FEW_PARTICLES, message=message)
-
-
-def _pareto_k(log_weights: Floats) -> float:
-    # It takes over a second to import.
-    from arviz_stats.base import array_stats
-
-    weights = np.exp(log_weights - log_weights.max())
-    with np.errstate(all="ignore"):
-        return float(array_stats.pareto_khat(weights[None], r_eff=1, tail="right"))

@@ -13,8 +13,8 @@ from latentfit.jobs.evidence.verdicts import ODDS, People, flagged
 
 FLAGS = {
     "failed": "The sampling failed, which leaves those people out of the comparison,",
-    UNSETTLED: "The sampling did not settle, so that its evidence and intervals are rough (raise "
-    "the effort),",
+    UNSETTLED: "The sampling did not settle even at its largest, so that its evidence and "
+    "intervals are rough,",
     FEW_PARTICLES: "Twice the particles move the evidence by more than its error (use more)",
     "skipped": "There was no rating to score",
     **FLAG_MEANINGS,
