@@ -7,19 +7,16 @@ import pytest
 from scipy import stats
 
 from latentfit.data.packing import pack, unpack
-from latentfit.data.series import Series
 from latentfit.inference.population import chains
 from latentfit.inference.population.convergence import shortfall
-from latentfit.inference.population.hierarchy import Hierarchy
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.hierarchy import Hierarchy, correlations
 from latentfit.inference.population.sites import Sites
-from latentfit.inference.target import Target
 
 
-def population(person, size):
+def population(person, size, **priors):
     slope = np.linspace(-1, 1, len(person))
     matrix = np.tile(np.column_stack([np.ones(len(person)), slope]), (size, 1, 1))
-    return Hierarchy(matrix, np.tile([1.0, 0.5], (size, 1)), np.array(person))
+    return Hierarchy(matrix, np.tile([1.0, 0.5], (size, 1)), np.array(person), **priors)
 
 
 def started(hierarchy, likelihood):
@@ -32,24 +29,62 @@ def started(hierarchy, likelihood):
 
 
 def sampled(hierarchy, likelihood, sweeps):
-    """As `[parameter, term, draw]`."""
+    """Effects as `[parameter, term, draw]`, and correlations as `[level, row, column, draw]`."""
     advance, state = started(hierarchy, likelihood)
-    stretch = advance(state, sweeps)[1]
-    return np.concatenate(stretch.effects[64:], axis=-1)
+    effects, partials = (np.concatenate(x[64:], axis=-1) for x in advance(state, sweeps)[1][:2])
+    return effects, correlations(partials, len(effects))
 
 
-def unrated(count):
-    series = Series.of_one_cue(np.ones(3), np.full(3, np.nan))
-    return Likelihood([Target(series, "constant", "gaussian")] * count)
+def silent(z, wanted=None):
+    return np.zeros(z[:, 0].shape)
 
 
 @pytest.mark.parametrize("person", [[0, 1, 2, 3, 4], [0, 0, 1, 2, 2, 2, 3]])
-def test_with_no_rating_it_returns_the_priors(person):
-    effects = sampled(population(person, 2), unrated(len(person)), 400)
-    priors = [stats.norm(0, 1), stats.norm(0, 0.5), stats.halfnorm, stats.halfnorm]
+def test_with_the_likelihood_off_it_returns_the_priors(person):
+    """Under LKJ(2), each correlation of a matrix of four is Beta(3, 3) on -1..1."""
+    hierarchy = population(person, 5, spread_prior=0.5, correlated=4)
+    effects, matrices = sampled(hierarchy, silent, 1200)
+    priors = [stats.norm(0, 1), stats.norm(0, 0.5), *[stats.halfnorm(0, 0.5)] * 2]
     for own in effects:
         for draws, prior in zip(own, priors, strict=False):
             assert stats.kstest(draws, prior.cdf).statistic < 0.03
+    for draws in np.concatenate(matrices[:, *np.tril_indices(4, -1)]):
+        assert stats.kstest(draws, stats.beta(3, 3, -1, 2).cdf).statistic < 0.03
+    assert not matrices[:, 4, :4].any()
+
+
+@pytest.mark.parametrize("person", [[0, 1, 2, 3, 4, 5], [0, 0, 1, 2, 2, 2, 3]])
+def test_correlations_agree_with_weighted_draws_of_the_prior(person):
+    """With normal errors about z, each draw's marginal likelihood has a closed form."""
+    rng, hierarchy = np.random.default_rng(2), population(person, 2, correlated=2)
+    seen = rng.normal(0, 0.8, (6, 1))[person] * [1, 0.8] + rng.normal(0, 0.3, (len(person), 2))
+    errors = np.array([0.1, 0.4])
+
+    def likelihood(z, wanted=None):
+        return -(((z - seen[..., None]) / errors[:, None]) ** 2).sum(axis=1) / 2
+
+    count, levels = 40_000, hierarchy.levels
+    sds = abs(rng.standard_normal((levels, count, 2, 1)))
+    r = 2 * rng.beta(2, 2, (levels, count)) - 1
+    covariances = sds * sds.mT * np.where(np.eye(2), 1, r[..., None, None])
+    x, alone = hierarchy.matrix[0] * [1, 0.5], np.eye(len(person))
+    sharing = np.equal.outer(person, person), alone
+    total = np.kron(x @ x.T, np.eye(2)) + np.kron(alone, np.diag(errors**2))
+    total = total + sum(map(np.kron, sharing, covariances))
+    distance = np.linalg.solve(total, seen.ravel()) @ seen.ravel()
+    weights = np.exp(-(distance + np.linalg.slogdet(total)[1]) / 2)
+
+    effects, matrices = sampled(hierarchy, likelihood, 600)
+    found = [*matrices[:, 0, 1], *effects[0, 2:], *effects[1, 2:]]
+    for draws, wanted in zip(found, [*r, *sds[..., 0, 0], *sds[..., 1, 0]], strict=True):
+        assert_agrees(draws, wanted, weights)
+
+
+def assert_agrees(draws, wanted, weights):
+    mean = np.average(wanted, weights=weights)
+    sd = np.average((wanted - mean) ** 2, weights=weights) ** 0.5
+    assert abs(draws.mean() - mean) < 0.1 * sd
+    assert draws.std() == pytest.approx(sd, rel=0.07)
 
 
 @pytest.mark.parametrize("person", [[0, 1, 2, 3], [0, 0, 1, 2, 2]])
@@ -68,17 +103,15 @@ def test_with_two_modes_to_each_series_it_agrees_with_weighted_draws_of_the_prio
     z = hierarchy.matrix[0] @ prior[:2] + prior[3] * rng.standard_normal((len(person), count))
     z += prior[2] * rng.standard_normal((person[-1] + 1, count))[person]
     weights = np.exp(likelihood(z[:, None]).sum(axis=0))
-    for draws, wanted in zip(sampled(hierarchy, likelihood, 1000)[0], prior, strict=False):
-        mean = np.average(wanted, weights=weights)
-        sd = np.average((wanted - mean) ** 2, weights=weights) ** 0.5
-        assert abs(draws.mean() - mean) < 0.1 * sd
-        assert draws.std() == pytest.approx(sd, rel=0.07)
+    for draws, wanted in zip(sampled(hierarchy, likelihood, 1000)[0][0], prior, strict=False):
+        assert_agrees(draws, wanted, weights)
 
 
 def test_a_stored_state_goes_on_as_the_one_in_memory():
-    advance, state = started(population([0, 0, 1, 2], 2), unrated(4))
+    hierarchy = population([0, 0, 1, 2], 2, correlated=2)
+    advance, state = started(hierarchy, silent)
     state = advance(state, 13)[0]
-    stored = chains.State.from_json(unpack(pack(state.to_json())))
+    stored = chains.State.from_json(unpack(pack(state.to_json())), hierarchy)
     ends = [advance(each, 5)[1].effects for each in (state, stored)]
     np.testing.assert_allclose(*ends, rtol=1e-6)
 

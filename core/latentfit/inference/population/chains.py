@@ -5,7 +5,7 @@ visited. So adaptation dies away, and a run can go on for as long as it needs.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,10 +13,9 @@ import numpy as np
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
 from latentfit.inference.population.convergence import SUPERCHAIN
-from latentfit.inference.population.hierarchy import Hierarchy
+from latentfit.inference.population.hierarchy import Hierarchy, Position
 from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.population.moves import CHAINS, Mover, Tally
-from latentfit.inference.population.position import Position
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.population.tuning import Tuning, reshared, tuned
 from latentfit.inference.request import Checkpoint, carry_on, random_stream
@@ -33,6 +32,7 @@ class Stretch(NamedTuple):
     """Arrays that lead with the sweep."""
 
     effects: Floats
+    partials: Floats
     z: Floats
     sweeps_of_z: list[int]
 
@@ -48,19 +48,20 @@ class State:
     visits: list[list[Floats]]
     """z and log likelihoods, for the next tuning."""
     recent: list[Floats]
-    """Effects, likewise."""
+    """Flattened effects, likewise."""
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"position": vars(self.position)}
+        return vars(self) | {"position": self.position._asdict()}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        tuning = Tuning(*data["tuning"])
-        parts = {
-            "position": Position(**data["position"]),
-            "tuning": tuning._replace(modes=Sites(*tuning.modes)),
-        }
-        return cls(**{**data, **parts})
+    def from_json(cls, data: Mapping[str, Any], hierarchy: Hierarchy) -> Self:
+        tuning, position, recent = Tuning(*data["tuning"]), data["position"], data["recent"]
+        if "partials" not in position:  # A job that 0.2.0 left under way.
+            none = np.empty((hierarchy.levels, 0, CHAINS))
+            position |= {"partials": none, "priors": hierarchy.priors(position["sds"], none)}
+            recent = [hierarchy.flattened(effects, none) for effects in recent]
+        tuning = tuning._replace(modes=Sites(*tuning.modes))
+        return cls(**{**data, "position": Position(**position), "tuning": tuning, "recent": recent})
 
 
 def start(hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str) -> State:
@@ -70,15 +71,27 @@ def start(hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str
     """
     rng = random_stream(key, "start")
     places = places[..., rng.permutation(places.shape[2])].astype(np.float64)
-    sds = rng.uniform(0.3, 1.0, (hierarchy.levels, *places.shape[1:]))
-    coefficients, a, sds = hierarchy.draw_given(places, sds, rng)
-    cloud = Position(coefficients, sds, a, places, np.full(places[:, 0].shape, np.nan))
+    blocks = np.split(places, places.shape[2] // CHAINS, axis=2)
+    groups = [_around(hierarchy, np.ascontiguousarray(z), rng) for z in blocks]
+    cloud = Position(*(np.concatenate(each, axis=-1) for each in zip(*groups, strict=True)))
     shares = np.full(len(hierarchy.bundles), 1 / len(hierarchy.bundles))
-    tuning = tuned(hierarchy, places, cloud.log_likelihood, cloud.effects, shares, rng)
+    scores, flat = likelihood(places), hierarchy.flattened(cloud.effects, cloud.partials)
+    tuning = tuned(hierarchy, places, scores, flat, shares, rng)
     firsts = np.arange(CHAINS) // SUPERCHAIN
-    position = Position(**{name: each[..., firsts].copy() for name, each in vars(cloud).items()})
-    position = replace(position, log_likelihood=likelihood(position.z))
+    cloud = cloud._replace(log_likelihood=scores)
+    position = Position(*(each[..., firsts].copy() for each in cloud))
     return State(key, 0, position, tuning, {}, [], [])
+
+
+def _around(hierarchy: Hierarchy, z: Floats, rng: np.random.Generator) -> Position:
+    """A population that these z might have come from."""
+    sds = rng.uniform(0.3, 1.0, (hierarchy.levels, *z.shape[1:]))
+    partials = np.zeros((hierarchy.levels, len(hierarchy.shapes), CHAINS))
+    a, unknown = z[hierarchy.starts[:-1]], np.full((len(z), CHAINS), np.nan)
+    at = Position(unknown, sds, partials, hierarchy.priors(sds, partials), a, z, unknown)
+    for _ in range(FIRST_WINDOW):
+        at = hierarchy.gibbs(at, rng)
+    return at
 
 
 def keeping_every(sweep: int) -> int:
@@ -102,18 +115,19 @@ def advance(
     tally, visits, recent = Tally(state.tally), list(state.visits), list(state.recent)
     mover = Mover(hierarchy, likelihood, own, state.tuning, tally, state.position, rng)
     points = int(np.clip(_VISITED_NUMBERS // mover.at.z[..., 0].size, *_VISITS))
-    effects, kept = [], {}
+    effects, partials, kept = [], [], {}
     for sweep in range(state.sweeps + 1, state.sweeps + sweeps + 1):
         checkpoint()
         with np.errstate(invalid="ignore"):
             mover.sweep(sweep)
         at, end = mover.at, _window_end(sweep)
         effects.append(at.effects)
+        partials.append(at.partials)
         if sweep % keeping_every(sweep) == 0:
             kept[sweep] = at.z.astype(np.float32)
         window = min(end // 2, _LONGEST_WINDOW, points // 4 * 4)
         if sweep > end - window:
-            recent.append(effects[-1])
+            recent.append(hierarchy.flattened(effects[-1], at.partials))
             if sweep % max(1, window * CHAINS // points) == 0:
                 visits.append([at.z.astype(np.float32), at.log_likelihood])
         if sweep % max(4, end // 16) == 0:
@@ -129,4 +143,4 @@ def advance(
         raise LatentfitError("A chain found no parameters under which the ratings are possible.")
     after = State(state.key, sweep, mover.at, mover.tuning, tally.table, visits, recent)
     z = np.array(list(kept.values())).reshape(-1, *mover.at.z.shape)
-    return after, Stretch(np.array(effects), z, list(kept))
+    return after, Stretch(np.array(effects), np.array(partials), z, list(kept))

@@ -7,8 +7,8 @@ Every array's last axis is the chain.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,48 @@ from latentfit.data.design import INTERCEPT, Design
 
 INTERCEPT_SD = 1.0
 LKJ_SHAPE = 2.0
+_SPREAD_ROUNDS = 3
+
+
+class Position(NamedTuple):
+    """Where a group of chains stands."""
+
+    coefficients: Floats
+    """`[parameter, term, chain]`"""
+    sds: Floats
+    """`[level, parameter, chain]`: of people, and then of series."""
+    partials: Floats
+    """`[level, pair, chain]`: the correlations, as `correlations` reads them."""
+    priors: Floats
+    """Those two, as `kernels.hierarchy` reads them."""
+    a: Floats
+    """`[person, parameter, chain]`"""
+    z: Floats
+    """`[series, parameter, chain]`"""
+    log_likelihood: Floats
+    """`[series, chain]`"""
+
+    def taking(self, other: Self, chains: Bools) -> Self:
+        return type(self)(*(np.where(chains, *pair) for pair in zip(other, self, strict=True)))
+
+    @property
+    def effects(self) -> Floats:
+        """`[parameter, terms and then SDs, chain]`"""
+        return np.concatenate([self.coefficients, self.sds.transpose(1, 0, 2)], axis=1)
+
+
+def correlations(partials: Floats, size: int) -> Floats:
+    """`[level, parameter, parameter, ...]`, from `[level, pair, ...]`.
+
+    Those are Fisher's z of the partial correlations of a C-vine, row by row of the lower triangle.
+    The LKJ prior makes them independent (Lewandowski, Kurowicka & Joe, 2009).
+    """
+    factor = np.zeros((len(partials), size, size, *partials.shape[2:]))
+    factor[:, range(size), range(size)] = 1
+    for j, k, partial in zip(*np.tril_indices(size, -1), partials.swapaxes(0, 1), strict=False):
+        factor[:, j, k] = factor[:, j, j] * np.tanh(partial)
+        factor[:, j, j] /= np.cosh(partial)
+    return np.asarray(np.einsum("ljm...,lkm...->ljk...", factor, factor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +110,34 @@ class Hierarchy:
         return self.prior_sd > 0
 
     @cached_property
+    def shapes(self) -> Floats:
+        """Of each partial correlation's symmetric Beta prior."""
+        return LKJ_SHAPE + (self.correlated - 2 - np.tril_indices(self.correlated, -1)[1]) / 2
+
+    def flattened(self, effects: Floats, partials: Floats) -> Floats:
+        """All that describes the population, in rows. The SDs' roots are nearer to normal."""
+        rooted, chains = effects.copy(), effects.shape[2]
+        rooted[:, -self.levels :] **= 0.5
+        return np.concatenate([rooted.reshape(-1, chains), partials.reshape(-1, chains)])
+
+    def unflattened(self, flat: Floats) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, the SDs' roots and the partial correlations."""
+        (size, terms), chains = self.used.shape, flat.shape[1]
+        count = size * (terms + self.levels)
+        effects = flat[:count].reshape(size, -1, chains)
+        partials = flat[count:].reshape(self.levels, len(self.shapes), chains)
+        return effects[:, :terms], effects[:, terms:].transpose(1, 0, 2), partials
+
+    @cached_property
     def bundles(self) -> list[Ints]:
-        """Rows of the flattened effects that move together: a parameter's coefficients, or SDs."""
-        size, width = self.used.shape
-        rows = np.arange(size * (width + self.levels)).reshape(size, -1)
-        pairs = zip(rows, self.used, strict=True)
-        return [bundle for own, used in pairs for bundle in (own[:width][used], own[width:])]
+        """The `flattened` rows that move together.
+
+        They are a parameter's coefficients, a parameter's SDs, or a level's correlations.
+        """
+        count = self.used.size + self.levels * (len(self.used) + len(self.shapes))
+        terms, sds, pairs = (r[..., 0] for r in self.unflattened(np.arange(count)[:, None]))
+        own = (rows[used] for rows, used in zip(terms, self.used, strict=True))
+        return [rows for rows in (*own, *sds.T, *pairs) if len(rows)]
 
     @cached_property
     def prior_precision(self) -> Floats:
@@ -85,65 +149,49 @@ class Hierarchy:
             return by_series
         return np.asarray(np.add.reduceat(by_series, self.starts[:-1], axis=0))
 
-    def averaged(self, by_series: Floats) -> Floats:
-        return np.asarray(self.summed(by_series) / self.counts[:, None, None])
-
     def centres(self, coefficients: Floats) -> Floats:
         """`[series, parameter, chain]`, from `[parameter, term, chain]`."""
         return np.ascontiguousarray((self.matrix @ coefficients).transpose(1, 0, 2))
 
-    def log_prior(self, coefficients: Floats, sds: Floats) -> Floats:
-        spread = np.einsum("pk,pkc,pkc->c", self.prior_precision, coefficients, coefficients)
-        return np.asarray(-0.5 * (spread + squared(sds / self.spread_prior).sum(axis=0)))
+    def log_prior(self, flat: Floats) -> Floats:
+        """The density of the `flattened` rows, whose roots must be positive."""
+        coefficients, roots, partials = self.unflattened(flat)
+        of_terms = np.einsum("pk,pkc->c", self.prior_precision, coefficients**2) / -2
+        of_sds = np.log(roots) - (roots * roots / self.spread_prior) ** 2 / 2
+        of_pairs = -2 * self.shapes @ np.log(np.cosh(partials))
+        return np.asarray(of_terms + of_sds.sum(axis=(0, 1)) + of_pairs.sum(axis=0))
 
-    def draw_given(
-        self, z: Floats, sds: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, Floats]:
-        """A Gibbs step: the coefficients, the people's `a`, and the SDs, given every z."""
-        variances = sds**2
-        of_series = variances[1] if self.levels > 1 else np.zeros_like(variances[0])
-        of_mean = variances[0] + of_series / self.counts[:, None, None]
-        between, within, between_products, within_products = self._parts
+    def priors(self, sds: Floats, partials: Floats) -> Floats:
+        from latentfit.kernels.hierarchy import precisions
 
-        # With `a` integrated out, a person's mean and the departures from it are independent.
-        means, shape = self.averaged(z), (*variances[0].shape, *within_products.shape[1:])
-        precision = ((1 / of_mean).transpose(1, 2, 0) @ between_products).reshape(shape)
-        pull = (means / of_mean).transpose(1, 2, 0) @ between
-        if self.levels > 1:
-            precision += within_products[:, None] / of_series[..., None, None]
-            pull += z.transpose(1, 2, 0) @ within / of_series[..., None]
-        precision += (self.prior_precision[..., None] * np.eye(shape[-1]))[:, None]
-        noise = np.linalg.cholesky(precision) @ rng.standard_normal((*pull.shape, 1))
-        drawn = np.linalg.solve(precision, pull[..., None] + noise)[..., 0]
-        coefficients = drawn.transpose(0, 2, 1) * self.used[..., None]
+        return precisions(*map(np.ascontiguousarray, (sds, partials)), self.correlated)
 
-        drawn_sd = partial(_drawn_sd, scale=self.spread_prior, rng=rng)
-        residuals = z - self.centres(coefficients)
-        if self.levels == 1:
-            return coefficients, residuals, drawn_sd(residuals, sds[0])[None]
-        share = variances[0] / of_mean
-        width = np.sqrt(share * of_series / self.counts[:, None, None])
-        a = share * self.averaged(residuals) + width * rng.standard_normal(share.shape)
-        e = residuals - a[self.person]
-        return coefficients, a, np.stack([drawn_sd(a, sds[0]), drawn_sd(e, sds[1])])
+    def gibbs(self, at: Position, rng: np.random.Generator) -> Position:
+        """The coefficients and the people's `a` given every z, and then each level's spread."""
+        from latentfit.kernels.hierarchy import draw_coefficients, draw_people, draw_spread
+
+        size, chains = at.z.shape[1:]
+        design = self.matrix, self.prior_precision, self.starts, *self._products
+        noise = rng.standard_normal((self.used.size, chains))
+        drawn = draw_coefficients(*design, at.priors, at.z, noise)
+        coefficients = drawn.reshape(size, -1, chains) * self.used[..., None]
+        residuals, noise = at.z - self.centres(coefficients), rng.standard_normal(at.a.shape)
+        a, scatters = draw_people(self.starts, at.priors, residuals, noise)
+
+        spreads = np.concatenate([at.sds, at.partials], axis=1)
+        prior = float(self.spread_prior), self.shapes, self.correlated
+        for scatter, count, own in zip(scatters, (len(a), len(at.z)), spreads, strict=False):
+            shape = _SPREAD_ROUNDS, *own.shape
+            chance = rng.standard_normal(shape), rng.standard_exponential(shape)
+            draw_spread(scatter, count, *prior, own, *chance)
+        sds, partials = spreads[:, :size], spreads[:, size:]
+        priors = self.priors(sds, partials)
+        return Position(coefficients, sds, partials, priors, a, at.z, at.log_likelihood)
 
     @cached_property
-    def _parts(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The people's mean rows, the series' departures from them, and the products of each."""
-        between = self.averaged(self.matrix.transpose(1, 0, 2)).transpose(1, 0, 2)
-        within = self.matrix - between[:, self.person]
-        products = np.einsum("pik,pil->pikl", between, between).reshape(*between.shape[:2], -1)
-        return between, within, products, within.transpose(0, 2, 1) @ within
-
-
-def squared(values: Floats) -> Floats:
-    """Summed over the parameters."""
-    return np.asarray(np.einsum("upc,upc->uc", values, values))
-
-
-def _drawn_sd(deviations: Floats, sd: Floats, scale: float, rng: np.random.Generator) -> Floats:
-    """Proposed from the posterior under a flat prior, and accepted by the half-normal's ratio."""
-    total = np.einsum("upc,upc->pc", deviations, deviations)
-    proposed = np.sqrt(total / rng.chisquare(len(deviations) - 1, sd.shape))
-    cost = (proposed**2 - sd**2) / (2 * scale**2)
-    return np.where(cost < rng.standard_exponential(sd.shape), proposed, sd)
+    def _products(self) -> tuple[Ints, Floats]:
+        """As `draw_coefficients` reads them."""
+        rows = self.matrix.transpose(1, 0, 2).reshape(len(self.person), -1)
+        means, counts = self.summed(rows) / self.counts[:, None], np.unique(self.counts)
+        parts = [*(means[self.counts == count] for count in counts), rows - means[self.person]]
+        return counts, np.array([part.T @ part for part in parts])

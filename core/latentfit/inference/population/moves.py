@@ -1,28 +1,31 @@
-"""One sweep of Metropolis within Gibbs. Every move is taken or refused on the true likelihood."""
+"""One sweep of Metropolis within Gibbs. Every move is taken or refused on the true likelihood.
 
-from dataclasses import replace
+With z held, the effects are stuck where the series are weakly measured; with the deviations held,
+where they are well measured. So a sweep interweaves (Yu & Meng, 2011) the centred Gibbs step with
+partially non-centred ones (Papaspiliopoulos, Roberts & Skold, 2007), in which each series follows
+the effects just as far as its data let it.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.forecast import WIDTH
-from latentfit.inference.population.hierarchy import Hierarchy, squared
+from latentfit.inference.population.hierarchy import Hierarchy, Position
 from latentfit.inference.population.likelihood import Likelihood
-from latentfit.inference.population.position import Position
 from latentfit.inference.population.sites import Sites
-from latentfit.inference.population.tuning import Tuning, rooted
-from latentfit.inference.population.white import White, Whitener
+from latentfit.inference.population.tuning import Tuning
 
 CHAINS = WIDTH
 """One in each lane of the kernels."""
 PERSON, SERIES = 0, 1
-CARRIES = 2
+NON_CENTRED_STEPS = 2
 """Moves of the effects after each move of the people or the series."""
 JUMPS = 2
-"""Per sweep and level, for the hard people."""
+"""Independence steps per sweep and level, for the hard people."""
 SCOUTING = 4
-"""Every so many sweeps, a jump is drawn from the series' own posteriors."""
+"""Every so many sweeps, one is proposed from the series' own posteriors."""
 _FREEDOM = 10.0
 _TAKEN = 0.3
 _GOLDEN = (5**0.5 - 1) / 2
@@ -58,6 +61,14 @@ class _Bundle(NamedTuple):
     factor: Floats
 
 
+class _Standard(NamedTuple):
+    """The standard coordinates of `kernels.hierarchy.transform`."""
+
+    levels: list[Floats]
+    log_density: Floats
+    """Per chain: that of these coordinates, given the effects and no data."""
+
+
 class Mover:
     def __init__(
         self,
@@ -72,40 +83,49 @@ class Mover:
         """`own` is the likeness of each series that its separate posterior gave."""
         self.hierarchy, self.likelihood, self.own, self.tuning = hierarchy, likelihood, own, tuning
         self.tally, self.at, self.rng = tally, position, rng
-        self._whitener = Whitener(hierarchy, tuning)
         precision = np.linalg.inv(tuning.covariance).astype(np.float64)
         self._bundles = [self._bundle(rows, precision[rows]) for rows in hierarchy.bundles]
         self._hard = tuning.hard, tuning.hard[hierarchy.person]
         self._turns = np.cumsum(tuning.shares)[:-1]
 
     def sweep(self, number: int) -> None:
-        levels = self.hierarchy.levels
+        hierarchy, levels = self.hierarchy, self.hierarchy.levels
         if number % SCOUTING == 0:
             level = number // SCOUTING % levels
-            self._jump(level, self.own, np.ones_like(self._hard[level]))
+            self._independence(level, self.own, np.ones_like(self._hard[level]))
         for level in range(levels if self.tuning.hard.any() else 0):
             for _ in range(JUMPS):
-                self._jump(level, self.tuning.modes, self._hard[level])
-                self._gibbs()
-            self._stride(level, f"stride {level}")
-        self._gibbs()
-        white = self._whitener.whitened(self.at)
+                self._independence(level, self.tuning.modes, self._hard[level])
+                self.at = hierarchy.gibbs(self.at, self.rng)
+            self._differential_evolution(level, f"stride {level}")
+        at = self.at = hierarchy.gibbs(self.at, self.rng)
+        *both, log_density = self._transform(at.coefficients, at.priors, at.a, at.z, back=False)
+        standard = _Standard(both, log_density)
         for half in range(2):
             level = half % levels
-            white = self._redraw(white, level, f"redraw {level}")
-            for turn in (2 * number + half) * CARRIES + np.arange(CARRIES):
-                k = int(self._turns.searchsorted(turn * _GOLDEN % 1))
-                white = self._carry(white, self._bundles[k], f"carry {k}")
+            standard = self._crank_nicolson(standard, level, f"redraw {level}")
+            for turn in range(NON_CENTRED_STEPS):
+                place = ((2 * number + half) * NON_CENTRED_STEPS + turn) * _GOLDEN % 1
+                k = int(self._turns.searchsorted(place))
+                standard = self._non_centred(standard, self._bundles[k], f"bundle {k}")
 
-    def _gibbs(self) -> None:
-        coefficients, a, sds = self.hierarchy.draw_given(self.at.z, self.at.sds, self.rng)
-        self.at = replace(self.at, coefficients=coefficients, a=a, sds=sds)
+    def _transform(
+        self, coefficients: Floats, priors: Floats, *both: Floats, back: bool = True
+    ) -> tuple[Floats, Floats, Floats]:
+        from latentfit.kernels.hierarchy import transform
+
+        sites = self.tuning.precision, self.tuning.shift, self.hierarchy.starts
+        centres = self.hierarchy.centres(coefficients)
+        return transform(*sites, centres, priors, both[0], both[1], not back)
 
     # Moves of each person, or of each series, on their own.
 
-    def _jump(self, level: int, sites: Sites, who: Bools) -> None:
-        """To a fresh draw, which may lie in another mode. A person follows one of their series."""
-        from latentfit.kernels.hierarchy import jump
+    def _independence(self, level: int, sites: Sites, who: Bools) -> None:
+        """To a fresh draw, which may lie in another mode (Tierney, 1994).
+
+        A person follows one of their series.
+        """
+        from latentfit.kernels.hierarchy import propose_independently
 
         at, hierarchy, rng = self.at, self.hierarchy, self.rng
         led = np.flatnonzero(who)
@@ -115,15 +135,16 @@ class Mover:
         centres = z - a if level == PERSON else hierarchy.centres(at.coefficients)[led] + a
         shape = len(led), 1, CHAINS
         noise = rng.standard_normal(z.shape) * np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, shape))
-        centres, sd, z = map(np.ascontiguousarray, (centres, at.sds[level], z))
         pick, spans = rng.random((len(led), CHAINS)), sites.spans()[led]
-        proposed, ratios = jump(*sites[:3], spans, centres, sd, z, noise, pick, _FREEDOM)
+        proposed, ratios = propose_independently(
+            *sites[:3], spans, centres, at.priors[level], z, noise, pick, _FREEDOM
+        )
         log_ratio = np.zeros((len(who), CHAINS))
         log_ratio[who] = ratios
         self._shift(level, who, proposed - z, log_ratio)
 
-    def _stride(self, level: int, move: str) -> None:
-        """Along the difference of two landmarks, which assumes nothing of the shape."""
+    def _differential_evolution(self, level: int, move: str) -> None:
+        """Along the difference of two past points (ter Braak & Vrugt, 2008), for any shape."""
         landmarks, rng, who = self.tuning.landmarks, self.rng, self._hard[level]
         first, second = rng.integers(landmarks.shape[2], size=(2, CHAINS))
         step = landmarks[..., first] - landmarks[..., second]
@@ -141,18 +162,18 @@ class Mover:
         person = self.hierarchy.person
         return self._offer(level, at.a + steps, at.z + steps[person], log_ratio, who[person])[0]
 
-    def _redraw(self, white: White, level: int, move: str) -> White:
-        """Part of the way to a fresh draw from the normal approximation."""
-        at, old = self.at, white[level]
+    def _crank_nicolson(self, standard: _Standard, level: int, move: str) -> _Standard:
+        """Part of the way to a fresh draw from the normal approximation (Cotter et al., 2013)."""
+        at, both = self.at, standard.levels.copy()
+        old = both[level]
         fresh = np.minimum(self.tally.size(move, len(old)), 1)[:, None, None]
         new = np.sqrt(1 - fresh**2) * old + fresh * self.rng.standard_normal(old.shape)
-        both = [white.people, white.series]
         both[level] = new
-        a, z = self._whitener.coloured(at.coefficients, at.sds, *both)[:2]
-        taken, change = self._offer(level, a, z, (squared(new) - squared(old)) / 2)
+        a, z = self._transform(at.coefficients, at.priors, *both)[:2]
+        taken, change = self._offer(level, a, z, (new * new - old * old).sum(axis=1) / 2)
         self.tally.count(move, taken)
         both[level] = np.where(taken[:, None], new, old)
-        return White(both[0], both[1], white.log_density + change)
+        return _Standard(both, standard.log_density + change)
 
     def _offer(
         self,
@@ -163,57 +184,53 @@ class Mover:
         series: Bools | None = None,
     ) -> tuple[Bools, Floats]:
         """Which units took it, and by how much that changed each chain's log prior."""
-        at, hierarchy = self.at, self.hierarchy
+        from latentfit.kernels.hierarchy import log_priors
+
+        at, hierarchy, by_person = self.at, self.hierarchy, level == PERSON
         log_likelihood = self.likelihood(z, series)
-        gain, prior = log_likelihood - at.log_likelihood, np.zeros(log_likelihood.shape)
-        if hierarchy.levels > 1:
-            centres = hierarchy.centres(at.coefficients)
-            old, new = at.z - centres - at.a[hierarchy.person], z - centres - a[hierarchy.person]
-            prior = (squared(old / at.sds[1]) - squared(new / at.sds[1])) / 2
-        if level == PERSON:
-            gain, prior = hierarchy.summed(gain), hierarchy.summed(prior)
-            prior += (squared(at.a / at.sds[0]) - squared(a / at.sds[0])) / 2
+        gain = log_likelihood - at.log_likelihood
+        if by_person:
+            gain = hierarchy.summed(gain)
+        given = hierarchy.starts, hierarchy.centres(at.coefficients), at.priors
+        prior = log_priors(*given, a, z, by_person) - log_priors(*given, at.a, at.z, by_person)
         taken = gain + prior + log_ratio > -self.rng.standard_exponential(gain.shape)
-        moved = taken[hierarchy.person] if level == PERSON else taken
-        self.at = Position(
-            at.coefficients,
-            at.sds,
-            np.where(taken[:, None], a, at.a) if level == PERSON else at.a,
-            np.where(moved[:, None], z, at.z),
-            np.where(moved, log_likelihood, at.log_likelihood),
+        moved = taken[hierarchy.person] if by_person else taken
+        self.at = at._replace(
+            a=np.where(taken[:, None], a, at.a) if by_person else at.a,
+            z=np.where(moved[:, None], z, at.z),
+            log_likelihood=np.where(moved, log_likelihood, at.log_likelihood),
         )
         return taken, prior.sum(axis=0, where=taken)
 
-    # Moves of the effects, which carry every series along.
+    # Moves of the effects, which take every series along.
 
     def _bundle(self, rows: Ints, precision: Floats) -> _Bundle:
         factor = np.linalg.cholesky(np.linalg.inv(precision[:, rows]))
         return _Bundle(rows, factor.T @ precision, factor)
 
-    def _carry(self, white: White, bundle: _Bundle, move: str) -> White:
-        at, hierarchy, rng, levels = self.at, self.hierarchy, self.rng, self.hierarchy.levels
-        effects = rooted(at.effects, levels)
-        flat = effects.reshape(-1, CHAINS)
+    def _non_centred(self, standard: _Standard, bundle: _Bundle, move: str) -> _Standard:
+        """A Crank-Nicolson step in some effects, with the standard coordinates held."""
+        at, hierarchy, rng = self.at, self.hierarchy, self.rng
+        flat = hierarchy.flattened(at.effects, at.partials)
         old = bundle.standardiser @ (flat - self.tuning.centre[:, None])
         # A t is a normal of uncertain scale: draw that scale, and step within that normal.
         freedom, length = _FREEDOM + len(old), _FREEDOM + (old**2).sum(axis=0)
         scale = np.sqrt(length / rng.chisquare(freedom, CHAINS))
         fresh = np.minimum(self.tally.size(move, 1) * rng.lognormal(0, 0.3, CHAINS), 1)
         new = np.sqrt(1 - fresh**2) * old + fresh * scale * rng.standard_normal(old.shape)
+        gain = -hierarchy.log_prior(flat)
         flat[bundle.rows] += bundle.factor @ (new - old)
-        effects = flat.reshape(effects.shape)
-        roots = effects[:, -levels:].transpose(1, 0, 2)
-        valid = (roots > 0).all(axis=(0, 1))
-        coefficients, sds = effects[:, :-levels], roots**2
+        # A negative root makes it NaN, which is refused.
+        gain += hierarchy.log_prior(flat)
+        coefficients, roots, partials = hierarchy.unflattened(flat)
+        sds = roots**2
+        priors = hierarchy.priors(sds, partials)
 
-        a, z, log_density = self._whitener.coloured(coefficients, sds, *white[:2])
-        log_likelihood = self.likelihood(z)
-        gain = (log_likelihood - at.log_likelihood).sum(axis=0) + log_density - white.log_density
-        gain += hierarchy.log_prior(coefficients, sds)
-        gain -= hierarchy.log_prior(at.coefficients, at.sds)
-        gain += np.log(sds / at.sds).sum(axis=(0, 1)) / 2
+        a, z, log_density = self._transform(coefficients, priors, *standard.levels)
+        scores = self.likelihood(z)
+        gain += (scores - at.log_likelihood).sum(axis=0) + log_density - standard.log_density
         gain += freedom / 2 * np.log((_FREEDOM + (new**2).sum(axis=0)) / length)
-        taken = valid & (gain > -rng.standard_exponential(CHAINS))
+        taken = gain > -rng.standard_exponential(CHAINS)
         self.tally.count(move, taken)
-        self.at = at.taking(Position(coefficients, sds, a, z, log_likelihood), taken)
-        return white._replace(log_density=np.where(taken, log_density, white.log_density))
+        self.at = at.taking(Position(coefficients, sds, partials, priors, a, z, scores), taken)
+        return standard._replace(log_density=np.where(taken, log_density, standard.log_density))

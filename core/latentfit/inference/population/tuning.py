@@ -27,20 +27,16 @@ class Tuning(NamedTuple):
     """For the hard people's series: places where the chains have been."""
     centre: Floats
     covariance: Floats
-    """Of the effects, with the roots of the SDs, which are nearer to normal."""
+    """Of the `Hierarchy.flattened` rows."""
     shares: Floats
     """How often each of `Hierarchy.bundles` is moved. The slowest get the most."""
-
-
-def rooted(effects: Floats, levels: int) -> Floats:
-    return np.concatenate([effects[:, :-levels], np.sqrt(effects[:, -levels:])], axis=1)
 
 
 def tuned(
     hierarchy: Hierarchy,
     z: Floats,
     log_likelihood: Floats,
-    effects: Floats,
+    flat: Floats,
     shares: Floats,
     rng: np.random.Generator,
 ) -> Tuning:
@@ -48,18 +44,17 @@ def tuned(
     fits = [quadratic(*pair) for pair in zip(z, log_likelihood, strict=True)]
     precision, shift, misfit = map(np.array, zip(*fits, strict=True))
     hard = np.maximum.reduceat(misfit, hierarchy.starts[:-1]) > _ROUGH
-    of_hard, levels = hard[hierarchy.person], hierarchy.levels
+    of_hard = hard[hierarchy.person]
 
-    some = effects[..., rng.permutation(effects.shape[2])[:256]]
-    centres = hierarchy.centres(some[:, :-levels])
-    sds = np.sqrt(centres.var(axis=2) + (some[:, -levels:] ** 2).sum(axis=1).mean(axis=1))
+    coefficients, roots, _ = hierarchy.unflattened(flat[:, rng.permutation(flat.shape[1])[:256]])
+    centres = hierarchy.centres(coefficients)
+    sds = np.sqrt(centres.var(axis=2) + (roots**4).sum(axis=0).mean(axis=1))
     modes = [
         Sites.fit(z[s], centres[s].mean(axis=1), sds[s], rng) if wanted else Sites.none(z.shape[1])
         for s, wanted in enumerate(of_hard)
     ]
     landmarks = z[..., rng.permutation(z.shape[2])[:_LANDMARKS]][of_hard]
 
-    flat = rooted(effects, levels).reshape(-1, effects.shape[2])
     covariance = np.cov(flat)
     doubt = len(flat) / (len(flat) + flat.shape[1] / 4)
     covariance = (1 - doubt) * covariance + np.diag(doubt * np.diag(covariance) + 1e-10)
@@ -69,9 +64,8 @@ def tuned(
     )
 
 
-def reshared(hierarchy: Hierarchy, shares: Floats, effects: Floats) -> Floats:
-    """From `[sweep, parameter, term, chain]`: more for the bundles whose effects moved least."""
-    flat = effects.reshape(len(effects), -1, effects.shape[3])
+def reshared(hierarchy: Hierarchy, shares: Floats, flat: Floats) -> Floats:
+    """From each sweep's flattened rows: more for the bundles that moved least."""
     batches = flat.reshape(_BATCHES, -1, *flat.shape[1:]).mean(axis=1)
     slowness = batches.var(axis=(0, 2)) / (flat.var(axis=(0, 2)) + 1e-300)
     wanted = shares * [slowness[rows].max() + 1e-9 for rows in hierarchy.bundles]

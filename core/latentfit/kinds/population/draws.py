@@ -8,6 +8,7 @@ import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.inference.population.chains import keeping_every
+from latentfit.inference.population.hierarchy import correlations
 from latentfit.inference.records import Record, Rounds
 from latentfit.kinds.population.steps import ChainStep
 
@@ -47,9 +48,19 @@ class Draws:
     @cached_property
     def effects(self) -> Floats:
         """`[parameter, term, chain, draw]`."""
+        return self._gathered("effects")
+
+    @cached_property
+    def partials(self) -> Floats:
+        """`[level, pair, chain, draw]`. With a diagonal covariance there is no pair."""
+        if np.size(self._stretches[-1].load_output().get("partials", [])):
+            return self._gathered("partials")
+        return self.sds[:, :0]
+
+    def _gathered(self, name: str) -> Floats:
         by_group = defaultdict(list)
         for record in self._after_warm_up():
-            stretch = record.load_output()["effects"]
+            stretch = record.load_output()[name]
             rows = self.numbers - (record.tag["end"] - len(stretch) + 1)
             by_group[record.tag["group"]].append(stretch[rows[(rows >= 0) & (rows < len(stretch))]])
         groups = [np.concatenate(stretches) for stretches in by_group.values()]
@@ -73,8 +84,7 @@ class Draws:
     @cached_property
     def correlations(self) -> Floats:
         """`[level, parameter, parameter, chain, draw]`"""
-        levels, size, *draws = self.sds.shape
-        return np.broadcast_to(np.eye(size)[..., None, None], (levels, size, size, *draws))
+        return correlations(self.partials, len(self.effects))
 
     @property
     def draws_of_z(self) -> Ints:

@@ -122,8 +122,10 @@ class Population(JobKind):
             return
         wanted = FIRST_SWEEPS
         if done >= FIRST_SWEEPS:
-            terms = cohort.named(Draws(rounds, cohort.model))
-            if not (times := shortfall(np.array(list(terms.values())))):
+            draws = Draws(rounds, cohort.model)
+            pairs = draws.correlations[:, *np.tril_indices(cohort.hierarchy.correlated, -1)]
+            reported = [*cohort.named(draws).values(), *np.concatenate(pairs)]
+            if not (times := shortfall(np.array(reported))):
                 return
             wanted = round(done * np.clip(times, *GROWTH))
         starts = [record.load_output() for record in of_stage(rounds, cohort.model, StartStep.name)]

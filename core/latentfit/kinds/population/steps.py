@@ -81,6 +81,7 @@ class ChainStep(Step):
     """So many more `sweeps` of one group of chains, from its `state` or from the `starts`."""
 
     name = "population-chains"
+    version = 2
 
     @property
     def seconds(self) -> float:
@@ -93,7 +94,7 @@ class ChainStep(Step):
         likelihood = Likelihood(self.targets, [Emulator(target, **each) for target, each in pairs])
         own = Sites(*asked["sites"])
         if starts is None:
-            state = chains.State.from_json(asked["state"])
+            state = chains.State.from_json(asked["state"], hierarchy)
         else:
             state = chains.start(hierarchy, likelihood, starts, asked["key"])
         state, stretch = chains.advance(
