@@ -87,6 +87,9 @@ class SimulationRequest(BaseModel):
     difference: dict[Text, FiniteFloat] = Field(
         {}, description="Adds a `group`. B is so many SDs above A in these parameters."
     )
+    by: dict[Text, Text] = Field(
+        {}, description="Each key becomes one parameter for each label of the column that it names."
+    )
     seed: int = Field(0, ge=0)
     response: Text | None = None
     signal: Text | None = Field(None, description="What an amplitude follows.")

@@ -1,5 +1,6 @@
 """The library's entry points. They run in this process, with no database or broker."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -13,6 +14,7 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures
 from latentfit.analysis.measures import measures as behaviour
 from latentfit.data.errors import SpecError, parsed
+from latentfit.data.read_options import ReadOptions
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED, answers_in, naming_the_trial, split
@@ -24,6 +26,7 @@ from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.direct import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
+from latentfit.models.design import as_named, require_serving, uninformed, unused_parts
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
 from latentfit.responses.gaussian import ENDS
@@ -53,6 +56,9 @@ def run(
     else:
         spec = parse_spec({**settings, "kind": kind})
         job = _job(spec, source)
+    if job.trials:
+        for note in unused_parts([entry.model for entry in job.spec.models], job.trials.reading):
+            logging.getLogger("latentfit").warning(note)
     job.later_work()  # Refuses a job that cannot go on before any fit is run.
 
     rounds = runner.run(job)
@@ -180,6 +186,7 @@ def predict(
     seed: int = 0,
     join_sessions: Sequence[str] | None = None,
     session_breaks: int = 34,
+    by: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """One row per row of the table, in its order, with `prediction` and `log_likelihood`.
@@ -192,7 +199,11 @@ def predict(
     learner = get_model(model)
     given = {str(name): value for name, value in parameters.items() if not pd.isna(value)}
     named = response or given.get("response") or _implied_response(learner, given)
-    read = read_for_prediction(trials, **_scale_for(named, trials))
+    reading = {name: options.pop(name) for name in ReadOptions.model_fields if name in options}
+    read = read_for_prediction(trials, **_scale_for(named, trials) | reading)
+    require_serving(learner, read.reading)
+    learner = as_named(learner, given, read, by or {})
+    given |= uninformed(learner, read, join_sessions, joined=bool(join_sessions))
     if not named and answers_in(read) == "amplitude":
         named = responses_taking("amplitude")[0].name
     known = get_response(named or learner.responses[0]).options_type.model_fields
@@ -213,7 +224,7 @@ def predict(
     # With no rating at all, there is none to suit the response or to prepare.
     preparing = scatter if table["rating"].notna().any() else None
     for unit in split(read, [learner], **joining, response=preparing):
-        series = unit.series
+        learner.require(series := unit.series.limited_to(learner.uses, learner.conditions))
         with naming_the_trial(unit, read):
             if isinstance(learner, SampledModel):
                 prediction = learner.sample(values, series, particles, seed)

@@ -119,6 +119,7 @@ def recover(file: Path | None, **flags: Any) -> None:
 @click.option("--response", metavar="NAME", help="See `latentfit models`.  [default: own]")
 @click.option("--signal", metavar="NAME", help="What an amplitude follows.  [default: prediction]")
 @options.rescaling
+@options.by_condition
 @click.option("--autocorrelation", default=0.0, show_default=True, help="Of the rating noise.")
 @options.shaping
 @click.option("--experiment", type=click.Choice([1, 2, 3]), default=3, show_default=True)

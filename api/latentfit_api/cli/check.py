@@ -47,7 +47,7 @@ def check(file: Path, out: Path | None, save_reading: Path | None, **flags: Any)
 
 def _with_plot(person: "pd.DataFrame", heights: "pd.Series") -> "pd.DataFrame":
     lengths = (heights * BAR_WIDTH).round().fillna(0).astype(int)
-    shocks = person["outcome"].eq(1).fillna(False)
+    shocks = person["outcome"].gt(0).fillna(False)
     plot = [
         f"|{'#' * length:<{BAR_WIDTH}}| {'shock' if shock else '':<5}"
         for length, shock in zip(lengths, shocks, strict=True)

@@ -81,6 +81,10 @@ responding = _together(
 )
 """The built-in responses' options. A plug-in's are stated in --spec."""
 
+by_condition = click.option(
+    "--by", multiple=True, metavar="NAME=COLUMN", help="One such parameter for each label there."
+)
+
 working = _together(
     click.option("--effort", type=float, help="Multiplies the work per series.  [default: 1]"),
     click.option("--seed", type=int, help="[default: 0]"),
@@ -92,6 +96,7 @@ working = _together(
         help="One set of parameters for all cues.  [default: if a model of all cues is fitted]",
     ),
     click.option("--tie", multiple=True, metavar="A=B", help="Parameter A always equals B."),
+    by_condition,
     _list("--join-sessions", "Join these sessions, in this order, into one sequence."),
     click.option(
         "--spec",

@@ -106,7 +106,7 @@ def show_offer(offer: Offer) -> None:
 
 def _show_parameters(parameters: Iterable[Parameter]) -> None:
     for p in parameters:
-        click.echo(f"  {p.name:<16}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
+        click.echo(f"  {p.name:<17}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterable[str]) -> None:

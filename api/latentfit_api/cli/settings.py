@@ -100,7 +100,22 @@ def job(kind: str, flags: Flags) -> JobSpec:
     merged = stated | flagged
     if "restarts" in flagged and isinstance(models := merged.get("models"), list):
         merged["models"] = [m | {"restarts": None} if isinstance(m, dict) else m for m in models]
-    return _tied(parse_spec(merged), assignments(flags["tie"], "tie"))
+    tie, by = (assignments(flags[name], name) for name in ("tie", "by"))
+    return _by_condition(_tied(parse_spec(merged), tie), by)
+
+
+def _by_condition(spec: JobSpec, by: Mapping[str, str]) -> JobSpec:
+    """Each applies to the models in which that parameter may differ."""
+    if not by:
+        return spec
+    entries = []
+    for entry in spec.models:
+        may = {p.name for p in get_model(entry.name).parameters if p.by_condition}
+        own = {name: column for name, column in by.items() if name in may}
+        entries.append(entry.model_copy(update={"by": entry.by | own}))
+    for name in sorted(set(by).difference(*(entry.by for entry in entries))):
+        raise SpecError(f"in none of the models may {name!r} differ by condition.", field="by")
+    return spec.model_copy(update={"models": entries})
 
 
 def _tied(spec: JobSpec, tie: Mapping[str, str]) -> JobSpec:
@@ -122,7 +137,7 @@ def simulation(flags: Flags) -> dict[str, Any]:
     """As `simulate` takes them. --set wins over the file of parameters."""
     plain = ("model", "participants", "seed", "response", "signal", "rescale", "autocorrelation")
     stated = given(flags, (*plain, "trials", "contingency", "experiment"))
-    stated |= {name: assignments(flags[name], name) for name in Effects.model_fields}
+    stated |= {name: assignments(flags[name], name) for name in (*Effects.model_fields, "by")}
     filed = _parameter_file(flags["parameters"]) if flags["parameters"] else {}
     return stated | {"parameters": filed | parameter_values(flags["values"], "set")}
 

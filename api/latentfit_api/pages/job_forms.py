@@ -94,13 +94,15 @@ def _options(offer: Offer, form: Typed) -> dict[str, Any]:
 
 
 def _model_entry(name: str, response: str | None, offer: Offer, form: Typed) -> dict[str, Any]:
-    fixed, bounds, tie = {}, {}, {}
+    fixed, bounds, tie, by = {}, {}, {}, {}
     for parameter in offer.parameters_of(get_model(name), response):
         value, low, high = (
             _number(form, name, parameter.name, part) for part in ("fixed", "low", "high")
         )
         if leader := form.text(f"{name}.{parameter.name}.tie"):
             tie[parameter.name] = leader
+        if column := form.text(f"{name}.{parameter.name}.by"):
+            by[parameter.name] = column
         if value is not None:
             fixed[parameter.name] = value
         if (low, high) != (None, None):
@@ -110,7 +112,7 @@ def _model_entry(name: str, response: str | None, offer: Offer, form: Typed) -> 
                 usual_high if high is None else high,
             )
     signal = form.text(f"{name}.signal") or None
-    return {"name": name, "fixed": fixed, "bounds": bounds, "tie": tie, "signal": signal}
+    return {"name": name, "fixed": fixed, "bounds": bounds, "tie": tie, "by": by, "signal": signal}
 
 
 def _number(form: Typed, model: str, parameter: str, part: str) -> float | None:

@@ -62,5 +62,5 @@ def preview(trials: Trials, participant: str | None) -> Preview:
 
 def _trace(cue: str, rows: pd.DataFrame) -> Trace:
     rated = rows.dropna(subset="rating")
-    shocks = rows.loc[rows["outcome"].eq(1).fillna(False), "at"]
+    shocks = rows.loc[rows["outcome"].gt(0).fillna(False), "at"]
     return Trace(cue, list(zip(rated["at"], rated["rating"], strict=True)), list(shocks))

@@ -31,7 +31,7 @@ def state_measures(
     running_rate = outcomes.cumsum() / (outcomes.cumcount() + 1)
     settled = ~trials["reverses"] | (trials["state_trial"] >= FIRST_STABLE_TRIAL)
     early = trials["state_trial"] <= meaningful_trials
-    typical = (outcome == 1) == (trials["state"] == HIGH)
+    typical = (outcome >= 0.5) == (trials["state"] == HIGH)
     rate = _learning_rates(trials)
     per_trial = trials[CELL].assign(
         stable_rating=rating.where(settled),

@@ -1,6 +1,7 @@
 """The reading options as text: what is typed after a flag, or sent in a form's field."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -95,6 +96,13 @@ def _read_phases(texts: Sequence[str]) -> dict[str, list[int]]:
     return {phase: [int(each[0]), int(each[-1])] for phase, each in ends.items()}
 
 
+def _read_numbers(texts: Sequence[str]) -> dict[str, float]:
+    """A comma after a number ends it, so a label may hold commas and signs."""
+    parts = [part for text in texts for part in re.findall(r"(.+?=[^=,]*(?:,|$)|.+)", text)]
+    pairs = (_halves(part.removesuffix(","), "=", last=True) for part in parts if part.strip())
+    return _once_each((label, float(number)) for label, number in pairs)
+
+
 def _read_scale(texts: Sequence[str]) -> list[float] | str:
     if texts[-1].strip().casefold() == "amplitude":
         return "amplitude"
@@ -124,6 +132,11 @@ SYNTAXES = {
     "changes": Syntax(
         _read_recode,
         lambda recode: [f"{role}:{text}" for role in recode for text in _write_pairs(recode[role])],
+        "\n",
+    ),
+    "numbers": Syntax(
+        _read_numbers,
+        lambda numbers: [",".join(f"{k}={_write_scale([x])[0]}" for k, x in numbers.items())],
         "\n",
     ),
     "spans": Syntax(

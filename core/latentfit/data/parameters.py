@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from latentfit.data.arrays import Floats
+from latentfit.data.stimuli import Need
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Parameter:
     """A distribution, cut to the bounds, or the scale on which it is uniform (`scale`)."""
     prior_range: tuple[float, float] | None = None
     """Where a uniform prior ends, if not at `bounds`."""
+    needs: Need | None = None
+    """What a design must have to inform it. In any other it is held at `idle`, and not counted."""
+    idle: float = 0.0
+    by_condition: bool = False
+    """Whether it may differ by condition. The model must then read it through `per_row`."""
 
     @property
     def allowed(self) -> tuple[float, float]:

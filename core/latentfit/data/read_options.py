@@ -5,13 +5,27 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from latentfit.data.patterns import Pattern
 
-ROLES = ("participant", "session", "phase", "cue", "trial", "state", "outcome", "rating")
+STIMULUS_ROLES = ("context", "position")
+"""These are never guessed, and their column may have another role too."""
+ROLES = (
+    *("participant", "session", "phase", "cue", "trial", "state", "outcome", "rating"),
+    *STIMULUS_ROLES,
+)
 WIDE_FIELDS = ("cue", "trial", "phase", "session")
 FILE_NAME_FIELDS = ("participant", "session", "phase")
 
@@ -90,6 +104,30 @@ class ReadOptions(BaseModel):
             "Meaning",
             choices={"probe": "Is a probe, which teaches nothing", "no-shock": "Means no shock"},
         ),
+    )
+    outcome_scale: tuple[FiniteFloat, FiniteFloat] | None = _option(
+        None,
+        "Scale of the outcomes",
+        "The outcomes are magnitudes, from none at all to the strongest, such as 0,100.",
+        Written("Stimuli", "LOW,HIGH", "scale"),
+    )
+    compound: Annotated[str, Field(min_length=1)] | None = _option(
+        None,
+        "Compounds",
+        "The sign at which a cue's label splits into elements, such as &, or 'letters'.",
+        Written("Stimuli", "SIGN"),
+    )
+    no_cue: str | None = _option(
+        None,
+        "Trials without a cue",
+        "Their label, such as ITI.",
+        Written("Stimuli", "LABEL"),
+    )
+    positions: dict[str, FiniteFloat] = _option(
+        {},
+        "Positions of the cues",
+        "Each cue's place on a gradient, such as CS-=0,GS1=1,CS+=2.",
+        Written("Stimuli", "CUE=NUMBER", "numbers"),
     )
     missing: list[str] = _option(
         [],
@@ -201,6 +239,21 @@ class ReadOptions(BaseModel):
             if not isinstance(scale, tuple) or 0 < abs(scale[1] - scale[0]) < math.inf:
                 return scale
         raise ValueError("give two different finite numbers, such as 1,5, or 'amplitude'.")
+
+    @field_validator("outcome_scale")
+    @classmethod
+    def _spans_a_range(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
+        if scale and not 0 < abs(scale[1] - scale[0]) < math.inf:
+            raise ValueError("give two different numbers, such as 0,100.")
+        return scale
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.positions and self.columns.get("position"):
+            raise ValueError("give the positions by label or in a column, not both.")
+        if self.outcome_scale and (self.shock is not None or self.outcome_of == "chosen"):
+            raise ValueError("outcomes on a scale have no shock code, and are not a choice's.")
+        return self
 
     @field_validator("keep")
     @classmethod

@@ -14,6 +14,7 @@ from latentfit.data.errors import TableError
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.selection import listed
 from latentfit.data.series import SLIDER_LEVELS, Answers
+from latentfit.data.stimuli import CONDITION, Stimuli
 
 BREAK = "break"
 """The cue of a filler trial."""
@@ -26,7 +27,15 @@ _ORDER_IN_WORDS: dict[TrialOrder, str] = {
     "cue": "trial numbers count within each cue",
     "file": "that of the rows",
 }
-_BRIEF_FACTS = ("Participants", "Rows", "Sessions", "Cues", "Ratings", "Outcomes")
+_BRIEF_FACTS = (
+    "Participants",
+    "Rows",
+    "Sessions",
+    "Cues",
+    "Ratings",
+    "Outcomes",
+    *Stimuli().facts(),
+)
 _SIGNATURE = b"latentfit trials 1\n"
 
 
@@ -37,7 +46,7 @@ class CueCount(BaseModel):
     session: str
     cue: str
     trials: int = Field(description="Rows with an outcome.")
-    shocks: int = Field(description="Rows whose outcome is the shock.")
+    shocks: int = Field(description="Rows whose outcome is the shock, of any magnitude.")
     probes: int = Field(description="Rows without an outcome.")
     ratings: int = Field(description="Rows with a rating.")
 
@@ -86,6 +95,7 @@ class Reading(BaseModel):
     cue_order_known: bool = Field(
         True, description="Whether the table shows how different cues were interleaved."
     )
+    stimuli: Stimuli = Field(Stimuli(), description="Elements, contexts, positions, magnitudes.")
     covariates: list[str] = Field([], description="The columns kept as covariates.")
     counts: list[CueCount] = Field([], description="Counts per participant, session and cue.")
     notes: list[Note] = Field(
@@ -101,6 +111,11 @@ class Reading(BaseModel):
     def all_notes(self) -> list[Note]:
         of_scores = (note for file in self.scores for note in (*file.notes, *file.join_notes))
         return [*self.own_notes(), *of_scores]
+
+    def changing_labels(self) -> list[str]:
+        """The columns by which a form offers to let a parameter differ."""
+        roles = {"phase": self.phases, "context": self.stimuli.contexts}
+        return [*(role for role in roles if len(roles[role]) > 1), *self.stimuli.conditions]
 
     def in_brief(self) -> str:
         """One line, with what would spoil every result if it were misread."""
@@ -129,7 +144,10 @@ class Reading(BaseModel):
             "Ratings": f"{low:g}..{high:g} ({origin}), {self.levels} levels"
             if self.levels
             else "amplitudes, with no scale",
-            "Outcomes": f"shock {listed(shocks) or 'never'}, no shock {listed(others) or 'never'}",
+            "Outcomes": "magnitudes, {:g}..{:g}".format(*self.stated.outcome_scale)
+            if self.stated.outcome_scale
+            else f"shock {listed(shocks) or 'never'}, no shock {listed(others) or 'never'}",
+            **self.stimuli.facts(),
             "Order": _ORDER_IN_WORDS[self.order]
             + ("" if self.cue_order_known else "; how the cues were interleaved is unknown"),
             "Covariates": listed(self.covariates),
@@ -143,7 +161,8 @@ class Trials:
 
     `participant`, `session`, `phase`, `cue` and `state` are categorical text, "" where absent.
     `trial`, `outcome` and `rating` (0..1, or amplitudes) are floats, NaN where absent.
-    `row` is the row's position in its source, from 0.
+    `row` is the row's position in its source, from 0. Only where they were stated, `context` is
+    text and `position` is 0..1. Further columns of labels have `CONDITION` before their names.
     """
     covariates: pd.DataFrame
     """One row per `participant` and `session`, then a column per covariate."""
@@ -159,6 +178,18 @@ class Trials:
     def is_schedule(self) -> bool:
         """Whether it was read as a design, with no ratings."""
         return self.reading.stated.schedule
+
+    @property
+    def label_columns(self) -> dict[str, str]:
+        """Those by which a parameter may differ: from a user's name for each, to the table's."""
+        roles = ("session", "phase", "cue", "state", "context")
+        named = self.reading.columns
+        present = [r for r in roles if r in self.table and any(self.table[r].cat.categories)]
+        return (
+            {named.get(role, role): role for role in present}
+            | {role: role for role in present}
+            | {name: CONDITION + name for name in self.reading.stimuli.conditions}
+        )
 
     def to_bytes(self) -> bytes:
         """The stored form: a signature, then a deflated line of JSON and the columns' bytes."""

@@ -1,6 +1,6 @@
 """Cuts a trial table into the series that models are fitted to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
@@ -33,6 +33,8 @@ class Learner(Protocol):
     def name(self) -> str: ...
     @property
     def scope(self) -> Scope: ...
+    @property
+    def conditions(self) -> Mapping[str, Sequence[str]]: ...
 
 
 class Preparer(Protocol):
@@ -122,6 +124,11 @@ def split(
     outcomes = np.append(scoring.outcomes, 0.0)
     ratings = np.append(scoring.ratings, np.nan)
     regressors = {name: np.append(values, 0.0) for name, values in scoring.regressors.items()}
+    conditions = {
+        column: _numbered(table[trials.label_columns[column]], labels)
+        for model in models
+        for column, labels in model.conditions.items()
+    }
 
     by_cue = all(model.scope == "cue" for model in models)
     units: list[Unit] = []
@@ -136,7 +143,11 @@ def split(
             continue
         kept = np.where(np.isin(codes, [code for code, _ in scored]), ratings[rows], np.nan)
         noted = {name: values[rows] for name, values in regressors.items()}
-        series = Series(outcomes[rows], kept, codes, len(names), scoring.levels, noted)
+        series = Series(
+            *(outcomes[rows], kept, codes, len(names), scoring.levels, noted),
+            conditions={column: numbers[rows] for column, numbers in conditions.items()},
+            **(_stimuli(trials, rows, names, codes) if whole else {}),
+        )
         unit = Unit(participant, session, ALL_CUES, series, rows, scored)
         units += [part for part, _ in unit.parts(models[0])] if by_cue else [unit]
     if not units:
@@ -200,6 +211,31 @@ def _coded(cues: Any) -> tuple[list[str], Ints]:
     """The cues in order of appearance, and each row's number among them. A break comes last."""
     names = [str(cue) for cue in pd.unique(cues) if cue != BREAK]
     return names, pd.Index([*names, BREAK]).get_indexer(pd.Index(cues)).astype(np.int64)
+
+
+def _numbered(column: "pd.Series[Any]", labels: Sequence[str]) -> Ints:
+    """Each row's place among the labels, and one more for INSERTED. Others teach nothing."""
+    places = pd.Index(labels).get_indexer(column.cat.categories)
+    return np.append(places[column.cat.codes], 0).clip(0).astype(np.int64)
+
+
+def _stimuli(trials: Trials, rows: Ints, cues: list[str], codes: Ints) -> dict[str, Any]:
+    """The parts of a series that its table has. All are numbered in order of appearance."""
+    table, has, is_trial = trials.table, trials.reading.stimuli, codes < len(cues)
+    numbers: dict[str, int] = {}
+    elements = tuple(
+        tuple(sorted(numbers.setdefault(name, len(numbers)) for name in has.elements_of(cue)))
+        for cue in cues
+    )
+    parts: dict[str, Any] = {}
+    if elements != tuple(zip(range(len(cues)))):
+        parts["elements"] = elements
+    if has.contexts:
+        parts["contexts"] = np.full(len(rows), -1, dtype=np.int64)
+        parts["contexts"][is_trial] = pd.factorize(table["context"].iloc[rows[is_trial]])[0]
+    if has.positions:
+        parts["positions"] = np.where(is_trial, table["position"].to_numpy()[rows], np.nan)
+    return parts
 
 
 def _recordings(

@@ -16,6 +16,7 @@ FLAG_MEANINGS = {
     "no_better_than_chance": "The model does no better than guessing, even where it wins,",
     "constant_ratings": "The ratings are constant, and say nothing about learning,",
     "no_outcome": "The series holds no shock to learn from",
+    "absent_condition": "The series lacks a condition, whose parameter is then arbitrary,",
     "few_ratings": "There are too few ratings for the number of parameters",
     "coarse_scale": "The beta response treats a coarse scale as continuous (prefer the gaussian)",
     "two_levels": "The ratings have two levels (for yes-or-no answers, prefer the choice response)",
@@ -34,9 +35,19 @@ def series_flags(request: Target) -> Iterator[Flag]:
     if len(ratings) < RATINGS_PER_PARAMETER * len(request.free):
         message = f"{len(ratings)} ratings are too few for {len(request.free)} free parameters."
         yield Flag(code="few_ratings", message=message)
-    if not (series.outcomes == 1).any():
+    if not (series.outcomes > 0).any():
         message = "The series holds no outcome, so learning from one cannot be estimated."
         yield Flag(code="no_outcome", message=message)
+    model, taught = request.model, ~np.isnan(series.outcomes) & (series.cues < series.n_cues)
+    absent = [
+        own
+        for name, column in model.by.items()
+        for label, own in enumerate(model.names_of(name))
+        if label not in series.conditions[column][taught] and own not in request.fixed
+    ]
+    if absent:
+        message = f"No trial of this series informs {', '.join(absent)}."
+        yield Flag(code="absent_condition", message=message)
     for code, message in request.response.doubts(series).items():
         yield Flag(code=code, message=message)
 

@@ -40,14 +40,19 @@ class Target:
     """Whether each of the series' cues is learned apart, with the same parameters."""
     priors: Mapping[str, Distribution] = field(default_factory=dict)
     response_options: Mapping[str, Any] = field(default_factory=dict)
+    by: Mapping[str, str] = field(default_factory=dict)
+    conditions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For the parameters that differ by condition: each one's column, and its labels."""
 
     def __post_init__(self) -> None:
+        read = self.series.limited_to(self.model.uses, self.by.values())
+        object.__setattr__(self, "series", read)
         if held := self.model.held_under(self.response):
             object.__setattr__(self, "fixed", {**held, **self.fixed})
 
-    @property
+    @cached_property
     def model(self) -> Model:
-        return get_model(self.model_name)
+        return get_model(self.model_name).by_condition(self.by, self.conditions)
 
     @cached_property
     def response(self) -> Response:
@@ -173,6 +178,7 @@ class Target:
         optional = {
             "tie": dict(self.tie),
             "shared": self.shared,
+            "by": dict(self.by),
             "response_version": self.response.version - 1,
             "response_options": self.response.stated,
         }

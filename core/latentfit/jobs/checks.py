@@ -8,10 +8,13 @@ from latentfit.data.errors import Problem, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
+from latentfit.data.trials import Trials
 from latentfit.inference.priors import prior_of, require_offered
 from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.models.design import conditions_of, require_serving, uninformed
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response, responses_taking
+from latentfit.simulation.designs import TaskDesign
 
 Spec = TypeVar("Spec", bound=JobSpec)
 
@@ -47,6 +50,61 @@ def suited(spec: Spec, answers: Answers) -> Spec:
     if not spec.usual_response and len(own) == 1 and answers in get_response(own.pop()).takes:
         return spec
     return spec.model_copy(update={"response": responses_taking(answers)[0].name})
+
+
+def for_design(spec: Spec, trials: Trials | None) -> Spec:
+    """Refuse what cannot learn from the table, name the conditions, and hold what is uninformed.
+
+    The design is the job's built-in task if it has one. Entries may come settled for another.
+    """
+    models = [get_model(entry.name) for entry in spec.models]
+    if trials:
+        for model in models:
+            require_serving(model, trials.reading)
+    needy = any(parameter.needs for model in models for parameter in model.parameters)
+    if not (needy or any(entry.by or entry.conditions for entry in spec.models)):
+        return spec
+    sessions = spec.join_sessions or spec.sessions
+    if (task := getattr(spec, "task", None)) or not trials:
+        trials, sessions = TaskDesign(task=task or "reversal").schedules(1, seed=0), None
+    cues = None if any(model.all_cues for model in models) else spec.cues
+    entries = []
+    for entry, model in zip(spec.models, models, strict=True):
+        by = entry.by | {k: entry.by[lead] for k, lead in entry.tie.items() if lead in entry.by}
+        conditions = conditions_of(model, by, trials, sessions, cues)
+        entry = _by_label(entry.model_copy(update={"by": by, "conditions": conditions}))
+        idle = uninformed(entry.model, trials, sessions, joined=bool(spec.join_sessions))
+        entries.append(_holding(entry, idle))
+    return spec.model_copy(update={"models": entries})
+
+
+def _by_label(entry: ModelSpec) -> ModelSpec:
+    """What is stated of a parameter holds for each of its labels, unless that has its own."""
+    names_of = entry.model.names_of
+    changes = {
+        field: {own: x for name, x in stated.items() for own in names_of(name)}
+        | {name: x for name, x in stated.items() if name not in entry.by}
+        for field in ("fixed", "bounds", "priors")
+        if (stated := getattr(entry, field))
+    }
+    tie = {
+        own: leaders[label % len(leaders)]
+        for name, leaders in zip(entry.tie, map(names_of, entry.tie.values()), strict=True)
+        for label, own in enumerate(names_of(name))
+    }
+    return entry.model_copy(update={**changes, "tie": tie})
+
+
+def _holding(entry: ModelSpec, idle: Mapping[str, float]) -> ModelSpec:
+    """In the open, so that every summary knows of it. A tie may inform what the design does not."""
+    fixed = {name: x for name, x in entry.fixed.items() if name not in entry.uninformed}
+    led = {leader for name, leader in entry.tie.items() if name not in idle}
+    held = {name: x for name, x in idle.items() if name not in {*fixed, *entry.tie, *led}}
+    changes = {
+        field: {name: x for name, x in getattr(entry, field).items() if name not in held}
+        for field in ("bounds", "priors")
+    }
+    return entry.model_copy(update={**changes, "fixed": fixed | held, "uninformed": [*held]})
 
 
 def _response(spec: JobSpec) -> str:
@@ -100,7 +158,7 @@ def check_ranges(spec: JobSpec, ranges: Mapping[str, Mapping[str, tuple[float, f
 
 
 def _parameters(spec: JobSpec, entry: ModelSpec) -> dict[str, Parameter]:
-    declared = get_model(entry.name).parameters + spec.response_of(entry).parameters
+    declared = entry.model.parameters + spec.response_of(entry).parameters
     return {parameter.name: parameter for parameter in declared}
 
 

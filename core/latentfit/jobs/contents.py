@@ -19,7 +19,8 @@ from latentfit.models.registry import all_models
 
 def installed_model(result: JobResult, title: str) -> Model | None:
     """None if its package has been removed since the fit."""
-    return all_models().get(result.entries[title].name)
+    entry = result.entries[title]
+    return entry.model if entry.name in all_models() else None
 
 
 def infers_structure(model: Model | None) -> bool:

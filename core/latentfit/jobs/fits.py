@@ -53,7 +53,7 @@ class Workload(BaseModel):
 def job_units(
     spec: JobSpec, trials: Trials, participants: Sequence[str] | None = None
 ) -> list[Unit]:
-    return split(
+    units = split(
         trials,
         spec.models,
         participants=participants or spec.participants,
@@ -63,6 +63,10 @@ def job_units(
         session_breaks=spec.session_breaks,
         response=job_response(spec),
     )
+    for model in (entry.model for entry in spec.models if entry.scope == "all"):
+        for unit in units:
+            model.require(unit.series)
+    return units
 
 
 def with_covariates(spec: JobSpec, trials: Trials, series: pd.DataFrame) -> pd.DataFrame:
@@ -90,6 +94,8 @@ def fit_request(spec: JobSpec, entry: ModelSpec, series: Series) -> FitRequest:
         tie=entry.tie,
         shared=entry.scope == "shared",
         priors=entry.priors,
+        by=entry.by,
+        conditions=entry.conditions,
         response_options=spec.options_of(entry),
         restarts=spec.restarts_of(entry),
         search=spec.search,

@@ -116,7 +116,11 @@ def describe_model(result: JobResult, entry: ModelSpec, optimised: bool = True) 
         for key, (low, high) in (bounds | entry.bounds).items()
         if key not in entry.held
     ]
-    fixed = [f"{key} fixed at {value:.10g}" for key, value in entry.fixed.items()]
+    fixed = [
+        f"{key} fixed at {value:.10g}"
+        for key, value in entry.fixed.items()
+        if key not in entry.uninformed
+    ]
     fixed += [f"{key} tied to {leader}" for key, leader in entry.tie.items()]
     held = f", with {', '.join(fixed)}" if fixed else ""
     if model is None or _has_changed(result, entry, str(model.version)):
@@ -125,6 +129,11 @@ def describe_model(result: JobResult, entry: ModelSpec, optimised: bool = True) 
     listed = f": {', '.join(free)}" if free else ""
     source = f" ({model.cited_as})" if model.cited_as else ""
     yield f"The model {name}{source} had {counted(len(free), 'free parameter')}{listed}{held}."
+    for column in entry.conditions:
+        varied = joined(name for name, its in entry.by.items() if its == column)
+        yield f"It had {varied} for each label of {column}; what was learned carried over."
+    if entry.uninformed:
+        yield f"The design could not inform {joined(entry.uninformed)}: held, and not counted."
     if replacement_note(entry.name):
         yield "It was an installed plug-in, not latentfit's own model of that name."
     yield from _cues(result, entry, model.all_cues)

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 from latentfit.data.parameters import Parameter
 from latentfit.data.trials import Reading
+from latentfit.data.wording import joined
 from latentfit.models.base import Model
+from latentfit.models.design import serves, unused_parts
 from latentfit.models.registry import all_models
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, responses_taking
@@ -15,7 +17,9 @@ class Offer(NamedTuple):
     responses: list[Response]
     """Those that are made for the table's ratings come first."""
     notes: list[str]
-    """Why models are left out."""
+    """Why models are left out, and what those on offer cannot use."""
+    others: tuple[Model, ...] = ()
+    """Those that can be fitted, but are made for parts of a trial that the table lacks."""
 
     def parameters_of(self, model: Model, response: str | None = None) -> list[Parameter]:
         """The model's, and those of the responses that can score it.
@@ -48,4 +52,14 @@ def offer_for(reading: Reading | None) -> Offer:
             "say so."
         )
     responses = responses_taking(reading.answers)
-    return Offer([model for model in models if any(map(model.offers, responses))], responses, notes)
+    models = [model for model in models if any(map(model.offers, responses))]
+    if refusing := [model.name for model in models if not serves(model, reading)]:
+        notes.append(f"The outcomes are magnitudes, which rules out {joined(refusing)}.")
+    models = [model for model in models if model.name not in refusing]
+    shown = {*reading.stimuli.parts} - {"magnitudes"}
+    others = tuple(model for model in models if model.specialist and not shown & {*model.uses})
+    if others:
+        names = joined(model.name for model in others)
+        notes.append(f"You can also fit {names}, made for parts of a trial that this table lacks.")
+    models = [model for model in models if model not in others]
+    return Offer(models, responses, [*notes, *unused_parts(models, reading)], others)

@@ -1,6 +1,7 @@
 """A job's settings, as a user states them."""
 
 from collections.abc import Mapping
+from operator import not_
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -16,6 +17,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from latentfit.data.units import Scope
+from latentfit.models.base import Model
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response, option_owners, switched_on
@@ -60,6 +62,24 @@ class ModelSpec(BaseModel):
     signal: Text | None = Field(
         None, description="Overrides the job's signal, under a response that follows one."
     )
+    by: dict[Text, Text] = Field(
+        {},
+        description="Each key becomes one parameter for each label of the column that it names.",
+        exclude_if=not_,
+    )
+    conditions: dict[Text, list[Text]] = Field(
+        {}, description="Filled in from the table: the labels of those columns.", exclude_if=not_
+    )
+    uninformed: list[Text] = Field(
+        [],
+        description="Filled in from the design: those of `fixed` that it cannot inform.",
+        exclude_if=not_,
+    )
+
+    @property
+    def model(self) -> Model:
+        """With a parameter for each condition."""
+        return get_model(self.name).by_condition(self.by, self.conditions)
 
     @property
     def scope(self) -> Scope:

@@ -7,7 +7,7 @@ particle would open next: its counts stay at zero.
 
 from typing import NamedTuple
 
-from latentfit.data.arrays import Floats
+from latentfit.data.arrays import Floats, Ints
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.resampling import Children, Indices, step
 
@@ -41,12 +41,38 @@ def refresh_common(causes: Floats, cause: int, slot: int, beta: BetaPriors) -> N
     causes[cause, COMMON, slot] = common
 
 
+@kernel(inline="always")
+def _odds(causes: Floats, cause: int, slot: int, feature: int, beta: BetaPriors) -> float:
+    """COMMON takes every feature as absent; this ratio turns one's factor around."""
+    shown = causes[cause, SHOWN + feature, slot]
+    return float((shown + beta.a_cue) / ((causes[cause, TRIALS, slot] - shown) + beta.b_cue))
+
+
+@kernel(inline="always")
+def _add_child(
+    causes: Floats,
+    cause: int,
+    slot: int,
+    cued: float,
+    outcome: float,
+    beta: BetaPriors,
+    table: Floats,
+    sums: Floats,
+) -> None:
+    trials, outcomes = causes[cause, TRIALS, slot], causes[cause, OUTCOMES, slot]
+    present = cued * (outcomes + beta.a_outcome)
+    absent = cued * ((trials - outcomes) + beta.b_outcome)
+    sums[0, slot] += present
+    sums[1, slot] += absent
+    table[cause, slot] = present if outcome == 1 else absent
+
+
 @step
 def weigh(
     causes: Floats,
     rows: int,
     weights: Floats,
-    cue: int,
+    cue: Ints,
     outcome: float,
     beta: BetaPriors,
     table: Floats,
@@ -54,24 +80,30 @@ def weigh(
 ) -> tuple[float, float]:
     """The evidence for the cue with an outcome and without one, summed over all children.
 
-    `table[cause, slot]` receives each child's weight under the outcome that came.
+    `cue` lists the features that are on. `table[cause, slot]` receives each child's weight under
+    the outcome that came.
     """
     slots = len(weights)
     for slot in range(slots):
         sums[0, slot] = 0.0
         sums[1, slot] = 0.0
     for cause in range(rows):
+        if len(cue) == 1:  # The usual trial, in one pass.
+            only = cue[0]
+            for slot in range(slots):
+                cued = weights[slot] * causes[cause, PRIOR, slot] * causes[cause, COMMON, slot]
+                cued *= _odds(causes, cause, slot, only, beta)
+                _add_child(causes, cause, slot, cued, outcome, beta, table, sums)
+            continue
         for slot in range(slots):
-            trials, outcomes = causes[cause, TRIALS, slot], causes[cause, OUTCOMES, slot]
-            shown = causes[cause, SHOWN + cue, slot]
-            # COMMON takes every feature as absent; this ratio turns the cue's factor around.
-            odds = (shown + beta.a_cue) / ((trials - shown) + beta.b_cue)
-            cued = weights[slot] * causes[cause, PRIOR, slot] * causes[cause, COMMON, slot] * odds
-            present = cued * (outcomes + beta.a_outcome)
-            absent = cued * ((trials - outcomes) + beta.b_outcome)
-            sums[0, slot] += present
-            sums[1, slot] += absent
-            table[cause, slot] = present if outcome == 1 else absent
+            prior = weights[slot] * causes[cause, PRIOR, slot]
+            table[cause, slot] = prior * causes[cause, COMMON, slot]
+        for at in range(len(cue)):
+            feature = cue[at]
+            for slot in range(slots):
+                table[cause, slot] *= _odds(causes, cause, slot, feature, beta)
+        for slot in range(slots):
+            _add_child(causes, cause, slot, table[cause, slot], outcome, beta, table, sums)
     with_outcome, without = 0.0, 0.0
     for slot in range(slots):
         with_outcome += sums[0, slot]
@@ -99,7 +131,7 @@ def learn(
     survivors: Children,
     slots: Indices,
     count: int,
-    cue: int,
+    cue: Ints,
     outcome: float,
     beta: BetaPriors,
 ) -> int:
@@ -114,7 +146,8 @@ def learn(
         most = max(most, opened[slot])
         causes[cause, TRIALS, slot] += 1
         causes[cause, OUTCOMES, slot] += outcome
-        causes[cause, SHOWN + cue, slot] += 1
+        for at in range(len(cue)):
+            causes[cause, SHOWN + cue[at], slot] += 1
         refresh_common(causes, cause, slot, beta)
     return most + 1
 

@@ -10,5 +10,8 @@ DIFFICULTY = (
 )  # fmt: skip
 MAX_STATES = len(DIFFICULTY)
 
+# A learner over all cues whose value passes this has diverged.
+LARGEST_VALUE = 1000.0
+
 # Under the anchored response, a smaller prediction error does not tell how much was corrected.
 LEAST_ERROR = 1e-6

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from latentfit.data.arrays import Floats, Ints
+from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.errors import LatentfitError, LimitError, SpecError
-from latentfit.data.series import Series
 from latentfit.kernels.causes import (
     COMMON,
     NEW,
@@ -106,28 +105,29 @@ class Run(NamedTuple):
 def run_filter(
     prior: RecencyPrior | ContextPrior,
     beta: BetaPriors,
-    series: Series,
+    shown: Bools,
+    outcomes: Floats,
     particles: int,
     seed: int,
     *,
     trace: bool = False,
 ) -> Run:
+    """`shown` is `[row, feature]`."""
     if particles < 1:
         raise SpecError(f"must be at least 1, not {particles}.", field="particles")
-    cues = np.array(series.cues, dtype=np.int64)
-    outcomes = np.array(series.outcomes, dtype=np.float64)
-    # Compiled code checks no index.
-    if len(cues) != len(outcomes) or ((cues < 0) | (cues > series.n_cues)).any():
-        raise LatentfitError(f"Each row of the series needs a cue from 0 to {series.n_cues}.")
+    outcomes = np.array(outcomes, dtype=np.float64)
+    on, width = np.flatnonzero(shown), shown.shape[1]
+    features, starts = on % width, np.searchsorted(on, width * np.arange(len(shown) + 1))
     trials = int(np.count_nonzero(~np.isnan(outcomes)))
     uniforms = np.random.default_rng(seed).random(trials)
     expectancy = np.empty(len(outcomes))
 
-    storage = _Storage(prior, beta, series.n_cues + 1, particles, trials if trace else 0)
+    storage = _Storage(prior, beta, width, particles, trials if trace else 0)
     progress = Progress(0, 0, alive=1, cause_rows=1, most_contexts=0, floor=NEGLIGIBLE)
     while True:
         status, progress = _advance(
-            cues,
+            features,
+            starts,
             outcomes,
             uniforms,
             beta,
@@ -144,7 +144,7 @@ def run_filter(
             return Run(expectancy, storage.particles.weights, storage.lineage)
         if status == UNDERFLOW:
             raise LatentfitError(
-                f"Under these Beta priors, with {series.n_cues} cues, row {progress.row + 1} is "
+                f"Under these Beta priors, with {width - 1} cues, row {progress.row + 1} is "
                 "too improbable to compute. Use less extreme priors or fewer cues."
             )
         storage.grow(status)
@@ -251,7 +251,8 @@ def _padded(old: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
 
 @step
 def _advance(
-    cues: Ints,
+    features: Ints,
+    starts: Ints,
     outcomes: Floats,
     uniforms: Floats,
     beta: BetaPriors,
@@ -269,14 +270,14 @@ def _advance(
     weights, slots, causes, opened = particles
     table, pools, sums, listed, parts, survivors, moves, copies = scratch
     has_contexts = len(contexts.current) > 0
-    for row in range(first_row, len(cues)):
+    for row in range(first_row, len(outcomes)):
         progress = Progress(row, trial, alive, rows, most_contexts, floor)
         if rows >= len(causes):
             return MORE_CAUSES, progress
         if most_contexts >= contexts.seats.shape[1]:
             return MORE_CONTEXTS, progress
 
-        cue, outcome = cues[row], outcomes[row]
+        cue, outcome = features[starts[row] : starts[row + 1]], outcomes[row]
         present, absent = weigh(causes, rows, weights, cue, outcome, beta, table, sums)
         total = present if outcome == 1 else absent
         if not total > SMALLEST_EVIDENCE:

@@ -11,7 +11,7 @@ from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.trials import Trials
 from latentfit.inference.step import FitStep, Step
-from latentfit.jobs.checks import without_held
+from latentfit.jobs.checks import for_design, without_held
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
@@ -105,4 +105,4 @@ def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
     require_known(spec.exclude, people, "exclude", "participant")
     kind = get_kind(spec.kind)
     spec = kind.suit(spec, trials) if trials else spec
-    return kind(kind.settle(spec, has_data=trials is not None), trials)
+    return kind(kind.settle(for_design(spec, trials), has_data=trials is not None), trials)

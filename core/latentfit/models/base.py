@@ -1,9 +1,11 @@
 """What a model must declare, and what it gets in return."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +14,9 @@ from latentfit.data.errors import ImpossibleError, LatentfitError, Problem, Spec
 from latentfit.data.forecast import WIDTH, Forecast, to_lanes
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
-from latentfit.data.series import Series
+from latentfit.data.series import Series, per_series
 from latentfit.data.signals import COMMON_SIGNALS
+from latentfit.data.stimuli import Part
 from latentfit.data.units import Scope
 from latentfit.responses.base import Response
 
@@ -38,7 +41,7 @@ class Model(ABC):
     name: ClassVar[str]
     description: ClassVar[str]
     """When to use it, in a line."""
-    parameters: ClassVar[tuple[Parameter, ...]]
+    parameters: tuple[Parameter, ...]
     version: ClassVar[int] = 1
     """Raise it with any change to the numbers, so that old fits are not reused."""
     cited_as: ClassVar[str] = ""
@@ -50,6 +53,10 @@ class Model(ABC):
     """What it gives per row besides the common signals, each with a description."""
     all_cues: ClassVar[bool] = False
     """Whether the model sees all of a session's cues in one sequence."""
+    uses: ClassVar[tuple[Part, ...]] = ()
+    """The parts of a trial that it reads. It is shown no others, and refuses unread magnitudes."""
+    specialist: ClassVar[bool] = False
+    """Whether it is offered only where a table has elements, contexts or positions that it uses."""
     creates_states: ClassVar[bool] = False
     """Whether it can leave its first state. Recovery counts the simulations that never do."""
     preset: ClassVar[Mapping[str, float]] = {}
@@ -59,6 +66,41 @@ class Model(ABC):
     search_seconds: ClassVar[float] = 2.0
     restart_seconds: ClassVar[float] = 1.0
     """Rough CPU costs on 200 rows. They size tasks and estimates, and never change a result."""
+    by: Mapping[str, str] = {}
+    conditions: Mapping[str, Sequence[str]] = {}
+    """Set by `by_condition`: each parameter's column, and each column's labels."""
+
+    def by_condition(self, by: Mapping[str, str], conditions: Mapping[str, Sequence[str]]) -> Self:
+        """This model with one of each such parameter for each label, like `rate_shock[stable]`."""
+        if not by:
+            return self
+        varied = copy.copy(self)
+        varied.by, varied.conditions = dict(by), {c: conditions[c] for c in by.values()}
+        varied.parameters = tuple(
+            replace(p, name=name) for p in self.parameters for name in varied.names_of(p.name)
+        )
+        return varied
+
+    def names_of(self, name: str) -> list[str]:
+        """What a declared parameter has become."""
+        if name not in self.by:
+            return [name]
+        return [f"{name}[{label}]" for label in self.conditions[self.by[name]]]
+
+    def per_row(self, parameters: Mapping[str, Any], name: str, series: Series) -> list[Any]:
+        """The value that each row learns with, of a parameter that may differ by condition."""
+        values = [parameters[each] for each in self.names_of(name)]
+        if name not in self.by:
+            return values * len(series)
+        return [values[label] for label in series.conditions[self.by[name]].tolist()]
+
+    def columns(self, series: Series) -> Ints:
+        """For a kernel, `[row, declared parameter]`: the candidates' column that is in force."""
+        return _columns(series, self)
+
+    def require(self, series: Series) -> None:
+        """Raise a LimitError, before any fit, if the series is too large for this model."""
+        return
 
     @property
     def scope(self) -> Scope:
@@ -200,6 +242,16 @@ class SampledModel(Model):
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         return self.sample(parameters, series, particles=200, seed=0)
+
+
+@per_series
+def _columns(series: Series, model: Model) -> Ints:
+    places = {parameter.name: place for place, parameter in enumerate(model.parameters)}
+    # A series without rows gets one too, since kernels read the steady parameters from the first.
+    columns = np.zeros((max(len(series), 1), len(type(model).parameters)), dtype=np.int64)
+    for number, parameter in enumerate(type(model).parameters):
+        columns[: len(series), number] = model.per_row(places, parameter.name, series)
+    return columns
 
 
 def checked_values(parameters: tuple[Parameter, ...], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Constant(Model):
     name = "constant"
     description = "No learning: one prediction throughout. The floor that a learner must beat."
     parameters = (Parameter("level", (0, 1), "The prediction on every trial", typical=(0.2, 0.8)),)
+    uses = ("magnitudes",)
     version = LATE_VERSION
     search_seconds = 0.1
     restart_seconds = 0.3

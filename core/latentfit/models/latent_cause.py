@@ -1,7 +1,8 @@
 """What the latent-cause models of Pisupati et al. share. They differ in their prior alone.
 
-One hidden cause produces each trial: a cue, coded one-hot, and then an outcome. The prediction is
-the probability of the outcome given the cue and all earlier trials, whichever causes those had.
+One hidden cause produces each trial: its features, and then an outcome. There is a feature for each
+element, one for each of the design's contexts (Gershman, Blei and Niv, 2010), and one for a break.
+The prediction is the probability of the outcome given the features and all earlier trials.
 `exact` computes it from the definition, and `sample` estimates it with a particle filter.
 """
 
@@ -13,11 +14,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from latentfit.data.arrays import Floats
-from latentfit.data.errors import LimitError, SpecError
+from latentfit.data.arrays import Bools, Floats
+from latentfit.data.errors import LatentfitError, LimitError, SpecError
 from latentfit.data.parameters import LOG, LOGIT, OPEN_UNIT, POSITIVE, Parameter
 from latentfit.data.prediction import Prediction
-from latentfit.data.series import Series
+from latentfit.data.series import Series, per_series
 from latentfit.models.base import SampledModel, checked_values
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ History = tuple[Move, ...]
 
 class LatentCauseModel(SampledModel):
     all_cues = True
+    uses = ("elements", "contexts")
     cited_as = "Pisupati et al., 2023"
     citation = (
         "Pisupati, S., Berwian, I. M., Chiu, J., Ren, Y., & Niv, Y. (2023). Human inductive "
@@ -110,18 +112,20 @@ class LatentCauseModel(SampledModel):
 
     def exact(self, parameters: Mapping[str, float], series: Series) -> Prediction:
         """The prediction from every possible history, which is feasible for a few trials."""
-        values, features = self.accept(parameters), series.n_cues + 1
+        values = self.accept(parameters)
         histories: dict[History, float] = {(): 1.0}
-        seen: list[tuple[int, float]] = []
+        seen: list[tuple[list[bool], float]] = []
         expectancy = []
-        for cue, outcome in zip(series.cues.tolist(), series.outcomes.tolist(), strict=True):
+        for cue, outcome in zip(
+            features_of(series).tolist(), series.outcomes.tolist(), strict=True
+        ):
             if len(histories) > MOST_HISTORIES:
                 raise LimitError(f"{len(seen)} trials have too many histories to list them all.")
             children: tuple[dict[History, float], ...] = ({}, {})
             for history, weight in histories.items():
                 for move, prior in self.moves(values, history):
                     own = [t for t, m in zip(seen, history, strict=True) if m.cause == move.cause]
-                    for y, likelihood in enumerate(_likelihoods(values, own, cue, features)):
+                    for y, likelihood in enumerate(_likelihoods(values, own, cue)):
                         children[y][(*history, move)] = weight * prior * likelihood
             evidence = [math.fsum(weights.values()) for weights in children]
             expectancy.append(evidence[1] / sum(evidence))
@@ -176,18 +180,35 @@ class LatentCauseModel(SampledModel):
 
         values = self.accept(parameters)
         beta = BetaPriors(*(values[p.name] for p in BETA_PRIORS))
-        return run_filter(self.compiled_prior(values), beta, series, particles, seed, trace=trace)
+        prior, shown = self.compiled_prior(values), features_of(series)
+        return run_filter(prior, beta, shown, series.outcomes, particles, seed, trace=trace)
+
+
+@per_series
+def features_of(series: Series) -> Bools:
+    """`[row, feature]`: the elements, the contexts, and the break."""
+    if len(series.cues) != len(series) or ((series.cues < 0) | (series.cues > series.n_cues)).any():
+        raise LatentfitError(f"Each row of the series needs a cue from 0 to {series.n_cues}.")
+    elements, width = series.n_elements, series.n_elements + series.n_contexts + 1
+    of_cues = np.zeros((series.n_cues + 1, width), dtype=bool)
+    for cue, own in enumerate([*(series.elements or zip(range(elements))), (width - 1,)]):
+        of_cues[cue, list(own)] = True
+    shown = of_cues[series.cues]
+    if series.contexts is not None:
+        rows = np.flatnonzero(series.contexts >= 0)
+        shown[rows, elements + series.contexts[rows]] = True
+    return shown
 
 
 def _likelihoods(
-    values: Mapping[str, float], trials: list[tuple[int, float]], cue: int, features: int
+    values: Mapping[str, float], trials: list[tuple[list[bool], float]], cue: list[bool]
 ) -> tuple[float, float]:
     """P(cue, no outcome) and P(cue, outcome) under a cause that produced these trials."""
     a_cue, b_cue, a_outcome, b_outcome = (values[p.name] for p in BETA_PRIORS)
     n, outcomes = len(trials), sum(outcome for _, outcome in trials)
     cued = 1.0
-    for feature in range(features):
-        shown = sum(earlier == feature for earlier, _ in trials)
-        cued *= (shown + a_cue if feature == cue else (n - shown) + b_cue) / (n + a_cue + b_cue)
+    for feature, is_on in enumerate(cue):
+        shown = sum(earlier[feature] for earlier, _ in trials)
+        cued *= (shown + a_cue if is_on else (n - shown) + b_cue) / (n + a_cue + b_cue)
     total = n + a_outcome + b_outcome
     return cued * ((n - outcomes) + b_outcome) / total, cued * (outcomes + a_outcome) / total

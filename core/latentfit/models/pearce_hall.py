@@ -24,6 +24,7 @@ class PearceHall(Model):
         INITIAL,
         Parameter("associability0", (0, 1), "The associability before the first trial"),
     )
+    uses = ("magnitudes",)
     signals = MappingProxyType({"associability": "The share of kappa that is in force"})
     cited_as = "Pearce & Hall, 1980"
     citation = (
@@ -35,16 +36,16 @@ class PearceHall(Model):
     restart_seconds = 0.5
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
-        kappa, gamma = parameters["kappa"], parameters["gamma"]
+        kappa, gamma = (self.per_row(parameters, name, series) for name in ("kappa", "gamma"))
         p, associability = parameters["initial"], parameters["associability0"]
         expectancy, associabilities = [], []
-        for outcome in series.outcomes.tolist():
+        for row, outcome in enumerate(series.outcomes.tolist()):
             expectancy.append(p)
             associabilities.append(associability)
             if not math.isnan(outcome):
                 error = outcome - p
-                p += kappa * associability * error
-                associability = (1 - gamma) * associability + gamma * abs(error)
+                p += kappa[row] * associability * error
+                associability = (1 - gamma[row]) * associability + gamma[row] * abs(error)
         return Prediction(
             np.array(expectancy), signals={"associability": np.array(associabilities)}
         )
@@ -52,7 +53,9 @@ class PearceHall(Model):
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.baselines import pearce_hall
 
-        expectancy, associability = pearce_hall(to_lanes(candidates), series.outcomes)
+        expectancy, associability = pearce_hall(
+            to_lanes(candidates), self.columns(series), series.outcomes
+        )
         return Forecast(
             len(candidates), lambda: expectancy, signals={"associability": associability}
         )

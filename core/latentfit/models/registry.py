@@ -7,8 +7,11 @@ from typing import Any
 from latentfit.data.errors import SpecError
 from latentfit.data.registry import gather, replacing
 from latentfit.models.base import Model
+from latentfit.models.compound_kalman import CompoundKalman
 from latentfit.models.constant import Constant
+from latentfit.models.elemental import Elemental
 from latentfit.models.forgetting import Forgetting
+from latentfit.models.generalising import Generalising
 from latentfit.models.hgf import HierarchicalGaussianFilter
 from latentfit.models.n_state import NState
 from latentfit.models.one_state import OneState
@@ -31,6 +34,9 @@ BUILT_IN: tuple[type[Model], ...] = (
     Constant,
     VolatileKalman,
     HierarchicalGaussianFilter,
+    Elemental,
+    Generalising,
+    CompoundKalman,
 )
 
 

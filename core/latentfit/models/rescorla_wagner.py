@@ -16,17 +16,23 @@ INITIAL = Parameter("initial", (0, 1), "The prediction before the first trial", 
 
 
 def rate(name: str, description: str) -> Parameter:
-    return Parameter(name, (0, 1), description, search_scale=SQUARE_ROOT, typical=(0.05, 0.5))
+    return Parameter(
+        name, (0, 1), description, search_scale=SQUARE_ROOT, typical=(0.05, 0.5), by_condition=True
+    )
+
+
+RATES = (
+    rate("rate_shock", "The learning rate after an outcome"),
+    rate("rate_noshock", "The learning rate after an omitted outcome"),
+)
+"""The first applies where the error is positive, which for a yes-or-no outcome is the same."""
 
 
 class RescorlaWagner(Model):
     name = "rescorla-wagner"
     description = "A gradual baseline: moves a fixed share of the way towards each outcome."
-    parameters = (
-        rate("rate_shock", "The learning rate after an outcome"),
-        rate("rate_noshock", "The learning rate after an omitted outcome"),
-        INITIAL,
-    )
+    parameters = (*RATES, INITIAL)
+    uses = ("magnitudes",)
     cited_as = "Rescorla & Wagner, 1972"
     citation = (
         "Rescorla, R. A., & Wagner, A. R. (1972). A theory of Pavlovian conditioning: Variations "
@@ -37,17 +43,19 @@ class RescorlaWagner(Model):
     restart_seconds = 0.5
 
     def predict(self, parameters: Mapping[str, float], series: Series) -> Prediction:
+        rate_shock = self.per_row(parameters, "rate_shock", series)
+        rate_noshock = self.per_row(parameters, "rate_noshock", series)
         p = parameters["initial"]
         expectancy = []
-        for outcome in series.outcomes.tolist():
+        for row, outcome in enumerate(series.outcomes.tolist()):
             expectancy.append(p)
             if not math.isnan(outcome):
-                p += parameters["rate_shock" if outcome == 1 else "rate_noshock"] * (outcome - p)
+                error = outcome - p
+                p += (rate_shock if error > 0 else rate_noshock)[row] * error
         return Prediction(np.array(expectancy))
 
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.baselines import rescorla_wagner
 
-        return Forecast(
-            len(candidates), lambda: rescorla_wagner(to_lanes(candidates), series.outcomes)
-        )
+        expectancy = rescorla_wagner(to_lanes(candidates), self.columns(series), series.outcomes)
+        return Forecast(len(candidates), lambda: expectancy)

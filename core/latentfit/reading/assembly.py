@@ -7,8 +7,9 @@ import pandas as pd
 
 from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit.data.series import NO_SCALE, answers_of
+from latentfit.data.stimuli import CONDITION
 from latentfit.data.trials import BREAK, CueCount, Reading, Trials
-from latentfit.reading.cells import Cells, Column
+from latentfit.reading.cells import Cells
 from latentfit.reading.checks import meaning, plausibility, totals
 from latentfit.reading.checks.rare_labels import check_rare_labels
 from latentfit.reading.checks.stray_rows import doubt_stray_rows
@@ -27,11 +28,18 @@ from latentfit.reading.layouts import all_layouts
 from latentfit.reading.order import find_order
 from latentfit.reading.outcomes import read_outcomes
 from latentfit.reading.ratings import read_ratings
+from latentfit.reading.stimuli import (
+    as_column,
+    conditions_among,
+    read_stimuli,
+    with_written_options,
+)
 
 
 def assemble(
     cells: Cells, options: ReadOptions, findings: Findings, *, keep_every_row: bool = False
 ) -> Trials:
+    cells, options = with_written_options(cells, options)
     cells = tidied(cells, findings)
     for layout in all_layouts():
         cells = layout.answers(cells, options, findings)
@@ -45,6 +53,7 @@ def assemble(
     cells = with_phases(with_states(cells, options, findings), options, findings)
     breaks = cells.role("cue").where(BREAK.__eq__)
     outcomes, outcome_codes = read_outcomes(cells, breaks, options, findings)
+    stimuli, parts = read_stimuli(cells, outcomes, options, findings)
     ratings = read_ratings(cells, options, findings)
     order = find_order(cells, np.isnan(outcomes), options, findings)
     if options.outcome_of == "chosen":
@@ -57,14 +66,18 @@ def assemble(
     if options.schedule and not np.isnan(ratings.values).all():
         options = options.model_copy(update={"schedule": False})
 
+    covariates, varying = constant_columns(cells, options, findings)
+    conditions = conditions_among(cells, varying)
+    parts |= {CONDITION + name: column for name, column in conditions.items()}
     table = pd.DataFrame(
-        {role: _categorical(cells.role(role).take(order.rows)) for role in (*LABEL_ROLES, "state")}
+        {role: as_column(cells.role(role), order.rows) for role in (*LABEL_ROLES, "state")}
         | {
             "trial": order.numbers[order.rows],
             "outcome": outcomes[order.rows],
             "rating": ratings.values[order.rows],
             "row": cells.rows[order.rows],
         }
+        | {name: as_column(values, order.rows) for name, values in parts.items()}
     )
     as_filed = table
     if options.rating_time == "after":
@@ -81,8 +94,7 @@ def assemble(
             findings.raise_problems()
             plausibility.note_direction(table, ratings.scale, findings)
         doubt_stray_rows(cells, outcomes, ratings.values, findings)
-    covariates, varying = constant_columns(cells, options, findings)
-    _note_unused(cells, varying, findings)
+    _note_unused(cells, varying, list(conditions), findings)
     notes = findings.notes
     reading = Reading(
         rows=len(table),
@@ -99,6 +111,7 @@ def assemble(
         outcome_codes=outcome_codes,
         order=order.kind,
         cue_order_known=order.cue_order_known,
+        stimuli=stimuli.model_copy(update={"conditions": list(conditions)}),
         covariates=list(covariates.columns[len(KEYS) :]),
         counts=_counts(table),
         warnings=[note.worded() for note in notes],
@@ -128,28 +141,27 @@ def _trial_cells(cells: Cells, options: ReadOptions, findings: Findings) -> Cell
     return cells
 
 
-def _note_unused(cells: Cells, varying: list[str], findings: Findings) -> None:
+def _note_unused(
+    cells: Cells, varying: list[str], conditions: list[str], findings: Findings
+) -> None:
     if not varying:
         return
     unless = {
         "cue": "All rows were taken as one cue; if there are several, name their column",
         "trial": "The rows' order was kept; if it is not the true one, name the trial column",
     }
+    by = f" A parameter can still differ by {named(conditions)}." if conditions else ""
     findings.warn(
-        f"Not used, since they vary within a session: the columns {named(varying, 30)}.",
+        f"Not used, since they vary within a session: the columns {named(varying, 30)}.{by}",
         *(replace(name_column(r), action=unless[r]) for r in unless if r not in cells.roles),
     )
-
-
-def _categorical(column: Column) -> pd.Categorical:
-    return pd.Categorical.from_codes(column.codes, pd.Index(column.labels, dtype="str"))
 
 
 def _counts(table: pd.DataFrame) -> list[CueCount]:
     outcome = table["outcome"]
     marks = table[[*KEYS, "cue"]].assign(
         trials=outcome.notna(),
-        shocks=outcome == 1,
+        shocks=outcome > 0,
         probes=outcome.isna(),
         ratings=table["rating"].notna(),
     )

@@ -7,7 +7,7 @@ from functools import lru_cache
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.errors import TableError
 from latentfit.data.patterns import Pattern
-from latentfit.data.read_options import WIDE_FIELDS, ReadOptions
+from latentfit.data.read_options import STIMULUS_ROLES, WIDE_FIELDS, ReadOptions
 from latentfit.reading.findings import name_column, named, quoted
 
 # For each role, after its own name: the usual names, then those too general to beat a usual one.
@@ -87,20 +87,21 @@ def assign_roles(
     for role in [*stated, *(role for role in _USUAL if role not in stated)]:
         if stated.get(role) == "":
             continue
+        taken = {other: at for other, at in positions.items() if other not in STIMULUS_ROLES}
         if role in stated:
             # `response.Q1` is the answer to one question of a survey in the column `response`.
             survey = stated[role].partition(".")[0] if role == "rating" else ""
             found = called(header, stated[role]) or called(header, survey) * _is_survey(survey)
         else:
-            found = _recognised(header, role, set(positions.values()))
+            found = _recognised(header, role, set(taken.values()))
         remedies: tuple[Remedy, ...] = (name_column(role),)
-        sharing = {role, *(other for other, at in positions.items() if at in found)}
+        sharing = {role, *(other for other, at in taken.items() if at in found)}
         if len(found) > 1:
             rivals = [header[position] for position in found]
             fault = f"{named(rivals)} could each be the {role} column."
             if len(set(rivals)) == 1:
                 fault, remedies = f"{fault} Rename all but one.", ()
-        elif len(sharing) > 1 and not sharing & options.recode.keys():
+        elif len(sharing) > 1 and not sharing & {*options.recode, *STIMULUS_ROLES}:
             fault = f"{quoted(header[found[0]])} is named for two roles."
             remedies += (Remedy("If it holds both, say what each value means", "recode"),)
         elif found:

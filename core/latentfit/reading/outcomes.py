@@ -18,7 +18,7 @@ from latentfit.reading.findings import (
     quoted,
     recode,
 )
-from latentfit.reading.numbers import USUAL_MISSING, code_of
+from latentfit.reading.numbers import USUAL_MISSING, code_of, to_numbers
 
 _TRUTH = {"true": 1.0, "t": 1.0, "wahr": 1.0, "false": 0.0, "f": 0.0, "falsch": 0.0}
 _SHOCK_WORDS = {"yes", "y", "ja", "shock", "shocked", "us", "reinforced", "scream"}
@@ -39,7 +39,10 @@ def read_outcomes(
     """Each row's outcome, and what each code in the file was taken to mean."""
     column = cells.role("outcome")
     codes = [_code(label) for label in column.labels]
-    if options.shock == _FILLED and _FILLED not in codes:
+    meanings: dict[str, int]
+    if options.outcome_scale:
+        outcomes, meanings = _on_scale(cells, options.outcome_scale, breaks, options, findings), {}
+    elif options.shock == _FILLED and _FILLED not in codes:
         outcomes, meanings = _by_presence(cells, options, findings)
     else:
         outcomes, meanings = _by_code(cells, codes, breaks, options, findings)
@@ -52,7 +55,7 @@ def read_outcomes(
             "probe, and teaches nothing.",
             place=cells.place(declared),
         )
-    if (overruled := breaks & (outcomes == 1)).any():
+    if (overruled := breaks & (outcomes > 0)).any():
         fault = "a break has no shock, so its outcome became 0."
         findings.warn(fault, place=cells.place(overruled))
     outcomes[breaks] = 0
@@ -66,6 +69,29 @@ def usual_outcome(label: str) -> int | None:
 def _declared(column: Column, options: ReadOptions) -> Bools:
     codes = set(map(_code, options.missing))
     return column.given() & column.where(lambda label: _code(label) in codes)
+
+
+def _on_scale(
+    cells: Cells,
+    scale: tuple[float, float],
+    breaks: Bools,
+    options: ReadOptions,
+    findings: Findings,
+) -> Floats:
+    column, (low, high) = cells.role("outcome"), scale
+    numbers = to_numbers(column.labels)[column.codes]
+    # An end of the scale that is declared missing for the ratings is still an outcome.
+    given = column.given() & ~(_declared(column, options) & ~np.isin(numbers, scale))
+    outcomes = np.where(given, (numbers - low) / (high - low) + 0.0, np.nan)
+    if (off := given & ~breaks & ~((outcomes >= 0) & (outcomes <= 1))).any():
+        findings.problems += cells.problems(
+            off,
+            column,
+            lambda row: f"the outcome {quoted(column.text(row))} is not on {low:g}..{high:g}.",
+            Remedy("State the outcomes' scale", "outcome_scale"),
+            declare_missing(column.text(int(off.argmax())), "outcome"),
+        )
+    return outcomes
 
 
 def _by_presence(
@@ -122,6 +148,12 @@ def _by_code(
         elif len(unclear) > _FEW_CODES:
             measured = "If any value at all means a shock, as with its intensity, say so"
             remedies = [name_column("outcome"), Remedy(measured, "shock", _FILLED)]
+        numbers = [code for code in present if isinstance(code, float)]
+        if len(numbers) == len(present) and options.shock is None:
+            scale = [min(0, *numbers), max(numbers)]
+            graded = Remedy("If they are magnitudes, state their scale", "outcome_scale", scale)
+            # Beside 0 and 1, one more number is likelier a slip or a missing code.
+            remedies.insert(len(remedies) if len(unclear) == 1 else 0, graded)
         findings.problems += cells.problems(
             rows_with(unclear),
             column,

@@ -2,10 +2,12 @@
 
 import pandas as pd
 
+from latentfit.data.read_options import STIMULUS_ROLES
 from latentfit.data.selection import require_known
 from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
-from latentfit.data.trials import Trials
+from latentfit.data.trials import BREAK, Trials
 from latentfit.reading.covariates import KEYS
+from latentfit.reading.stimuli import written_parts
 
 _COLUMNS = ["participant", "session", "phase", "cue", "trial", "state", "outcome", "rating"]
 
@@ -17,7 +19,11 @@ def first_session(trials: Trials, participant: str | None = None) -> pd.DataFram
         require_known([participant], table["participant"].unique(), "participant", "participant")
         table = table[table["participant"] == participant]
     own = (table[KEYS] == table[KEYS].iloc[0]).all(axis="columns")
-    return _readable(table.loc[own, _COLUMNS])
+    rows = _readable(table.loc[own, [*_COLUMNS, *filter(table.__contains__, STIMULUS_ROLES)]])
+    if (stimuli := trials.reading.stimuli).elements:
+        each = {cue: ", ".join(stimuli.elements_of(cue)) or "none" for cue in {*rows["cue"]}}
+        rows.insert(_COLUMNS.index("cue") + 1, "elements", rows["cue"].map(each | {BREAK: ""}))
+    return rows
 
 
 def heights(trials: Trials, rows: pd.DataFrame) -> pd.Series:
@@ -31,11 +37,12 @@ def heights(trials: Trials, rows: pd.DataFrame) -> pd.Series:
 
 def counts_per_phase(trials: Trials) -> pd.DataFrame:
     """For each session, phase and cue, over all participants."""
-    table = trials.table.assign(probe=trials.table["outcome"].isna())
+    outcome = trials.table["outcome"]
+    table = trials.table.assign(probe=outcome.isna(), shock=outcome > 0)
     counts = table.groupby(["session", "phase", "cue"], observed=True, sort=False).agg(
         participants=("participant", "nunique"),
         trials=("outcome", "count"),
-        shocks=("outcome", "sum"),
+        shocks=("shock", "sum"),
         probes=("probe", "sum"),
         ratings=("rating", "count"),
         mean_rating=("rating", "mean"),
@@ -45,7 +52,7 @@ def counts_per_phase(trials: Trials) -> pd.DataFrame:
 
 def plain_table(trials: Trials) -> pd.DataFrame:
     """A table that gives the same trials, and so the same fits, when it is read with no option."""
-    table = trials.table[_COLUMNS]
+    table = trials.table[_COLUMNS].assign(**written_parts(trials))
     sessions = table.groupby(KEYS, observed=True, sort=False)
     # Numbers that start again, or that count screens, would have to be interpreted once more.
     ordered = trials.reading.order == "session" and not (sessions["trial"].diff() < 0).any()

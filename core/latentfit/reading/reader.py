@@ -79,8 +79,8 @@ def read_upload(content: bytes, filename: str, options: ReadOptions, limits: Rea
 def read_for_prediction(source: Source | Trials, **options: Any) -> Trials:
     """Like `read_trials`, but needs neither participants nor ratings, and leaves no row out."""
     if isinstance(source, Trials):
-        return source
-    loader = Loader(ReadOptions(**options), ReadLimits(), ("outcome",))
+        return read_trials(source, **options)
+    loader = Loader(parsed(ReadOptions, options), ReadLimits(), ("outcome",))
     return assemble(_load(source, loader), loader.options, loader.findings, keep_every_row=True)
 
 

@@ -77,10 +77,10 @@ def reading_flags(trials: Trials) -> list[str]:
 def table_digest(trials: Trials) -> str:
     """SHA-256 of the trials as read: the same for any file, in any format, that gives them."""
     digest = hashlib.sha256(f"{trials.levels}\n".encode())
-    for name in LABELS:
+    for name in (*LABELS, *["context"] * ("context" in trials.table)):
         codes, labels = pd.factorize(trials.table[name])
         digest.update(json.dumps(list(labels)).encode() + codes.astype("<i8").tobytes())
-    for name in NUMBERS:
+    for name in (*NUMBERS, *["position"] * ("position" in trials.table)):
         # NaN and zero each have several spellings in bytes.
         values = np.nan_to_num(trials.table[name].to_numpy(float), nan=np.inf) + 0.0
         digest.update(values.astype("<f8").tobytes())

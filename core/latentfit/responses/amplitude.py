@@ -91,7 +91,7 @@ class AmplitudeResponse(Response):
         )
 
     def prepare(self, session: Series) -> Series:
-        counted = session.rated & (self.options.score_shocked | (session.outcomes != 1))
+        counted = session.rated & (self.options.score_shocked | ~(session.outcomes > 0))
         scores = np.full(len(session), np.nan)
         scores[counted] = _standardised(session.ratings[counted])
         scores[np.isnan(session.outcomes) & needs_outcome(self.signal)] = np.nan

@@ -17,8 +17,10 @@ from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, naming_the_trial, split
 from latentfit.inference.request import random_stream
+from latentfit.models.design import conditions_of, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_trials
+from latentfit.reading.stimuli import written_parts
 from latentfit.simulation.cohort import Cohort, Effects, per_person
 from latentfit.simulation.cohort import draw_within as draw_within
 from latentfit.simulation.designs import TASKS, TaskDesign, asking_for, dealt_out, refuse_shaping
@@ -44,6 +46,7 @@ def simulate(
     experiment: int = 3,
     correlation: Mapping[str, Any] | None = None,
     difference: Mapping[str, Any] | None = None,
+    by: Mapping[str, str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A trial table of simulated people, with their true parameters as `true_*` covariates.
@@ -55,7 +58,8 @@ def simulate(
     gives noise-free ratings.
 
     `correlation={"rate_shock": 0.3}` adds a `score`, and `difference={"rate_shock": 0.5}` a
-    `group`, B being so many SDs above A. Further arguments are the response's options. A person
+    `group`, B being so many SDs above A. `by={"rate_shock": "phase"}` gives a parameter for each
+    label, such as `rate_shock[extinction]`. Further arguments are the response's options. A person
     whose parameters are impossible is drawn again.
     """
     learner = get_model(model)
@@ -66,10 +70,13 @@ def simulate(
     listed_people = next((len(each) for each in stated.values() if isinstance(each, list)), None)
     ids = stated.pop("participant", None)
     effects = parsed(Effects, {"correlation": correlation or {}, "difference": difference or {}})
-    cohort = Cohort(learner, scatter, stated, effects)
 
     design = _design(task, trials, contingency, experiment)
     schedules, names = _schedules(design, participants, listed_people, ids, seed)
+    require_serving(learner, schedules.reading)
+    learner = learner.by_condition(by or {}, conditions_of(learner, by or {}, schedules))
+    idle = uninformed(learner, schedules)
+    cohort = Cohort(learner, scatter, idle | stated, effects)
     cohort.check(len(names))
     schedules = asking_for(scatter.takes[0], schedules)
     ratings = np.full(len(schedules.table), np.nan)
@@ -77,7 +84,7 @@ def simulate(
     def rate(units: list[Unit], number: int, rng: np.random.Generator) -> dict[str, Any]:
         truth, covariates = cohort.draw(number, rng)
         for unit in units:
-            series = unit.series
+            learner.require(series := unit.series)
             with naming_the_trial(unit, schedules):
                 if truth.get("sigma") == 0 and "graded" in scatter.takes:
                     expected = scatter.expected(learner.predict(truth, series), series, truth)
@@ -86,7 +93,9 @@ def simulate(
                     stream = random_stream(seed, "noise", unit.key)
                     noise = autoregressive_noise(series.rated, autocorrelation, stream)
                     ratings[unit.rows] = learner.simulate(truth, series, scatter, noise).ratings
-        return covariates | {f"true_{name}": value for name, value in truth.items()}
+        return covariates | {
+            f"true_{name}": value for name, value in truth.items() if name not in idle
+        }
 
     numbers = {person: number for number, person in enumerate(names)}
     about = {
@@ -167,6 +176,7 @@ def _layout(schedules: Trials, ratings: Any) -> pd.DataFrame:
         )
     if (table["state"] != "").any():
         people["state"] = table["state"]
-    people = people.assign(outcome=table["outcome"].astype("Int64"), rating=ratings)
+    outcomes = table["outcome"].astype(float if schedules.reading.stimuli.magnitudes else "Int64")
+    people = people.assign(outcome=outcomes, rating=ratings).assign(**written_parts(schedules))
     coarse = schedules.levels == NO_SCALE or 2 < schedules.levels < SLIDER_LEVELS
     return people.assign(**{LEVELS_COLUMN: schedules.levels}) if coarse else people

@@ -90,7 +90,7 @@ def _statistics(series: Series, ratings: Floats) -> Iterator[tuple[str, Floats]]
     yield "lag_1_correlation", products / np.where(squares > TIE, squares, np.nan)
     changes = ratings[:, then] - ratings[:, now]
     yield "share_repeated", (np.abs(changes) < TIE).mean(axis=1)
-    between = _last_outcomes(series, now, then)
+    between = np.sign(_last_outcomes(series, now, then))
     for name, outcome in (("change_after_shock", 1), ("change_after_none", 0)):
         if (between == outcome).any():
             yield name, changes[:, between == outcome].mean(axis=1)

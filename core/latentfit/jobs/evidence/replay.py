@@ -82,8 +82,6 @@ class ImpliedRates:
         taught = ~np.isnan(series.outcomes[now])
         self._now, self._then = now[taught], then[taught]
         self._outcomes = series.outcomes[self._now]
-        shocks = self._outcomes
-        self._trials = np.array([np.ones(len(shocks)), shocks, 1 - shocks])
 
     def __call__(self, expectancy: Floats) -> Floats:
         """In the order of IMPLIED_RATES. NaN where there was no error to learn from.

@@ -9,7 +9,6 @@ from latentfit.data.errors import SpecError
 from latentfit.data.selection import require_known
 from latentfit.jobs.contents import infers_structure
 from latentfit.jobs.spec import JobSpec, Text
-from latentfit.models.registry import get_model
 
 USUAL_SIMULATIONS = 99
 
@@ -53,7 +52,7 @@ def chosen_pair(
     """
     flexibility = {}
     for entry in spec.models:
-        model = get_model(entry.name)
+        model = entry.model
         declared = sum(parameter.name not in entry.held for parameter in model.parameters)
         flexibility[entry.title] = (infers_structure(model), sizes.get(entry.title, declared))
 

@@ -21,7 +21,6 @@ from latentfit.kinds.plan.settings import Pilot, PlanSpec
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.summaries import NOT_CONVERGED
-from latentfit.models.registry import get_model
 from latentfit.simulation.designs import TASKS
 
 SOURCES = ("population", "posterior", "fit")
@@ -137,7 +136,7 @@ def _values(
     table: pd.DataFrame, entry: ModelSpec, same_response: bool
 ) -> Mapping[str, list[float]]:
     """Another response's parameters mean something else, even under the same name."""
-    own = {parameter.name for parameter in get_model(entry.name).parameters}
+    own = {parameter.name for parameter in entry.model.parameters}
     names = [n for n in table.columns.drop("cue") if same_response or n in own]
     return {n: table[n].tolist() for n in names if n not in entry.held and table[n].notna().all()}
 

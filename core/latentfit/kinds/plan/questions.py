@@ -9,7 +9,7 @@ from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.plan.settings import PlanSpec
-from latentfit.models.registry import all_models, get_model
+from latentfit.models.registry import all_models
 
 USUAL_CORRELATION = 0.3
 MOST_QUESTIONS = 24
@@ -42,12 +42,12 @@ def usual_questions(spec: PlanSpec) -> dict[str, object]:
     if len(spec.models) > 1:
         return {"true_models": [entry.title for entry in spec.models]}
     (entry,) = spec.models
-    own = (p for p in get_model(entry.name).parameters if p.name not in entry.held)
+    own = (p for p in entry.model.parameters if p.name not in entry.held)
     return {"correlation": {p.name: [USUAL_CORRELATION] for p in own}}
 
 
 def free_parameters(spec: PlanSpec, entry: ModelSpec) -> dict[str, Parameter]:
-    declared = get_model(entry.name).parameters + spec.response_of(entry).parameters
+    declared = entry.model.parameters + spec.response_of(entry).parameters
     return {p.name: p for p in declared if p.name not in entry.held}
 
 

@@ -36,7 +36,6 @@ from latentfit.kinds.population.steps import (
     sweep_seconds,
 )
 from latentfit.kinds.population.summaries import summarised
-from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response
 
 STEP_SECONDS, LONGEST_STEP_SECONDS = 10, 40
@@ -72,7 +71,7 @@ class Population(JobKind):
         free = (
             parameter.name
             for entry in spec.models
-            for parameter in get_model(entry.name).parameters + shared
+            for parameter in entry.model.parameters + shared
             if parameter.name not in entry.held
         )
         require_known(spec.formulas, free, "formulas", "free parameter")

@@ -113,7 +113,7 @@ def note_absences(
         findings.warn(
             f"A session has no outcome to learn from for {labels('participant', untaught)}."
         )
-    elif not (outcomes == 1).any():
+    elif not (outcomes > 0).any():
         findings.warn("No trial has a shock. Check the column of outcomes and its codes.")
     probes &= ~untaught
     if not probes.any():
@@ -197,7 +197,7 @@ def note_empty_columns(cells: Cells, findings: Findings) -> None:
 
 def note_flat_sessions(cells: Cells, values: Floats, outcomes: Floats, findings: Findings) -> None:
     sessions = cells.groups(*KEYS)
-    unshocked = pd.Series(np.where(outcomes == 1, np.nan, values)).groupby(sessions)
+    unshocked = pd.Series(np.where(outcomes > 0, np.nan, values)).groupby(sessions)
     flat = ~(unshocked.min() < unshocked.max()).to_numpy()[sessions] & ~np.isnan(values)
     if flat.any():
         findings.warn(

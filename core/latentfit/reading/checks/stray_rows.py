@@ -48,7 +48,9 @@ def _doubt_split_cues(cells: Cells, outcomes: Floats, findings: Findings) -> Non
     cue = cells.role("cue")
     if len(cue.labels) > _FEW:
         return
-    shocks, calm = (np.bincount(cue.codes, outcomes == each, len(cue.labels)) for each in (1, 0))
+    shocks, calm = (
+        np.bincount(cue.codes, np.sign(outcomes) == each, len(cue.labels)) for each in (1, 0)
+    )
     for always in (cue.labels[at] for at in np.flatnonzero((shocks >= _ENOUGH) & (calm == 0))):
         for never in (cue.labels[at] for at in np.flatnonzero((calm > 0) & (shocks == 0))):
             if _OUTCOME_WORD.sub("", always) in (never, _OUTCOME_WORD.sub("", never)):
