@@ -26,7 +26,7 @@ from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.direct import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
-from latentfit.models.design import as_named, require_serving, uninformed, unused_parts
+from latentfit.models.design import as_named, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_for_prediction, read_trials
 from latentfit.responses.gaussian import ENDS
@@ -56,9 +56,8 @@ def run(
     else:
         spec = parse_spec({**settings, "kind": kind})
         job = _job(spec, source)
-    if job.trials:
-        for note in unused_parts([entry.model for entry in job.spec.models], job.trials.reading):
-            logging.getLogger("latentfit").warning(note)
+    for note in job.spec.unused_notes():
+        logging.getLogger("latentfit").warning(note)
     job.later_work()  # Refuses a job that cannot go on before any fit is run.
 
     rounds = runner.run(job)

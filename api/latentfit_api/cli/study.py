@@ -7,14 +7,11 @@ from typing import Any
 
 from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.export import to_csv
-from latentfit.data.trials import Reading
 from latentfit.inference.request import digest
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.plan.pilot import pilot_job, pilot_kind
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec
 from latentfit.kinds.relation.kind import foreseen
-from latentfit.models.design import unused_parts
-from latentfit.models.registry import all_models
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore
 from latentfit_api.cli.operate import open_database
@@ -45,9 +42,7 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
         if pilot:
             planned[0] = spec.model_copy(update={"people_from": "ranges"})
         settled = [study.announce(dataset_id, each) for each in planned]
-        if study.reading:
-            known = [entry.model for entry in settled[0].models if entry.name in all_models()]
-            output.say(*(f"Note: {note}" for note in unused_parts(known, study.reading)))
+        output.say(*(f"Note: {note}" for note in settled[0].unused_notes()))
         leading = (
             study.announce(dataset_id, parse_spec(pilot_job(settled[0], pilot))) if pilot else None
         )
@@ -76,7 +71,6 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
 class Study:
     def __init__(self, place: Client | LocalStore) -> None:
         self.place = place
-        self.reading: Reading | None = None
         self._software = [version("latentfit"), place.models()]
 
     def upload(self, file: Path, flags: settings.Flags) -> str:
@@ -84,7 +78,6 @@ class Study:
         sent = [as_file(path, options.get("files", ())) for path in (file, covariates) if path]
         key = self._key([each.sha256 for each in sent], options)
         dataset = self.place.upload(file, covariates=covariates, idempotency_key=key, **options)
-        self.reading = dataset.reading
         output.show_reading(dataset.reading)
         return dataset.id
 

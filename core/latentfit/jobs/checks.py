@@ -11,7 +11,7 @@ from latentfit.data.series import Answers
 from latentfit.data.trials import Trials
 from latentfit.inference.priors import prior_of, require_offered
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.models.design import conditions_of, require_serving, uninformed
+from latentfit.models.design import conditions_of, require_serving, uninformed, unused_parts
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response, responses_taking
 from latentfit.simulation.designs import TaskDesign
@@ -61,6 +61,9 @@ def for_design(spec: Spec, trials: Trials | None) -> Spec:
     if trials:
         for model in models:
             require_serving(model, trials.reading)
+        unused = ({"unused": unused_parts(model, trials.reading)} for model in models)
+        marked = [e.model_copy(update=own) for e, own in zip(spec.models, unused, strict=True)]
+        spec = spec.model_copy(update={"models": marked})
     needy = any(parameter.needs for model in models for parameter in model.parameters)
     if not (needy or any(entry.by or entry.conditions for entry in spec.models)):
         return spec

@@ -132,6 +132,8 @@ def describe_model(result: JobResult, entry: ModelSpec, optimised: bool = True) 
     for column in entry.conditions:
         varied = joined(name for name, its in entry.by.items() if its == column)
         yield f"It had {varied} for each label of {column}; what was learned carried over."
+    if entry.unused:
+        yield f"It did not use the trials' {joined(entry.unused)}."
     if entry.uninformed:
         yield f"The design could not inform {joined(entry.uninformed)}: held, and not counted."
     if replacement_note(entry.name):

@@ -18,6 +18,7 @@ from pydantic.fields import FieldInfo
 
 from latentfit.data.units import Scope
 from latentfit.models.base import Model
+from latentfit.models.design import unused_notes
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response, option_owners, switched_on
@@ -74,6 +75,9 @@ class ModelSpec(BaseModel):
         [],
         description="Filled in from the design: those of `fixed` that it cannot inform.",
         exclude_if=not_,
+    )
+    unused: list[Text] = Field(
+        [], description="Filled in from the table: its parts that are not read.", exclude_if=not_
     )
 
     @property
@@ -175,6 +179,10 @@ class JobSpec(BaseModel):
     @property
     def needs_data(self) -> bool:
         return True
+
+    def unused_notes(self) -> list[str]:
+        """To be shown before any fit, once the settings are settled."""
+        return unused_notes({entry.title: entry.unused for entry in self.models})
 
     def to_repeat(self) -> Self:
         """The settings that a report prints, for a run from the file."""

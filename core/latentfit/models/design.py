@@ -1,6 +1,6 @@
 """What follows from a model's declarations when it meets a table."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
@@ -27,14 +27,16 @@ def require_serving(model: Model, reading: Reading) -> None:
         )
 
 
-def unused_parts(models: Sequence[Model], reading: Reading) -> Iterator[str]:
-    """A sentence for each set of the table's parts that some of these models cannot use."""
-    blind: dict[str, dict[str, None]] = {}
-    for model in models:
-        if parts := joined(part for part in reading.stimuli.parts if part not in model.uses):
-            blind.setdefault(parts, {})[model.name] = None
-    for parts, names in blind.items():
-        yield f"The table's {parts} are not used by {joined(names)}."
+def unused_parts(model: Model, reading: Reading) -> list[str]:
+    return [part for part in reading.stimuli.parts if part not in model.uses]
+
+
+def unused_notes(by_model: Mapping[str, Sequence[str]]) -> list[str]:
+    """A sentence for each set of parts that some of these models leave unused."""
+    blind: dict[str, list[str]] = {}
+    for name, parts in by_model.items():
+        blind.setdefault(joined(parts), []).append(name)
+    return [f"The table's {k} are not used by {joined(names)}." for k, names in blind.items() if k]
 
 
 def trial_rows(trials: Trials, sessions: Sequence[str] | None = None) -> pd.DataFrame:

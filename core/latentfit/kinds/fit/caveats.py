@@ -12,7 +12,6 @@ from latentfit.jobs.contents import (
     tilt,
 )
 from latentfit.jobs.job_result import JobResult
-from latentfit.models.design import unused_parts
 from latentfit.models.registry import replacement_note
 
 
@@ -20,9 +19,6 @@ def caveats(result: JobResult) -> Iterator[str]:
     yield from filter(
         None, map(replacement_note, dict.fromkeys(e.name for e in result.spec.models))
     )
-    if trials := result.trials:
-        models = (installed_model(result, entry.title) for entry in result.spec.models)
-        yield from unused_parts(list(filter(None, models)), trials.reading)
     yield from tilt(result)
     for check in (_shallow_search, _lacking, _monte_carlo, _flags):
         yield from check(result)
