@@ -90,5 +90,6 @@ class ImpliedRates:
         """
         before = np.asarray(expectancy)[..., self._now]
         error, change = self._outcomes - before, np.asarray(expectancy)[..., self._then] - before
+        trials = np.array([np.ones(error.shape), error > 0, error <= 0])
         with np.errstate(invalid="ignore"):
-            return np.asarray(((error * change) @ self._trials.T) / (error**2 @ self._trials.T))
+            return np.asarray((trials * (error * change)).sum(-1) / (trials * error**2).sum(-1)).T
