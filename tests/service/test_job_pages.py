@@ -3,6 +3,7 @@
 import pytest
 
 from latentfit_api.service.results import Results
+from latentfit_api.text_options import assignments, exclusions
 from tests.support.browsing import addresses, browser, words
 from tests.support.site import Site
 
@@ -102,3 +103,9 @@ def test_lists_take_commas_or_spaces_and_a_sign_may_have_spaces(lab, gap):
     spec = ada.api(job)["spec"]
     assert spec["correlation"] == {"rate_shock": [0.2, 0.3], "rate_noshock": [0.1]}
     assert spec["sizes"] == [20, 40]
+
+
+def test_a_level_may_be_typed_as_results_print_it():
+    typed = assignments(["arm = high dose, session = day 1"], "reference")
+    assert typed == {"arm": "high dose", "session": "day 1"}
+    assert exclusions(["k01 = fell asleep"]) == {"k01": "fell asleep"}
