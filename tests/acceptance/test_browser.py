@@ -238,7 +238,7 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
     page.get_by_role("button", name="Start the population").click()
 
     expect(page.locator("#status")).to_have_text("Finished")
-    expect(page.locator("#finding .headline")).to_contain_text("higher for arm = drug")
+    expect(page.locator("#finding .headline")).to_contain_text("higher for drug")
     expect(page.get_by_alt_text(re.compile(r"^Effects\."))).to_have_count(1)
     assert_tidy(page)
     with page.expect_download() as download:

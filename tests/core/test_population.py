@@ -12,8 +12,8 @@ from benchmarks._population import MODEL, effects_of, study
 from latentfit.analysis.membership import membership
 from latentfit.data.design import design_of
 from latentfit.data.formula import read_formula
+from latentfit.kinds.population.reliability import agreement
 from latentfit.kinds.population.settings import PopulationSpec
-from latentfit.kinds.population.summaries import agreement
 
 DRUG = "arm[T.drug]"
 

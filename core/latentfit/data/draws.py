@@ -11,22 +11,37 @@ class Variable(NamedTuple):
     values: Any
 
 
-def to_netcdf(posterior: Mapping[str, Variable], coordinates: Mapping[str, Variable]) -> bytes:
+def to_netcdf(
+    posterior: Mapping[str, Variable],
+    coordinates: Mapping[str, Variable],
+    **groups: Mapping[str, Variable],
+) -> bytes:
+    """Each group gets the coordinates of its own axes."""
     # With xarray, it takes a second to import.
     from arviz_base import dict_to_dataset
     from xarray import DataTree
 
-    draws = dict_to_dataset(
-        {_name(name): each.values for name, each in posterior.items()},
-        dims={_name(name): list(map(_name, each.axes)) for name, each in posterior.items()},
-        sample_dims=["chain", "draw"],
-    ).assign_coords(
-        {_name(name): (list(map(_name, x.axes)), x.values) for name, x in coordinates.items()}
-    )
-    # Without the time of writing, the same draws give the same file.
-    draws.attrs.pop("created_at", None)
-    draws.attrs["inference_library"] = "latentfit"
-    return bytes(DataTree.from_dict({"posterior": draws}).to_netcdf(engine="h5netcdf"))
+    tree = {}
+    for group, variables in {"posterior": posterior, **groups}.items():
+        axes = {axis for each in variables.values() for axis in each.axes}
+        own = {name: each for name, each in coordinates.items() if axes.issuperset(each.axes)}
+        tree[group] = draws = dict_to_dataset(
+            {_name(name): each.values for name, each in variables.items()},
+            dims={_name(name): list(map(_name, each.axes)) for name, each in variables.items()},
+            sample_dims=["chain", "draw"],
+            check_conventions=False,  # It would warn of more chains than draws.
+        ).assign_coords(
+            {_label(name, x): (list(map(_name, x.axes)), x.values) for name, x in own.items()}
+        )
+        # Without the time of writing, the same draws give the same file.
+        draws.attrs.pop("created_at", None)
+        draws.attrs["inference_library"] = "latentfit"
+    return bytes(DataTree.from_dict(tree).to_netcdf(engine="h5netcdf"))
+
+
+def _label(name: str, coordinate: Variable) -> str:
+    """With a space in its name, one that is not its own axis would be read back as draws."""
+    return _name(name) if coordinate.axes == (name,) else _name(name).replace(" ", "%20")
 
 
 def _name(text: str) -> str:

@@ -18,6 +18,8 @@ from latentfit.data.arrays import Floats
 from latentfit.inference.population.sites import quadratic
 
 MOST_PARETO_K = 0.7
+HOPELESS_K = 99.0
+"""Where none can be estimated. JSON has no infinity."""
 _MATCHINGS, _MATCHED_DRAWS = 5, 256
 _SMALL_MISFIT = 0.25
 """A variance in log likelihood. Within it, least squares gives better sites than moments do."""
@@ -104,7 +106,8 @@ class Person:
         self._z, self._score, self._prior, self._scores = z, score, prior, score(z)
 
     @cached_property
-    def _sites(self) -> tuple[Floats, Floats]:
+    def sites(self) -> tuple[Floats, Floats]:
+        """Each series' precision and shift."""
         fitted = map(quadratic, self._z, self._scores)
         precision, shift, misfit = map(np.array, zip(*fitted, strict=True))
         if misfit.max() <= _SMALL_MISFIT:
@@ -124,7 +127,7 @@ class Person:
 
     def log_likelihood(self, rng: np.random.Generator) -> tuple[Floats, float]:
         """Under each draw, with the standard error of its level."""
-        conditional = _Conditional(*self._sites, self._prior)
+        conditional = _Conditional(*self.sites, self._prior)
         proposed = conditional.draw(rng)
         level, error = _bridged(
             self._residuals(self._z, self._scores), self._residuals(proposed, self._score(proposed))
@@ -133,10 +136,10 @@ class Person:
 
     def relative_log_likelihood(self, prior: Prior) -> Floats:
         """Under other draws, up to a constant."""
-        return np.asarray(_Conditional(*self._sites, prior).log_mass)
+        return np.asarray(_Conditional(*self.sites, prior).log_mass)
 
     def _residuals(self, z: Floats, scores: Floats) -> Floats:
-        precision, shift = self._sites
+        precision, shift = self.sites
         sites = (z * (shift[..., None] - precision @ z / 2)).sum(axis=1)
         return np.asarray((scores - sites).sum(axis=0))
 
@@ -162,7 +165,7 @@ def smoothed(log_weights: Floats) -> tuple[Floats, float]:
     from arviz_stats.base import array_stats
 
     if not np.isfinite(log_weights).all():
-        return np.full(len(log_weights), np.nan), np.inf
+        return np.full(len(log_weights), np.nan), HOPELESS_K
     if np.ptp(log_weights) < 1e-6:
         return softmax(log_weights), 0.0
     try:
@@ -171,5 +174,5 @@ def smoothed(log_weights: Floats) -> tuple[Floats, float]:
             logs, k = array_stats.psislw(-log_weights)
     except ValueError:
         # The tail is too short, or one draw repeated.
-        return softmax(log_weights), np.inf
-    return softmax(logs), float(k) if np.isfinite(k) else np.inf
+        return softmax(log_weights), HOPELESS_K
+    return softmax(logs), float(k) if k < HOPELESS_K else HOPELESS_K

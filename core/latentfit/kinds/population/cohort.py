@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -94,10 +95,15 @@ class Cohort:
         levels = self.hierarchy.levels
         found: dict[tuple[str, str], Floats] = {}
         for number, (name, design) in enumerate(self.designs.items()):
-            terms = (*design.terms, SD_PERSON, SD_SERIES, RELIABILITY)
+            terms = (*design.terms, SD_PERSON, SD_SERIES, *[RELIABILITY] * (not self.mixes_cues))
             own = draws.of_terms(number, len(design.terms), levels)
             found |= {(name, term): values for term, values in zip(terms, own, strict=False)}
         return found
+
+    @cached_property
+    def mixes_cues(self) -> bool:
+        """Whether anyone has several series in one session."""
+        return bool(self.table.duplicated(["participant", "session"]).any())
 
     @property
     def learned(self) -> list[str]:

@@ -1,6 +1,7 @@
 """A population's figures. Each takes its title, the stored tables and the models' colours."""
 
-from collections.abc import Iterable, Mapping
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
 from itertools import cycle
 
 import numpy as np
@@ -9,17 +10,20 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.design import INTERCEPT, RELIABILITY
 from latentfit.data.layout import HUNDREDTHS, Tables
 from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import plain, width_of
+from latentfit.kinds.population.reliability import by_session
 from latentfit.kinds.population.summaries import SPREADS
+from latentfit.kinds.population.wording import Account
 
 Colours = Mapping[str, str]
 Panel = tuple[tuple[str, ...], pd.DataFrame]
+Heading = Callable[[tuple[str, ...]], str]
 PARAMETER = ["model", "parameter"]
 ROW_HEIGHT = 0.2
 
@@ -115,7 +119,39 @@ def effects(title: str, tables: Tables, colours: Colours) -> Figure:
     return figure
 
 
+def finding(title: str, account: Account, colours: Colours) -> Figure:
+    """What the finding is about: along the scores, if it tells of any, or else in each cell."""
+    tables, asked = dict(account.tables), pd.DataFrame({"parameter": account.quantities})
+    curves = asked.merge(tables["typical_curves"])
+    tables |= {
+        "typical_values": asked.merge(tables["typical_values"]),
+        "typical_curves": curves[curves["score"].isin(account.columns)],
+    }
+    draw = _scores if len(tables["typical_curves"]) else _cells
+    return draw(title, tables, colours, lambda key: _in_words(account.words(key[1])))
+
+
+def _in_words(words: str) -> str:
+    lines = textwrap.wrap(words.removeprefix("the "), 40, max_lines=3)
+    return canvas.stacked(lines[0][0].upper() + lines[0][1:], *lines[1:], most=44)
+
+
+def _estimated(tables: Tables, name: str) -> Tables:
+    """Without the implied rates, which the finding shows where they matter."""
+    return tables | {name: tables[name][~tables[name]["parameter"].isin(LEARNING_RATES)]}
+
+
 def cells(title: str, tables: Tables, colours: Colours) -> Figure:
+    return _cells(title, _estimated(tables, "typical_values"), colours, lambda k: _title(k, tables))
+
+
+def scores(title: str, tables: Tables, colours: Colours) -> Figure:
+    return _scores(
+        title, _estimated(tables, "typical_curves"), colours, lambda k: _title(k, tables)
+    )
+
+
+def _cells(title: str, tables: Tables, colours: Colours, heading: Heading) -> Figure:
     values = tables["typical_values"]
     panels = _panels(values[values["score"] == ""])
     most = max(len(rows) for _, rows in panels)
@@ -125,20 +161,24 @@ def cells(title: str, tables: Tables, colours: Colours) -> Figure:
         columns=2,
         height=max(0.5, min(0.3 * most, ROW_HEIGHT * most + 0.6)),
         left=width_of(short_names(values["cell"])) + 0.25,
+        above=canvas.room_for(heading(key) for key, _ in panels),
         below=0.35,
     )
     for axes, (key, rows) in zip(made, panels, strict=False):
         people = _of(tables["posterior"], key)
         cell_strips(axes, rows, people["cell"], people["mean"], colours[key[0]])
-        canvas.label(axes, _title(key, tables))
+        canvas.label(axes, heading(key))
     return figure
 
 
-def scores(title: str, tables: Tables, colours: Colours) -> Figure:
+def _scores(title: str, tables: Tables, colours: Colours, heading: Heading) -> Figure:
     curves = tables["typical_curves"]
     panels = _panels(curves, "score")
     shades, legend = shades_of(curves["cell"])
-    figure, made = canvas.panels(title, len(panels), columns=3, height=1.5, left=0.6, legend=legend)
+    above = canvas.room_for(heading(key) for key, _ in panels)
+    figure, made = canvas.panels(
+        title, len(panels), columns=2, height=1.5, left=0.6, above=above, legend=legend
+    )
     known = tables["population_scores"]
     for axes, (key, rows) in zip(made, panels, strict=False):
         people = _of(tables["posterior"], key).merge(known[known["score"] == key[2]])
@@ -146,7 +186,7 @@ def scores(title: str, tables: Tables, colours: Colours) -> Figure:
             shade, own = shades.get(str(cell), colours[key[0]]), people[people["cell"] == cell]
             band(axes, line, shade)
             canvas.dots(axes, own["score_value"], own["mean"], shade, len(people))
-        canvas.label(axes, _title(key, tables), plain(key[2], 30))
+        canvas.label(axes, heading(key), plain(key[2], 30))
     return figure
 
 
@@ -173,16 +213,16 @@ def retest(title: str, tables: Tables, colours: Colours) -> Figure:
     )
     for axes, (key, rows) in zip(made, panels, strict=False):
         people = _of(tables["posterior"], key)
-        wide = people.pivot(index="participant", columns=SERIES[1:], values="mean")
-        alone = people.pivot(index="participant", columns=SERIES[1:], values="separate_fit")
-        # The two series that most people have both of, and of those the first.
+        wide = by_session(people, "mean")
+        alone = by_session(people, "separate_fit")
+        # The two sessions that most people have both of, and of those the first.
         both = np.triu(wide.notna().T.to_numpy(int) @ wide.notna().to_numpy(int), 1)
         pair = wide.columns[list(np.unravel_index(both.argmax(), both.shape))]
         canvas.dots(axes, alone[pair[0]], alone[pair[1]], PALE)
         canvas.dots(axes, wide[pair[0]], wide[pair[1]], colours[key[0]])
         _diagonal(axes)
         mean, lower, upper = map(HUNDREDTHS, rows[["mean", "lower", "upper"]].iloc[0])
-        x, y = (canvas.heading(*series_names(*each), most=36) for each in pair)
+        x, y = (plain(series_names(each, "")[0], 36) for each in pair)
         canvas.label(axes, f"{_title(key, tables)}\nreliability {mean} [{lower}, {upper}]", x, y)
     return figure
 

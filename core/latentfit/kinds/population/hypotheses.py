@@ -1,7 +1,7 @@
 """The answers to the hypotheses in their own units, and how far a prior or a person moves them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,6 @@ from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, Quantity, 
 from latentfit.data.arrays import Floats
 from latentfit.data.design import INTERCEPT, Label, Score
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Tables
 from latentfit.data.wording import joined
 from latentfit.inference.population.leaving_out import smoothed
 from latentfit.kinds.population.cohort import Cohort
@@ -53,6 +52,8 @@ def _estimated(cohort: Cohort) -> list[str]:
 
 
 def require_answerable(spec: PopulationSpec, cohorts: Sequence[Cohort]) -> None:
+    if spec.sensitivity and not spec.tests:
+        raise SpecError("it needs a hypothesis to test.", field="sensitivity")
     if not spec.quantities:
         return
     asked, tested = [Asked.of(spec, c) for c in cohorts], {h.measured for h in spec.hypotheses}
@@ -75,6 +76,8 @@ def require_answerable(spec: PopulationSpec, cohorts: Sequence[Cohort]) -> None:
 class Answer(NamedTuple):
     contrast: str
     words: str
+    direction: str
+    """What its mean's sign says, as a clause."""
     draws: Floats
 
 
@@ -130,29 +133,46 @@ class Question:
                 for cell in product(*sides)
             )
             every.append(np.asarray(draws))
-            yield Answer(name or INTERCEPT, self._words([(x,) for x in chosen]), every[-1])
+            yield self._answer(name or INTERCEPT, [(x,) for x in chosen], every[-1])
         if len(every) > 1:
-            yield Answer("mean", self._words(options), np.mean(every, axis=0))
+            yield self._answer("mean", options, np.mean(every, axis=0))
 
-    def _words(self, chosen: Sequence[Sequence[str]]) -> str:
-        """A noun phrase. A difference between a and b is a minus b."""
-        parts, levels = [], dict(zip(self._crossed, chosen, strict=True))
-        for variable in _session_last(self._crossed):
-            if isinstance(variable, Score):
-                parts.append(f"the change per SD of {variable.name}")
-                continue
-            first = level_words(variable.name, variable.levels[0])
-            later = [level_words(variable.name, level) for level in levels[variable]]
-            if variable.name == "session":
-                parts.append(
-                    f"the {'average ' * bool(later[1:])}change from {first} to {joined(later)}"
-                )
-            elif later[1:]:
-                parts.append(f"the average difference of {joined(later)} from {first}")
-            else:
-                parts.append(f"the difference between {later[0]} and {first}")
-        averaged = f" (averaged over {joined(self._averaged)})" * bool(self._averaged)
-        return (" in ".join(parts) or "the typical person's value") + averaged
+    def _answer(self, name: str, chosen: Sequence[Sequence[str]], draws: Floats) -> Answer:
+        levels, rises = dict(zip(self._crossed, chosen, strict=True)), int(draws.mean() > 0)
+        parts = [_phrases(variable, levels[variable]) for variable in _session_last(self._crossed)]
+        averaged = f", averaged over {joined(self._averaged)}," * bool(self._averaged)
+        if not parts:
+            direction = f"{self.words}{averaged} was {('below', 'above')[rises]} 0"
+            return Answer(name, f"the typical person's value{_aside(averaged)}", direction, draws)
+        nouns = [noun for noun, _ in parts]
+        more = ("more negative", "more positive") if parts[1:] else ("lower", "higher")
+        direction = (
+            f"{' in '.join([*nouns[1:], self.words])}{averaged} was {more[rises]} {parts[0][1]}"
+        )
+        return Answer(name, " in ".join(nouns) + _aside(averaged), direction, draws)
+
+
+def _aside(clause: str) -> str:
+    return clause and f" ({clause.strip(', ')})"
+
+
+def _phrases(variable: Label | Score, levels: Sequence[str]) -> tuple[str, str]:
+    """Its contrast as a noun, and as what follows "higher". Between a and b means a minus b."""
+    if isinstance(variable, Score):
+        return f"the change per SD of {variable.name}", f"with higher {variable.name}"
+    first = level_words(variable.name, variable.levels[0])
+    later, average = (
+        joined(level_words(variable.name, x) for x in levels),
+        "average " * (len(levels) > 1),
+    )
+    on_average = average and "on average "
+    if variable.name == "session":
+        return (
+            f"the {average}change from {first} to {later}",
+            f"{on_average}at {later} than at {first}",
+        )
+    noun = f"average difference of {later} from" if average else f"difference between {later} and"
+    return f"the {noun} {first}", f"{on_average}for {later} than for {first}"
 
 
 def level_words(label: str, level: str) -> str:
@@ -168,21 +188,32 @@ def _session_last(variables: Sequence[Label | Score]) -> list[Label | Score]:
     return sorted(variables, key=lambda each: (each.name == "session", isinstance(each, Score)))
 
 
-def answered(questions: Sequence[Question], converged: bool) -> Tables:
+def answered(questions: Iterable[Question]) -> pd.DataFrame:
     rows = [
-        [q.hypothesis.text, a.contrast, q.words, a.words, *interval(a.draws), (a.draws > 0).mean()]
+        [
+            q.hypothesis.text, a.contrast, q.words, a.words, *interval(a.draws),
+            (a.draws > 0).mean(), a.direction, q.hypothesis.quantity, q.hypothesis.term,
+        ]
         for q in questions
         for a in q.answers()
-    ]
-    cells = [[q.hypothesis.text, *row] for q in questions for row in q.cells()]
+    ]  # fmt: skip
     labels = ["hypothesis", "contrast", "quantity_words", "contrast_words"]
-    answers = pd.DataFrame(rows, columns=[*labels, *INTERVAL, "p_positive"])
-    return {
-        "hypotheses": answers.assign(converged=converged),
-        "hypothesis_cells": pd.DataFrame(
-            cells, columns=["hypothesis", "cell", "levels", *INTERVAL]
-        ),
-    }
+    more = ["p_positive", "direction_words", "parameter", "term"]
+    return pd.DataFrame(rows, columns=[*labels, *INTERVAL, *more])
+
+
+def cells_of(questions: Iterable[Question]) -> pd.DataFrame:
+    rows = [[q.hypothesis.text, *row] for q in questions for row in q.cells()]
+    return pd.DataFrame(rows, columns=["hypothesis", "cell", "levels", *INTERVAL])
+
+
+def every_term(cohort: Cohort, persons: Iterable[Typical]) -> Iterator[Question]:
+    """Of each quantity, its typical value and each term of its formulas."""
+    terms = [terms_of(design.formula) for design in cohort.designs.values()]
+    for person in persons:
+        own = (term for p in cohort.focus(person.quantity) for term in terms[p])
+        for columns in {frozenset(term): term for term in ((), *own)}.values():
+            yield Question(Hypothesis(person.quantity, columns), person)
 
 
 def sensitivity(

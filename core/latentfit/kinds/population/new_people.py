@@ -15,6 +15,7 @@ from latentfit.inference.population.leaving_out import MOST_PARETO_K, Person, Pr
 from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.records import Output, Rounds
 from latentfit.inference.request import Checkpoint, random_stream
+from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.step import Step
 from latentfit.jobs.fits import Planned
 from latentfit.kinds.population.cohort import Cohort
@@ -49,35 +50,38 @@ class PeopleStep(Step):
             own = correlations if len(focus) > 1 else correlations.mean(axis=1, keepdims=True)
             priors.append(_prior(*held, own))
         pairs = zip(self.targets, asked["emulators"], strict=False)
-        emulators, found = [Emulator(target, **each) for target, each in pairs], []
+        emulators, found, sites = [Emulator(target, **each) for target, each in pairs], [], []
         for first, end in zip(asked["starts"], asked["starts"][1:], strict=False):
             checkpoint()
             whole, *parts = (each._replace(centres=each.centres[first:end]) for each in priors)
             score = Likelihood(self.targets[first:end], emulators[first:end])
-            person = Person(asked["z"][first:end].astype(np.float64), score, whole)
+            z = asked["z"][first:end].astype(np.float64)
+            person = Person(z.reshape(*z.shape[:2], -1), score, whole)
             focused = [person.relative_log_likelihood(part) for part in parts]
             found.append((*person.log_likelihood(rng), focused))
-        names = "log_likelihood", "errors", "focused"
-        return dict(zip(names, map(np.array, zip(*found, strict=True)), strict=True))
+            sites.append(person.sites)
+        names = "log_likelihood", "errors", "focused", "precision", "shift"
+        columns = (
+            *map(np.array, zip(*found, strict=True)),
+            *map(np.vstack, zip(*sites, strict=True)),
+        )
+        values = to_values(self.targets[0], np.moveaxis(asked["z"], 1, -1).astype(np.float64))
+        return dict(zip(names, columns, strict=True)) | {"values": values.astype(np.float32)}
 
 
 def _prior(centres: Floats, sds: Floats, correlations: Floats) -> Prior:
     return Prior.of(centres, correlations * sds[..., None] * sds[..., None, :])
 
 
-def _spaced(available: int, wanted: int) -> Ints:
-    return np.linspace(0, available - 1, min(available, wanted)).round().astype(np.int64)
-
-
 def weighed_draws(chains: int, draws: int) -> Ints:
     """The places on the draw axis that have the people's likelihoods."""
-    return _spaced(draws, -(-DRAWS // chains))
+    return np.linspace(0, draws - 1, min(draws, -(-DRAWS // chains))).round().astype(np.int64)
 
 
 def people_steps(
     cohort: Cohort, draws: Draws, rounds: Rounds, foci: Sequence[Sequence[int]]
 ) -> Iterator[Planned]:
-    kept, hierarchy = weighed_draws(*draws.sds.shape[-2:]), cohort.hierarchy
+    kept, hierarchy, z = weighed_draws(*draws.sds.shape[-2:]), cohort.hierarchy, draws.z_by_chain
 
     def flat(values: Floats) -> Floats:
         return values[..., kept].reshape(*values.shape[:-2], -1).astype(np.float64)
@@ -97,7 +101,7 @@ def people_steps(
         request = shared | {
             "starts": (starts - starts[0]).tolist(),
             "matrix": hierarchy.matrix[:, series],
-            "z": draws.z[series][..., _spaced(draws.z.shape[2], DRAWS)],
+            "z": z[series][..., weighed_draws(*z.shape[-2:])],
             "emulators": [record.load_output()["emulator"] for record in begun[series]],
         }
         step = PeopleStep(cohort.targets[series], request)
@@ -105,7 +109,7 @@ def people_steps(
 
 
 def gathered(rounds: Rounds, model: str) -> dict[str, Floats]:
-    """The steps' outputs, with the person as the first axis. A job of an older release has none."""
+    """The steps' outputs, by person or by series. An older release's job has none."""
     outputs = [record.load_output() for record in of_stage(rounds, model, PeopleStep.name)]
     return {name: np.concatenate([o[name] for o in outputs]) for name in (outputs or [{}])[0]}
 

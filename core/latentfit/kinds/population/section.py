@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-import numpy as np
+import pandas as pd
 
 from latentfit.data.design import RELIABILITY, SD_SERIES
-from latentfit.data.draws import Variable, to_netcdf
 from latentfit.data.errors import SpecError
 from latentfit.data.layout import Layout, Tables
 from latentfit.data.wording import counted, joined
@@ -20,9 +19,11 @@ from latentfit.jobs.contents import installed_model
 from latentfit.jobs.evidence.wording import priors
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.population import wording
-from latentfit.kinds.population.draws import WARM_UP, Draws
+from latentfit.kinds.population.draws import WARM_UP
+from latentfit.kinds.population.export import draws_file
+from latentfit.kinds.population.rates import SCHEDULES
 from latentfit.kinds.population.settings import PopulationSpec
-from latentfit.kinds.population.summaries import NOT_CONVERGED, SPREADS
+from latentfit.kinds.population.summaries import NOT_CONVERGED
 from latentfit.kinds.population.tables import LAYOUTS
 
 if TYPE_CHECKING:
@@ -39,7 +40,19 @@ SOURCES = {
         "running many short chains. Bayesian Analysis.",
     )
 }
+REWEIGHTING = {
+    "Leaving a person out": (
+        "Vehtari, A., Gelman, A., & Gabry, J. (2017). Practical Bayesian model evaluation using "
+        "leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.",
+    )
+}
 FIGURES = {
+    "finding": (
+        "typical_values",
+        "The typical person",
+        "Marks and lines are the typical person, with 95% credible intervals. Dots are "
+        "participants' own estimates, which are drawn towards the typical person.",
+    ),
     "effects": (
         "effects",
         "Effects",
@@ -66,8 +79,8 @@ FIGURES = {
     ),
     "retest": (
         "reliability",
-        "One series against another",
-        "Two series of each person, as separate fits and in the population. The latter "
+        "One session against another",
+        "Two sessions of each person, as separate fits and in the population. The latter "
         "borrow from each other, so read the reliability from its interval, not from the points.",
     ),
     "traces": (
@@ -101,16 +114,34 @@ class PopulationSection(Section):
     def subject(self) -> str:
         own = (f"{name} ~ {text}" for name, text in self.spec.formulas.items())
         against = (f"against {name} = {level}" for name, level in self.spec.reference.items())
-        return ", ".join([f"{joined(self._models)} ~ {self.spec.whole_formula}", *own, *against])
+        return ", ".join(
+            [
+                f"{joined(entry.title for entry in self.spec.models)} ~ {self.spec.whole_formula}",
+                *own,
+                *against,
+            ]
+        )
 
     @cached_property
-    def _models(self) -> dict[str, Tables]:
-        stored = dict(self.job.stored)
-        return {model: wording.of_model(stored, model) for model in stored["sampling"]["model"]}
+    def _models(self) -> dict[str, wording.Account]:
+        """The one that best predicts a new person comes first."""
+        stored, name = dict(self.job.stored), str(self.spec.response)
+        response = self.spec.installed_response
+        of_ratings = {parameter.name for parameter in response.parameters} if response else set()
+        names = {entry.title: entry.name for entry in self.spec.models}
+        return {
+            model: wording.Account(model, stored, (names[model], name), of_ratings)
+            for model in self._comparison["model"]
+        }
+
+    @property
+    def _comparison(self) -> pd.DataFrame:
+        """A job of an older release has none."""
+        return self.job.stored.get("population_comparison", self.job.stored["sampling"])
 
     def _alarms(self) -> Iterator[str]:
-        for model, own in self._models.items():
-            yield from wording.alarm(model, own)
+        for account in self._models.values():
+            yield from account.alarm()
         series = self.job.stored["posterior"]
         if len(self.selection.apply_to_part(series)) < len(series):
             still = [name for name in self.selection.exclude if name in set(series["participant"])]
@@ -122,16 +153,20 @@ class PopulationSection(Section):
 
     def findings(self) -> Iterator[str]:
         yield from self._alarms()
-        response = self.spec.installed_response
-        of_response = {parameter.name for parameter in response.parameters} if response else set()
-        for model, own in self._models.items():
-            mark = "(Not converged.) " * (NOT_CONVERGED in own["sampling"]["flags"].iloc[0])
-            yield from (mark + line for line in wording.findings(model, own, of_response))
+        best, *others = self._models.values()
+        told = [(best, line) for line in best.findings()]
+        told += [(account, account.in_brief()) for account in others]
+        yield from ("(Not converged.) " * (not own.converged) + line for own, line in told if line)
+        if "elpd" in self._comparison:
+            mark = "(Not converged.) " * (not all(own.converged for own in self._models.values()))
+            yield from (mark + line for line in wording.compared(self._comparison))
 
     def caveats(self) -> Iterator[str]:
         yield from self._alarms()
-        for model, own in self._models.items():
-            yield from wording.caveats(model, own)
+        for account in self._models.values():
+            yield from account.caveats()
+        if "elpd" in self._comparison:
+            yield from wording.doubts_of_comparison(self._comparison)
 
     def methods(self) -> Iterator[str]:
         spec, stored, software = self.spec, self.job.stored, methods.software(self.job)
@@ -166,11 +201,7 @@ class PopulationSection(Section):
             if spec.covariance == "full"
             else "The parameters were uncorrelated in the population."
         )
-        if nested:
-            yield (
-                "Reliability was the participants' variance over the sum of both variances, per "
-                "draw. The plain ICC(A,1) was that of separate maximum-likelihood fits."
-            )
+        yield from self._derived()
         by_superchains = "superchains" in stored["sampling"]
         r_hat = "a nested R-hat (Margossian et al., 2024)" if by_superchains else "an R-hat"
         yield (
@@ -181,6 +212,37 @@ class PopulationSection(Section):
         )
         for row in stored["sampling"].to_dict("records"):
             yield from self._sampling(row)
+
+    def _derived(self) -> Iterator[str]:
+        stored = self.job.stored
+        is_current = "own_effects" in stored
+        if is_current:
+            yield (
+                "Effects in a quantity's own units were computed per draw for the typical person, "
+                "averaged over the levels of the other labels, with other scores at their means. "
+                "An implied learning rate was the slope of the prediction's change on its error, "
+                f"averaged over up to {SCHEDULES} of the study's schedules."
+            )
+        if len(stored["reliability"]):
+            by_cue = is_current and not (stored["effects"]["term"] == RELIABILITY).any()
+            yield (
+                "Reliability was the stable share of the variance on one cue, in a model with "
+                "effects of participant, participant by cue and participant by session, fitted to "
+                "a normal approximation of each series' likelihood."
+                if by_cue
+                else "Reliability was the participants' variance over the sum of both variances."
+            )
+            yield "The plain ICC(A,1) was that of separate maximum-likelihood fits."
+        if is_current and len(self._models) > 1:
+            yield (
+                "Models were compared by the expected log predictive density of a new participant, "
+                "whose own parameters were integrated out (PSIS-LOO; Vehtari et al., 2017)."
+            )
+        if self.spec.sensitivity:
+            yield (
+                "Results under other priors and without each participant came from reweighting "
+                "the draws, with Pareto smoothing (Vehtari et al., 2017)."
+            )
 
     def _sampling(self, row: wording.Row) -> Iterator[str]:
         verdict = "DID NOT CONVERGE" if NOT_CONVERGED in row["flags"] else "converged"
@@ -200,7 +262,7 @@ class PopulationSection(Section):
             )
 
     def references(self) -> Mapping[str, Sequence[str]]:
-        return SOURCES
+        return SOURCES | (REWEIGHTING if self.spec.sensitivity or self.spec.models[1:] else {})
 
     def figures(self) -> Iterator[Drawing]:
         for name, (table, title, caption) in FIGURES.items():
@@ -214,24 +276,15 @@ class PopulationSection(Section):
     def _drawn(self, name: str) -> "Figure":
         from latentfit.kinds.population import figures
 
-        failed = [m for m, own in self._models.items() if not own["effects"]["converged"].all()]
-        title = FIGURES[name][1] + f" · NOT CONVERGED: {joined(failed)}" * bool(failed)
+        shown = list(self._models.values())[: 1 if name == "finding" else None]
+        failed = joined(account.model for account in shown if not account.converged)
+        title = FIGURES[name][1] + f" under {shown[0].model}" * (name == "finding")
+        title += f" · NOT CONVERGED: {failed}" * bool(failed)
+        if name == "finding":
+            return figures.finding(title, shown[0], self.whole.colours)
         figure: Figure = getattr(figures, name)(title, dict(self.job.stored), self.whole.colours)
         return figure
 
     def files(self) -> Mapping[str, Callable[[], bytes]]:
-        return {self._name("draws.nc"): self._draws_file}
-
-    def _draws_file(self) -> bytes:
-        """A variable for each model and parameter, by chain, draw and term."""
-        rounds, variables, coordinates = self.job.load_rounds(), {}, {}
-        for model, own in self._models.items():
-            draws, effects = Draws(rounds, model), own["effects"]
-            levels = 2 if (effects["term"] == RELIABILITY).any() else 1
-            for number, (name, rows) in enumerate(effects.groupby("parameter", sort=False)):
-                axis, coefficients = f"{model}.{name}.term", (~rows["term"].isin(SPREADS)).sum()
-                terms = draws.of_terms(number, coefficients, levels)
-                variables[f"{model}.{name}"] = Variable((axis,), np.stack(terms, axis=-1))
-                coordinates[axis] = Variable((axis,), rows["term"].tolist())
-                coordinates[f"{axis}.flags"] = Variable((axis,), rows["flags"].tolist())
-        return to_netcdf(variables, coordinates)
+        models = {entry.title: self._models[entry.title].tables for entry in self.spec.models}
+        return {self._name("draws.nc"): lambda: draws_file(self.job.load_rounds(), models)}

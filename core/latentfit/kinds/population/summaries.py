@@ -25,11 +25,14 @@ from latentfit.kinds.population.hypotheses import (
     Asked,
     Question,
     answered,
+    cells_of,
+    every_term,
     interval,
     sensitivity,
 )
 from latentfit.kinds.population.new_people import gathered, predictions
 from latentfit.kinds.population.rates import rate_curve
+from latentfit.kinds.population.reliability import reliability
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import CheckStep
 
@@ -37,6 +40,7 @@ NOT_CONVERGED, NEAR_BOUND, ROUGH_EMULATOR = "not_converged", "near_bound", "roug
 MOST_EMULATOR_ERROR = 1.0
 """In log likelihood. Past it, a series' posterior can be off by much of its own width."""
 TRACED_TERMS, TRACED_CHAINS, TRACED_DRAWS = 4, 4, 128
+LEVELS = ("person", "series")
 SPREADS = (SD_PERSON, SD_SERIES, RELIABILITY)
 
 
@@ -59,13 +63,15 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
     people = gathered(rounds, cohort.model)
     reweighted = questions if spec.sensitivity else []
     tables = {
-        **answered(questions, bool(effects["converged"].all())),
+        "hypotheses": answered(questions).assign(converged=bool(effects["converged"].all())),
+        "hypothesis_cells": cells_of(questions),
         "sensitivity": sensitivity(reweighted, cohort, draws, people),
         "effects": effects,
+        "own_effects": answered(every_term(cohort, persons.values())).drop(columns="hypothesis"),
         **_own_units(cohort, persons.values()),
         "parameter_correlations": _correlations(cohort, draws),
         "new_people": predictions(cohort, people),
-        "reliability": _reliability(effects, posterior),
+        "reliability": reliability(cohort, draws, people, effects, posterior),
         "posterior": posterior,
         "predictive_checks": _pooled(cohort, checks),
         "traces": _traces(effects, named, draws),
@@ -120,7 +126,7 @@ def _correlations(cohort: Cohort, draws: Draws) -> pd.DataFrame:
     pairs = list(combinations(enumerate(list(cohort.designs)[: cohort.hierarchy.correlated]), 2))
     rows = [
         (level, first, second, *interval(matrix[p, q]), (matrix[p, q] > 0).mean())
-        for level, matrix in zip(("person", "series"), draws.correlations, strict=False)
+        for level, matrix in zip(LEVELS, draws.correlations, strict=False)
         for (p, first), (q, second) in pairs
     ]
     return pd.DataFrame(rows, columns=["level", "first", "second", *INTERVAL, "p_positive"])
@@ -155,29 +161,6 @@ def _people(cohort: Cohort, z: Floats, rounds: Rounds) -> pd.DataFrame:
                 [*unit.key, *own, alone.parameters[name] if alone else np.nan, cells[name][s]]
             )
     return pd.DataFrame(rows, columns=[*SERIES, *SUMMARY_COLUMNS, "separate_fit", "cell"])
-
-
-def _reliability(effects: pd.DataFrame, posterior: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for row in effects[effects["term"] == RELIABILITY].to_dict("records"):
-        own = posterior[posterior["parameter"] == row["parameter"]]
-        wide = own.pivot(index="participant", columns=SERIES[1:], values="separate_fit").dropna()
-        figures = (row[name] for name in ("parameter", "mean", "lower", "upper"))
-        rows.append((*figures, agreement(wide.to_numpy()), len(wide)))
-    columns = ["parameter", "mean", "lower", "upper", "plain_icc", "plain_icc_people"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-def agreement(values: Floats) -> float:
-    """McGraw and Wong's ICC(A,1), of a row for each person and a column for each occasion."""
-    people, occasions = values.shape
-    if people < 3 or np.ptp(values) == 0:
-        return np.nan
-    rows, columns = values.mean(axis=1, keepdims=True), values.mean(axis=0)
-    between, drift = occasions * rows.var(ddof=1), people * columns.var(ddof=1)
-    error = ((values - rows - columns + values.mean()) ** 2).sum() / (people - 1) / (occasions - 1)
-    total = between + (occasions - 1) * error + occasions * (drift - error) / people
-    return float((between - error) / total)
 
 
 def _pooled(cohort: Cohort, checks: Sequence[Output]) -> pd.DataFrame:

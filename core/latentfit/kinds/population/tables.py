@@ -8,12 +8,14 @@ from latentfit.data.layout import (
     MODEL,
     PEOPLE,
     PROBABILITY,
+    TENTHS,
     WHOLE,
     Column,
     Layout,
     p_figures,
 )
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
+from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
 
 PARAMETER = {**MODEL, "parameter": Column("Parameter")}
@@ -28,10 +30,53 @@ OWN_UNITS = {
 }
 ON_Z = {name: Column(column.heading, HUNDREDTHS) for name, column in OWN_UNITS.items()}
 
+IN_WORDS = {**MODEL, "quantity_words": Column("Quantity"), "contrast_words": Column("Contrast")}
+
 LAYOUTS = (
     Layout(
+        "hypotheses",
+        "Hypotheses",
+        "For the typical person, in the quantity's own units, with central 95% credible "
+        "intervals. The difference between a and b is a minus b.",
+        {**IN_WORDS, **OWN_UNITS, **POSITIVE, **FLAGS},
+    ),
+    Layout(
+        "population_comparison",
+        "Which model predicts a new person",
+        "The expected log predictive density (elpd) of a new person, summed over people. A lead "
+        f"under 2 SE is a tie. A Pareto k over {MOST_PARETO_K} makes it approximate.",
+        {
+            **MODEL, "elpd": Column("elpd", TENTHS), "se": Column("SE", TENTHS),
+            "elpd_difference": Column("Behind the best", TENTHS),
+            "difference_se": Column("Its SE", TENTHS),
+            "worst_pareto_k": Column("Worst Pareto k", HUNDREDTHS), **FLAGS,
+        },
+        only=lambda table: table["model"].notna() & (len(table) > 1),
+    ),
+    Layout(
+        "own_effects",
+        "Effects in own units",
+        "Each term's effect on the typical person. Unless it was a hypothesis, it is exploratory. "
+        "The difference between a and b is a minus b.",
+        {**IN_WORDS, "parameter": Column("Name"), **OWN_UNITS, **POSITIVE, **FLAGS},
+        detail="series",
+        only=lambda table: table["term"] != "1",
+    ),
+    Layout(
+        "sensitivity",
+        "Sensitivity",
+        "Each hypothesis with the effects' prior at half and twice its width, and without each "
+        f"person, by reweighting. Past a Pareto k of {MOST_PARETO_K}, fit it again instead.",
+        {
+            **MODEL, "hypothesis": Column("Hypothesis"), "contrast": Column("Contrast"),
+            "change": Column("Change"), "participant": LABELS["participant"], **OWN_UNITS,
+            "pareto_k": Column("Pareto k", HUNDREDTHS), **FLAGS,
+        },
+        detail="series",
+    ),
+    Layout(
         "effects",
-        "Effects",
+        "Coefficients",
         "On the probit scale of each parameter's prior, with central 95% credible intervals. A "
         "label's effect is against its reference level, and a score's is per SD. Beside an "
         "interaction, a term holds at the other's reference level. sd_person is the spread "
@@ -42,23 +87,36 @@ LAYOUTS = (
             "r_hat": Column("R-hat", R_HAT), "ess": Column("Effective draws", WHOLE), **FLAGS,
         },
         only=lambda table: ~table["term"].isin([INTERCEPT, RELIABILITY]),
+        detail="series",
+    ),
+    Layout(
+        "parameter_correlations",
+        "Correlations among the parameters",
+        "On the probit scale, beyond the formula's effects: over people, and over one person's "
+        "series.",
+        {
+            **MODEL, "level": Column("Over"), "first": Column("Parameter"),
+            "second": Column("With"), **ON_Z, **FLAGS,
+        },
+        detail="series",
     ),
     Layout(
         "typical_values",
         "The typical person",
-        "In each parameter's own units. A score is at its mean, or where it is named, 1 SD to "
-        "either side. A cell without series is inferred from the others.",
+        "In own units, also of the implied learning rates. A score is at its mean, or where it "
+        "is named, 1 SD to either side. A cell without series is inferred from the others.",
         {
             **PARAMETER, "cell": Column("Cell"), "score": Column("Score"),
             "score_value": Column("At", FIGURES), **OWN_UNITS, **SERIES_COUNT, **FLAGS,
         },
+        detail="series",
     ),
     Layout(
         "reliability",
         "Reliability",
-        "The correlation between two series of one person, beyond the formula's effects and free "
-        "of measurement error. The plain ICC(A,1) is that of the separate fits, for the people "
-        "who have every series. Their errors lower it.",
+        "The correlation between two sessions of one person on one cue, beyond the formula's "
+        "effects and free of measurement error. The plain ICC(A,1) is that of the separate fits, "
+        "for the people who have every session, averaged over cues. Their errors lower it.",
         {
             **PARAMETER, **ON_Z, "plain_icc": Column("Plain ICC", HUNDREDTHS),
             "plain_icc_people": Column("Its people", WHOLE), **FLAGS,

@@ -1,178 +1,346 @@
 """What a population job found and how far to trust it, in plain sentences."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from latentfit.data.design import INTERCEPT
-from latentfit.data.layout import FIGURES, HUNDREDTHS, Tables
-from latentfit.data.wording import counted, joined, probability
+from latentfit.analysis.hypotheses import LEARNING_RATES, read_quantity
+from latentfit.data.design import INTERCEPT, RELIABILITY, SD_PERSON, SD_SERIES
+from latentfit.data.formula import read_formula
+from latentfit.data.layout import FIGURES, HUNDREDTHS, TENTHS, Tables
+from latentfit.data.wording import counted, joined
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
+from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.kinds.population.summaries import (
     MOST_EMULATOR_ERROR,
     NEAR_BOUND,
+    NOT_CONVERGED,
     ROUGH_EMULATOR,
-    SPREADS,
 )
-from latentfit.kinds.population.typical import OUTER, SCORE_LEVELS
+from latentfit.kinds.population.typical import OUTER
 
 Row = Mapping[Any, Any]
-MOST_TOLD = 3
+MOST_TOLD, MOST_TERMS_TOLD = 3, 4
 MISFIT = 0.01
 FEW_PEOPLE = 10
-VAGUE = 0.7
-"""The width of a reliability's interval past which it says little."""
+CLEAR_LEAD = 2
+"""In standard errors."""
+OVERALL_RATE = "learning_rate"
+CHANGES = {"half_prior": "half as wide", "double_prior": "twice as wide"}
 
 
-def of_model(tables: Tables, model: str) -> Tables:
-    return {name: table[table["model"] == model] for name, table in tables.items()}
+class Account:
+    """Of one model. `owners` name it and the response, whose parameters are `of_ratings`."""
 
+    def __init__(
+        self, model: str, tables: Tables, owners: Sequence[str], of_ratings: set[str]
+    ) -> None:
+        self.model, self._owners, self._of_ratings = model, owners, of_ratings
+        self.tables = {name: table[table["model"] == model] for name, table in tables.items()}
+        self._sampling = self.tables["sampling"].to_dict("records")[0]
+        self.converged = NOT_CONVERGED not in self._sampling["flags"]
+        self._free = self.tables["population_formulas"]["parameter"].tolist()
 
-def alarm(model: str, own: Tables) -> Iterator[str]:
-    effects = own["effects"]
-    failed = effects[~effects["converged"]].sort_values("r_hat", ascending=False)
-    if len(failed):
-        terms = joined(f"{row.parameter}'s {row.term}" for row in failed.itertuples())
-        yield (
-            f"NOT CONVERGED: do not report the numbers of {model}. After "
-            f"{own['sampling']['sweeps'].iloc[0]:,} sweeps, {len(failed):,} of "
-            f"{counted(len(effects), 'effect')} lack an R-hat under {MOST_R_HAT} or {FEWEST_DRAWS} "
-            f"effective draws (worst R-hat {failed['r_hat'].max():.3f}): {terms}. Raise the "
-            "effort, or simplify the model or the formula."
+    def words(self, quantity: str) -> str:
+        return read_quantity(quantity).words(*self._owners)
+
+    @cached_property
+    def _effects(self) -> pd.DataFrame:
+        """A job of an older release has the coefficients alone."""
+        if (table := self.tables.get("own_effects")) is not None:
+            return table[table["lower"] < table["upper"]]
+        table = self.tables["effects"].query("term not in @SPREADS and term != @INTERCEPT")
+        said = table["parameter"].map(self.words)
+        return table.assign(
+            contrast=table["term"],
+            contrast_words="the coefficient " + table["term"] + " on the probit scale",
+            direction_words="on the probit scale, " + said + " depended on " + table["term"],
+            term=table["term"].map(_without_levels),
         )
 
+    @cached_property
+    def _tested(self) -> pd.DataFrame:
+        return self.tables.get("hypotheses", self._effects[:0])
 
-def findings(model: str, own: Tables, of_response: set[str]) -> Iterator[str]:
-    """The learner's parameters come before the response's, and the surest effects first."""
-    effects = own["effects"]
-    tested = effects[~effects["term"].isin([INTERCEPT, *SPREADS])]
-    ranked = sorted(
-        tested.to_dict("records"),
-        key=lambda row: (row["parameter"] in of_response, -abs(row["mean"]) / row["sd"]),
+    @cached_property
+    def quantities(self) -> list[str]:
+        """What the finding is about: the hypotheses', or else the contrasts and the learner's."""
+        if len(self._tested):
+            return list(self._tested["parameter"].unique())
+        values = self.tables["typical_values"].query("lower < upper")["parameter"].unique()
+        stated = [name for name in values if name not in (*self._free, *LEARNING_RATES)]
+        learned = [name for name in self._free if name not in self._of_ratings]
+        has_rates = any(self.words(name).startswith("the learning rate after") for name in learned)
+        overall = [OVERALL_RATE] * (OVERALL_RATE in values and not has_rates)
+        return stated + overall + learned or self._free
+
+    @property
+    def columns(self) -> set[str]:
+        """The covariates that the finding opens with."""
+        rows = self._tested if len(self._tested) else self._told
+        return {name for term in rows["term"][:1] for name in read_formula(term).columns}
+
+    def alarm(self) -> Iterator[str]:
+        effects = self.tables["effects"]
+        failed = effects[~effects["converged"]].sort_values("r_hat", ascending=False)
+        if len(failed):
+            terms = joined(dict.fromkeys(map(_part, failed["parameter"], failed["term"])))
+            yield (
+                f"NOT CONVERGED: do not report the numbers of {self.model}. After "
+                f"{self._sampling['sweeps']:,} sweeps, {len(failed):,} of "
+                f"{counted(len(effects), 'effect')} lack an R-hat under {MOST_R_HAT} or "
+                f"{FEWEST_DRAWS} effective draws (worst R-hat {failed['r_hat'].max():.3f}): "
+                f"{terms}. Raise the effort, or simplify the model or the formula."
+            )
+
+    def findings(self) -> Iterator[str]:
+        opening = (
+            f"In {counted(self._sampling['n_participants'], 'participant')} under {self.model}, "
+        )
+        lines = [
+            *(self._hypotheses() if len(self._tested) else self._terms()),
+            *self._reliability(),
+        ]
+        for number, line in enumerate(lines):
+            yield (
+                line[0].upper() + line[1:]
+                if number
+                else opening + line.replace("95% ", "95% credible ", 1)
+            )
+
+    def in_brief(self) -> str:
+        """Of a model that predicts less well than another."""
+        rows, said = self._tested if len(self._tested) else self._told, []
+        for term, own in rows.groupby("term", sort=False):
+            clear = joined(map(self.words, _clear(own)["parameter"].unique()))
+            found = f"an {_effect(term)} on {clear}" if term != "1" else f"that {clear} is not 0"
+            said.append(found if clear else f"no clear {_effect(term)}")
+        return f"Under {self.model}, the fit showed {'; '.join(said)}." * bool(said)
+
+    @cached_property
+    def _told(self) -> pd.DataFrame:
+        """The terms' effects on those quantities, with interactions first."""
+        rows = pd.DataFrame({"parameter": self.quantities}).merge(
+            self._effects.query("term != '1'")
+        )
+        depth = rows["term"].map(lambda term: -len(read_formula(term).columns))
+        return rows.iloc[depth.argsort(kind="stable")]
+
+    def _hypotheses(self) -> Iterator[str]:
+        for (name, term), rows in self._tested.groupby(["parameter", "term"], sort=False):
+            clear, words, first = _clear(rows), self.words(str(name)), _records(rows)
+            if len(clear):
+                said = _sentences(map(_shown, _records(clear)))
+                if lacking := len(rows) - len(clear):
+                    said += f" The interval includes 0 for {lacking} of its {len(rows)} contrasts."
+            elif term == "1":
+                said = f"{words} was not shown to differ from 0: it was {_size(first[0])}."
+            else:
+                sizes = "; ".join(f"{row['contrast_words']} was {_size(row)}" for row in first)
+                said = f"no {_effect(term)} was shown on {words}: {sizes}."
+            yield said + self._sensitivity(rows)
+        if len(self._tested) > 1:
+            yield _by_chance(self._tested, "tested")
+
+    def _sensitivity(self, main: pd.DataFrame) -> str:
+        key = ["hypothesis", "contrast"]
+        rows = self.tables["sensitivity"].merge(main[key].assign(side=_side(main)))
+        if rows.empty:
+            return ""
+        sure = rows["pareto_k"] <= MOST_PARETO_K
+        changed = _changes(rows[sure & (_side(rows) != rows["side"])])
+        if changed:
+            said = f" Whether an interval includes 0 changes {changed}."
+        else:
+            said = " Halving or doubling the effects' prior, or leaving out one person, "
+            said += "does not change that." if sure.all() else "was not seen to change that."
+        return said + f" It takes a new fit to judge it {_changes(rows[~sure])}." * (not sure.all())
+
+    def _terms(self) -> Iterator[str]:
+        terms = list(self._told.groupby("term", sort=False))
+        for term, rows in terms[:MOST_TERMS_TOLD]:
+            clear = _clear(rows).drop_duplicates("parameter")
+            if clear.empty:
+                first = _records(rows.drop_duplicates("parameter", keep="last"))
+                sizes = joined(f"{_size(row)} for {self.words(row['parameter'])}" for row in first)
+                contrast = first[0]["contrast_words"]
+                yield f"no {_effect(term)} on learning was shown: {contrast} was {sizes}."
+                continue
+            also = joined(map(self.words, clear["parameter"][MOST_TOLD:]))
+            rest = rows.loc[~rows["parameter"].isin(clear["parameter"]), "parameter"].unique()
+            yield (
+                _sentences(map(_shown, _records(clear)))
+                + f" There was also an {_effect(term)} on {also}." * bool(also)
+                + f" No {_effect(term)} was shown on {joined(map(self.words, rest))}."
+                * bool(len(rest))
+            )
+        if later := joined(f"the {_effect(term)}" for term, _ in terms[MOST_TERMS_TOLD:]):
+            yield f"the table of effects also has {later}."
+        if len(_clear(self._told)):
+            yield _by_chance(self._told, "on learning")
+        rows = pd.DataFrame({"parameter": self.quantities}).merge(
+            self._effects.query("term == '1'")
+        )
+        if terms:
+            rows = rows[~rows["parameter"].isin([*self._free, *LEARNING_RATES])]
+        elif rows.empty:
+            rows = self.tables["typical_values"]
+        if len(rows):
+            said = (f"{self.words(r['parameter'])} was {_size(r)}" for r in rows.to_dict("records"))
+            yield f"for the typical person, {joined(said)}."
+
+    def _reliability(self) -> Iterator[str]:
+        table = self.tables["reliability"]
+        told = self.quantities if len(self._tested) else set(self._free) - self._of_ratings
+        stable = [
+            f"{_size(row, HUNDREDTHS)} for {self.words(row['parameter'])}"
+            for row in table[table["parameter"].isin(told)].to_dict("records")
+        ]
+        # An older release took a person's cues for sessions.
+        mixed = "own_effects" not in self.tables and self.tables["posterior"]["cue"].nunique() > 1
+        if stable:
+            yield f"the reliability across {'cues and ' * mixed}sessions was {joined(stable)}."
+
+    def caveats(self) -> Iterator[str]:
+        model, own, sampling = self.model, self.tables, self._sampling
+        if sampling["likelihood"] == "emulated":
+            rough = own["emulators"][~(own["emulators"]["emulator_error"] <= MOST_EMULATOR_ERROR)]
+            verdict = (
+                "too rough to trust the intervals"
+                if ROUGH_EMULATOR in sampling["flags"]
+                else "small"
+            )
+            past = (
+                f" It is past {MOST_EMULATOR_ERROR:g} for {joined(rough['participant'].unique())}."
+            )
+            yield (
+                f"The likelihood of {model} is approximate: the chains used an emulator of its "
+                f"particle filter. Its median error in log likelihood, "
+                f"{sampling['emulator_error']:.2f}, is {verdict}; one run of the filter has "
+                f"{sampling['filter_noise']:.2f}.{past if len(rough) else ''}"
+            )
+        values = own["typical_values"].query("parameter in @self._free")
+        if pressed := joined(map(self.words, values.loc[values[NEAR_BOUND], "parameter"].unique())):
+            yield (
+                f"Under {model}, a typical person lies in the outer {OUTER:.0%} of the prior for "
+                f"{pressed}. There the bound shapes the effect: see whether other bounds change it."
+            )
+        for reason, rows in own["population_left_out"].groupby("reason", sort=False):
+            names = (", ".join(filter(None, key)) for key in rows.iloc[:, :3].to_numpy())
+            yield (
+                f"The population of {model} leaves out {counted(len(rows), 'series', 'series')} "
+                f"({str(reason).removesuffix('.').replace('It', 'each', 1)}): "
+                f"{joined(f'({name})' if ',' in name else name for name in names)}."
+            )
+        checks = own["predictive_checks"]
+        missed = checks[checks["statistic"].isin(STATISTICS) & (checks["p_value"] <= MISFIT)]
+        if len(missed):
+            worst = missed.iloc[
+                (
+                    (missed["observed"] * 2 - missed["lower"] - missed["upper"]).abs()
+                    / (missed["upper"] - missed["lower"] + 1e-12)
+                ).argmax()
+            ]
+            names = joined(STATISTICS[name] for name in missed["statistic"].unique())
+            yield (
+                f"Ratings simulated from {model} differ from the real ones (p ≤ {MISFIT}) in the "
+                f"{names}. At worst, the {STATISTICS[worst['statistic']]} is "
+                f"{FIGURES(worst['observed'])}, where the model gives {FIGURES(worst['lower'])} to "
+                f"{FIGURES(worst['upper'])}. See whether another response gives the same effects."
+            )
+        if (people := sampling["n_participants"]) < FEW_PEOPLE:
+            yield f"With {people} participants, the priors shape much of the result."
+
+
+def compared(table: pd.DataFrame) -> Iterator[str]:
+    best, *others = table.to_dict("records")
+    if not others or table["elpd"].isna().any():
+        return
+    leads = joined(
+        f"{row['model']} by {TENTHS(-row['elpd_difference'])} (SE {TENTHS(row['difference_se'])})"
+        for row in others
     )
-    clear = [row for row in ranked if row["lower"] > 0 or row["upper"] < 0]
-    people = counted(own["sampling"]["n_participants"].iloc[0], "participant")
-    opening = f"In {people} under {model}"
-    for number, row in enumerate(clear[:MOST_TOLD]):
-        yield f"{f'Under {model}' if number else opening}, {_effect(row, own['differences'])}."
-    if clear:
-        yield (
-            f"Of {model}'s {counted(len(ranked), 'effect')}, the 95% interval excludes 0 for "
-            f"{len(clear):,}. If none were real, chance could give up to about "
-            f"{0.05 * len(ranked):.1f}."
-        )
-    elif ranked:
-        row = ranked[0]
-        yield (
-            f"{opening}, every effect's 95% credible interval included 0, which does not show that "
-            f"there is none. For example, {row['term']} on {row['parameter']} was {_on_z(row)}."
-        )
-    else:
-        values = own["typical_values"].to_dict("records")
-        said = joined(f"{row['parameter']} was {_interval(row, FIGURES)}" for row in values)
-        yield f"{opening}, the typical person's {said}, with 95% credible intervals."
-    stable = [
-        f"{_interval(row, HUNDREDTHS)} for {row['parameter']}"
-        + ("" if pd.isna(icc := row["plain_icc"]) else f" (plain ICC {HUNDREDTHS(icc)})")
-        for row in own["reliability"].to_dict("records")
-        if row["parameter"] not in of_response
+    tied = [
+        r["model"] for r in others if not -r["elpd_difference"] > CLEAR_LEAD * r["difference_se"]
     ]
-    if stable:
-        series = own["posterior"]
-        across = joined(f"{name}s" for name in ("session", "cue") if series[name].nunique() > 1)
-        yield f"Under {model}, the reliability across {across} was {joined(stable)}."
-
-
-def _interval(row: Row, write: Any) -> str:
-    return f"{write(row['mean'])} [{write(row['lower'])}, {write(row['upper'])}]"
-
-
-def _on_z(row: Row) -> str:
-    side, share = (
-        ("above", row["p_positive"]) if row["mean"] > 0 else ("below", 1 - row["p_positive"])
+    claim = (
+        f"The data do not tell which of {joined([best['model'], *tied])} predicts a new person best"
+        if tied
+        else f"A new person's ratings are predicted best by {best['model']}"
     )
+    people = counted(best["n_participants"], "person", "people")
+    yield f"{claim}. In log density over {people}, {best['model']} leads {leads}."
+
+
+def doubts_of_comparison(table: pd.DataFrame) -> Iterator[str]:
+    if len(table) > 1 and (high := table["high_pareto_k"].max()):
+        yield (
+            f"The comparison of models is approximate for up to {high:,} of "
+            f"{counted(table['n_participants'].max(), 'person', 'people')} (Pareto k over "
+            f"{MOST_PARETO_K}). Expect each model's density to be up to about 1 too high for each, "
+            "and take a smaller lead than that for a tie."
+        )
+
+
+def _records(rows: pd.DataFrame) -> list[Any]:
+    """The first few, and of a term's contrasts their mean first."""
+    first = (rows["contrast"] != "mean").argsort(kind="stable")
+    return rows.iloc[first[:MOST_TOLD]].to_dict("records")
+
+
+def _side(rows: pd.DataFrame) -> pd.Series:
+    """1 or -1 where the interval excludes 0."""
+    return (rows["lower"] > 0).astype(int) - (rows["upper"] < 0)
+
+
+def _clear(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[_side(rows) != 0]
+
+
+def _effect(term: Any) -> str:
+    columns = read_formula(str(term)).columns
+    kind = "interaction" if columns[1:] else "effect"
+    return f"{kind} of {joined(columns)}" if columns else "difference from 0"
+
+
+def _part(parameter: str, term: str) -> str:
+    plain = {INTERCEPT: "level", SD_PERSON: "spread", SD_SERIES: "spread", RELIABILITY: "spread"}
+    return f"{parameter}'s {plain.get(term) or _effect(_without_levels(term))}"
+
+
+def _without_levels(coefficient: str) -> str:
+    """As a formula."""
+    return ":".join(f"`{name}`" for name in re.sub(r"\[.*?\]", "", coefficient).split(":"))
+
+
+def _size(row: Row, write: Any = FIGURES) -> str:
+    return f"{write(row['mean'])} (95% interval {write(row['lower'])} to {write(row['upper'])})"
+
+
+def _shown(row: Row) -> str:
+    per_sd = " per SD" * ("per SD of" in row["contrast_words"])
+    size = "at" if row["term"] == "1" else "a difference of"
+    return f"{row['direction_words']}, {size} {_size(row).replace(' (', f'{per_sd} (')}."
+
+
+def _sentences(lines: Any) -> str:
+    first, *later = lines
+    return " ".join([first, *(line[0].upper() + line[1:] for line in later)])
+
+
+def _by_chance(rows: pd.DataFrame, which: str) -> str:
     return (
-        f"b = {HUNDREDTHS(row['mean'])} on the probit scale, 95% credible interval "
-        f"{HUNDREDTHS(row['lower'])} to {HUNDREDTHS(row['upper'])}, probability {side} 0 "
-        f"{probability(share)}"
+        f"of the {counted(len(rows), 'effect')} {which}, {len(_clear(rows)):,} had an interval "
+        f"that excludes 0. If none were real, chance would give about {0.05 * len(rows):.1f}."
     )
 
 
-def _effect(row: Row, differences: pd.DataFrame) -> str:
-    name, rises = row["parameter"], row["mean"] > 0
-    same = differences[(differences["parameter"] == name) & (differences["term"] == row["term"])]
-    if same.empty:
-        return f"{row['term']} was {'positive' if rises else 'negative'} for {name} ({_on_z(row)})"
-    first = same.to_dict("records")[0]
-    # Where one contrast alone is the coefficient, it holds only there.
-    others = differences[differences["parameter"] == name]
-    contrast = ["factor", "level", "against", "by", "by_level", "by_against"]
-    alike = (others[contrast] == pd.Series({key: first[key] for key in contrast})).all(axis=1)
-    at = f" at {first['at']}" if first["at"] else ""
-    where = at if alike.sum() > len(same) else ""
-    level, against = _levels(first["factor"], first["level"], first["against"])
-    if first["by"]:
-        by_level, by_against = _levels(first["by"], first["by_level"], first["by_against"])
-        claim = (
-            f"the change in {name} from {against} to {level} was more "
-            f"{'positive' if rises else 'negative'} for {by_level} than for {by_against}"
-        )
-    else:
-        claim = f"{name} was {'higher' if rises else 'lower'} for {level} than for {against}"
-    span = f" from 1 SD below the mean of {first['factor']} to 1 SD above"
-    span = span if first["level"] in SCORE_LEVELS else ""
-    return (
-        f"{claim}{where} ({_on_z(row)}). For the typical person{'' if where else at}, that is a "
-        f"difference of {_interval(first, FIGURES)} in {name}'s own units{span}"
-    )
-
-
-def _levels(name: str, level: str, against: str) -> tuple[str, str]:
-    if level in SCORE_LEVELS:
-        return f"high {name}", f"low {name}"
-    return f"{name} = {level}", f"{name} = {against}"
-
-
-def caveats(model: str, own: Tables) -> Iterator[str]:
-    sampling = own["sampling"].to_dict("records")[0]
-    if sampling["likelihood"] == "emulated":
-        rough = own["emulators"][~(own["emulators"]["emulator_error"] <= MOST_EMULATOR_ERROR)]
-        verdict = (
-            "too rough to trust the intervals" if ROUGH_EMULATOR in sampling["flags"] else "small"
-        )
-        past = f" It is past {MOST_EMULATOR_ERROR:g} for {joined(rough['participant'].unique())}."
-        yield (
-            f"The likelihood of {model} is approximate: the chains used an emulator of its "
-            f"particle filter. Its median error in log likelihood, "
-            f"{sampling['emulator_error']:.2f}, is {verdict}; one run of the filter has "
-            f"{sampling['filter_noise']:.2f}.{past if len(rough) else ''}"
-        )
-    values = own["typical_values"]
-    if pressed := joined(values.loc[values[NEAR_BOUND], "parameter"].unique()):
-        yield (
-            f"Under {model}, a typical person lies in the outer {OUTER:.0%} of the prior for "
-            f"{pressed}. There the bound shapes the effect: see whether other bounds change it."
-        )
-    for reason, rows in own["population_left_out"].groupby("reason", sort=False):
-        names = (", ".join(filter(None, key)) for key in rows.iloc[:, :3].to_numpy())
-        yield (
-            f"The population of {model} leaves out {counted(len(rows), 'series', 'series')} "
-            f"({str(reason).removesuffix('.').replace('It', 'each', 1)}): "
-            f"{joined(f'({name})' if ',' in name else name for name in names)}."
-        )
-    checks = own["predictive_checks"]
-    missed = checks[checks["statistic"].isin(STATISTICS) & (checks["p_value"] <= MISFIT)]
-    if len(missed):
-        yield (
-            f"Ratings simulated from {model} differ from the real ones (p ≤ {MISFIT}) in "
-            f"{joined(missed['statistic'].unique())}. Its parameters may be making up for that."
-        )
-    reliability = own["reliability"]
-    if vague := joined(
-        reliability.loc[reliability["upper"] - reliability["lower"] > VAGUE, "parameter"]
-    ):
-        yield f"Under {model}, the ratings say little about the reliability of {vague}."
-    if (people := sampling["n_participants"]) < FEW_PEOPLE:
-        yield f"With {people} participants, the priors shape much of the result."
+def _changes(rows: pd.DataFrame) -> str:
+    priors = joined(CHANGES[name] for name in rows["change"].unique() if name in CHANGES)
+    people = " or ".join(joined(filter(None, rows["participant"].unique())).rsplit(" and ", 1))
+    said = [f"with the effects' prior {priors}"] * bool(priors)
+    return ", and ".join(said + [f"without participant {people}"] * bool(people))
