@@ -229,10 +229,12 @@ def test_plan_with_no_file_and_from_a_pilot(lab):
     done = lab.run("plan", "--task=reversal", "--trials=30,60", "--estimator=likelihood", *flags)
     power = pd.read_csv(lab.folder / "out/power.csv")
     assert (len(power), set(power["trials"]), set(power["effect"])) == (8, {30, 60}, {0.3, 0.6})
-    assert (lab.folder / "out/preregistration.txt").read_text().strip() in done.stdout
+    assert "Power was estimated" in (lab.folder / "out/preregistration.txt").read_text()
+    assert "a correlation of r = 0.6" in done.stdout
 
     people = latentfit.simulate("reversal", "rescorla-wagner", participants=3, trials=40)
     people.to_csv(lab.folder / "pilot.csv", index=False)
-    done = lab.run("plan", "pilot.csv", "--cues=reversal", "--people-from=fit", *flags)
-    assert "separate fits of 3 participants" in done.stdout and "posterior means" in done.stdout
+    lab.run("plan", "pilot.csv", "--cues=reversal", "--people-from=fit", *flags)
+    paragraph = (lab.folder / "out/preregistration.txt").read_text()
+    assert "separate fits of 3 participants" in paragraph and "posterior means" in paragraph
     assert set(pd.read_csv(lab.folder / "out/power.csv")["design"]) == {"own schedules"}

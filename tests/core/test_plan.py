@@ -9,6 +9,7 @@ from latentfit import figures
 from latentfit.inference.step import FitStep
 from latentfit.kinds.plan import pools
 from latentfit.kinds.plan.steps import MeansStep
+from latentfit.kinds.plan.tables import ranked_designs
 from latentfit.kinds.registry import follow_up, job_for
 from latentfit.report.findings import findings
 from latentfit.report.repeat import runs
@@ -62,8 +63,8 @@ def test_power_has_a_row_for_each_design_size_and_question(planned):
     assert own.loc[200, "power"].is_monotonic_increasing
     assert own.loc[200, "recovery"].iloc[0] > own.loc[20, "recovery"].iloc[0]
     assert own.loc[200, "power_if_exact"].tolist() == own.loc[20, "power_if_exact"].tolist()
-    enough = own.loc[200].query("power >= 0.8")["participants"].min()
-    assert set(own.loc[200, "smallest_size"]) == {enough}
+    (needed,) = set(own.loc[200, "smallest_size"])
+    assert 25 < needed < 60
     assert power["flags"].str.contains("small_pool").all()
 
 
@@ -71,11 +72,32 @@ def test_an_effect_out_of_reach_is_reported_as_such(planned):
     needed = planned.table("sample_sizes").query("effect == 0.02")
     assert needed[["smallest_size", "estimate"]].isna().all(axis=None)
     assert "No size up to 160 finds a correlation of r = 0.02" in told(planned)
-    paragraph = dict(planned.files())["preregistration.txt"].decode()
-    assert "We will test 160 participants on the reversal task with" in paragraph
-    assert "falls short of 80% for 1 question" in paragraph
-    alone = latentfit.plan(planned, correlation={"rate_shock": 0.02})
-    assert "None of the sizes" in told(alone) and "We will test" not in told(alone)
+    assert told(planned).startswith("No design is recommended")
+    assert "We will test" not in dict(planned.files())["preregistration.txt"].decode()
+
+
+def test_the_size_does_not_depend_on_those_that_were_asked_for(planned):
+    wide, large = (
+        latentfit.plan(planned, correlation={"rate_shock": 0.5}, participants=sizes)
+        for sizes in ([20, 500], [200, 300])
+    )
+    assert wide.table("sample_sizes").equals(large.table("sample_sizes"))
+    best = large.table("plan_designs").iloc[0]
+    assert best["trials"] == 200 and told(large).startswith(f"Test {best['participants']} people")
+    assert f"We will test {best['participants']} participants" in told(large)
+
+
+def test_designs_are_ranked_by_their_worst_question():
+    rows = [
+        ("lopsided", "model a", 6, 1.0, 0.0), ("lopsided", "model b", None, 0.0, 0.0),
+        ("fooled", "model a", 6, 1.0, 0.9), ("fooled", "model b", 8, 1.0, 0.0),
+        ("even", "model a", 30, 0.9, 0.0), ("even", "model b", 35, 0.85, 0.01),
+    ]  # fmt: skip
+    columns = ["design", "question", "smallest_size", "power", "false_wins"]
+    table = pd.DataFrame(rows, columns=columns).assign(effect=1, trials=60)
+    ranked = ranked_designs(table.assign(participants=40), table.drop(columns="power"))
+    assert ranked.loc[0, ["design", "participants", "question"]].tolist() == ["even", 35, "model b"]
+    assert ranked["participants"][1:].isna().all()
 
 
 def test_the_figure_has_a_line_for_each_design(planned):

@@ -16,7 +16,7 @@ from latentfit.analysis.power import (
     normal_scores,
     pearson,
     power_of,
-    size_for,
+    size_needed,
 )
 from latentfit.inference.request import random_stream
 
@@ -97,7 +97,23 @@ def test_normal_scores_share_ties(values):
     assert normal_scores(np.array(values, dtype=float)) == pytest.approx(expected)
 
 
-def test_a_size_is_interpolated_but_never_extrapolated():
-    sizes = np.array([40.0, 80, 160])
-    assert size_for(0.8, sizes, textbook(0.3, sizes)) == pytest.approx(84.5, abs=1)
-    assert np.isnan([size_for(0.8, sizes, textbook(r, sizes)) for r in (0.1, 0.6)]).all()
+@pytest.mark.parametrize(("quality", "r"), [(0.87, 0.5), (0.9, 0.3)])
+def test_the_size_is_searched_for(quality, r):
+    true, estimates = pool(quality)
+    q = pearson(normal_scores(true), normal_scores(estimates))
+    needed, sizes = size_needed(Correlation(true, estimates, r), 2000, STREAM), np.arange(6, 500)
+    for found, seen in ((needed.estimate, r * q), (needed.size_if_exact, r)):
+        assert found == pytest.approx(sizes[textbook(seen, sizes) >= 0.8][0], rel=0.08)
+    assert needed.lower < needed.estimate < needed.upper < 1.3 * needed.lower
+
+
+def test_no_size_serves_an_estimate_that_says_nothing():
+    true, _ = pool(1)
+    needed = size_needed(Correlation(true, np.zeros(400), 0.5), 500, STREAM)
+    assert needed.estimate is None and 25 < needed.size_if_exact < 35
+
+
+def test_a_model_that_always_wins_is_counted_where_it_is_false():
+    always = Leadership([np.array([[0.0, 9.0]])] * 2, np.array([0.0, 1.0]), 1)
+    found = power_of(always, 20, 100, STREAM)
+    assert (found.power, found.false_wins) == (1, 1)

@@ -42,7 +42,9 @@ def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path
     with Site(home=tmp_path) as site:
         ada = browser(site, "ada")
         assert "/new/plan" in addresses(ada.see("/"), "href")
-        assert "421 fits" in words(ada.see("/new/plan"))  # 400 people, 3 questions, 7 sizes.
+        assert "424 fits" in words(
+            ada.see("/new/plan")
+        )  # 400 people, 3 questions, 7 sizes, a search.
         typed = {"model": RW, "estimator": "likelihood", "effort": 0.02, "pool": 10}
         typed |= {"trials": "30", "sizes": "20, 40"}
         refused = ada.post("/new/plan", data=typed | {"start": "yes", "correlation": "rate=0.3"})

@@ -1,13 +1,15 @@
 """How often a study finds an effect, from cohorts drawn out of a pool of simulated people."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import stats
-from scipy.special import ndtri, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from latentfit.analysis.group_selection import random_effects
 from latentfit.data.arrays import Bools, Floats
@@ -19,6 +21,14 @@ CERTAIN = 50.0
 """A lead in log evidence that leaves no doubt about a person's model."""
 CELLS_PER_BATCH = 200_000
 FEWEST_PER_BOOTSTRAP = 10
+WANTED = 0.8
+SEARCHED = np.unique(np.geomspace(6, 5000, 72).round().astype(int)).tolist()
+"""The sizes among which the wanted power is sought, a tenth apart."""
+ROUGH_COHORTS, FAR = 100, 0.17
+"""So few cohorts settle that a power lies this far from the wanted one."""
+
+Stream = Callable[[str], np.random.Generator]
+"""Gives the same random numbers for the same purpose."""
 
 
 class Power(NamedTuple):
@@ -27,6 +37,18 @@ class Power(NamedTuple):
     upper: float
     power_if_exact: float
     false_positives: float
+    false_wins: float | None
+    """How often a model is named where everyone follows another, at worst."""
+
+
+class Needed(NamedTuple):
+    """People for the wanted power. None lies past the largest size that is searched."""
+
+    estimate: int | None
+    lower: int | None
+    upper: int | None
+    size_if_exact: int | None
+    false_wins: float | None
 
 
 class Question(ABC):
@@ -48,6 +70,10 @@ class Question(ABC):
 
     @abstractmethod
     def without_effect(self) -> Self: ...
+
+    def false_forms(self) -> Sequence[Self]:
+        """With each rival of its model being the true one."""
+        return ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,33 +164,74 @@ class Leadership(Question):
     def without_effect(self) -> Self:
         return replace(self, shares=np.full(len(self.shares), 1 / len(self.shares)))
 
+    def false_forms(self) -> Sequence[Self]:
+        alone = np.delete(np.eye(len(self.shares)), self.leader, axis=0)
+        return [replace(self, shares=shares) for shares in alone]
+
 
 def power_of(
     question: Question,
     size: int,
     cohorts: int,
-    stream: Callable[[str], np.random.Generator],
+    stream: Stream,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> Power:
-    """`stream` gives the same random numbers for the same purpose."""
-
-    def share(asked: Question, count: int, rng: np.random.Generator) -> float:
-        found, batch = 0, min(500, max(1, CELLS_PER_BATCH // size))
-        for start in range(0, count, batch):
-            checkpoint()
-            found += int(asked.found(size, min(batch, count - start), rng).sum())
-        return found / count
-
+    share = partial(_share, checkpoint, size)
     power = share(question, cohorts, stream("cohorts"))
     rng, few = stream("pools"), round(cohorts * question.share_per_bootstrap)
     few = max(FEWEST_PER_BOOTSTRAP, few)
     others = [share(question.resampled(rng), few, rng) for _ in range(question.bootstraps)]
+    false_wins = (share(each, cohorts, stream("false")) for each in question.false_forms())
     return Power(
         power,
         *_interval(power, cohorts, np.array(others), few),
         power_if_exact=share(question.exact(), cohorts, stream("cohorts")),
         false_positives=share(question.without_effect(), cohorts, stream("no effect")),
+        false_wins=max(false_wins, default=None),
     )
+
+
+def size_needed(
+    question: Question, cohorts: int, stream: Stream, checkpoint: Callable[[], None] = lambda: None
+) -> Needed:
+    """By bisection, with fresh cohorts at each size. The limits are those of the power there."""
+    exact = question.exact()
+
+    @cache
+    def power(asked: Question, size: int, count: int) -> float:
+        return _share(checkpoint, size, asked, count, stream(f"{count} cohorts of {size}"))
+
+    def search(asked: Question, wanted: float) -> int | None:
+        def reaches(size: int) -> bool:
+            rough = power(asked, size, ROUGH_COHORTS)
+            return (rough if abs(rough - wanted) > FAR else power(asked, size, cohorts)) >= wanted
+
+        at = bisect_left(SEARCHED, True, key=reaches)
+        if at in (0, len(SEARCHED)):
+            return None if at else SEARCHED[0]
+        near = SEARCHED[at - 1 : at + 1]
+        powers = [power(asked, size, cohorts) for size in near]
+        return int(np.ceil(np.interp(wanted, powers, near))) if powers[0] < powers[1] else near[1]
+
+    if (size := search(question, WANTED)) is None:
+        return Needed(None, None, None, search(exact, WANTED), None)
+    there = power_of(question, size, cohorts, stream, checkpoint)
+    middle, *limits = ndtri(np.clip([there.power, there.upper, there.lower], 0.001, 0.999))
+    lower, upper = (search(question, ndtr(ndtri(WANTED) + middle - limit)) for limit in limits)
+    return Needed(
+        size, min(size, lower or size), upper and max(size, upper), search(exact, WANTED),
+        there.false_wins,
+    )  # fmt: skip
+
+
+def _share(
+    checkpoint: Callable[[], None], size: int, asked: Question, count: int, rng: np.random.Generator
+) -> float:
+    found, batch = 0, min(500, max(1, CELLS_PER_BATCH // size))
+    for start in range(0, count, batch):
+        checkpoint()
+        found += int(asked.found(size, min(batch, count - start), rng).sum())
+    return found / count
 
 
 def _interval(power: float, cohorts: int, bootstrapped: Floats, each: int) -> tuple[float, float]:
@@ -192,16 +259,3 @@ def pearson(x: Floats, y: Floats) -> Floats:
     x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
     scale = np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
     return np.asarray(np.clip(np.vecdot(x, y) / np.where(varies, scale, np.inf), -1, 1))
-
-
-def size_for(wanted: float, sizes: Floats, powers: Floats) -> float:
-    """Where the power first passes `wanted`, between two sizes. NaN if it does so outside them.
-
-    A power's normal quantile is close to linear in the root of the size.
-    """
-    reached = np.flatnonzero(powers >= wanted)
-    if not len(reached) or reached[0] == 0:
-        return np.nan
-    pair = slice(reached[0] - 1, reached[0] + 1)
-    quantiles = ndtri(np.clip(powers[pair], 0.001, 0.999))
-    return float(np.ceil(np.interp(ndtri(wanted), quantiles, np.sqrt(sizes[pair])) ** 2 - 1e-9))

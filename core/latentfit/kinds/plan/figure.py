@@ -8,10 +8,10 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from latentfit.analysis.power import WANTED
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, PALETTE
 from latentfit.drawing.lettering import plain
-from latentfit.kinds.plan.tables import WANTED
 
 MARKERS = "os^Dv<>PX*hp"
 

@@ -92,7 +92,8 @@ class Plan(JobKind):
             fitted = [entry for _, entries in self._pools() for entry in entries]
             steps = (s for e in fitted for u in design.units(0) for s in estimating(spec, e, u))
             load += Workload.of(Planned(step=step) for step in steps).times(spec.pool)
-        cohorts = (self._power_step(asked, n, {}) for asked in self.questions for n in spec.sizes)
+        sizes = [*spec.sizes, None]
+        cohorts = (self._power_step(asked, n, {}) for asked in self.questions for n in sizes)
         return load + Workload.of(Planned(step=step) for step in cohorts).times(len(self.designs))
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:
@@ -101,22 +102,23 @@ class Plan(JobKind):
                 for generator, fitted in self._pools():
                     for number in range(self.spec.pool):
                         yield from simulated(self.spec, design, generator, fitted, number)
-        elif len(rounds) == 2:
+        elif len(rounds) <= 3:
             pools = gathered(rounds[1])
             for name in pools.counts["design"].unique():
                 for asked in self.questions:
                     pool = self._resampled(pools, name, asked)
-                    for size in self.spec.sizes:
+                    for size in self.spec.sizes if len(rounds) == 2 else [None]:
                         tag = {"design": name, "question": asked.name, "size": size}
                         yield Planned(tag=tag, step=self._power_step(asked, size, pool))
 
     def conclude(self, rounds: Rounds) -> Tables:
-        for record in rounds[2]:
+        records = [*rounds[2], *rounds[3]]
+        for record in records:
             if record.status != "final":
                 raise LatentfitError(
                     f"The cohorts of {record.tag['question']} failed: {record.note}"
                 )
-        return concluded(self.spec, self.designs, self.questions, gathered(rounds[1]), rounds[2])
+        return concluded(self.spec, self.designs, self.questions, gathered(rounds[1]), records)
 
     def _pools(self) -> Iterator[tuple[ModelSpec, list[ModelSpec]]]:
         """Each model that people are drawn from, with the models that are fitted to them."""
@@ -137,7 +139,7 @@ class Plan(JobKind):
             "leader": titles.index(asked.model),
         }
 
-    def _power_step(self, asked: Asked, size: int, pool: dict[str, Any]) -> PowerStep:
+    def _power_step(self, asked: Asked, size: int | None, pool: dict[str, Any]) -> PowerStep:
         request = {"test": asked.test, "effect": asked.effect, "size": size, **pool}
         return PowerStep(request=request | self.spec.model_dump(include={"cohorts", "seed"}))
 

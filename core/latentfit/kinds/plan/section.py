@@ -1,22 +1,31 @@
 """What a plan tells."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from latentfit.analysis.power import WANTED
+from latentfit.data.layout import Layout, Tables
 from latentfit.data.wording import MOST_LISTED, counted, joined
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.plan import wording
 from latentfit.kinds.plan.settings import PlanSpec
-from latentfit.kinds.plan.tables import LAYOUTS, SMALL_POOL, UNSETTLED, WANTED
+from latentfit.kinds.plan.tables import (
+    LAYOUTS,
+    MANY_FALSE,
+    SMALL_POOL,
+    UNSETTLED,
+    ranked_designs,
+    searched_sizes,
+)
 from latentfit.responses.registry import all_responses
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 POOR_RECOVERY = 0.5
-# Twice the rate of a test at 0.05.
-MANY_FALSE = 0.1
 SMALL_PILOT = 50
 
 
@@ -26,6 +35,24 @@ class PlanSection(Section):
     layouts = LAYOUTS
     eclipses_fits = True
     spec: PlanSpec
+
+    @cached_property
+    def tables(self) -> Tables:
+        stored = self.job.stored
+        return {**stored, "plan_designs": ranked_designs(stored["power"], self._sizes)}
+
+    @cached_property
+    def _sizes(self) -> pd.DataFrame:
+        return searched_sizes(self.job.stored)
+
+    @property
+    def _told(self) -> Tables:
+        return self.tables | {"sample_sizes": self._sizes}
+
+    @property
+    def shown(self) -> Sequence[Layout]:
+        searched = self._sizes is self.job.stored["sample_sizes"]
+        return [each for each in self.layouts if searched or each.name != "sample_sizes"]
 
     @cached_property
     def subject(self) -> str:
@@ -41,11 +68,14 @@ class PlanSection(Section):
 
     def findings(self) -> Iterator[str]:
         by_question = list(self.tables["power"].groupby("question", sort=False))
+        if len(self._sizes) > 1 or (self._sizes["false_wins"] > MANY_FALSE).any():
+            yield from wording.choice(self._told)
         for _, rows in by_question[:MOST_LISTED]:
-            yield wording.answer(rows, self.tables["sample_sizes"])
+            yield wording.answer(rows, self._sizes)
         if (more := len(by_question) - MOST_LISTED) > 0:
             yield f"The tables answer {counted(more, 'more question')}."
-        yield f"For a preregistration: “{self._paragraph}”"
+        if self.tables["plan_designs"]["participants"].notna().any():
+            yield f"For a preregistration: “{self._paragraph}”"
 
     def caveats(self) -> Iterator[str]:
         spec, power, pools = self.spec, self.tables["power"], self.tables["plan_pools"]
@@ -124,7 +154,7 @@ class PlanSection(Section):
 
     @property
     def _paragraph(self) -> str:
-        return wording.preregistration(self.spec, self.tables)
+        return wording.preregistration(self.spec, self._told)
 
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         return {"preregistration.txt": lambda: f"{self._paragraph}\n".encode()}

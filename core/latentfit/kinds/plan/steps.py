@@ -5,7 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from latentfit.analysis.power import Correlation, Difference, Leadership, Question, power_of
+from latentfit.analysis.power import (
+    Correlation,
+    Difference,
+    Leadership,
+    Question,
+    power_of,
+    size_needed,
+)
 from latentfit.inference.cost import fit_seconds
 from latentfit.inference.procedure import fit_whole
 from latentfit.inference.records import Output
@@ -19,6 +26,7 @@ from latentfit.jobs.evidence.step import PosteriorStep
 
 SECONDS_PER_DRAWN_PERSON, SECONDS_PER_VERDICT = 1.5e-6, 3e-3
 """Per cohort that is asked for, and so with its bootstrap."""
+USUAL_SIZE, SIZES_PER_SEARCH = 200, 2.5
 
 
 class MeansStep(Step):
@@ -57,20 +65,27 @@ class MeansStep(Step):
 
 
 class PowerStep(Step):
-    """The request has the `test`, what its question holds, and `size`, `cohorts` and `seed`."""
+    """The request has the `test`, what its question holds, and `size`, `cohorts` and `seed`.
+
+    With no size, it searches for the one that has the wanted power.
+    """
 
     name = "power"
+    version = 2
 
     @property
     def seconds(self) -> float:
         asked = self.request
         verdict = SECONDS_PER_VERDICT * (asked["test"] == "model")
-        return float(asked["cohorts"] * (verdict + asked["size"] * SECONDS_PER_DRAWN_PERSON))
+        size, repeats = (asked["size"], 1) if asked["size"] else (USUAL_SIZE, SIZES_PER_SEARCH)
+        return float(repeats * asked["cohorts"] * (verdict + size * SECONDS_PER_DRAWN_PERSON))
 
     def run(self, checkpoint: Checkpoint) -> Output:
         asked = self.request
         # The same for every design and effect, so that chance does not decide between them.
         stream = partial(random_stream, asked["seed"], "power", asked["test"], asked["size"])
+        if asked["size"] is None:
+            return size_needed(self._question, asked["cohorts"], stream, checkpoint)._asdict()
         return power_of(
             self._question, asked["size"], asked["cohorts"], stream, checkpoint
         )._asdict()

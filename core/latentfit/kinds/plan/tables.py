@@ -1,12 +1,12 @@
 """The tables that a plan stores, and how readers see them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.power import normal_scores, pearson, size_for
+from latentfit.analysis.power import WANTED, Power, normal_scores, pearson
 from latentfit.analysis.ties import wins_and_ties
 from latentfit.data.layout import HUNDREDTHS, MODEL, WHOLE, Column, Layout, Tables
 from latentfit.inference.records import Record
@@ -15,9 +15,10 @@ from latentfit.kinds.plan.pools import Pools
 from latentfit.kinds.plan.questions import Asked
 from latentfit.kinds.plan.settings import PlanSpec
 
-WANTED = 0.8
 FEW_PEOPLE, LOST_FITS, UNSETTLED = "small_pool", "lost_fits", "unsettled"
 SMALL_POOL, MANY_UNSETTLED = 100, 0.1
+# Twice the rate of a test at 0.05.
+MANY_FALSE = 0.1
 
 
 def power_figure(value: float) -> str:
@@ -29,22 +30,36 @@ def power_figure(value: float) -> str:
 
 ASKED = {"question": Column("Question"), "design": Column("Design")}
 FLAGS = {"flags": Column("Flags")}
+FALSE_WINS = {"false_wins": Column("Named when false", "{:.3f}".format)}
 LAYOUTS = (
+    Layout(
+        "plan_designs",
+        "Designs, best first",
+        "Each is judged by the worst of the questions. People needed is n/a if the largest size "
+        f"that was asked for falls short of {WANTED:.0%}, or if a model is named in over "
+        f"{MANY_FALSE:.0%} of the studies in which nobody follows it.",
+        {
+            "design": Column("Design"),
+            "participants": Column("People needed", WHOLE),
+            "question": Column("Worst question"),
+            "power": Column("Its power at the largest size", power_figure),
+            **FALSE_WINS,
+        },
+    ),
     Layout(
         "sample_sizes",
         "People needed",
-        f"The smallest of the simulated sizes with a power of {WANTED:.0%}, or n/a if none has. "
-        "The estimate interpolates between two sizes, and its limits do so for the power's. n/a "
-        "lies outside the sizes. Recovery is the correlation of a parameter's true and estimated "
-        "normal scores, or the share of a model's people for whom it wins.",
+        f"The size with a power of {WANTED:.0%}, with its 95% interval. n/a lies beyond what was "
+        "searched. Recovery is the correlation of a parameter's true and estimated normal scores, "
+        "or the share of a model's people for whom it wins.",
         {
             **ASKED,
-            "smallest_size": Column("Smallest size", WHOLE),
-            "estimate": Column("Estimate", WHOLE),
+            "estimate": Column("People", WHOLE),
             "lower": Column("From", WHOLE),
             "upper": Column("To", WHOLE),
             "size_if_exact": Column("If measured perfectly", WHOLE),
             "recovery": Column("Recovery", HUNDREDTHS),
+            **FALSE_WINS,
             **FLAGS,
         },
     ),
@@ -62,6 +77,7 @@ LAYOUTS = (
             "upper": Column("Upper limit", power_figure),
             "power_if_exact": Column("If measured perfectly", power_figure),
             "false_positives": Column("Found with no effect", "{:.3f}".format),
+            **FALSE_WINS,
             **FLAGS,
         },
     ),
@@ -99,7 +115,13 @@ def concluded(
             about = {"question": asked.name, **_described(asked, design.name, pools)}
             own = pd.DataFrame([found[design.name, asked.name, size] for size in spec.sizes])
             lead = pd.DataFrame({**known, "participants": spec.sizes, "question": asked.name})
-            sizes = _sizes(np.array(spec.sizes, dtype=float), own)
+            own = own.reindex(columns=Power._fields).astype(float)
+            sizes = dict(found[design.name, asked.name, None])
+            in_range = (sizes["estimate"] or np.inf) <= max(spec.sizes)
+            sizes = {"smallest_size": sizes["estimate"] if in_range else None, **sizes}
+            sizes["false_wins"] = pd.Series(
+                [sizes["false_wins"], *own["false_wins"]], dtype=float
+            ).max()
             curves.append(lead.join(own).assign(smallest_size=sizes["smallest_size"], **about))
             needed.append(known | {"question": asked.name} | sizes | about)
     facts = pd.DataFrame(
@@ -116,12 +138,30 @@ def concluded(
     }
 
 
-def _sizes(sizes: np.ndarray, curve: pd.DataFrame) -> dict[str, float]:
-    enough = sizes[curve["power"].to_numpy() >= WANTED]
-    columns = {"estimate": "power", "lower": "upper", "upper": "lower"}
-    columns["size_if_exact"] = "power_if_exact"
-    between = {name: size_for(WANTED, sizes, curve[of].to_numpy()) for name, of in columns.items()}
-    return {"smallest_size": enough[0] if len(enough) else np.nan, **between}
+def searched_sizes(stored: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A plan from before sizes were searched for has only those that it simulated."""
+    sizes = stored["sample_sizes"]
+    if "false_wins" in sizes:
+        return sizes
+    unknown = dict.fromkeys(["lower", "upper", "size_if_exact", "false_wins"], np.nan)
+    return sizes.assign(estimate=sizes["smallest_size"], **unknown)
+
+
+def ranked_designs(power: pd.DataFrame, sizes: pd.DataFrame) -> pd.DataFrame:
+    """Each by its worst question. Only the first can be recommended, and only if it has a size."""
+    largest = power[power["participants"] == power["participants"].max()]
+    asked = sizes[sizes["effect"] != 0].merge(largest[["design", "question", "power"]])
+    asked["participants"] = asked["smallest_size"].astype(float).fillna(np.inf)
+    false_wins = asked.groupby("design")["false_wins"].max()
+    by_demand = asked.sort_values(["participants", "power"], ascending=[False, True])
+    worst = by_demand.drop_duplicates("design")[
+        ["design", "trials", "participants", "question", "power"]
+    ].join(false_wins, on="design")
+    serves = np.isfinite(worst["participants"]) & ~(worst["false_wins"] > MANY_FALSE)
+    worst["participants"] = worst["participants"].where(serves).astype("Int64")
+    return worst.sort_values(
+        ["participants", "power", "trials"], ascending=[True, False, True], ignore_index=True
+    )
 
 
 def _described(asked: Asked, design: str, pools: Pools) -> dict[str, Any]:

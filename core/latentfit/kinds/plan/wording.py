@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit.analysis.power import ALPHA, CONVINCING
+from latentfit.analysis.power import ALPHA, CONVINCING, SEARCHED, WANTED
 from latentfit.data.layout import Tables
 from latentfit.data.wording import counted, joined
 from latentfit.kinds.plan.settings import PlanSpec
-from latentfit.kinds.plan.tables import WANTED, power_figure
+from latentfit.kinds.plan.tables import MANY_FALSE, power_figure
 
 Row = Mapping[Any, Any]
 SOURCES = {
@@ -43,34 +43,60 @@ def _power(row: Row) -> str:
     return f"{power} (95% interval {lower} to {upper})"
 
 
+def _people(row: Row) -> str:
+    if pd.isna(row["lower"]):
+        return f"{row['estimate']:,.0f} people or fewer"
+    upper = f"over {SEARCHED[-1]:,}" if pd.isna(row["upper"]) else f"{row['upper']:,.0f}"
+    return f"{row['estimate']:,.0f} people (95% interval {row['lower']:,.0f} to {upper})"
+
+
 def answer(power: pd.DataFrame, sample_sizes: pd.DataFrame) -> str:
     """From one question's rows."""
     first, largest = power.to_dict("records")[0], power["participants"].max()
     if first["effect"] == 0:
         low, high = power["power"].min(), power["power"].max()
         return f"Where there is {effect(first)}, {low:.1%} to {high:.1%} of studies find an effect."
-    reached = power[power["participants"] == power["smallest_size"].fillna(0)]
-    if reached.empty:
+    needed = sample_sizes[sample_sizes["question"] == first["question"]]
+    reached = needed.dropna(subset="estimate").sort_values("estimate").to_dict("records")
+    sizes = "; ".join(f"{_people(row)} on {row['design']}" for row in reached)
+    if needed["smallest_size"].isna().all():
         best = power[power["participants"] == largest].nlargest(1, "power").to_dict("records")[0]
-        return (
+        text = (
             f"No size up to {largest:,} finds {effect(first)} with {WANTED:.0%} power. The most is "
-            f"{_power(best)}, on {best['design']}. Perfect measurement would give "
-            f"{power_figure(best['power_if_exact'])}."
+            f"{_power(best)}, on {best['design']}." + f" It would take {sizes}." * bool(sizes)
         )
-    needed = sample_sizes[sample_sizes["question"] == first["question"]].set_index("design")
-    sizes = []
-    for row in reached.sort_values("participants", kind="stable").to_dict("records"):
-        estimate = needed["estimate"][row["design"]]
-        near = "" if pd.isna(estimate) else f", or about {estimate:,} by interpolation"
-        people = f"{row['participants']:,} people on {row['design']}"
-        sizes.append(f"{people}, with a power of {_power(row)}{near}")
-    text = f"To find {effect(first)}, the smallest size with {WANTED:.0%} power is "
-    text += "; ".join(sizes) + "."
-    if short := list(needed.index[needed["smallest_size"].isna()]):
-        text += f" No size up to {largest:,} reaches it on {joined(short)}."
+    else:
+        text = f"To find {effect(first)} with {WANTED:.0%} power takes {sizes}."
+        if short := list(needed.loc[needed["estimate"].isna(), "design"]):
+            text += f" No size up to {largest:,} reaches it on {joined(short)}."
     if pd.notna(exact := needed["size_if_exact"].median()):
         text += f" Perfect measurement would need about {exact:,.0f}."
+    if pd.notna(wrongly := needed["false_wins"].max()):
+        text += f" Where everyone follows another model, up to {wrongly:.0%} of studies name it."
     return text
+
+
+def choice(tables: Tables) -> Iterator[str]:
+    """The best design and its size, or why there is none."""
+    for best in tables["plan_designs"].head(1).to_dict("records"):
+        sizes = tables["sample_sizes"].set_index(["design", "question"])
+        worst = effect(sizes.loc[[(best["design"], best["question"])]].to_dict("records")[0])
+        if pd.notna(best["participants"]):
+            yield (
+                f"Test {best['participants']:,} people on {best['design']}. That is the fewest "
+                f"that give every question a power of {WANTED:.0%}; the hardest to find is {worst}."
+            )
+        elif best["power"] >= WANTED and best["false_wins"] > MANY_FALSE:
+            yield (
+                f"No design is recommended. The most powerful, {best['design']}, names a model in "
+                f"up to {best['false_wins']:.0%} of the studies in which nobody follows it."
+            )
+        else:
+            yield (
+                f"No design is recommended, since none gives every question a power of "
+                f"{WANTED:.0%} with up to {tables['power']['participants'].max():,} people. The "
+                f"best, {best['design']}, has {power_figure(best['power'])} to find {worst}."
+            )
 
 
 def procedure(spec: PlanSpec, tables: Tables, design: str | None = None) -> Iterator[str]:
@@ -136,30 +162,15 @@ def _estimator(spec: PlanSpec, compares: bool) -> str:
 
 
 def preregistration(spec: PlanSpec, tables: Tables) -> str:
-    """For the one design and size that serve the most questions with the fewest people."""
-    power = tables["power"]
-    if (real := power[power["effect"] != 0]).empty:
-        return " ".join(procedure(spec, tables))
-    cells = real.groupby(["design", "participants", "trials"], sort=False)["power"]
-    ranked = cells.agg(served=lambda own: (own >= WANTED).sum(), mean="mean").reset_index()
-    if ranked["served"].any():
-        ranked = ranked.sort_values(
-            ["served", "participants", "trials"], ascending=[False, True, True]
-        )
-    else:
-        ranked = ranked.sort_values(["participants", "mean"], ascending=False)
-    design, size, served = ranked.iloc[0][["design", "participants", "served"]]
-    rows = real[(real["design"] == design) & (real["participants"] == size)].to_dict("records")
-    pools = tables["plan_pools"]
+    """For the recommended design, if there is one."""
+    designs = tables["plan_designs"]
+    if designs.empty or pd.isna(size := designs["participants"].iloc[0]):
+        return " ".join([*choice(tables), *procedure(spec, tables)])
+    design, pools, sizes = designs["design"].iloc[0], tables["plan_pools"], tables["sample_sizes"]
     described = pools.loc[pools["design"] == design, "description"].iloc[0]
-    powers = "; ".join(f"{_power(row)} to find {effect(row)}" for row in rows)
-    if served:
-        lead = f"We will test {size:,} participants on {described}. This has a power of {powers}."
-        if short := len(rows) - served:
-            lead += f" That falls short of {WANTED:.0%} for {counted(short, 'question')}."
-    else:
-        lead = (
-            f"None of the sizes that we simulated reaches a power of {WANTED:.0%}. With {size:,} "
-            f"participants on {described}, the power is {powers}."
-        )
+    rows = sizes[(sizes["design"] == design) & (sizes["effect"] != 0)].to_dict("records")
+    needs = "; ".join(f"{_people(row)} to find {effect(row)}" for row in rows)
+    lead = (
+        f"We will test {size:,} participants on {described}. A power of {WANTED:.0%} takes {needs}."
+    )
     return " ".join([lead, *procedure(spec, tables, design)])
