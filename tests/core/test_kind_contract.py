@@ -1,11 +1,19 @@
+import re
+from pathlib import Path
+
+import click
 import pytest
+from click.testing import CliRunner
 
 from latentfit.kinds.registry import BUILT_IN
+from latentfit.report.summary import summary
 from latentfit.testing import check_kind
+from latentfit_api.cli import output
 from tests.support.split_half import Gap
 
 pytestmark = pytest.mark.usefixtures("plugins")
 
+RAW_NAME = re.compile(r"on_bound|bic_difference|small_pool|not_converged|\[T\.")
 SMALL = {
     "calibration": {"simulations": 2},
     "cross-validation": {"folds": 2},
@@ -25,7 +33,12 @@ SMALL = {
 
 @pytest.mark.parametrize("name", [*(kind.name for kind in BUILT_IN), "split-half"])
 def test_every_kind_keeps_the_contract(name):
-    check_kind(name, **SMALL.get(name, {}))
+    told = summary(check_kind(name, **SMALL.get(name, {})))
+    said = [*told.headline, *told.caveats, *(str(table.rows) for table in told.tables)]
+    assert not RAW_NAME.findall(" ".join(said))
+    command = click.command("told")(lambda: output.show_summary(told, Path("report.html")))
+    printed = CliRunner().invoke(command, catch_exceptions=False).output
+    assert told.headline[0] in printed and len(printed.splitlines()) <= output.MOST_LINES
 
 
 def test_the_contract_catches_a_step_that_does_not_repeat(monkeypatch):

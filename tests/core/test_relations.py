@@ -9,6 +9,7 @@ from scipy.special import logit
 import latentfit
 from latentfit import figures
 from latentfit.analysis.covariates import relate
+from latentfit.kinds.relation import wording
 from latentfit.report.findings import findings
 from latentfit.report.repeat import runs
 from tests.support.studies import QUICK, assert_same, reversal_study
@@ -141,7 +142,7 @@ def test_the_tests_are_also_given_without_the_flagged_fits():
         row = relation.tables[name].iloc[0]
         assert (row.n, row.r) == pytest.approx((count, stats.pearsonr(x[:count], y[:count])[0]))
     assert noted(relation, "(on_bound) lie behind 1 of 9 points, of 'i'")
-    assert noted(relation, "Every point rests on a fit that is flagged coarse")
+    assert noted(relation, "Every point rests on a flagged fit (coarse")
 
 
 def test_transforms_name_what_they_cannot_take(study):
@@ -181,7 +182,7 @@ def test_kept_relations_stand_side_by_side_in_the_files_and_the_report(fitted):
     files = dict(kept.files())
     assert pd.read_csv(io.BytesIO(files["relation_group_tests.csv"]))["covariate"][0] == "arm"
     report = files["report.html"].decode()
-    assert "H1: bic_difference (one-state minus n-state) with stai" in report
+    assert "H1: BIC difference (one-state minus n-state) with stai" in report
     assert "n-state.decay with arm" in report and "there being 2 relations" in report
     assert "taken_over" not in report
 
@@ -220,3 +221,19 @@ def test_a_mistake_is_found_before_any_fit(fitted, asked, message):
     settings = {"kind": "relation", "result": "bic_difference", "covariate": "stai", **asked}
     with pytest.raises(latentfit.InputError, match=message):
         latentfit.dry_run(fitted.trials, **settings)
+
+
+@pytest.mark.parametrize(("change", "words"), [(3, "differs"), (0, "does not differ reliably")])
+def test_a_finding_says_whether_the_effect_differs_by_session(change, words):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(
+        [(f"p{n}", day, ["control", "drug"][n % 2]) for n in range(20) for day in ("d1", "d2")],
+        columns=["participant", "session", "arm"],
+    )
+    treated = (table["arm"] == "drug") & (table["session"] == "d2")
+    table["rate"] = rng.normal(size=20).repeat(2) + rng.normal(size=40) / 2 + change * treated
+    tables = relate(table, "rate", "arm", **FEW).tables
+    tables["points"] = tables["points"].assign(result="rate", covariate="arm")
+    both, first, second = wording.findings(tables)
+    assert f"Its effect {words} by session (interaction, F(1, 18.0)" in both
+    assert "no reliable difference" in first and ("The groups differ" in second) == bool(change)

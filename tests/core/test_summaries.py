@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import latentfit
+from latentfit.jobs.evidence.step import PosteriorStep
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.report.findings import findings, methods
 from latentfit.report.repeat import runs
+from latentfit.responses.registry import get_response
 from tests.support.studies import QUICK, reversal_study
 
 STEADY = {"rate_shock": 0.3, "rate_noshock": 0.2, "initial": 0.5, "sigma": 0.1}
@@ -88,3 +90,19 @@ def test_recovery_on_the_conditioning_task_simulates_the_cue_that_is_shocked():
     settings = {"task": "conditioning", "models": ["rescorla-wagner"], "simulations": 2}
     job = job_for(parse_spec({"kind": "recovery", **settings}), None)
     assert all((unit.series.outcomes == 1).any() for unit in job.schedules)
+
+
+def test_a_full_fit_weighs_the_evidence_that_its_follow_ups_then_use(monkeypatch):
+    people = latentfit.simulate("reversal", "rescorla-wagner", STEADY, participants=3, trials=40)
+    fixed = {name: value for name, value in STEADY.items() if name != "sigma"}
+    models = [{"name": "constant", "restarts": 1}, {"name": "rescorla-wagner", "fixed": fixed}]
+    result = latentfit.fit(people, models, **REVERSAL)
+    assert findings(result).headline[0].startswith("Allowing for drift, the evidence on 3")
+    assert get_response(result.table("evidence")["response"][0]).drifts
+    alone = latentfit.fit(people, models, weigh_evidence=False, **REVERSAL)
+    assert alone.fits.equals(result.fits) and "evidence" not in alone.table_names
+
+    monkeypatch.delattr(PosteriorStep, "run")
+    assert latentfit.sample(result).table("evidence").equals(result.table("evidence"))
+    told = said(latentfit.membership(result))
+    assert "by log evidence" in told and "rescorla-wagner is followed by p001" in told

@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import click
+import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentfit.data.layout import Summary
+from latentfit.data.wording import term_in_words
 from latentfit_api.cli import output
 
 
@@ -25,3 +27,16 @@ def test_a_command_keeps_to_its_lines_and_counts_what_it_leaves_out(logged, find
         shown = done.stdout.count(text)
         assert bool(shown) == bool(count)
         assert shown == count or f"{count - shown} more {noun}" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("term", "words"),
+    [
+        ("group[T.patient]", "group = patient"),
+        ("arm[T.a:b]:age (months)", "arm = a:b by age (months)"),
+        ("bic_difference:a:b:cue[A]", "BIC difference (a minus b) by cue = A"),
+        ("Intercept", "Intercept"),
+    ],
+)
+def test_a_term_is_written_in_words(term, words):
+    assert term_in_words(term).replace("\N{MULTIPLICATION SIGN}", "by") == words

@@ -42,7 +42,7 @@ def test_the_pages_keep_a_relation_of_a_fit_or_of_a_measure(tmp_path, study):
         site.work()
         form = f"{fit}/follow-up/relation"
         assert form in addresses(ada.see(fit), "href")
-        assert "bic_difference (one-state minus n-state)" in ada.see(form)
+        assert "BIC difference (one-state minus n-state)" in ada.see(form)
         asked = {"result": "bic_difference", "covariate": "true_alpha0"}
         refused = ada.post(form, data=asked | {"reference": "session=day9"})
         assert refused.status_code == 422 and "day9" in words(refused.text)
@@ -51,7 +51,7 @@ def test_the_pages_keep_a_relation_of_a_fit_or_of_a_measure(tmp_path, study):
         site.work()
         for path in (fit, own):
             page = ada.see(path)
-            assert "<b>H1</b>: bic_difference (n-state minus one-state) with" in words(page)
+            assert "<b>H1</b>: BIC difference (n-state minus one-state) with" in words(page)
             assert f"/api/v1{path}/tables/relation_correlations.csv" in addresses(page, "href")
         page = ada.see(measured)
         assert "Relation of stable_rating with true_alpha0: Pearson's r" in words(page)

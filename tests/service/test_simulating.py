@@ -61,3 +61,14 @@ def test_a_schedule_is_recovered_from_its_page(site):
     site.work()
     assert ann.api(job)["status"] == "succeeded"
     assert "with a rating on every trial" in ann.get(f"/api/v1{job}/report").text
+
+
+def test_a_simulated_table_is_kept_and_its_truth_drawn_against_the_fits(site):
+    ann = browser(site)
+    typed = {"task": "reversal", "trials": 30, "model": RW, "participants": 3, "keep": "yes"}
+    dataset = ann.post(ann.post("/simulate", data=typed).url.path).url.path
+    quick = {"model": RW, "cue": "reversal", "effort": 0.02, "mode": "quick"}
+    job = ann.start(f"{dataset}/fit", **quick)
+    site.work()
+    assert "True and estimated values" in ann.see(job)
+    assert "<svg" in ann.get(f"/api/v1{job}/figures/true_values.svg").text

@@ -157,7 +157,10 @@ def simulate(file: Path | None, task: str | None, out: Path, **flags: Any) -> No
 def measures(file: Path, **flags: Any) -> None:
     """Compute the behavioural measures of a reversal or conditioning study. Nothing is fitted."""
     import latentfit
+    from latentfit.data.layout import Summary
     from latentfit.data.selection import Selection
+    from latentfit.data.wording import counted, joined
+    from latentfit.kinds.relation import wording
     from latentfit_api.cli import output, settings
 
     folder = settings.output_folder(flags)
@@ -169,10 +172,18 @@ def measures(file: Path, **flags: Any) -> None:
     selection = Selection(**settings.selection(flags))
     tables = {name: selection.stated_in(table) for name, table in found.tables.items()}
     reasons = {"exclusions": selection.exclusions_table()} if selection.exclude else {}
-    output.write_tables(folder, tables | reasons, found.notes)
-    if relation := settings.relation(flags):
-        output.write_relation(folder, latentfit.relate(trials, **relation, **asked))
-    click.echo(f"The results are in {folder}.", err=True)
+    people = counted(len(set(trials.table["participant"]) - set(selection.exclude)), "participant")
+    findings = [f"The measures of {people} are in {joined(f'{name}.csv' for name in tables)}."]
+    notes = found.notes
+    if asked_for := settings.relation(flags):
+        relation = latentfit.relate(trials, **asked_for, **asked)
+        tables |= {f"relation_{name}": table for name, table in relation.tables.items()}
+        findings = [*wording.findings(relation.tables), *findings]
+        notes = list(dict.fromkeys([*relation.notes, *notes]))
+    output.write_tables(folder, tables | reasons)
+    rest = folder / "summary.txt"
+    rest.write_text("\n".join([*findings, *(f"Caution: {n}" for n in notes), ""]), encoding="utf-8")
+    output.show_summary(Summary(findings, notes, []), rest)
 
 
 @click.command()

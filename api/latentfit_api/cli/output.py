@@ -10,7 +10,6 @@ import click
 import pandas as pd
 from tqdm import tqdm
 
-from latentfit.analysis.covariates import Relation
 from latentfit.data.advice import on_command_line
 from latentfit.data.export import to_csv
 from latentfit.data.layout import Summary
@@ -109,19 +108,6 @@ def _show_parameters(parameters: Iterable[Parameter]) -> None:
         click.echo(f"  {p.name:<17}{p.bounds[0]:>7g} to {p.bounds[1]:<7g}{p.description}")
 
 
-def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame], notes: Iterable[str]) -> None:
+def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
     for name, table in tables.items():
         (folder / f"{name}.csv").write_bytes(to_csv(table))
-    say(*(f"Note: {note}" for note in notes))
-
-
-def write_relation(folder: Path, relation: Relation) -> None:
-    tables = {f"relation_{name}": table for name, table in relation.tables.items()}
-    write_tables(folder, tables, relation.notes)
-    click.echo(
-        "\nRelation of {result} with {covariate}".format(**relation.tables["points"].iloc[0])
-    )
-    for name, table in relation.tables.items():
-        if name != "points":
-            title = name.replace("_", " ").capitalize()
-            show_table(title, table.drop(columns=["result", "covariate"]))

@@ -9,6 +9,7 @@ from latentfit.analysis.comparison import SERIES
 from latentfit.analysis.contrasts import Contrast
 from latentfit.data import layout
 from latentfit.data.units import ALL_CUES
+from latentfit.data.wording import flags_in_words
 from latentfit.inference.records import Record
 from latentfit.jobs.contents import declared_parameters
 from latentfit.report.tables import MOST_ROWS
@@ -83,7 +84,7 @@ def _series_row(
     for record in records:
         for flag in record.estimate.flags if record.estimate else ():
             if flag.code != GENERAL_FLAG:
-                flagged[label(flag.code)].append(record.model)
+                flagged[flags_in_words(flag.code).capitalize()].append(record.model)
     for text, titles in flagged.items():
         named = dict.fromkeys(titles)
         flags.append(f"{text}: {', '.join(named)}" if len(named) < len(models) else text)

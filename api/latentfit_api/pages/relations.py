@@ -10,7 +10,9 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import InputError, SpecError, parsed
+from latentfit.data.wording import results_in_words
 from latentfit.jobs.variables import fit_variables
+from latentfit.kinds.relation import wording
 from latentfit.kinds.relation.direct import relate_fitted
 from latentfit.kinds.relation.layouts import layouts_of
 from latentfit.kinds.relation.question import on_offer
@@ -107,7 +109,7 @@ def _listed(offered: Sequence[Variable]) -> dict[str, dict[str, str]]:
     groups: dict[str, dict[str, str]] = {title: {} for title in GROUPS.values()}
     for variable in offered:
         name = variable.name if len(sources[variable.name]) == 1 else variable.full_name
-        groups[GROUPS[variable.source]][name] = variable.title or variable.name
+        groups[GROUPS[variable.source]][name] = results_in_words(variable.title or variable.name)
     return groups
 
 
@@ -139,7 +141,8 @@ def _relation_page(
         status = 422 if request.method == "POST" else 200
         return page(request, "relation", status, relation=None, problems=error.problems, **context)
     if relation:
-        context["subject"] = "{result} with {covariate}".format(**relation.tables["points"].iloc[0])
+        context["subject"] = wording.described(relation.tables)
+        context["findings"] = list(wording.findings(relation.tables))
         context["tables"] = [
             layout.written(relation.tables[layout.name], MOST_ROWS)
             for layout in layouts_of()

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from latentfit.data.wording import counted, joined
+from latentfit.data.wording import counted, joined, results_in_words
 from latentfit_api.http.guards import API_PREFIX
 from latentfit_api.pages import advice, wording
 from latentfit_api.progress import duration
@@ -40,6 +40,7 @@ _templates.filters.update(
     counted=counted,
     duration=duration,
     for_pages=advice.for_pages,
+    in_words=results_in_words,
     joined=joined,
     kind_title=wording.kind_title,
     label=wording.label,

@@ -12,7 +12,7 @@ from latentfit.analysis.variables import FACTORS, LABELS
 from latentfit.data.design import as_text
 from latentfit.data.errors import SpecError, TableError
 from latentfit.data.selection import listed, require_known
-from latentfit.data.wording import counted
+from latentfit.data.wording import counted, flags_in_words
 
 PERSON = ["participant", "session"]
 VALUES = ["covariate_value", "result_value"]
@@ -122,12 +122,12 @@ def _unflagged(rows: pd.DataFrame, codes: pd.Series) -> tuple[pd.DataFrame, list
     notes = []
     if everyones := set.intersection(*codes):
         notes.append(
-            f"Every point rests on a fit that is flagged {', '.join(sorted(everyones))}, so there "
-            "is no result without such fits."
+            f"Every point rests on a flagged fit ({flags_in_words(' '.join(sorted(everyones)))}), "
+            "so there is no result without such fits."
         )
     flagged = codes[[own != everyones for own in codes]]
     if len(flagged):
-        found = ", ".join(sorted(set.union(*flagged) - everyones))
+        found = flags_in_words(" ".join(sorted(set.union(*flagged) - everyones)))
         rest = "The tests are also given without them."
         notes.append(
             f"Flagged fits ({found}) lie behind {len(flagged):,} of "

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from latentfit.data.wording import probability
+from latentfit.data.wording import flags_in_words, probability, term_in_words
 
 Tables = dict[str, pd.DataFrame]
 
@@ -33,6 +33,8 @@ class Column(NamedTuple):
 LABELS = {name: Column(name.capitalize()) for name in ("participant", "session", "cue")}
 MODEL = {"model": Column("Model")}
 GROUP = {"group": Column("Group")}
+IN_WORDS: dict[str, Callable[[str], str]] = {"flags": flags_in_words, "term": term_in_words}
+"""The columns that hold codes in a file, and words for a reader."""
 PEOPLE = {"n_participants": Column("People", WHOLE)}
 
 
@@ -76,8 +78,9 @@ class Layout:
             for key, column in self.columns.items()
             if key in frame and (frame[key].notna() & (frame[key] != "")).any()
         }
+        writers = {key: IN_WORDS.get(key, column.write) for key, column in columns.items()}
         rows = [
-            ["n/a" if pd.isna(row[key]) else write(row[key]) for key, (_, write) in columns.items()]
+            ["n/a" if pd.isna(row[key]) else write(row[key]) for key, write in writers.items()]
             for row in frame.head(most_rows).to_dict("records")
         ]
         return Table(

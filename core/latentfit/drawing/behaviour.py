@@ -14,7 +14,7 @@ from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
-from latentfit.data.wording import series_names
+from latentfit.data.wording import results_in_words, series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import DARK, GREY, INK, PALE, PALETTE, WARM
 from latentfit.drawing.lettering import SMALL, literal, plain, width_of
@@ -186,7 +186,7 @@ def relation(relation: Relation, result_name: str = "", covariate_name: str = ""
 def _axis_name(points: pd.DataFrame, role: str, stated: str) -> str:
     """A variable's bare name is filled out with its pair of models and its transform."""
     title = str(points[role].iloc[0]) if role in points else stated
-    return title if stated.partition(":")[0] in title else stated
+    return results_in_words(title if stated.partition(":")[0] in title else stated)
 
 
 def _folded(name: str) -> str:

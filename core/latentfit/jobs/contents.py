@@ -99,7 +99,7 @@ def free_estimates(result: JobResult) -> pd.DataFrame:
     """One row per selected fit and free parameter."""
     entries = result.entries
     rows = [
-        (record.session, record.cue, record.model, name, value)
+        (*record.key, name, value)
         for record in estimated_records(result)
         if record.estimate
         for name, value in record.estimate.parameters.items()
@@ -107,7 +107,9 @@ def free_estimates(result: JobResult) -> pd.DataFrame:
     ]
     if not rows:
         raise SpecError("No fit has an estimate of a free parameter.")
-    return pd.DataFrame(rows, columns=["session", "cue", "model", "parameter", "value"])
+    return pd.DataFrame(
+        rows, columns=["participant", "session", "cue", "model", "parameter", "value"]
+    )
 
 
 def compared_series(result: JobResult) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.registry import all_kinds
+from latentfit.report.truth import true_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,11 @@ class Part:
 
     def figures(self, participant: str | None) -> Iterator[Drawing]:
         section = self.section
-        for each in section.figures() if participant is None else section.figures_of(participant):
+        if participant is None:
+            drawings = [*section.figures(), *true_values(section, self.kind)]
+        else:
+            drawings = list(section.figures_of(participant))
+        for each in drawings:
             yield replace(each, name=each.name + self.suffix)
 
     def files(self) -> Iterator[tuple[str, Callable[[], bytes]]]:

@@ -13,7 +13,7 @@ from latentfit.analysis.membership import COEFFICIENT_SD, INTERCEPT_SD, membersh
 from latentfit.data.design import INTERCEPT, Design, as_text
 from latentfit.data.errors import InputError, SpecError
 from latentfit.data.layout import HUNDREDTHS, MODEL, PROBABILITY, Column, Layout, Tables
-from latentfit.data.wording import counted, joined, probability
+from latentfit.data.wording import counted, joined, probability, term_in_words
 from latentfit.inference.population.convergence import FEWEST_DRAWS
 from latentfit.inference.request import random_stream
 from latentfit.jobs.contents import tilt
@@ -56,14 +56,16 @@ class MembershipSection(Section):
         Layout(
             "membership_people",
             "Each person's model",
-            "The probability of following each model: from their own evidence at even odds, and "
+            "The likeliest model of each, and its probability: from their own evidence alone, and "
             "with the population and their covariates.",
             {
                 "participant": Column("Participant"), **MODEL,
                 "alone": Column("From their evidence", PROBABILITY),
                 "probability": Column("In the population", PROBABILITY), **FLAGS,
             },
-            detail="series",
+            only=lambda table: (
+                table["probability"] == table.groupby("participant")["probability"].transform("max")
+            ),
         ),
     )  # fmt: skip
 
@@ -162,17 +164,12 @@ class MembershipSection(Section):
         rows = [row for row in tables["membership"].to_dict("records") if row["term"] != INTERCEPT]
         rows.sort(key=lambda row: -abs(row["mean"]) / row["sd"])
         for number, row in enumerate(rows[:MOST_TOLD]):
-            clear = row["lower"] > 0 or row["upper"] < 0
-            odds = f"the odds of following {row['model']} rather than {row['against']}"
-            claim = (
-                f"{odds} {'rose' if row['mean'] > 0 else 'fell'} with {row['term']}"
-                if clear
-                else f"it stays open whether {odds} depend on {row['term']}"
-            )
+            of_sign = max(row["p_positive"], 1 - row["p_positive"])
             yield (
-                f"{'Also,' if number else opening} {claim} (log odds {HUNDREDTHS(row['mean'])}, "
-                f"95% credible interval {HUNDREDTHS(row['lower'])} to {HUNDREDTHS(row['upper'])}, "
-                f"probability above 0 {probability(row['p_positive'])})."
+                f"{'Also,' if number else opening} {_claim(row, design)} (log odds "
+                f"{HUNDREDTHS(row['mean'])}, 95% credible interval {HUNDREDTHS(row['lower'])} to "
+                f"{HUNDREDTHS(row['upper'])}; the probability of that sign is "
+                f"{probability(of_sign)})."
             )
         if not design.variables:
             shares = joined(
@@ -180,6 +177,19 @@ class MembershipSection(Section):
                 for row in tables["membership_shares"].to_dict("records")
             )
             yield f"{opening} an estimated {shares}."
+        yield from self._followers()
+
+    def _followers(self) -> Iterator[str]:
+        people = self._fitted.tables["membership_people"]
+        sure = people[people["probability"] >= DECIDED]
+        if sure.empty:
+            yield f"Nobody can be said to follow a model with a probability of {DECIDED} or more."
+            return
+        named = sure.groupby("model")["participant"].agg(joined)
+        lists = [f"{model} is followed by {named.get(model, 'nobody')}" for model in self._models]
+        others = people.loc[~people["participant"].isin(sure["participant"]), "participant"]
+        undecided = f" It stays open for {joined(others.unique())}." * bool(len(others))
+        yield f"With a probability of {DECIDED} or more, {'; '.join(lists)}.{undecided}"
 
     def caveats(self) -> Iterator[str]:
         tables, design, left_out, _ = self._fitted
@@ -239,6 +249,24 @@ class MembershipSection(Section):
 
         covariates = self._selected("membership_covariates").groupby("participant").first()
         return shares(self.tables, covariates, self.whole.colours, self._evidence)
+
+
+def _claim(row: dict[Any, Any], design: Design) -> str:
+    odds = f"the odds of following {row['model']} rather than {row['against']}"
+    term, clear = term_in_words(row["term"]), row["lower"] > 0 or row["upper"] < 0
+    bases = {
+        f"{label.name}[T.{level}]": label.levels[0]
+        for label in design.labels
+        for level in label.levels
+    }
+    if (base := bases.get(row["term"])) is not None:
+        way = "higher" if row["mean"] > 0 else "lower"
+        if clear:
+            return f"{odds} are {way} for {term} than for {base}"
+        return f"it stays open whether {odds} differ between {term} and {base}"
+    if clear:
+        return f"{odds} {'rose' if row['mean'] > 0 else 'fell'} with {term}"
+    return f"it stays open whether {odds} depend on {term}"
 
 
 def _places(design: Design, people: pd.DataFrame) -> list[tuple[dict[str, Any], tuple[Any, ...]]]:

@@ -13,6 +13,7 @@ from latentfit.data.parameters import LOG, LOGIT
 from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials
 from latentfit.data.units import ALL_CUES
+from latentfit.data.wording import results_in_words
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
 
@@ -42,7 +43,7 @@ class Question:
         table = pd.DataFrame(self.table)
         found = relate(table, **self.arguments, permutations=permutations, seed=seed)
         named = {name: table.assign(**self.titles) for name, table in found.tables.items()}
-        return Relation(named, self.notes + found.notes)
+        return Relation(named, list(map(results_in_words, self.notes + found.notes)))
 
 
 def on_offer(

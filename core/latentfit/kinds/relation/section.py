@@ -1,17 +1,18 @@
 """What a kept relation tells."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from latentfit.analysis.contrasts import SIGNIFICANT
-from latentfit.data.layout import HUNDREDTHS, Layout, Tables, p_figures
-from latentfit.data.wording import MOST_LISTED, counted, joined
+from latentfit.data.layout import Layout, Tables
+from latentfit.data.wording import counted, joined, results_in_words
 from latentfit.jobs.methods import fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
+from latentfit.kinds.relation import wording
 from latentfit.kinds.relation.layouts import layouts_of
 from latentfit.kinds.relation.settings import RelationSpec
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PREFIX = "relation_"
-Row = Mapping[Any, Any]
 
 
 class RelationSection(Section):
@@ -63,13 +63,7 @@ class RelationSection(Section):
 
     def findings(self) -> Iterator[str]:
         stale = " (on another selection than these results)" if self._changes() else ""
-        rest = {row["session"]: row for row in self._main_tests("_unflagged")}
-        for row in self._main_tests()[:MOST_LISTED]:
-            where = f", in session {row['session']}" if row["session"] else ""
-            sentence = f"Relation of {self.subject}{where}{stale}: {self._outcome(row)}."
-            if other := rest.get(row["session"]):
-                sentence += f" Without the flagged fits: {self._outcome(other)}."
-            yield sentence
+        return wording.findings(self._found, self.subject + stale)
 
     def caveats(self) -> Iterator[str]:
         for note in self._notes():
@@ -96,7 +90,7 @@ class RelationSection(Section):
                 "A linear mixed model with random intercepts was fitted by REML, and its terms "
                 "were tested with Satterthwaite's degrees of freedom."
             )
-        if self._main_tests("_unflagged"):
+        if wording.main_tests(self._found, "_unflagged"):
             yield "The tests were repeated without the points that rested on a flagged fit."
 
     def figures(self) -> Iterable[Drawing]:
@@ -107,8 +101,11 @@ class RelationSection(Section):
         from latentfit.analysis.covariates import Relation
         from latentfit.drawing.behaviour import relation
 
-        tables = {name.removeprefix(PREFIX): table for name, table in self.job.stored.items()}
-        return relation(Relation(tables, []))
+        return relation(Relation(self._found, []))
+
+    @property
+    def _found(self) -> Tables:
+        return {name.removeprefix(PREFIX): table for name, table in self.job.stored.items()}
 
     @property
     def _points(self) -> pd.DataFrame:
@@ -120,7 +117,7 @@ class RelationSection(Section):
 
     @property
     def _described(self) -> str:
-        return "{result} with {covariate}".format(**self._titles)
+        return wording.described(self._found)
 
     @property
     def _relations(self) -> int:
@@ -130,29 +127,11 @@ class RelationSection(Section):
     def _corrected(self) -> bool:
         return self._points["session"].nunique() > 1
 
-    def _main_tests(self, suffix: str = "") -> Sequence[Row]:
-        for name, method in (("correlations", "pearson"), ("group_tests", "means")):
-            if (table := self.job.stored.get(PREFIX + name + suffix)) is not None:
-                return table[table["method"] == method].to_dict("records")
-        return []
-
-    def _outcome(self, test: Row) -> str:
-        people = counted(test["n"], "participant")
-        if pd.isna(test["p_value"]):
-            return f"no test is possible on {people}"
-        if "r" in test:
-            r, low, high = (HUNDREDTHS(test[name]) for name in ("r", "ci_low", "ci_high"))
-            size = f"Pearson's r = {r} (95% CI {low} to {high})"
-        else:
-            size = f"η² = {test['eta_squared']:.2f} between {test['groups']} groups"
-        holm = " after Holm's correction" * self._corrected
-        return f"{size}, p = {p_figures(test['p_holm'])}{holm}, {people}"
-
     def _notes(self) -> list[str]:
-        whole = {row["session"]: row["p_holm"] for row in self._main_tests()}
+        whole = {row["session"]: row["p_holm"] for row in wording.main_tests(self._found)}
         hinges = any(
             (row["p_holm"] - SIGNIFICANT) * (whole[row["session"]] - SIGNIFICANT) < 0
-            for row in self._main_tests("_unflagged")
+            for row in wording.main_tests(self._found, "_unflagged")
         )
         return [
             *(
@@ -160,7 +139,7 @@ class RelationSection(Section):
                 for change in self._changes()
             ),
             *[f"Which side of {SIGNIFICANT} its p falls on depends on the flagged fits."] * hinges,
-            *self.job.stored["relation_notes"]["note"],
+            *map(results_in_words, self.job.stored["relation_notes"]["note"]),
         ]
 
     def _changes(self) -> list[str]:
