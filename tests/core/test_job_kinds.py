@@ -181,7 +181,8 @@ def test_a_large_job_is_sized_up_from_a_few_people(settings, monkeypatch):
     made, build = [], FitStep.__init__
     monkeypatch.setattr(FitStep, "__init__", lambda *given: made.append(1) or build(*given))
     sampled = latentfit.dry_run(trials, **settings)
-    assert 0 < len(made) <= 2 * kind.SAMPLED_PEOPLE
+    searches = 1 if settings else 2  # A full fit searches again before it samples.
+    assert 0 < len(made) <= 2 * searches * kind.SAMPLED_PEOPLE
     monkeypatch.setattr(kind, "SAMPLED_PEOPLE", people)
     whole = latentfit.dry_run(trials, **settings)
     assert (sampled.fits, sampled.cpu_seconds) == (whole.fits, pytest.approx(whole.cpu_seconds))

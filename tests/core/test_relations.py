@@ -67,7 +67,8 @@ def test_any_pair_can_be_named_and_shows_with_its_direction(fitted, name, first,
         assert {*zip(table["result"], table["covariate"], strict=True)} == {(title, "stai")}
     assert noted(relation, f"leans towards {second}.")
     (axes,) = figures.relation(relation, name, "Anxiety").axes
-    assert (axes.get_ylabel().replace("\n", " "), axes.get_xlabel()) == (title, "Anxiety")
+    label = title.replace("bic_difference", "BIC difference")
+    assert (axes.get_ylabel().replace("\n", " "), axes.get_xlabel()) == (label, "Anxiety")
 
 
 def test_a_calibration_with_the_models_swapped_gives_its_own_direction(fitted):
@@ -141,7 +142,7 @@ def test_the_tests_are_also_given_without_the_flagged_fits():
     for name, count in (("correlations", 9), ("correlations_unflagged", 8)):
         row = relation.tables[name].iloc[0]
         assert (row.n, row.r) == pytest.approx((count, stats.pearsonr(x[:count], y[:count])[0]))
-    assert noted(relation, "(on_bound) lie behind 1 of 9 points, of 'i'")
+    assert noted(relation, "(a parameter on its bound) lie behind 1 of 9 points, of 'i'")
     assert noted(relation, "Every point rests on a flagged fit (coarse")
 
 

@@ -155,11 +155,14 @@ def simulate(file: Path | None, task: str | None, out: Path, **flags: Any) -> No
 @options.relating
 @options.measuring
 def measures(file: Path, **flags: Any) -> None:
-    """Compute the behavioural measures of a reversal or conditioning study. Nothing is fitted."""
+    """Draw the learning curves, and measure each person. Nothing is fitted."""
     import latentfit
+    from latentfit.analysis.learning_curves import history_in_words
     from latentfit.data.layout import Summary
     from latentfit.data.selection import Selection
     from latentfit.data.wording import counted, joined
+    from latentfit.drawing.behaviour import learning_curves
+    from latentfit.drawing.rendering import render
     from latentfit.kinds.relation import wording
     from latentfit_api.cli import output, settings
 
@@ -174,6 +177,12 @@ def measures(file: Path, **flags: Any) -> None:
     reasons = {"exclusions": selection.exclusions_table()} if selection.exclude else {}
     people = counted(len(set(trials.table["participant"]) - set(selection.exclude)), "participant")
     findings = [f"The measures of {people} are in {joined(f'{name}.csv' for name in tables)}."]
+    if "learning_curves" in found.tables:
+        (folder / "learning_curves.png").write_bytes(render(learning_curves(found), "png"))
+        scale = " Ratings are scaled from 0 to 1." * bool(trials.levels)
+        findings.append(f"The learning curves are drawn in learning_curves.png.{scale}")
+    if "outcome_history" in found.tables:
+        findings[:0] = history_in_words(found.tables["outcome_history"])
     notes = found.notes
     if asked_for := settings.relation(flags):
         relation = latentfit.relate(trials, **asked_for, **asked)
