@@ -31,9 +31,11 @@ def searched(
     return target, procedure.search(target).estimate.parameters
 
 
-def posterior(series: Series, model: str, seed: int = 0, effort: float = 1.0) -> Posterior:
+def posterior(
+    series: Series, model: str, seed: int = 0, effort: float = 1.0, response: str = "correlated"
+) -> Posterior:
     """The job's own numbers, without its trajectories and predictive checks."""
-    target, best = searched(series, model, seed, effort)
+    target, best = searched(series, model, seed, effort, response)
     return sample_posterior(target, seed, effort=effort, starts=[best], finish=True)
 
 

@@ -1,6 +1,8 @@
 """A target's log likelihood at many points of probit space, where the prior is standard normal."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -38,6 +40,7 @@ class Likelihood:
     def __init__(self, target: Target, checkpoint: Checkpoint) -> None:
         self.target, self._checkpoint = target, checkpoint
         self.evaluations = 0
+        self.particles: int | None = None
         self.axes: Ints = np.arange(len(target.free))
         """The free parameters that a sampler moves."""
 
@@ -56,6 +59,16 @@ class Likelihood:
             self._checkpoint()
             scores[first : first + chunk] = -target.nll_batch(candidates[first : first + chunk]).nll
         return scores
+
+    @contextmanager
+    def at_precision(self, factor: float) -> Iterator[None]:
+        """For a while, a sampled model has so many times its particles."""
+        usual = self.particles
+        self.particles = usual and math.ceil(usual * factor)
+        try:
+            yield
+        finally:
+            self.particles = usual
 
     def whole(self, z: Floats) -> tuple[Floats, Ints]:
         """For points that it has scored: every free parameter, and the seed of the model's run."""

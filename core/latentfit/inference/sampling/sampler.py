@@ -39,6 +39,8 @@ UNREACHED = 9.0
 """And this far above, it would hardly ever have drawn one like it."""
 MOST_SCOUTS, SUSPECTS = 3, 10
 SWARM_COMPONENTS = 8
+FIRST_PRECISION = 0.2
+"""The share of a filter's particles for the first swarms, which only shape a proposal."""
 # An optimum often lies on a bound, where the prior has no volume.
 FARTHEST_START = 3.0
 
@@ -93,7 +95,8 @@ def sample_posterior(
             break
         budget = tier.budget
         streams = [random_stream(key, "run", number, run) for run in range(RUNS)]
-        explored = [_explored(likelihood, budget, stream) for stream in streams]
+        with likelihood.at_precision(1 if number else FIRST_PRECISION):
+            explored = [_explored(likelihood, budget, stream) for stream in streams]
         swarms += explored
         if len(suspects):
             known = Mixture.pooled([*explored, *leads])
@@ -117,8 +120,8 @@ def sample_posterior(
     z, seeds = likelihood.whole(pool.z[rng.permutation(rows)])
     doubled = None
     if particles:
-        finer = likelihood_of(target, checkpoint, random_stream(key, "doubled"), 2 * particles)
-        again = Pool([_drawn(finer, run.proposal, budget.final // 3, rng) for run in runs])
+        with likelihood.at_precision(2):
+            again = Pool([_drawn(likelihood, run.proposal, budget.final // 3, rng) for run in runs])
         doubled = Evidence(again.log_evidence, again.error)
     exact = not (target.free or particles)
     return Posterior(

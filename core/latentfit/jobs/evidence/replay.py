@@ -1,6 +1,7 @@
 """The model's predictions under each draw, and what follows from them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,8 @@ from latentfit.inference.sampling.likelihood import predicted, to_values
 from latentfit.inference.sampling.sampler import Posterior
 from latentfit.inference.target import Target
 
-# Draws times rows in one forecast, which bounds the memory.
-FORECAST_ROWS = 200_000
+# Draws times rows in one forecast, and in the runs that are kept. They bound the memory.
+FORECAST_ROWS, KEPT_ROWS = 200_000, 1_000_000
 IMPLIED_RATES = (
     "implied_learning_rate",
     "implied_learning_rate_shock",
@@ -36,13 +37,19 @@ def replays(target: Target, posterior: Posterior, checkpoint: Checkpoint) -> Ite
     candidates = target.completed(to_values(target, posterior.z))
     compiled = model.forecasts_for(target.response) and not target.is_sampled
     size = max(16, FORECAST_ROWS // len(target.series)) if compiled else 1
+
+    # Slow models are sampled sparingly, so most of their draws are copies.
+    @lru_cache(maxsize=KEPT_ROWS // len(target.series))
+    def run(seed: int, *values: float) -> Prediction:
+        return predicted(target, dict(zip(names, values, strict=True)), posterior.particles, seed)
+
     by_piece: dict[object, Ints | None] = {}
     for first in range(0, len(candidates), size):
         checkpoint()
         chunk = candidates[first : first + size]
         points = [dict(zip(names, row, strict=True)) for row in chunk.tolist()]
         if not compiled:
-            plain = predicted(target, points[0], posterior.particles, int(posterior.seeds[first]))
+            plain = run(int(posterior.seeds[first]), *points[0].values())
             yield Replay(points[0], plain, plain.state if model.creates_states else None)
             continue
         for point, (prediction, piece) in zip(points, _forecasts(target, chunk), strict=True):
