@@ -3,18 +3,21 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 from llvmlite import binding
 
+from benchmarks._across_cues import SCALAR_FORMS, compound_series
 from benchmarks._reversal import MODELS, ROOT, simulated_series, timed
 from benchmarks._scalar import score_each
+from latentfit.data.forecast import from_lanes
 from latentfit.data.parameters import Cube
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-CANDIDATES, ROWS, REPEATS = 4096, 190, 9
+CANDIDATES, ROWS, REPEATS, BATCH = 4096, 190, 9, 96
 
 
 def measure(instructions: str) -> None:
@@ -32,6 +35,29 @@ def measure(instructions: str) -> None:
         print(
             f"| {instructions} | {model.name} | {scalar:.0f} | {batched:.1f} "
             f"| {scalar / batched:.1f} | {np.abs(fast.nll - slow).max():.0e} |",
+            flush=True,
+        )
+    measure_across_cues(instructions, rng)
+
+
+def measure_across_cues(instructions: str, rng: np.random.Generator) -> None:
+    """The predictions alone, on 343 trials with 22 stimuli, in a search's batches."""
+    series = compound_series(rng)
+    for name, scalar_form in SCALAR_FORMS.items():
+        model = get_model(name)
+        units = rng.random((BATCH, len(model.parameters))) / 2
+        candidates = Cube(model.parameters, for_search=True).to_values(units)
+        layout = import_module(type(model).__module__).layout(series)
+        seconds = []
+        for _ in range(20 * REPEATS):
+            fast, batched = timed(model.forecast, candidates, series)
+            slow, scalar = timed(scalar_form, candidates, series.outcomes, *layout)
+            seconds.append((scalar, batched))
+        scalar, batched = np.min(seconds, axis=0) / BATCH / len(series) * 1e9
+        difference = np.nanmax(np.abs(from_lanes(fast.expectancy, BATCH) - slow))
+        print(
+            f"| {instructions} | {name} | {scalar:.0f} | {batched:.1f} "
+            f"| {scalar / batched:.1f} | {difference:.0e} |",
             flush=True,
         )
 

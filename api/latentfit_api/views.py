@@ -124,6 +124,7 @@ class ParameterView(BaseModel):
     limits: tuple[float, float] = Field(description="How far bounds and fixed values may go.")
     scale: str
     weak: bool = Field(description="Whether it is known to be poorly recoverable.")
+    by_condition: bool = Field(False, description="Whether it may differ by condition.")
 
 
 class ModelView(BaseModel):
@@ -134,6 +135,7 @@ class ModelView(BaseModel):
     responses: list[str] = Field(description="Its own first. `gaussian` adds the parameter sigma.")
     parameters: list[ParameterView]
     signals: dict[str, str] = Field({}, description="What it gives per trial, with the meanings.")
+    uses: list[str] = Field([], description="Of elements, contexts, positions and magnitudes.")
     note: str | None = Field(None, description="If a plug-in has taken a built-in model's name.")
 
 

@@ -7,6 +7,7 @@ from .data.parameters import LOGIT as LOGIT
 from .data.parameters import Parameter as Parameter
 from .data.prediction import Prediction as Prediction
 from .data.series import Series as Series
+from .data.stimuli import Stimulus as Stimulus
 from .data.trials import Trials as Trials
 from .library import calibrate as calibrate
 from .library import cross_validate as cross_validate

@@ -6,7 +6,13 @@ A figure with nothing to show raises a `SpecError` that says why.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from latentfit.drawing.behaviour import learning_curves, relation, reversal_curves
+from latentfit.drawing.behaviour import (
+    gradient,
+    learning_curves,
+    relation,
+    renewal,
+    reversal_curves,
+)
 from latentfit.report import catalogue
 from latentfit.result import Result
 
@@ -14,9 +20,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = [
-    "bic_differences", "cross_validation", "draw", "learning_curves", "names", "parameter_recovery",
-    "parameters", "participant", "posteriors", "recovery_matrices", "relation", "restarts",
-    "reversal_curves",
+    "bic_differences", "cross_validation", "draw", "gradient", "learning_curves", "names",
+    "parameter_recovery", "parameters", "participant", "posteriors", "recovery_matrices",
+    "relation", "renewal", "restarts", "reversal_curves",
 ]  # fmt: skip
 
 

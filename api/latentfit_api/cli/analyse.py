@@ -7,8 +7,6 @@ import click
 
 from latentfit_api.cli import options
 
-TASK = click.Choice(["reversal", "conditioning"])
-
 
 @click.command()
 @click.argument("file", type=options.TABLE)
@@ -83,7 +81,7 @@ def population(file: Path, **flags: Any) -> None:
     "--noise", type=click.Choice(["independent", "correlated"]), help="[default: independent]"
 )
 @click.option("--autocorrelation", type=float, help="Of the noise.  [default: each person's]")
-@click.option("--task", type=TASK, help="Simulate on this task. FILE is then optional.")
+@click.option("--task", type=options.TASK, help="Simulate on this task. FILE is then optional.")
 @options.shaping
 @options.fitting
 @options.selecting
@@ -102,7 +100,7 @@ def recover(file: Path | None, **flags: Any) -> None:
 
 @click.command()
 @click.argument("file", type=options.TABLE, required=False)
-@click.option("--task", type=TASK, help="In place of FILE.")
+@click.option("--task", type=options.TASK, help="In place of FILE.")
 @click.option("--model", required=True, metavar="NAME")
 @click.option(
     "--set", "values", multiple=True, metavar="NAME=VALUE", help="One value, or A,B,C per person."

@@ -10,6 +10,7 @@ from latentfit.data.option_text import FORMS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+TASK = click.Choice(["reversal", "conditioning", "renewal", "generalisation", "blocking"])
 TABLE = click.Path(exists=True, path_type=Path)
 TRANSFORM = click.Choice(["log", "logit"])
 READING = tuple(form.field for form in FORMS.values())
@@ -185,7 +186,7 @@ shaping = _together(
     click.option(
         "--contingency",
         type=int,
-        help="The task's shock rate in %.  [default: 75 in reversal, 50 in conditioning]",
+        help="The task's shock rate in %.  [default: 75, but 50 in conditioning]",
     ),
 )
 

@@ -90,6 +90,8 @@ def show_offer(offer: Offer) -> None:
     for model in offer.models:
         click.echo(f"{model.name}: {model.description}")
         _show_parameters(model.parameters)
+        if model.uses:
+            click.echo(f"  It uses {joined(model.uses)}.")
         for name, meaning in model.signals.items():
             click.echo(f"  Signal {name}: {meaning}")
         if note := replacement_note(model.name):

@@ -41,7 +41,7 @@ def _effects(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
 @_several("--participants", "sizes", text="Numbers of people, in all.  [default: 20 to 320]")
 @click.option(
     "--task",
-    type=click.Choice(["reversal", "conditioning"]),
+    type=options.TASK,
     help="[default: FILE's schedules, or else reversal]",
 )
 @_several("--trials", text="The task's trials per person, over all cues: a design for each.")

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.analysis.measure_settings import MeasureSettings
+from latentfit.analysis.stimulus_measures import CAPTIONS
 from latentfit.data.errors import SpecError, TableError, parsed
 from latentfit_api.pages.forms import Queried
 from latentfit_api.pages.rendering import page
@@ -15,7 +16,12 @@ from latentfit_api.routes.shared import DatasetService
 
 router = APIRouter()
 
-PER_PERSON = {"measures": "Reversal measures", "conditioning": "Conditioning measures"}
+PER_PERSON = {
+    "measures": "Reversal measures",
+    "conditioning": "Conditioning measures",
+    "generalisation": "Generalisation",
+    "renewal": "Renewal",
+}
 
 
 @router.get("/datasets/{dataset_id}/measures")
@@ -38,6 +44,7 @@ def show_measures(
         measures=measures,
         problems=(),
         caption=LEARNING_CAPTION,
+        captions=CAPTIONS,
         has_curves=curves is not None and curves["n"].any(),
         rows=rows,
         tables={title: shown(_rows_at(table, list(rows.items))) for title, table in tables.items()},

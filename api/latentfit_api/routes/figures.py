@@ -104,6 +104,19 @@ def draw_measure_relation(
     return _answer(figures.relation(relation), "relation", format)
 
 
+@router.get("/datasets/{dataset_id}/figures/{name}.{format}", **AS_FIGURE)
+def draw_stimulus_measure(
+    dataset_id: str,
+    name: Literal["gradient", "renewal"],
+    format: Format,
+    asked: Annotated[MeasureQuery, Query()],
+    datasets: DatasetService,
+) -> Response:
+    """The generalisation gradient, or renewal."""
+    measures = datasets.measures(dataset_id, asked, asked.selection)
+    return _answer(getattr(figures, name)(measures), name, format)
+
+
 def _answer(figure: "Figure", name: str, format: Format) -> Response:
     headers = {"Content-Disposition": f"inline; filename*=UTF-8''{quote(name, safe='')}.{format}"}
     if format == "svg":

@@ -25,6 +25,7 @@ def list_models() -> list[ModelView]:
             responses=list(model.responses),
             parameters=[_viewed(parameter) for parameter in model.parameters],
             signals=model.all_signals,
+            uses=list(model.uses),
             note=replacement_note(model.name) or None,
         )
         for model in all_models().values()
@@ -56,6 +57,7 @@ def _viewed(p: Parameter) -> ParameterView:
         limits=p.allowed,
         scale=p.scale.name,
         weak=p.weak,
+        by_condition=p.by_condition,
     )
 
 

@@ -9,6 +9,7 @@ from latentfit.analysis.cue_trials import SERIES, cue_trials
 from latentfit.analysis.learning_curves import curve_tables
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.state_measures import state_measures
+from latentfit.analysis.stimulus_measures import stimulus_tables
 from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes, switch_table
 from latentfit.data.errors import TableError
 from latentfit.data.selection import Selection, listed
@@ -66,6 +67,7 @@ def measures(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     parts = [
         _reversal_measures(selected, settings, scaled),
         _conditioning_measures(trials.table, selected, settings, scaled),
+        Measures(*stimulus_tables(selected, settings)),
     ]
     tables = {name: _plain(table) for part in parts for name, table in part.tables.items()}
     notes = [note for part in parts for note in part.notes]

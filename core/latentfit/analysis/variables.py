@@ -82,7 +82,7 @@ def scores(trials: Trials) -> Iterator[Variable]:
 
 def measured(trials: Trials, settings: MeasureSettings, selection: Selection) -> list[Variable]:
     """Nothing is measured until one of them is loaded."""
-    from latentfit.analysis import conditioning, state_measures
+    from latentfit.analysis import conditioning, state_measures, stimulus_measures
     from latentfit.analysis.measures import NEED_A_PROBABILITY, measures
 
     @cache
@@ -101,6 +101,9 @@ def measured(trials: Trials, settings: MeasureSettings, selection: Selection) ->
         homes["measures"] = state_measures.MEASURES
     if (design := conditioning.find_design(trials.table, settings)) and design.phases:
         homes["conditioning"] = conditioning.MEASURES
+    for home, column in stimulus_measures.NEEDED.items():
+        if column in trials.table:
+            homes[home] = stimulus_measures.MEASURES[home]
     lacking = [*NEED_A_PROBABILITY, "group"] if answers_in(trials) == "amplitude" else []
     return [
         Variable(name, "measure", partial(load, home, name))

@@ -1,5 +1,7 @@
 """Figures that need no model: learning curves, and a result against a covariate."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -14,7 +16,7 @@ from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
-from latentfit.data.wording import results_in_words, series_names
+from latentfit.data.wording import counted, results_in_words, series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import DARK, GREY, INK, PALE, PALETTE, WARM
 from latentfit.drawing.lettering import SMALL, literal, plain, width_of
@@ -139,6 +141,69 @@ def reversal_curves(measures: Measures) -> Figure:
         title = canvas.heading(*series_names(*key), f"n = {rows['n'].max()}", most=60)
         canvas.label(axes, title, "Trial of this cue (1 is the new state's first)", height)
     return figure
+
+
+def gradient(measures: Measures) -> Figure:
+    """The mean rating at each position, and the widths of people's own gradients."""
+    if (table := measures.tables.get("gradient")) is None:
+        raise SpecError("There is no gradient to show. That needs three rated positions or more.")
+    views, people = list(table.groupby("session")), measures.tables["generalisation"]
+    legend: dict[str, Artist] = {
+        "Mean": canvas.line_key(DARK, marker="o", markersize=4),
+        "± 1 SEM between people": Patch(color=PALE),
+        "Most reinforced": canvas.line_key(GREY, linestyle=":"),
+    }
+    figure, panels = canvas.panels(
+        "Generalisation gradient", 2 * len(views), columns=2, height=2.2, legend=legend
+    )
+    for left, right, (session, rows) in zip(panels[::2], panels[1::2], views, strict=False):
+        _widen(left, right)
+        for (_, curve), colour in zip(rows.groupby("reinforced"), cycle((DARK, *PALETTE))):
+            x, mean, sem = curve["position"], curve["mean"], curve["sem"]
+            left.axvline(curve["reinforced"].iloc[0], color=GREY, linestyle=":", linewidth=1)
+            left.fill_between(x, mean - sem, mean + sem, color=colour, alpha=0.18, linewidth=0)
+            left.plot(x, mean, "o-", color=colour, markersize=4)
+        widths = people.loc[people["session"] == session, "gradient_width"]
+        title = canvas.heading(*series_names(session, ""), f"n = {len(widths)}", most=50)
+        canvas.label(left, title, "Position, from lowest to highest", _height(left, measures))
+        widths = widths.dropna()
+        canvas.dots(right, canvas.spread(len(widths), 0.3), widths.to_numpy(), DARK, len(widths))
+        right.set(xlim=(-0.6, 0.6), ylim=(-0.02, 1.02), xticks=[])
+        median = f"Median {widths.median():.2f}" if len(widths) else "All are flat"
+        canvas.label(right, median, counted(len(widths), "person", "people"), "Width")
+    return figure
+
+
+def renewal(measures: Measures) -> Figure:
+    """Each person's rating at the end of extinction, and then in another context."""
+    if (table := measures.tables.get("renewal")) is None:
+        raise SpecError("There is no renewal to show. That needs a new context after extinction.")
+    views = list(table.groupby("contexts"))
+    legend: dict[str, Artist] = {
+        "A participant": canvas.line_key(PALE),
+        "Mean ± 1 SEM": canvas.line_key(DARK, marker="o", markersize=4),
+    }
+    figure, panels = canvas.panels("Renewal", len(views), columns=3, height=2.2, legend=legend)
+    for axes, (contexts, people) in zip(panels, views, strict=False):
+        ends = people[["end_of_extinction", "test"]]
+        axes.plot(ends.head(canvas.MOST_VECTOR_POINTS).to_numpy().T, color=PALE, linewidth=0.7)
+        axes.errorbar([0, 1], ends.mean(), ends.sem(), fmt="o-", color=DARK, ms=4, zorder=3)
+        axes.set_xticks([0, 1], ["End of extinction", "Another context"])
+        axes.set_xlim(-0.5, 1.5)
+        canvas.label(axes, f"{contexts}, n = {len(people)}", "", _height(axes, measures))
+    return figure
+
+
+STIMULUS_FIGURES = {"gradient": gradient, "renewal": renewal}
+"""Each by the table of measures that it shows."""
+
+
+def _height(axes: Axes, measures: Measures) -> str:
+    """Set the ratings' axis, and name it."""
+    if measures.standardised:
+        return "Mean standardised amplitude"
+    axes.set_ylim(-0.02, 1.02)
+    return "Mean rating"
 
 
 def relation(relation: Relation, result_name: str = "", covariate_name: str = "") -> Figure:

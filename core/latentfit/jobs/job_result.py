@@ -154,8 +154,14 @@ class JobResult:
         models = (all_models().get(entry.name) for entry in self.spec.models)
         signals = [name for model in models if model for name in model.signals]
         response = self.spec.installed_response
-        added = response.columns if response else []
+        added = [*self._stimulus_columns.values(), *(response.columns if response else [])]
         return list(dict.fromkeys([*TRAJECTORY_COLUMNS, *added, *COMMON_SIGNALS, *signals]))
+
+    @property
+    def _stimulus_columns(self) -> dict[str, str]:
+        """From the table's names to the trajectories', in which `position` counts the rows."""
+        names = {"context": "context", "position": "cue_position"}
+        return {k: v for k, v in names.items() if self.trials and k in self.trials.table}
 
     def restarts(self, participant: str | None = None) -> pd.DataFrame:
         """One row per run of BADS, with its start and end."""
@@ -193,6 +199,7 @@ class JobResult:
                 "position": np.flatnonzero(real) + 1,
                 **{name: rows[name].to_numpy() for name in ("cue", "phase", "trial")},
                 **{name: rows[name].to_numpy() for name in ("outcome", "rating")},
+                **{own: rows[name].to_numpy() for name, own in self._stimulus_columns.items()},
                 **{name: np.asarray(values)[real] for name, values in per_row.items()},
             }
         )

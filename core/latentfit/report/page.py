@@ -13,11 +13,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
+from latentfit.analysis.stimulus_measures import CAPTIONS
 from latentfit.data.errors import InputError
 from latentfit.data.layout import Table
 from latentfit.data.selection import Selection
 from latentfit.data.wording import counted, joined
-from latentfit.drawing.behaviour import learning_curves, reversal_curves
+from latentfit.drawing.behaviour import STIMULUS_FIGURES, learning_curves, reversal_curves
 from latentfit.drawing.rendering import render
 from latentfit.jobs.contents import estimated_records, installed_model
 from latentfit.jobs.section import Drawing
@@ -127,11 +128,11 @@ def _people(result: Analysed, fits_by_person: Counter[str]) -> dict[str, list[Pi
     return people
 
 
-def _curves(result: Analysed) -> Picture | None:
+def _curves(result: Analysed) -> list[Picture]:
     """Of the people, sessions and cues that the job covers: around reversals, if there are any."""
     trials, spec, chosen = result.trials, result.spec, result.selection
     if trials is None:
-        return None
+        return []
     everyone = trials.table["participant"].unique()
     unfitted = set(everyone) - set(spec.participants or everyone)
     covered = Selection(
@@ -139,13 +140,18 @@ def _curves(result: Analysed) -> Picture | None:
         sessions=spec.join_sessions or chosen.sessions or spec.sessions,
         exclude=dict.fromkeys(unfitted, "not fitted") | chosen.exclude,
     )
+    more: list[Picture] = []
     with contextlib.suppress(InputError):
         found = measures(trials, MeasureSettings(), covered)
+        more = [
+            _picture(Drawing("", name.capitalize(), CAPTIONS[name], partial(show, found)))
+            for name, show in STIMULUS_FIGURES.items()
+            if name in found.tables
+        ]
         caption = "No model is involved: each person's reversals are averaged, and then the people."
-        return _picture(
-            Drawing("", "Ratings around reversals", caption, lambda: reversal_curves(found))
-        )
+        reversals = Drawing("", "Ratings around reversals", caption, lambda: reversal_curves(found))
+        return [_picture(reversals), *more]
     with contextlib.suppress(InputError):
         draw = partial(learning_curves, trials, covered)
-        return _picture(Drawing("", "Learning curves", LEARNING_CAPTION, draw))
-    return None
+        return [_picture(Drawing("", "Learning curves", LEARNING_CAPTION, draw)), *more]
+    return more

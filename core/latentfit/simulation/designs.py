@@ -13,19 +13,24 @@ from latentfit.data.trials import BREAK, Trials
 from latentfit.inference.request import random_stream
 from latentfit.reading import read_trials
 from latentfit.simulation import tasks
+from latentfit.simulation.stimulus_tasks import STIMULUS_TASKS
 
-Task = Literal["reversal", "conditioning"]
-TASKS = {"reversal": tasks.REVERSAL, "conditioning": tasks.CS_PLUS}
+Task = Literal["reversal", "conditioning", "renewal", "generalisation", "blocking"]
+TASKS = {
+    "reversal": tasks.REVERSAL,
+    **dict.fromkeys(("conditioning", "renewal", "generalisation"), tasks.CS_PLUS),
+    "blocking": "A",
+}
 """The built-in tasks, each with the cue on which a per-cue model has most to learn."""
 MOST_ROWS = 50_000_000
 
 TRIALS = (
-    "Per person, over all cues, without breaks. By default about 280 in the reversal task, and 88 "
-    "in conditioning."
+    "Per person, over all cues, without breaks. By default about 280 in the reversal task, and "
+    "72 to 88 in the others."
 )
 CONTINGENCY = (
-    "How often the shock comes, in %: in the reversal task's high state (75), or after the CS+ in "
-    "acquisition (50)."
+    "How often the shock comes, in %: in the reversal task's high state (75), or after a "
+    "reinforced cue (50 in conditioning, and otherwise 75)."
 )
 
 
@@ -53,6 +58,8 @@ class TaskDesign(BaseModel):
             return tasks.reversal_schedule(
                 rng, **stated, experiment=self.experiment, trials=self.trials
             )
+        if self.task in STIMULUS_TASKS:
+            return STIMULUS_TASKS[self.task].schedule(rng, **stated, trials=self.trials)
         return tasks.conditioning_schedule(rng, **stated, trials=self.trials)
 
     def schedules(self, participants: int, seed: int) -> Trials:
@@ -63,7 +70,8 @@ class TaskDesign(BaseModel):
             schedule = self.schedule(random_stream(seed, "schedule", number))
             rating = np.where(schedule.pop("rated"), 0.5, np.nan)
             schedules.append(schedule.assign(participant=person_id(number), rating=rating))
-        return read_trials(pd.concat(schedules, ignore_index=True))
+        reading = STIMULUS_TASKS[self.task].reading if self.task in STIMULUS_TASKS else {}
+        return read_trials(pd.concat(schedules, ignore_index=True), **reading)
 
 
 def person_id(number: int) -> str:

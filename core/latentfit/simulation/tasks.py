@@ -1,4 +1,4 @@
-"""Random schedules of the two built-in tasks."""
+"""Random schedules of the reversal and conditioning tasks."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,6 @@ HIGH, LOW = "high", "low"
 
 LONGEST_RUN = 3
 FEWEST_TRIALS, MOST_TRIALS = 20, 5000
-CONTINGENCIES = {"reversal": (55, 100), "conditioning": (10, 100)}
 
 
 class Phase(NamedTuple):
@@ -77,7 +76,7 @@ Block = dict[str, Quota]
 
 
 def check_contingency(task: str, contingency: int | None) -> None:
-    low, high = CONTINGENCIES[task]
+    low, high = (55 if task == "reversal" else 10), 100
     if contingency is not None and not low <= contingency <= high:
         message = f"in the {task} task it is a percentage from {low} to {high}, not {contingency}."
         raise SpecError(message, field="contingency")

@@ -2,14 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any, get_args
 
 import numpy as np
 
 from latentfit.data.errors import ImpossibleError
 from latentfit.data.forecast import from_lanes
 from latentfit.data.parameters import Parameter
+from latentfit.data.prediction import Prediction
 from latentfit.data.series import NO_SCALE, SLIDER_LEVELS, Series
 from latentfit.data.signals import COMMON_SIGNALS
+from latentfit.data.stimuli import Need, Part
 from latentfit.inference.outcome import Point
 from latentfit.inference.procedure import fit_whole, method_for
 from latentfit.inference.request import FitRequest
@@ -47,6 +50,7 @@ def check_model(name: str) -> None:
                 target, truth = _simulated(model, get_response(response), rng)
                 if number == 0:
                     _check_predictions(model, truth, target.series)
+                    _check_parts(model, response, truth, target.series, rng)
                 _check_scores(target, rng)
                 _check_fit(target, truth, thoroughly=response in model.responses)
 
@@ -131,9 +135,10 @@ def _check_predictions(model: Model, point: Point, series: Series) -> None:
             ),
             "a prediction must come before its row's outcome",
         )
-    kept = np.arange(ROWS) != PROBE
-    unprobed = Series(series.outcomes[kept], series.ratings[kept], series.cues[kept], series.n_cues)
-    require(np.array_equal(usual[kept], predicted(unprobed)), "a probe must change nothing")
+    kept = np.flatnonzero(np.arange(ROWS) != PROBE)
+    require(
+        np.array_equal(usual[kept], predicted(series.take(kept))), "a probe must change nothing"
+    )
     if model.signals and type(model).forecast is not Model.forecast:
         forecast = model.forecast(np.array([[point[p.name] for p in model.parameters]]), series)
         require({*forecast.signals} == {*model.signals}, "forecast must give the declared signals")
@@ -141,6 +146,55 @@ def _check_predictions(model: Model, point: Point, series: Series) -> None:
         require(
             np.allclose(batched.T, usual[:, 1:], rtol=0, atol=1e-8), "batches must equal predict"
         )
+
+
+def _check_parts(
+    model: Model, response: str, point: Point, series: Series, rng: np.random.Generator
+) -> None:
+    """Each part that it declares must matter, and each rule must hold on a series with them."""
+    require({*model.uses} <= {*get_args(Part)}, f"it may use only {', '.join(get_args(Part))}")
+    require(model.all_cues or {*model.uses} <= {"magnitudes"}, "stimuli need all_cues")
+    parts: dict[str, dict[str, Any]] = {
+        "elements": {"elements": ((0,), (0, 1))},
+        "contexts": {"contexts": np.arange(ROWS) // 4 % 2},
+        "positions": {"positions": series.cues / 2 + np.arange(ROWS) % 2 / 2},
+        "magnitudes": {"outcomes": series.outcomes * 0.6},
+    }
+
+    def differ(one: Prediction, other: Prediction) -> bool:
+        return not np.array_equal(one.expectancy, other.expectancy)
+
+    usual = model.predict(point, series)
+    learns = differ(usual, model.predict(point, replace(series, outcomes=series.outcomes * 0)))
+    for part in model.uses if learns else ():
+        richer = replace(series, **parts[part])
+        with suppress(ImpossibleError):
+            found = model.predict(point, richer)
+            require(differ(usual, found), f"the {part} that it uses must change its predictions")
+            if part == "magnitudes":
+                rounded = replace(series, outcomes=series.outcomes * 0)
+                require(differ(found, model.predict(point, rounded)), "magnitudes must teach")
+            _check_predictions(model, point, richer)
+        _check_scores(Target(richer, model.name, response), rng)
+    for p in (p for p in model.parameters if p.needs):
+        require(p.needs in get_args(Need), f"{p.name} may need one of {', '.join(get_args(Need))}")
+        require(p.allows(p.idle), f"the idle value of {p.name} must lie within its limits")
+        alone = series.one_cue(np.arange(ROWS))
+        with suppress(ImpossibleError):
+            ends = [model.predict(point | {p.name: end}, alone) for end in p.bounds]
+            require(not differ(*ends), f"{p.name} must be idle without {p.needs}")
+    labels, blocks = {"block": ["a", "b"]}, {"block": np.arange(ROWS) * 2 // ROWS}
+    for p in (p for p in model.parameters if p.by_condition):
+        blocked = replace(series, conditions=blocks)
+        target = Target(blocked, model.name, response, by={p.name: "block"}, conditions=labels)
+        same = {k: v for k, v in point.items() if k != p.name}
+        same |= dict.fromkeys(target.model.names_of(p.name), point[p.name])
+        try:
+            alike = not differ(usual, target.predict(same))
+        except KeyError:
+            alike = False
+        require(alike, f"{p.name} must be read through per_row, to differ by condition")
+        _check_scores(target, rng)
 
 
 def _check_distribution(target: Target, truth: Point, rng: np.random.Generator) -> None:

@@ -20,7 +20,6 @@ from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, PosteriorStep
 from latentfit.jobs.fits import Planned, Workload, fit_request, job_response, plan_unit
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelSpec
-from latentfit.models.registry import get_model
 
 SEARCH_SHARE = 0.25
 """The effort of the search before the sampling, as a share of a fit's."""
@@ -139,7 +138,7 @@ class Sampling(JobKind):
 
 def _of_the_model_alone(entry: ModelSpec) -> ModelSpec:
     """What is stated of one response's parameters does not hold for another's."""
-    names = {parameter.name for parameter in get_model(entry.name).parameters}
+    names = {parameter.name for parameter in entry.model.parameters}
     kept = {
         field: {name: value for name, value in getattr(entry, field).items() if name in names}
         for field in ("fixed", "bounds", "priors")

@@ -66,7 +66,9 @@ def posteriors(result: JobResult, participant: str) -> Figure:
         else:
             _draw_posterior(axes, view.shares, colours[view.model])
             name = plain(view.variable, 16).capitalize()
-            canvas.label(axes, canvas.heading(view.model, f"{view.variable}s"), "Trial", name)
+            canvas.label(
+                axes, canvas.heading(view.model, f"inferred {view.variable}s"), "Trial", name
+            )
     return figure
 
 

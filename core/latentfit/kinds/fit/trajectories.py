@@ -16,7 +16,7 @@ from latentfit.data.trials import BREAK
 from latentfit.data.units import INSERTED
 from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import GREY, INK, PALE, WASH
+from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WARM, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
 from latentfit.drawing.ratings import RatingAxis
 from latentfit.jobs.contents import predictable_records
@@ -108,7 +108,7 @@ def _legend(
         keys["Belief ± 1 SD"] = Patch(color=next(iter(colours.values())), alpha=0.25, lw=0)
     if any(reverses(rows) for rows in tables):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
-    return keys
+    return keys | schedule_legend(tables)
 
 
 def breaks_between(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
@@ -134,8 +134,29 @@ def draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
         _draw_phases(axes, rows["phase"])
     outcomes = rows["outcome"].to_numpy()
     for outcome, height, colour in ((1, SHOCK_ROW, INK), (0, NO_SHOCK_ROW, GREY)):
-        at = trials[outcomes == outcome]
+        at = trials[np.sign(outcomes) == outcome]
         axes.plot(at, np.full(len(at), height), "|", color=colour, markersize=5)
+    if ((outcomes > 0) & (outcomes < 1)).any():
+        axes.plot(trials[outcomes > 0], outcomes[outcomes > 0], "x", color=WARM, markersize=3.5)
+    for name, colour in _context_colours(rows).items():
+        runs = [(start, length) for each, start, length in _runs(rows["context"]) if each == name]
+        axes.broken_barh(runs, (NO_SHOCK_ROW - 0.06, 0.12), color=colour, linewidth=0, zorder=0)
+
+
+def _context_colours(rows: pd.DataFrame) -> dict[str, tuple[str, float]]:
+    """The design's own contexts, which are not those that a model infers."""
+    names = sorted(filter(None, rows["context"].cat.categories)) if "context" in rows else []
+    return {name: (colour, 0.3) for name, colour in zip(names, PALETTE[::-1], strict=False)}
+
+
+def schedule_legend(tables: list[pd.DataFrame]) -> dict[str, Artist]:
+    keys: dict[str, Artist] = {
+        f"In context {plain(name, 14)}": Patch(color=colour, linewidth=0)
+        for name, colour in _context_colours(tables[0]).items()
+    }
+    if any(rows["outcome"].between(0, 1, inclusive="neither").any() for rows in tables):
+        keys["Outcome's magnitude"] = canvas.marker_key(WARM, "x")
+    return keys
 
 
 def _draw_phases(axes: Axes, phases: pd.Series) -> None:

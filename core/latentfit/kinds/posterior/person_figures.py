@@ -47,6 +47,7 @@ def posterior_predictions(section: "PosteriorSection", participant: str) -> Figu
     keys["95% band"] = Patch(color=GREY, alpha=0.3, linewidth=0)
     if any(map(observed.reverses, tables)):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
+    keys |= observed.schedule_legend(tables)
     if any(breaks := [observed.breaks_between(trials.table, rows) for rows in tables]):
         keys["Break"] = canvas.line_key(GREY, linestyle=":")
     figure, panels = canvas.panels(
