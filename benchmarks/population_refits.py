@@ -18,7 +18,7 @@ from latentfit.kinds.population.hypotheses import PRIOR_WIDTHS
 
 ONE_RATE = {"name": MODEL, "label": "one rate", "tie": {"rate_noshock": "rate_shock"}}
 TESTS = ["rate_shock ~ arm", "learning_rate ~ arm"]
-BATCHES, POINTS = 50, 20_000
+BATCHES, POINTS = 20, 20_000
 
 
 def main() -> None:

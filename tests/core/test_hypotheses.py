@@ -124,7 +124,7 @@ def test_with_no_effect_the_finding_is_still_about_what_was_asked():
     assert "no effect of arm on learning was shown" in first and "learning rate" in first
 
 
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter", "ignore::DeprecationWarning")
 def test_arviz_compares_the_models_as_the_table_does(result, draws):
     table = result.table("population_comparison").set_index("model")
     each = {model: arviz_stats.loo(draws, var_name=model, pointwise=True) for model in table.index}
