@@ -116,6 +116,10 @@ class Client:
         body = {"dataset_id": dataset_id, **settings}
         return _job(self._send("POST", "/jobs", idempotency_key, json=body))
 
+    def study(self, dataset_id: str, tests: Sequence[str] = (), **settings: Any) -> JobView:
+        """Start a study of hypotheses such as "rate_noshock ~ arm:session"."""
+        return self.submit(dataset_id, kind="study", tests=list(tests), **settings)
+
     def sample(
         self, dataset_id: str | None = None, models: Sequence[Any] | None = None, **settings: Any
     ) -> JobView:

@@ -22,6 +22,7 @@ from .library import recover as recover
 from .library import relate as relate
 from .library import run as run
 from .library import sample as sample
+from .library import study as study
 from .models.base import Model as Model
 from .reading import read_trials as read_trials
 from .result import Result as Result

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.direct import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
+from latentfit.kinds.study.file import Data, StudyFile, is_study_file
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.design import as_named, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for
@@ -56,12 +58,19 @@ def run(
     else:
         spec = parse_spec({**settings, "kind": kind})
         job = _job(spec, source)
+    own = _run(job, runner)
+    if isinstance(source, Result) and not (kind == source.spec.kind and kind in job.follows):
+        chosen = source.select(exclude=job.spec.exclude)
+        return replace(chosen, follow_ups=[*source.follow_ups, own])
+    return own
+
+
+def _run(job: JobKind, runner: Runner) -> Result:
     for note in job.spec.unused_notes():
         logging.getLogger("latentfit").warning(note)
     job.later_work()  # Refuses a job that cannot go on before any fit is run.
-
     rounds = runner.run(job)
-    own = Result(
+    return Result(
         spec=job.spec,
         records=rounds[0],
         stored=job.conclude(rounds),
@@ -70,10 +79,52 @@ def run(
         selection=Selection(exclude=job.spec.exclude),
         load_rounds=lambda: rounds,
     )
-    if isinstance(source, Result) and not (kind == source.spec.kind and kind in job.follows):
-        chosen = source.select(exclude=job.spec.exclude)
-        return replace(chosen, follow_ups=[*source.follow_ups, own])
-    return own
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyResult(Result):
+    data: Data = field(default_factory=Data)
+    """Where its files lie, so that the study file that it saves can be run as it is."""
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        super().save(folder)
+        assert self.trials is not None
+        StudyFile.of(self.spec, self.trials.reading.stated, self.data).save(Path(folder))
+
+
+def study(
+    source: Result | Table, tests: Sequence[str] | str | None = None, **settings: Any
+) -> StudyResult:
+    """From a table and hypotheses such as "rate_noshock ~ arm:session" to verdicts and a report.
+
+    `source` may also be a study.toml, or an earlier study, whose finished steps are reused.
+    Keywords win over either's settings. They are a study's, those of `read_trials`, `workers`
+    and `progress`. The main tables are `hypotheses` and `robustness`, and `save` writes them all.
+    """
+    runner = Runner(settings.pop("workers", 1), settings.pop("progress", False))
+    if tests is not None:
+        settings["tests"] = [tests] if isinstance(tests, str) else list(tests)
+    settings = _with_models(settings.pop("models", None), settings)
+    files = {name: settings.pop(name) for name in Data.model_fields if name in settings}
+    reading = {name: settings.pop(name) for name in ReadOptions.model_fields if name in settings}
+    if is_study_file(source):
+        stated = StudyFile.read(Path(str(source)))
+        files = stated.data.model_dump(exclude_none=True) | files
+        reading, settings = stated.reading | reading, stated.settings | settings
+        if "file" not in files:
+            raise SpecError(f"{source} names no file of trials. Give one as `file`.", field="file")
+    elif isinstance(source, Result):
+        runner.remember(source)
+        if isinstance(source, StudyResult):
+            settings = source.spec.model_dump() | settings
+        files["file"] = source.trials
+    else:
+        files["file"] = source
+    table = files.pop("file")
+    trials = read_trials(table, **files, **_scale_for(settings.get("response"), table) | reading)
+    result = _run(job_for(parse_spec({**settings, "kind": "study"}), trials), runner)
+    data = Data.of(table, **files) if not isinstance(source, StudyResult) else source.data
+    return StudyResult(**{f.name: getattr(result, f.name) for f in fields(result)}, data=data)
 
 
 def fit(trials: Table, models: Models | None = None, **settings: Any) -> Result:

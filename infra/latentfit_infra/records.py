@@ -11,7 +11,7 @@ from sqlmodel import Session, col, delete, insert, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from latentfit.data.layout import Tables
-from latentfit.data.packing import unpack
+from latentfit.data.packing import from_columns, to_columns, unpack
 from latentfit.data.trials import Trials
 from latentfit.inference.outcome import Estimate, Restart
 from latentfit.inference.records import Output, Record, Rounds
@@ -101,14 +101,7 @@ def load_restarts(session: Session, job_id: str, number: int) -> list[Restart]:
 def store_tables(connection: Connection, job_id: str, tables: Mapping[str, pd.DataFrame]) -> None:
     connection.execute(delete(ResultTable).where(col(ResultTable.job_id) == job_id))
     for position, (name, table) in enumerate(tables.items()):
-        columns = [
-            {
-                "name": label,
-                "dtype": str(values.dtype),
-                "values": values.astype(object).where(values.notna(), None).tolist(),
-            }
-            for label, values in table.items()
-        ]
+        columns = to_columns(table)
         row = {"job_id": job_id, "position": position, "name": name, "columns": columns}
         connection.execute(insert(ResultTable), row)
 
@@ -116,8 +109,6 @@ def store_tables(connection: Connection, job_id: str, tables: Mapping[str, pd.Da
 def load_tables(session: Session, job_id: str) -> Tables:
     query = select(ResultTable).where(ResultTable.job_id == job_id)
     return {
-        table.name: pd.DataFrame(
-            {c["name"]: pd.Series(c["values"], dtype=c["dtype"]) for c in table.columns}
-        )
+        table.name: from_columns(table.columns)
         for table in session.exec(query.order_by(col(ResultTable.position)))
     }

@@ -25,6 +25,7 @@ SMALL = {
         "pool": 10,
         "cohorts": 100,
     },
+    "study": {"effort": 0.01, "responses": ["anchored"], "simulations": 4},
     "recovery": {"simulations": 3},
     "relation": {"result": "bic_difference", "covariate": "true_rate_shock", "permutations": 9},
 }

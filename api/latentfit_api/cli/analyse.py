@@ -11,6 +11,28 @@ from latentfit_api.cli import options
 @click.command()
 @click.argument("file", type=options.TABLE)
 @options.output_folder
+@options.regressing
+@click.option("--models", multiple=True, metavar="A,B", help="[default: all that suit FILE]")
+@click.option("--responses", multiple=True, metavar="A,B", help="[default: all that suit FILE]")
+@click.option("--participants", multiple=True, metavar="A,B", help="Only these participants.")
+@options.working
+@options.selecting
+@options.reading
+def study(file: Path, **flags: Any) -> None:
+    """From FILE and your hypotheses to verdicts, a report and a results section.
+
+    It chooses the response and the model by the evidence, estimates each --test, and sees whether
+    the answer survives other analyses. FILE may also be the study.toml that a study wrote.
+    """
+    from latentfit_api.cli.study import run_whole_study
+    from latentfit_api.text_options import names
+
+    run_whole_study(file, flags | {"responses": names(flags["responses"]) or None})
+
+
+@click.command()
+@click.argument("file", type=options.TABLE)
+@options.output_folder
 @options.fitting
 @options.selecting
 @options.reading
@@ -206,4 +228,4 @@ def models(file: Path | None, **flags: Any) -> None:
     output.show_offer(offer_for(trials.reading if trials else None))
 
 
-COMMANDS = (fit, sample, population, recover, simulate, measures, models)
+COMMANDS = (study, fit, sample, population, recover, simulate, measures, models)

@@ -11,6 +11,7 @@ import pandas as pd
 from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import get_kind, parse_spec
+from latentfit.kinds.study.file import StudyFile, is_study_file
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import option_owners
 from latentfit.simulation.cohort import Effects, per_person
@@ -47,6 +48,8 @@ def output_folder(flags: Flags) -> Path:
 def reading(flags: Flags) -> dict[str, Any]:
     """As `read_trials` and `Client.upload` take them, but for the table of covariates itself."""
     saved = flags["reading"] and flags["reading"].read_bytes()
+    if not saved and is_study_file(flags.get("spec")):
+        saved = json.dumps(StudyFile.read(flags["spec"]).reading, default=str)
     options = read_options(saved, **given(flags, READING)).model_dump()
     return options | {"covariates_participant": flags["covariates_participant"]}
 
@@ -100,8 +103,12 @@ def job(kind: str, flags: Flags) -> JobSpec:
     merged = stated | flagged
     if "restarts" in flagged and isinstance(models := merged.get("models"), list):
         merged["models"] = [m | {"restarts": None} if isinstance(m, dict) else m for m in models]
+    return varied(parse_spec(merged), flags)
+
+
+def varied(spec: JobSpec, flags: Flags) -> JobSpec:
     tie, by = (assignments(flags[name], name) for name in ("tie", "by"))
-    return _by_condition(_tied(parse_spec(merged), tie), by)
+    return _by_condition(_tied(spec, tie), by)
 
 
 def _by_condition(spec: JobSpec, by: Mapping[str, str]) -> JobSpec:
@@ -150,6 +157,8 @@ def _parameter_file(path: Path) -> dict[str, Any]:
 
 
 def _spec_file(path: Path) -> dict[str, Any]:
+    if is_study_file(path):
+        return StudyFile.read(path).settings
     try:
         stated = json.loads(path.read_bytes())
     except ValueError as error:

@@ -1,5 +1,6 @@
 """A command's jobs: upload, run each job, and write the results, here or on a server."""
 
+import time
 from contextlib import closing, nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +13,9 @@ from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.plan.pilot import pilot_job, pilot_kind
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec
 from latentfit.kinds.relation.kind import foreseen
+from latentfit.kinds.study.file import NAME as STUDY_FILE
+from latentfit.kinds.study.file import Data, StudyFile, is_study_file
+from latentfit.kinds.study.robustness import PROVISIONAL
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore
 from latentfit_api.cli.operate import open_database
@@ -19,9 +23,10 @@ from latentfit_api.cli.options import MEASURING
 from latentfit_api.client import Client
 from latentfit_api.files import as_file
 from latentfit_api.progress import duration, follow
-from latentfit_api.views import JobView
+from latentfit_api.views import DatasetView, JobView
 
 Body = dict[str, Any]
+LOOK_SECONDS = 3
 
 
 def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
@@ -32,11 +37,9 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
         raise SpecError("give a FILE. Only a job on a built-in --task needs none.")
 
     design = {"schedule": True} if get_kind(spec.kind).takes_schedule else {}
-    server = flags["server"]
-    place = Client(server) if server else LocalStore(open_database(), flags["workers"])
-    with closing(place):
+    with closing(_place(flags)) as place:
         study = Study(place)
-        dataset_id = study.upload(file, {**flags, **design}) if file else None
+        dataset_id = study.upload(file, {**flags, **design}).id if file else None
         # Every job is checked before the first one starts.
         planned = [spec, *(follow_up(spec, body["kind"], body) for body in follow_ups)]
         if pilot:
@@ -68,18 +71,59 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
         raise LatentfitError(f"{failed} fits failed. Run the command again to retry them.")
 
 
+def run_whole_study(file: Path, flags: settings.Flags) -> None:
+    if is_study_file(file):
+        if flags["spec"]:
+            raise SpecError("a study file already holds the settings.", field="spec")
+        flags = {**flags, "spec": file}
+    filed = StudyFile.read(flags["spec"]).data if is_study_file(flags["spec"]) else Data()
+    given = settings.given(flags, Data.model_fields) | (
+        {} if is_study_file(file) else {"file": file}
+    )
+    data = filed.model_copy(update=given)
+    if data.file is None:
+        raise SpecError(f"{file} names no file of trials. Run: latentfit study FILE --spec {file}")
+    flags = {**flags, **data.model_dump()}
+    # Ties and conditions apply to the candidates, which the table may have yet to settle.
+    spec = settings.job("study", {**flags, "tie": (), "by": ()})
+    folder = None if flags["dry_run"] and not flags["out"] else settings.output_folder(flags)
+
+    with closing(_place(flags)) as place:
+        study = Study(place)
+        dataset = study.upload(data.file, flags)
+        if flags["tie"] or flags["by"]:
+            asked = spec.model_dump(mode="json") | {"tests": [], "contrasts": [], "formulas": {}}
+            candidates = parse_spec(place.dry_run(dataset_id=dataset.id, **asked).spec).models
+            spec = settings.varied(spec.model_copy(update={"models": candidates}), flags)
+        spec = study.announce(dataset.id, spec)
+        stated = StudyFile.of(spec, dataset.reading.stated, data)
+        if flags["dry_run"] or folder is None:
+            stated.save(folder := folder or Path())
+            output.say(f"Nothing was fitted. The whole plan is in {folder / STUDY_FILE}.")
+            return
+        job = study.run(spec.model_dump(mode="json") | {"dataset_id": dataset.id}, folder)
+        place.save(job.id, folder, follow_ups=[])
+        stated.save(folder)
+        output.show_summary(place.summary(job.id, follow_ups=[]), folder / "report.html")
+
+
+def _place(flags: settings.Flags) -> Client | LocalStore:
+    server = flags["server"]
+    return Client(server) if server else LocalStore(open_database(), flags["workers"])
+
+
 class Study:
     def __init__(self, place: Client | LocalStore) -> None:
         self.place = place
         self._software = [version("latentfit"), place.models()]
 
-    def upload(self, file: Path, flags: settings.Flags) -> str:
+    def upload(self, file: Path, flags: settings.Flags) -> DatasetView:
         options, covariates = settings.reading(flags), flags["covariates"]
         sent = [as_file(path, options.get("files", ())) for path in (file, covariates) if path]
         key = self._key([each.sha256 for each in sent], options)
         dataset = self.place.upload(file, covariates=covariates, idempotency_key=key, **options)
         output.show_reading(dataset.reading)
-        return dataset.id
+        return dataset
 
     def announce(self, dataset_id: str | None, spec: JobSpec) -> JobSpec:
         dry = self.place.dry_run(dataset_id=dataset_id, **spec.model_dump(mode="json"))
@@ -107,19 +151,23 @@ class Study:
         job = self.place.submit(idempotency_key=self._key(body), **body)
         if job.status in ("failed", "cancelled") or job.counts.failed:
             job = self.place.retry(job.id)
-        shown = False
+        shown, next_look = False, time.monotonic() + LOOK_SECONDS
 
         def show_provisional(now: JobView) -> None:
-            nonlocal shown
-            if (
-                not shown
-                and now.kind == "fit"
-                and now.counts.provisional
-                and not now.counts.pending
-            ):
+            nonlocal shown, next_look
+            if shown:
+                return
+            if now.kind == "fit" and now.counts.provisional and not now.counts.pending:
                 shown, fits = True, self.place.table(now.id, "fits")
                 (folder / "fits.csv").write_bytes(to_csv(fits))
                 output.say(f"Provisional fits, before the restarts, are in {folder / 'fits.csv'}.")
+            elif now.spec.get("tests") and now.kind == "study" and time.monotonic() > next_look:
+                began = time.monotonic()
+                first = self.place.summary(now.id, follow_ups=[]).headline[0]
+                if shown := first.lower().startswith(PROVISIONAL):
+                    output.say(first)
+                # Looking must not take the time that a large study's steps need.
+                next_look = time.monotonic() + max(LOOK_SECONDS, 30 * (time.monotonic() - began))
 
         place = self.place
         with (

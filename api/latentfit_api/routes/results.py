@@ -115,14 +115,14 @@ def list_tables(job_id: str, asked: Asked, results: ResultService) -> list[str]:
     return asked.load(results, job_id).table_names
 
 
-@router.get("/tables/{name}.csv", response_class=CsvResponse)
+@router.get("/tables/{name:path}.csv", response_class=CsvResponse)
 def download_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """One table as CSV."""
     pieces = asked.load(results, job_id).download_pieces(name)
-    return download(csv_pieces(pieces), f"{name}.csv", CsvResponse.media_type)
+    return download(csv_pieces(pieces), name.rpartition("/")[2] + ".csv", CsvResponse.media_type)
 
 
-@router.get("/tables/{name}", response_model=Rows)
+@router.get("/tables/{name:path}", response_model=Rows)
 def get_table(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """One table as a list of rows."""
     return json_rows(asked.load(results, job_id).pieces(name))

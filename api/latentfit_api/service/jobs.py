@@ -169,7 +169,9 @@ class Jobs(Service):
     def _plan(self, request: JobRequest) -> Plan:
         spec, dataset_id = self._stated(request)
         settings = self.database.settings
-        if (most := max(map(spec.restarts_of, spec.models))) > settings.max_restarts:
+        if (
+            most := max(map(spec.restarts_of, spec.models), default=spec.restarts or 0)
+        ) > settings.max_restarts:
             message = (
                 f"{most:,} is past this server's limit of {settings.max_restarts:,} "
                 "(LATENTFIT_MAX_RESTARTS)."

@@ -171,4 +171,4 @@ def _view(job: Job, fit: Fit) -> FitView:
     if estimate := estimate_of(fit):
         figures = {**dict(estimate), "bic": estimate.bic, "aic": estimate.aic}
     labels = {name: getattr(fit, name) for name in LABELS}
-    return FitView.model_validate({**labels, "response": job.spec["response"], **figures})
+    return FitView.model_validate({**labels, "response": job.spec["response"] or "", **figures})

@@ -27,7 +27,8 @@ def p_figures(value: float) -> str:
 class Column(NamedTuple):
     heading: str
     write: Callable[[Any], str] = str
-    """How a cell is written. Cells that are not written by `str` are numbers."""
+    """How a cell is written. Cells that are not written by `str` are numbers, unless:"""
+    is_text: bool = False
 
 
 LABELS = {name: Column(name.capitalize()) for name in ("participant", "session", "cue")}
@@ -87,7 +88,7 @@ class Layout:
             self.title,
             self.note,
             [column.heading for column in columns.values()],
-            [column.write is not str for column in columns.values()],
+            [not (each.write is str or each.is_text) for each in columns.values()],
             rows,
             omitted=len(frame) - len(rows),
             file=f"{self.name}.csv",

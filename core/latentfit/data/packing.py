@@ -5,6 +5,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _ARRAY = "__array__"
 
@@ -42,3 +43,19 @@ def unpack(packed: bytes) -> Any:
         return np.frombuffer(data, kind, int(np.prod(shape)), start).reshape(shape).copy()
 
     return json.loads(line, object_hook=restored if _ARRAY.encode() in line else None)
+
+
+def to_columns(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """A table as JSON that keeps its types."""
+    return [
+        {
+            "name": label,
+            "dtype": str(values.dtype),
+            "values": values.astype(object).where(values.notna(), None).tolist(),
+        }
+        for label, values in table.items()
+    ]
+
+
+def from_columns(columns: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame({c["name"]: pd.Series(c["values"], dtype=c["dtype"]) for c in columns})

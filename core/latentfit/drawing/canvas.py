@@ -148,6 +148,12 @@ def line_key(colour: str, **style: Any) -> Line2D:
     return Line2D([], [], color=colour, **style)
 
 
+def key_inside(axes: Axes, keys: Mapping[str, Artist], title: str) -> None:
+    key = axes.legend(keys.values(), keys, title=title, loc="center right", frameon=False)
+    for text in (*key.get_texts(), key.get_title()):
+        text.set(**literal(SMALL))
+
+
 def stacked(*parts: str, most: int) -> str:
     """Users' names, a line each, for a narrow panel."""
     return "\n".join(plain(part, most) for part in parts if part)

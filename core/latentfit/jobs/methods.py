@@ -29,6 +29,16 @@ SELECTION_SOURCES = {
         "selection for group studies - revisited. NeuroImage, 84, 971-985.",
     )
 }
+CONVERGENCE_SOURCES = {
+    "R-hat and effective draws": (
+        "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). "
+        "Rank-normalization, folding, and localization: An improved R-hat for assessing "
+        "convergence of MCMC. Bayesian Analysis, 16, 667-718.",
+        "Margossian, C. C., Hoffman, M. D., Sountsov, P., Riou-Durand, L., Vehtari, A., & Gelman, "
+        "A. (2024). Nested R-hat: Assessing the convergence of Markov chain Monte Carlo when "
+        "running many short chains. Bayesian Analysis.",
+    )
+}
 
 
 def fitting(result: JobResult) -> Iterator[str]:

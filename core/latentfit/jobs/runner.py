@@ -45,14 +45,14 @@ class Runner:
         done: Iterable[dict[str, Any]] = Parallel(self.workers, return_as="generator")(calls)
         if self.progress and due:
             done = tqdm(done, total=len(due), unit="step")
-        found = self._known | {
+        self._known |= {
             identity: Record(id=0, identity=identity, **outcome)
             for outcome, identity in zip(done, due, strict=True)
         }
         return [
             Record(id=number, status="skipped", note=each.step.obstacle, **each.labels())
             if each.step.obstacle
-            else replace(found[each.step.identity], id=number, **each.labels())
+            else replace(self._known[each.step.identity], id=number, **each.labels())
             for number, each in enumerate(planned, first_id)
         ]
 

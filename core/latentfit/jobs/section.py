@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
 from latentfit.analysis.comparison import SeriesKey
 from latentfit.analysis.contrasts import Contrast
 from latentfit.analysis.variables import Variable
-from latentfit.data.layout import Layout, Tables
+from latentfit.data.layout import Layout, Table, Tables
 from latentfit.data.selection import Selection
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.methods import departures
@@ -33,6 +33,30 @@ class Drawing:
     """False leaves it to the pages and the library, where it is drawn only on demand."""
 
 
+class Points(NamedTuple):
+    items: Sequence[str]
+    style: Literal["list", "references", "verbatim"] = "list"
+
+
+Block = str | Points | Drawing | Table
+"""A figure's or a table's title starts with its label, as in "Table 1. Models"."""
+
+
+class Heading(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+    folded: bool = False
+    """On a page, its tables open only on request."""
+
+
+class Manuscript(NamedTuple):
+    """The parts of a paper, to be set as a page or as a Word file."""
+
+    title: str
+    subtitle: str
+    headings: Sequence[Heading]
+
+
 class Section:
     """One job's part of a result. Routes, pages, the terminal and the report all read this."""
 
@@ -40,6 +64,8 @@ class Section:
     """The tables that are shown, in order. Any other is a download alone."""
     eclipses_fits: ClassVar[bool] = False
     """Whether its own first round is only a means, on which its report stays silent."""
+    is_provisional_too: ClassVar[bool] = False
+    """Whether it has something to tell before its job has ended."""
 
     def __init__(self, job: JobResult, whole: JobResult, peers: Sequence["Section"] = ()) -> None:
         self.job, self.spec = job, job.spec
@@ -113,6 +139,10 @@ class Section:
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         """Downloads that are no tables, by file name."""
         return {}
+
+    def manuscript(self) -> Callable[[], Manuscript] | None:
+        """It stands in place of the usual report, and also becomes a Word file."""
+        return None
 
     def variables(self) -> Iterable[Variable]:
         """Its results per person, which can be related to covariates."""

@@ -199,6 +199,11 @@ class JobSpec(BaseModel):
         """The one option that carries over from one response to another."""
         return {name: value for name, value in self.response_options.items() if name == "rescale"}
 
+    @property
+    def response_names(self) -> list[str]:
+        """All that the job may use."""
+        return [str(self.response)]
+
     def options_of(self, entry: ModelSpec) -> dict[str, Any]:
         return self.response_options | ({"signal": entry.signal} if entry.signal else {})
 

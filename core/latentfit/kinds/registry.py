@@ -24,10 +24,12 @@ from latentfit.kinds.population.kind import Population
 from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
 from latentfit.kinds.relation.kind import KeptRelation
+from latentfit.kinds.study.kind import Study
 from latentfit.responses.registry import option_owners
 
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,
+    Study,
     Posterior,
     Population,
     Membership,

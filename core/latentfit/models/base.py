@@ -39,6 +39,8 @@ class Model(ABC):
     """A learning model. Subclasses declare the class attributes and write `predict`."""
 
     name: ClassVar[str]
+    printed_name: ClassVar[str] = ""
+    """As a paper spells it, if not as `name`."""
     description: ClassVar[str]
     """When to use it, in a line."""
     parameters: tuple[Parameter, ...]

@@ -25,6 +25,7 @@ OVERFLOW = "a value of the hgf overflows"
 
 class HierarchicalGaussianFilter(Model):
     name = "hgf"
+    printed_name = "HGF"
     description = "A rival to inferred states: the hierarchical Gaussian filter tracks volatility."
     parameters = (
         Parameter(

@@ -17,6 +17,7 @@ from latentfit.models.rescorla_wagner import INITIAL, rate
 
 class PearceHall(Model):
     name = "pearce-hall"
+    printed_name = "Pearce-Hall"
     description = "A gradual baseline that learns faster after surprising outcomes."
     parameters = (
         rate("kappa", "The learning rate at full associability"),

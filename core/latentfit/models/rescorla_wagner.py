@@ -30,6 +30,7 @@ RATES = (
 
 class RescorlaWagner(Model):
     name = "rescorla-wagner"
+    printed_name = "Rescorla-Wagner"
     description = "A gradual baseline: moves a fixed share of the way towards each outcome."
     parameters = (*RATES, INITIAL)
     uses = ("magnitudes",)

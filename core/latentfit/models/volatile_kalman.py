@@ -17,6 +17,7 @@ from latentfit.models.base import LATE_VERSION, Model
 
 class VolatileKalman(Model):
     name = "volatile-kalman"
+    printed_name = "volatile Kalman"
     description = "A rival to inferred states: it tracks volatility, and learns faster when high."
     parameters = (
         Parameter(

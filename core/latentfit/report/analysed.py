@@ -2,19 +2,27 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, get_args
 
 import pandas as pd
 
 from latentfit.analysis.variables import Variable
+from latentfit.data.errors import SpecError
 from latentfit.data.layout import Layout, Tables
+from latentfit.drawing.rendering import Format, render
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.registry import all_kinds
 from latentfit.report.truth import true_values
+from latentfit.report.word import as_word
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +64,18 @@ class Part:
         for name, make in self.section.files().items():
             path = PurePosixPath(name)
             yield str(path.with_stem(path.stem + self.suffix)), make
+        if manuscript := self.section.manuscript():
+            yield f"results{self.suffix}.docx", lambda: as_word(manuscript())
+            for drawing in self.figures(None):
+                with suppress(SpecError):
+                    drawing.check()
+                    draw = cache(drawing.draw)
+                    for format in get_args(Format):
+                        yield f"figures/{drawing.name}.{format}", partial(_rendered, draw, format)
+
+
+def _rendered(draw: Callable[[], "Figure"], format: Format) -> bytes:
+    return render(draw(), format)
 
 
 class Analysed(JobResult):
@@ -64,7 +84,7 @@ class Analysed(JobResult):
         """The fits' part first, then those of the finished jobs, in the order of their kinds."""
         peers: list[Section] = []
         latest: dict[tuple[str, str], Section] = {}
-        for job in filter(is_finished, (*self.follow_ups, self)):
+        for job in filter(_has_section, (*self.follow_ups, self)):
             if job.spec.kind != Fit.name:
                 section = all_kinds()[job.spec.kind].section(job, self, peers)
                 asked = job.spec.kind, section.subject
@@ -115,6 +135,11 @@ class Analysed(JobResult):
     @property
     def other_files(self) -> dict[str, Callable[[], bytes]]:
         return {name: make for part in self.parts for name, make in part.files()}
+
+
+def _has_section(job: JobResult) -> bool:
+    kind = all_kinds().get(job.spec.kind)
+    return is_finished(job) or bool(kind and kind.section.is_provisional_too)
 
 
 def is_finished(job: JobResult) -> bool:

@@ -2,13 +2,15 @@
 
 import base64
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.analysis.measure_settings import MeasureSettings
@@ -52,33 +54,43 @@ class Chapter:
 
 def render_report(result: Analysed) -> str:
     """The same result gives the same page."""
+    if result.told and (manuscript := result.told[0].section.manuscript()):
+        return (
+            _templates()
+            .get_template("manuscript.html")
+            .render(paper=manuscript(), picture=_picture)
+        )
     trials = result.trials
     fits_by_person = Counter(record.participant for record in estimated_records(result))
     chapters, doubtful = map(_chapter, result.told), doubtful_fits(result)
     tells_doubts = not doubtful.empty and result.parts[0] in result.told
-    return _template().render(
-        spec=result.spec,
-        heading=result.told[0].section.heading if result.told else None,
-        selection=result.selection,
-        n_participants=len({record.participant for record in result.records}),
-        findings=findings(result),
-        chapters=[c for c in chapters if c.summaries or c.pictures or c.details],
-        doubtful=DOUBTFUL_FITS.written(doubtful, MOST_ROWS) if tells_doubts else None,
-        references=_references(result),
-        curves=_curves(result),
-        people=_people(result, fits_by_person),
-        n_fitted=len(fits_by_person),
-        reading=trials.reading if trials else None,
-        digest=table_digest(trials) if trials else None,
-        methods=methods(result),
-        runs=runs(result),
-        software=software_used(result),
-        version=version("latentfit"),
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            spec=result.spec,
+            heading=result.told[0].section.heading if result.told else None,
+            selection=result.selection,
+            n_participants=len({record.participant for record in result.records}),
+            findings=findings(result),
+            chapters=[c for c in chapters if c.summaries or c.pictures or c.details],
+            doubtful=DOUBTFUL_FITS.written(doubtful, MOST_ROWS) if tells_doubts else None,
+            references=_references(result),
+            curves=_curves(result),
+            people=_people(result, fits_by_person),
+            n_fitted=len(fits_by_person),
+            reading=trials.reading if trials else None,
+            digest=table_digest(trials) if trials else None,
+            methods=methods(result),
+            runs=runs(result),
+            software=software_used(result),
+            version=version("latentfit"),
+        )
     )
 
 
 @cache
-def _template() -> Template:
+def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("latentfit.report"),
         autoescape=True,
@@ -86,8 +98,20 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["counted"] = counted
-    return environment.get_template("report.html")
+    environment.filters |= {"counted": counted, "anchor": _anchor, "linked": _linked}
+    return environment
+
+
+def _anchor(title: str) -> str:
+    """Of a heading, or of a title's label such as "Table 1"."""
+    return title.partition(".")[0].lower().replace(" ", "-")
+
+
+def _linked(text: str) -> Markup:
+    """With its mentions of figures and tables as links."""
+    parts = re.split(r"((?:Figure|Table) S?\d+|^Methods$)", text)
+    link = Markup('<a href="#{}">{}</a>').format
+    return Markup().join(link(_anchor(p), p) if k % 2 else p for k, p in enumerate(parts))
 
 
 def _picture(drawing: Drawing) -> Picture:

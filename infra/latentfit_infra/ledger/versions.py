@@ -20,7 +20,7 @@ def installed_versions(spec: JobSpec | None = None) -> dict[str, int]:
     models, responses, kinds = all_models(), all_responses(), all_kinds()
     if spec:
         models = {entry.name: models[entry.name] for entry in spec.models}
-        responses = {str(spec.response): responses[str(spec.response)]}
+        responses = {name: responses[name] for name in spec.response_names}
         kinds = {spec.kind: kinds[spec.kind]}
     return {
         "(fitting procedure)": OLDEST_SOUND_PROCEDURE,

@@ -30,16 +30,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHARED_NAMES = ("posterior", "predictive_checks", "draws.nc")
-SOURCES = {
-    "R-hat and effective draws": (
-        "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. (2021). "
-        "Rank-normalization, folding, and localization: An improved R-hat for assessing "
-        "convergence of MCMC. Bayesian Analysis, 16, 667-718.",
-        "Margossian, C. C., Hoffman, M. D., Sountsov, P., Riou-Durand, L., Vehtari, A., & Gelman, "
-        "A. (2024). Nested R-hat: Assessing the convergence of Markov chain Monte Carlo when "
-        "running many short chains. Bayesian Analysis.",
-    )
-}
 REWEIGHTING = {
     "Leaving a person out": (
         "Vehtari, A., Gelman, A., & Gabry, J. (2017). Practical Bayesian model evaluation using "
@@ -262,7 +252,8 @@ class PopulationSection(Section):
             )
 
     def references(self) -> Mapping[str, Sequence[str]]:
-        return SOURCES | (REWEIGHTING if self.spec.sensitivity or self.spec.models[1:] else {})
+        reweights = self.spec.sensitivity or self.spec.models[1:]
+        return methods.CONVERGENCE_SOURCES | (REWEIGHTING if reweights else {})
 
     def figures(self) -> Iterator[Drawing]:
         for name, (table, title, caption) in FIGURES.items():

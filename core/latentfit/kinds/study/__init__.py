@@ -1,0 +1,1 @@
+"""A whole study: from a table and hypotheses to a results section."""
