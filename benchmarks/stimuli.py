@@ -14,7 +14,7 @@ from latentfit.inference.request import FitRequest
 LEARNERS = ["elemental", "generalising", "compound-kalman"]
 MODELS = ["rescorla-wagner", *LEARNERS]
 STEPS = {cue: step for step, cue in enumerate(["CS-", "GS1", "GS2", "GS3", "GS4", "CS+"])}
-SIMULATIONS = 40
+SIMULATIONS = 25
 
 
 def searches() -> None:
@@ -56,8 +56,8 @@ def real() -> None:
     compare("Compounds", compounds, MODELS, people=58)
 
 
-def recovery() -> None:
-    for task in ("renewal", "generalisation", "blocking"):
+def recovery(tasks: tuple[str, ...] = ("renewal", "generalisation", "blocking")) -> None:
+    for task in tasks:
         result = latentfit.recover(None, MODELS, task=task, simulations=SIMULATIONS, restarts=0)
         print(f"\n{task}")
         for name in ("model_recovery", "parameter_recovery"):
