@@ -178,10 +178,11 @@ def measures(file: Path, **flags: Any) -> None:
     """Draw the learning curves, and measure each person. Nothing is fitted."""
     import latentfit
     from latentfit.analysis.learning_curves import history_in_words
+    from latentfit.analysis.stimulus_measures import in_words
     from latentfit.data.layout import Summary
     from latentfit.data.selection import Selection
     from latentfit.data.wording import counted, joined
-    from latentfit.drawing.behaviour import learning_curves
+    from latentfit.drawing.behaviour import STIMULUS_FIGURES, learning_curves
     from latentfit.drawing.rendering import render
     from latentfit.kinds.relation import wording
     from latentfit_api.cli import output, settings
@@ -201,6 +202,9 @@ def measures(file: Path, **flags: Any) -> None:
         (folder / "learning_curves.png").write_bytes(render(learning_curves(found), "png"))
         scale = " Ratings are scaled from 0 to 1." * bool(trials.levels)
         findings.append(f"The learning curves are drawn in learning_curves.png.{scale}")
+    for name in sorted(STIMULUS_FIGURES.keys() & found.tables):
+        (folder / f"{name}.png").write_bytes(render(STIMULUS_FIGURES[name](found), "png"))
+    findings[:0] = in_words(found.tables)
     if "outcome_history" in found.tables:
         findings[:0] = history_in_words(found.tables["outcome_history"])
     notes = found.notes

@@ -55,6 +55,21 @@ def stimulus_tables(
     return tables, notes
 
 
+def in_words(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
+    if "generalisation" in tables and len(w := tables["generalisation"]["gradient_width"].dropna()):
+        yield (
+            f"In the median of {counted(len(w), 'gradient')}, ratings fall halfway within "
+            f"{w.median():.0%} of the positions' range (gradient.png)."
+        )
+    for contexts, people in tables["renewal"].groupby("contexts") if "renewal" in tables else ():
+        rise = people["renewal"]
+        doubt = f", SEM {rise.sem():.2f}" if len(rise) > 1 else ""
+        yield (
+            f"After extinction, another context ({contexts}) changes the rating by "
+            f"{rise.mean():+.2f} (n = {len(rise)}{doubt}; renewal.png)."
+        )
+
+
 def _gradients(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     if rows["position"].nunique() > MOST_POSITIONS:
         rows = rows.assign(position=rows["position"].round(1))

@@ -6,7 +6,7 @@ from latentfit.data.parameters import Parameter
 from latentfit.data.trials import Reading
 from latentfit.data.wording import joined
 from latentfit.models.base import Model
-from latentfit.models.design import serves, unused_notes, unused_parts
+from latentfit.models.design import serves
 from latentfit.models.registry import all_models
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, responses_taking
@@ -62,5 +62,7 @@ def offer_for(reading: Reading | None) -> Offer:
         names = joined(model.name for model in others)
         notes.append(f"You can also fit {names}, made for parts of a trial that this table lacks.")
     models = [model for model in models if model not in others]
-    notes += unused_notes({model.name: unused_parts(model, reading) for model in models})
+    for part in reading.stimuli.parts:
+        if 0 < len(users := [model.name for model in models if part in model.uses]) < len(models):
+            notes.append(f"The table's {part} are used only by {joined(users)}.")
     return Offer(models, responses, notes, others)

@@ -17,8 +17,8 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from latentfit.data.units import Scope
+from latentfit.data.wording import joined
 from latentfit.models.base import Model
-from latentfit.models.design import unused_notes
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response, option_owners, switched_on
@@ -182,7 +182,10 @@ class JobSpec(BaseModel):
 
     def unused_notes(self) -> list[str]:
         """To be shown before any fit, once the settings are settled."""
-        return unused_notes({entry.title: entry.unused for entry in self.models})
+        blind: dict[str, list[str]] = {}
+        for entry in (entry for entry in self.models if entry.unused):
+            blind.setdefault(joined(entry.unused), []).append(entry.title)
+        return [f"The table's {k} are not used by {joined(titles)}." for k, titles in blind.items()]
 
     def to_repeat(self) -> Self:
         """The settings that a report prints, for a run from the file."""

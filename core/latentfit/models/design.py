@@ -31,14 +31,6 @@ def unused_parts(model: Model, reading: Reading) -> list[str]:
     return [part for part in reading.stimuli.parts if part not in model.uses]
 
 
-def unused_notes(by_model: Mapping[str, Sequence[str]]) -> list[str]:
-    """A sentence for each set of parts that some of these models leave unused."""
-    blind: dict[str, list[str]] = {}
-    for name, parts in by_model.items():
-        blind.setdefault(joined(parts), []).append(name)
-    return [f"The table's {k} are not used by {joined(names)}." for k, names in blind.items() if k]
-
-
 def trial_rows(trials: Trials, sessions: Sequence[str] | None = None) -> pd.DataFrame:
     """Everyone's, so that what is held does not depend on who is fitted."""
     table = trials.table

@@ -1,6 +1,7 @@
 """Elements, contexts, positions and conditions. None of the first three is ever guessed."""
 
 import json
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -117,6 +118,10 @@ def _elements(cue: Column, options: ReadOptions, findings: Findings) -> dict[str
     if sign and all(len(own) < 2 for own in elements.values()):
         findings.warn(f"No cue splits into several elements. The cues are {named(labels)}.")
     signs = {each for own in elements.values() for each in own if not any(map(str.isalnum, each))}
+    # A compound of known elements is no slip of the pen, however rare and like another it is.
+    uses = Counter(each for own in elements.values() for each in own)
+    known = (label for label, own in elements.items() if all(uses[each] > 1 for each in own))
+    findings.doubted |= {("cue", label) for label in known}
     if signs:
         findings.warn(
             f"The cues' labels make {named(sorted(signs))} an element of its own.",
