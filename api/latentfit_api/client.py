@@ -17,6 +17,7 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
 from latentfit.data.advice import Note, NotedProblem
 from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
+from latentfit.data.export import forget_tables
 from latentfit.data.layout import Summary, Table
 from latentfit.data.read_options import ReadOptions
 from latentfit.simulation.cohort import per_person
@@ -160,6 +161,10 @@ class Client:
     def retry(self, job_id: str) -> JobView:
         return _job(self._send("POST", f"/jobs/{job_id}/retry"))
 
+    def again(self, job_id: str) -> JobView:
+        """Start a job that is `outdated` anew. Gives the new job."""
+        return _job(self._send("POST", f"/jobs/{job_id}/again"))
+
     def delete_dataset(self, dataset_id: str) -> None:
         """Delete a dataset with every job and result that came from it."""
         self._send("DELETE", f"/datasets/{dataset_id}")
@@ -185,6 +190,7 @@ class Client:
         """Write every table and the report into a folder."""
         answer = self._send("GET", f"/jobs/{job_id}/results.zip", params=_query(selection))
         with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
+            forget_tables(folder, archive.comment.decode().splitlines()[1:])
             archive.extractall(Path(folder))
 
     def measures(self, dataset_id: str, **settings: Any) -> Measures:

@@ -63,6 +63,9 @@ class JobView(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    outdated: list[str] = Field(
+        [], description="A sentence for each score or exclusion that has changed since it ran."
+    )
 
     @property
     def active(self) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.export import csv_pieces
+from latentfit.data.export import csv_pieces, forget_tables
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.units import ALL_CUES
 from latentfit.report.analysed import Analysed
@@ -27,8 +27,27 @@ class Result(Analysed):
 
     @property
     def table_names(self) -> list[str]:
+        """Those that have rows. A job that was run for an analysis leads with that."""
+        own = (name for part in self.told[:1] if part is not self.parts[0] for name in part.tables)
+        empty = self.empty_tables
+        return [name for name in dict.fromkeys([*own, *self._every_table]) if name not in empty]
+
+    @property
+    def _every_table(self) -> list[str]:
         exclusions = ["exclusions"] * bool(self.selection.exclude)
         return [*FIT_TABLES, *self.analyses, *self.large_tables, *exclusions]
+
+    @property
+    def empty_tables(self) -> list[str]:
+        """They can be asked for by name, but are neither offered nor written."""
+        has_rows = {
+            "fits": bool(self.records),
+            "trajectories": self.is_installed and any(map(self.is_reproducible, self.records)),
+            "restarts": any(record.restarts_done for record in self.records),
+            "exclusions": bool(self.selection.exclude),
+            **{name: not table.empty for name, table in self.analyses.items()},
+        }
+        return [name for name, has in has_rows.items() if not has]
 
     def table(self, name: str) -> pd.DataFrame:
         """Any of the tables in `table_names`."""
@@ -38,7 +57,8 @@ class Result(Analysed):
             return self.trajectories()
         if name == "restarts":
             return self.restarts()
-        require_known([name], self.table_names, "table", "table")
+        if name not in self._every_table:
+            require_known([name], self.table_names, "table", "table")
         if name == "exclusions":
             return self.selection.exclusions_table()
         return self.analyses[name] if name in self.analyses else self.large_tables[name]()
@@ -46,7 +66,8 @@ class Result(Analysed):
     def for_download(self, name: str) -> pd.DataFrame:
         """A table that itself says who is excluded."""
         table = self.table(name)
-        return table if name == "exclusions" else self.selection.stated_in(table)
+        selection = next((p.selection for p in self.parts if name in p.tables), self.selection)
+        return table if name == "exclusions" else selection.stated_in(table)
 
     def pieces(self, name: str) -> Iterator[pd.DataFrame]:
         """A table some rows at a time, so that a large one can be written in little memory."""
@@ -91,6 +112,7 @@ class Result(Analysed):
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write every table as CSV, and the report."""
+        forget_tables(folder, self.empty_tables)
         for name, content in self.files():
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)

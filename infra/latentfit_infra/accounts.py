@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlmodel import Session, col, delete, select
 
 from latentfit.data.errors import SpecError
+from latentfit.kinds.registry import all_kinds
 from latentfit_infra.errors import ConflictError, NotFoundError
 from latentfit_infra.tables import Dataset, Job, Owned, Token, User, Visit
 
@@ -30,7 +31,8 @@ class Caller:
     def sees_jobs(self) -> sa.ColumnElement[bool]:
         """A job reveals its data. So withdrawing a dataset hides what others made of it."""
         owner_made_it = col(Dataset.owner_id).is_not_distinct_from(col(Job.owner_id))
-        open_to_guests = owner_made_it & ~col(Job.uses_covariates)
+        kinds = [name for name, kind in all_kinds().items() if kind.for_guests is not None]
+        open_to_guests = owner_made_it & ~col(Job.uses_covariates) & col(Job.kind).in_(kinds)
         data_is_open = sa.exists().where(
             col(Dataset.id) == Job.dataset_id, self.sees_datasets() | open_to_guests
         )

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 
 from sqlalchemy import Connection
+from sqlmodel import col, update
 
 from latentfit.data.packing import pack
 from latentfit.inference import procedure
 from latentfit.inference.outcome import Restart
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import FitStep, unpack_step
+from latentfit.jobs.inputs import score_digests
+from latentfit.jobs.kind import JobKind
 from latentfit.kinds.registry import all_steps, get_kind, stored_spec
 from latentfit_infra.database import Database
 from latentfit_infra.ledger import leases, outcomes
@@ -63,6 +66,7 @@ def _job_step(database: Database, task: Attempt, checkpoint: Checkpoint) -> Stor
             raise LeaseLost
         trials = load_trials(session, stored.dataset_id)
     kind = get_kind(stored.kind)(stored_spec(stored.spec), trials)
+    _note_changed_scores(database, stored, kind)
     is_first, rounds = task.step == "plan", load_rounds(database, stored)
     steps: list[NewFit] = []
     tally = Tally()
@@ -77,3 +81,16 @@ def _job_step(database: Database, task: Attempt, checkpoint: Checkpoint) -> Stor
         return lambda connection, job: close_round(connection, job, steps, tally)
     tables = kind.conclude(rounds)
     return lambda connection, job: outcomes.store_conclusion(connection, job, tables)
+
+
+def _note_changed_scores(database: Database, job: Job, kind: JobKind) -> None:
+    """Rounds on different scores are a mixture, which stays outdated even if they change back."""
+    if then := job.score_digests:
+        now = score_digests(type(kind), kind.spec, kind.trials)
+        if mixed := {name: "" for name in then if now.get(name) != then[name]}:
+            database.run(
+                update(Job)
+                .where(col(Job.id) == job.id)
+                .values(score_digests=then | mixed)
+                .returning(col(Job.id))
+            )

@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from latentfit.data.advice import on_command_line
-from latentfit.data.export import to_csv
+from latentfit.data.export import forget_tables, to_csv
 from latentfit.data.layout import Summary
 from latentfit.data.parameters import Parameter
 from latentfit.data.signals import COMMON_SIGNALS
@@ -111,5 +111,7 @@ def _show_parameters(parameters: Iterable[Parameter]) -> None:
 
 
 def write_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
+    forget_tables(folder, tables)
     for name, table in tables.items():
-        (folder / f"{name}.csv").write_bytes(to_csv(table))
+        if not table.empty:
+            (folder / f"{name}.csv").write_bytes(to_csv(table))

@@ -57,7 +57,7 @@ def show_job(
             for kind in all_kinds().values()
             if job.kind in kind.follows and len(spec.models) >= kind.fewest_models
         ],
-        uses_covariates=all_kinds()[job.kind].uses_covariates,
+        uses_covariates=all_kinds()[job.kind].for_guests is None,
         included=included,
         part_of_fit=_is_part_of_its_fit(results, job),
         dataset=visible_dataset(datasets, job),
@@ -119,6 +119,11 @@ def retry_job(job_id: str, jobs: JobService) -> Response:
     return go_to(f"/jobs/{job_id}")
 
 
+@router.post("/again")
+def run_job_again(job_id: str, jobs: JobService) -> Response:
+    return go_to(f"/jobs/{jobs.again(job_id).id}")
+
+
 @router.post("/share")
 def share_job(job_id: str, form: Posted, jobs: JobService) -> Response:
     jobs.share(job_id, form.text("shared") == "yes")
@@ -175,7 +180,9 @@ def _found(result: Result, job: JobView, form: Typed, number: int) -> dict[str, 
         # Drawing them anew at each update would take the time that the fits need.
         "figures": [] if job.active else available(result),
         "choices": series_choices(result),
-        "has_people": bool(everyone),
+        "is_outdated": result.is_outdated,
+        "stale": [part.section.job.id for part in result.told if part.section.job.outdated],
+        "has_people": bool(everyone) and not result.is_outdated,
         "people": people,
         "compares": result.parts[0] in result.told,
         "tests": series_tests(result),

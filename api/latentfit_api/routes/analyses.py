@@ -13,6 +13,7 @@ from latentfit.jobs.kind import JobKind
 from latentfit.kinds.registry import all_kinds
 from latentfit.kinds.relation.direct import relate_fitted
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
+from latentfit.report.outdated import Outdated
 from latentfit.result import Result
 from latentfit_api.routes.results import Asked, ResultQuery
 from latentfit_api.routes.shared import (
@@ -128,6 +129,8 @@ def _tables(result: Result, name: str) -> Analysis:
             f"There is no {name} yet. It comes from a job of that kind, or from one "
             "that names this job as its fit_job_id, once it has succeeded."
         )
+    if isinstance(section, Outdated):
+        return analysis(section.tables, [section.notice])
     notes = result.selection.notes()
     if unfinished := sum(r.status in ("pending", "provisional") for r in result.records):
         notes.append(f"{unfinished} fits are not final yet, so these figures may change.")

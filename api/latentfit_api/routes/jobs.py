@@ -65,6 +65,15 @@ def retry_job(job_id: str, jobs: JobService) -> JobView:
     return jobs.retry(job_id)
 
 
+@router.post("/{job_id}/again", status_code=202)
+def run_job_again(job_id: str, jobs: JobService) -> JobView:
+    """Start an outdated job anew, on the scores and exclusions of now. The answer is the new job.
+
+    If it rests on another job that is out of date, that one is started. Ask again once it has ended.
+    """
+    return jobs.again(job_id)
+
+
 @router.patch("/{job_id}")
 def share_job(job_id: str, sharing: Sharing, jobs: JobService) -> JobView:
     """Share a job with the lab, or withdraw it. It shows its dataset's ratings, not covariates."""

@@ -28,6 +28,7 @@ from latentfit_api.routes.shared import (
 )
 from latentfit_api.service.results import Results
 from latentfit_api.views import FitPage, FitWithRestarts, Rows
+from latentfit_infra.errors import ConflictError
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["Results"])
 
@@ -104,14 +105,17 @@ def get_summary(job_id: str, asked: Asked, results: ResultService) -> Summary:
 @router.get("/files/{name:path}", response_class=Response)
 def download_file(job_id: str, name: str, asked: Asked, results: ResultService) -> Response:
     """A result that is no table."""
-    files = asked.load(results, job_id).other_files
+    result = asked.load(results, job_id)
+    files = result.other_files
+    if name not in files and (stale := [p.section for p in result.told if p.is_outdated]):
+        raise ConflictError(" ".join(line for section in stale for line in section.findings()))
     require_known([name], files, "name", "file")
     return download(files[name](), name.rpartition("/")[2], "application/octet-stream")
 
 
 @router.get("/tables")
 def list_tables(job_id: str, asked: Asked, results: ResultService) -> list[str]:
-    """The names of the tables that this job has so far."""
+    """The names of the tables that have rows so far."""
     return asked.load(results, job_id).table_names
 
 
@@ -134,6 +138,8 @@ def download_workbook(job_id: str, asked: Asked, results: ResultService) -> Resp
     result = asked.load(results, job_id)
     names = (name for name in result.table_names if name not in NOT_IN_WORKBOOK)
     sheets = {name: result.for_download(name) for name in names}
+    if not sheets:
+        raise ConflictError("This job has no tables yet.")
     return download(to_xlsx(sheets), "results.xlsx", XLSX)
 
 
@@ -156,6 +162,9 @@ def get_report(job_id: str, asked: Asked, results: ResultService) -> Response:
 def _zipped(result: Result) -> Iterator[bytes]:
     with SpooledTemporaryFile(PIECE_BYTES) as file:
         with zipfile.ZipFile(file, "w") as archive:
+            archive.comment = "\n".join(
+                ["Left out, as they have no rows:", *result.empty_tables]
+            ).encode()
             for name, pieces in result.files_in_pieces():
                 entry = zipfile.ZipInfo(name, time.localtime()[:6])
                 entry.compress_type = zipfile.ZIP_DEFLATED

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, delete, select
 
 from latentfit.data.errors import LimitError, SpecError
 from latentfit.jobs.fits import Workload
+from latentfit.jobs.inputs import score_digests
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec, stored_spec
@@ -17,6 +18,7 @@ from latentfit_api.bodies import JobRequest
 from latentfit_api.service import guests
 from latentfit_api.service.base import Service, moment
 from latentfit_api.service.datasets import Datasets
+from latentfit_api.service.freshness import outdated
 from latentfit_api.service.results import Results
 from latentfit_api.views import Counts, DryRun, JobView
 from latentfit_infra.errors import ConflictError, NotFoundError
@@ -36,6 +38,8 @@ class Plan(NamedTuple):
     dataset_id: str | None
     first: Workload
     later: Workload
+    inputs: dict[str, Any]
+    """The job's columns that say what it rests on."""
 
     @property
     def spec(self) -> JobSpec:
@@ -87,6 +91,7 @@ class Jobs(Service):
             kind=plan.spec.kind,
             spec=plan.spec.model_dump(mode="json"),
             uses_covariates=get_kind(plan.spec.kind).uses_covariates,
+            **plan.inputs,
             requires=plan.requires,
             phase="plan",
             fits_to_derive=load.fits,
@@ -145,6 +150,31 @@ class Jobs(Service):
             ledger.retry(session.connection(), self._job(session, job_id, change=True))
         return self.get(job_id)
 
+    def again(self, job_id: str) -> JobView:
+        """A job with the same settings, on the scores and exclusions of now.
+
+        If it takes numbers from a job that is out of date too, that one is started first.
+        """
+        with self.database.read() as session:
+            job = self._job(session, job_id)
+            if not outdated(session, job):
+                raise ConflictError("This job is up to date, so it would give the same again.")
+            revision = self._dataset(session, str(job.dataset_id)).revision
+            followed = select(Job).where(Job.id == job.fit_job_id, self.caller.sees_jobs())
+            source = session.exec(followed).first()
+            source_id, is_stale = source and source.id, source and outdated(session, source)
+        if source and is_stale and job.spec.get(TAKEN_OVER):
+            if (renewed := self.again(source.id)).status != "succeeded":
+                return renewed
+            source_id = renewed.id
+        request = JobRequest(
+            dataset_id=job.dataset_id,
+            fit_job_id=source_id,
+            shared=job.shared and self.caller.owns(job),
+            **_listed(_as_stated(job).model_dump(mode="json")),
+        )
+        return self.submit(request, f"again {job.id} {source_id} {revision}")
+
     def share(self, job_id: str, shared: bool) -> JobView:
         with self.database.write() as session:
             self._job(session, job_id, change=True).shared = shared
@@ -178,15 +208,19 @@ class Jobs(Service):
             )
             raise LimitError(message, field="restarts")
         trials = None
+        inputs: dict[str, Any] = {}
         if dataset_id is not None:
             dataset, trials = Datasets(self.database, self.caller).open(dataset_id)
+            inputs["dataset_revision"] = dataset.revision
             if get_kind(spec.kind).fixes_exclusions:
+                inputs["dataset_exclusions"] = sorted(dataset.exclusions.keys() - spec.exclude)
                 spec = spec.model_copy(update={"exclude": dataset.exclusions | spec.exclude})
         kind = job_for(spec, trials)
         self._limit_fits(kind.fewest_steps(), "at least " if kind.goes_on(kind.spec) else "")
         first, later = kind.workloads()
         self._limit_fits(first.fits + later.fits)
-        return Plan(kind, dataset_id, first, later)
+        inputs["score_digests"] = score_digests(type(kind), kind.spec, trials)
+        return Plan(kind, dataset_id, first, later, inputs)
 
     def _limit_fits(self, fits: int, qualifier: str = "") -> None:
         if fits > (most := self.database.settings.max_fits):
@@ -200,6 +234,8 @@ class Jobs(Service):
             return parse_spec(request.stated_settings()), request.dataset_id
         with self.database.read() as session:
             fit = self._job(session, request.fit_job_id)
+            if fit.dataset_id:  # Before any refusal, which a guest could learn from.
+                self._dataset(session, fit.dataset_id)
         if fit.status != "succeeded":
             raise ConflictError(f"That fit is {fit.status}. Follow it up once it has succeeded.")
         if request.dataset_id not in (None, fit.dataset_id):
@@ -208,13 +244,8 @@ class Jobs(Service):
         load_fit = partial(
             Results(self.database, self.caller).result, fit.id, follow_up_ids=request.follow_ups
         )
-        spec = follow_up(stored_spec(fit.spec), stated.get("kind", "fit"), stated, load_fit)
+        spec = follow_up(_as_stated(fit), stated.get("kind", "fit"), stated, load_fit)
         return spec, fit.dataset_id
-
-    def _visible_spec(self, session: Session, job: Job) -> dict[str, Any]:
-        if job.spec["exclude"] and guests.is_guest(session, self.caller, job):
-            return job.spec | {"exclude": guests.exclusions(session, job, job.spec["exclude"])}
-        return job.spec
 
     def _views(self, session: Session, jobs: Sequence[Job]) -> list[JobView]:
         workers: list[Worker] = []
@@ -224,23 +255,25 @@ class Jobs(Service):
             per_job = select(Task.job_id, sa.func.count()).where(Task.state == "running")
             running = dict(session.exec(per_job.group_by(col(Task.job_id))).all())
         datasets = col(Dataset.id).in_({job.dataset_id for job in jobs})
-        hashes = dict(session.exec(select(Dataset.id, Dataset.sha256).where(datasets)).all())
-        return [
-            JobView(
-                **job.model_dump(include=set(JobView.model_fields) - TRANSLATED),
+        seen = select(Dataset).where(datasets, self.caller.sees_datasets())
+        known = {dataset.id: dataset for dataset in session.exec(seen)}
+        views = []
+        for job in jobs:
+            facts = {
+                **job.model_dump(include=set(JobView.model_fields)),
                 **_outlook(job, workers, running)._asdict(),
-                counts=_counts(job),
-                spec=ALWAYS_LISTED | _listed(self._visible_spec(session, job)),
-                data_sha256=hashes.get(job.dataset_id or ""),
-                versions=job.requires,
-                mine=self.caller.owns(job),
-                owner=self._owner(job),
-                created_at=moment(job.created_at),
-                started_at=moment(job.started_at) if job.started_at else None,
-                finished_at=moment(job.finished_at) if job.finished_at else None,
-            )
-            for job in jobs
-        ]
+                "counts": _counts(job),
+                "data_sha256": known[job.dataset_id].sha256 if job.dataset_id in known else None,
+                "versions": job.requires,
+                "outdated": outdated(session, job),
+                "mine": self.caller.owns(job),
+                "owner": self._owner(job),
+                **{name: (time := getattr(job, name)) and moment(time) for name in TIMES},
+            }
+            if job.dataset_id not in known and guests.is_guest(session, self.caller, job):
+                facts = guests.Guest(session, [job]).view(job, facts)
+            views.append(JobView(**facts | {"spec": ALWAYS_LISTED | _listed(facts["spec"])}))
+        return views
 
 
 # Release 0.1.0 listed these settings for jobs of every kind, and clients may read them.
@@ -248,7 +281,14 @@ ALWAYS_LISTED: dict[str, Any] = {
     **dict.fromkeys(["simulations", "generators", "noise", "autocorrelation", "task"]),
     **{"ranges": {}, "null_model": None, "rival_model": None, "folds": 5, "block_ratings": 10},
 }
-TRANSLATED = {"counts", "spec", "created_at", "started_at", "finished_at"}
+TIMES = ("created_at", "started_at", "finished_at")
+
+
+def _as_stated(job: Job) -> JobSpec:
+    """Without the exclusions that its dataset had then."""
+    spec = stored_spec(job.spec)
+    own = {name: why for name, why in spec.exclude.items() if name not in job.dataset_exclusions}
+    return spec.model_copy(update={"exclude": own})
 
 
 def _listed(spec: dict[str, Any]) -> dict[str, Any]:

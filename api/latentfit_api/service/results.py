@@ -16,6 +16,7 @@ from latentfit.kinds.registry import all_kinds, stored_spec
 from latentfit.result import Result
 from latentfit_api.service import guests
 from latentfit_api.service.base import Service
+from latentfit_api.service.freshness import outdated
 from latentfit_api.views import FitPage, FitView, FitWithRestarts
 from latentfit_infra.errors import ConflictError, NotFoundError
 from latentfit_infra.records import (
@@ -45,17 +46,17 @@ class Results(Service):
         with self.database.read() as session:
             job = self._job(session, job_id)
             dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
-            excluded = dataset.exclusions if dataset else {}
-            if guests.is_guest(session, self.caller, job):
-                excluded = guests.exclusions(session, job, excluded)
             follow_ups = self._follow_ups(session, job, follow_up_ids)
-            siblings = self._siblings(session, job)
-        own = self._result(job)
+            family = [job, *follow_ups, *self._siblings(session, job)]
+        loaded = [self._result(each, dataset.exclusions if dataset else {}) for each in family]
+        with self.database.read() as session:
+            guest = guests.Guest(session, family)
+            own, *others = (
+                guest.result(each, whole) if guests.is_guest(session, self.caller, each) else whole
+                for each, whole in zip(family, loaded, strict=True)
+            )
         result = replace(
-            own,
-            selection=Selection(exclude=excluded | own.spec.exclude),
-            follow_ups=list(map(self._result, follow_ups)),
-            siblings=list(map(self._result, siblings)),
+            own, follow_ups=others[: len(follow_ups)], siblings=others[len(follow_ups) :]
         )
         return result.select(**selection.model_dump()) if selection else result
 
@@ -82,7 +83,10 @@ class Results(Service):
         with self.database.read() as session:
             job = self._job(session, job_id)
             fit = session.get(Fit, (job.id, number))
-            if fit is None or number >= sum(job.counts.values()):
+            hides = guests.is_guest(session, self.caller, job) and not guests.may_see_later_rounds(
+                job
+            )
+            if fit is None or number >= (job.fits_observed if hides else sum(job.counts.values())):
                 raise NotFoundError("This job has no such fit.")
             restarts = load_restarts(session, job.id, number)
         return FitWithRestarts(**_view(job, fit).model_dump(), restarts=restarts)
@@ -123,28 +127,29 @@ class Results(Service):
         )
         return session.exec(finished.order_by(col(Job.created_at))).all()
 
-    def _result(self, job: Job) -> Result:
-        @cache
+    def _result(self, job: Job, excluded: dict[str, str]) -> Result:
         def trials() -> Trials | None:
             with self.database.read() as session:
-                loaded = load_trials(session, job.dataset_id)
-            return guests.trials(loaded, spec) if loaded and is_guest else loaded
+                return load_trials(session, job.dataset_id)
 
         def restarts(record: Record) -> list[Restart]:
             with self.database.read() as session:
                 return load_restarts(session, job.id, record.id)
 
         with self.database.read() as session:
-            stored, spec = load_tables(session, job.id), stored_spec(job.spec)
-            if is_guest := guests.is_guest(session, self.caller, job):
-                shown = guests.exclusions(session, job, spec.exclude)
-                spec = spec.model_copy(update={"exclude": shown})
-        records = load_records(self.database, job)
-        selection, rounds = (
-            Selection(exclude=spec.exclude),
-            partial(load_rounds, self.database, job),
+            stored, changes = load_tables(session, job.id), outdated(session, job)
+        spec = stored_spec(job.spec)
+        return Result(
+            spec=spec,
+            records=load_records(self.database, job),
+            stored=stored,
+            load_trials=cache(trials),
+            load_restarts=restarts,
+            selection=Selection(exclude=excluded | spec.exclude),
+            load_rounds=cache(partial(load_rounds, self.database, job)),
+            id=job.id,
+            outdated=changes,
         )
-        return Result(spec, records, stored, trials, restarts, selection, load_rounds=cache(rounds))
 
 
 def _belongs(follow_up: Job, fit: Job) -> bool:

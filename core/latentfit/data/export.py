@@ -5,6 +5,8 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,12 @@ _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 def csv_pieces(pieces: Iterable[pd.DataFrame]) -> Iterator[bytes]:
     """A table that comes in pieces, with one header."""
     return (to_csv(piece, header=not number) for number, piece in enumerate(pieces))
+
+
+def forget_tables(folder: str | PathLike[str], names: Iterable[str]) -> None:
+    """An empty table is not written, and an earlier run's must not pass for it."""
+    for name in names:
+        Path(folder, Path(f"{name}.csv").name).unlink(missing_ok=True)
 
 
 def to_csv(table: pd.DataFrame, header: bool = True) -> bytes:

@@ -54,6 +54,10 @@ class JobResult:
     """For a follow-up: the others of its fit, which are not shown but may vouch for a win."""
     load_rounds: Callable[[], Rounds] = tuple
     """Every record, those of later rounds too."""
+    id: str | None = None
+    """Of a job on a server."""
+    outdated: Sequence[str] = ()
+    """A sentence for each of its stored inputs that has changed since it ran."""
 
     @cached_property
     def trials(self) -> Trials | None:
@@ -108,7 +112,6 @@ class JobResult:
 
     def fitted_parts(self, participant: str | None = None) -> Iterator[tuple[Record, FittedPart]]:
         """Each fit with its prediction, unless its model has since changed or been removed."""
-        models = all_models()
         if self.trials is None or not self.is_installed:
             return
         records = {record.key: record for record in self.records}
@@ -116,14 +119,18 @@ class JobResult:
             self.spec, self.trials, None if participant is None else [participant]
         ):
             for entry in self.spec.models:
-                model = models[entry.name]
                 for part, positions in unit.parts(entry):
                     record = records.get((*part.key, entry.title))
-                    if not (record and record.estimate):
-                        continue
-                    if record.estimate.versions["model"] == str(model.version):
+                    if record and record.estimate and self.is_reproducible(record):
                         point = record.estimate.parameters
                         yield record, FittedPart.of(self.spec, entry, part, positions, point)
+
+    def is_reproducible(self, record: Record) -> bool:
+        """Whether it has an estimate, from the version of its model that is installed."""
+        model = all_models().get(self.entries[record.model].name) if record.estimate else None
+        return bool(
+            model and record.estimate and record.estimate.versions["model"] == str(model.version)
+        )
 
     @property
     def is_installed(self) -> bool:

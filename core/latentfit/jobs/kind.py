@@ -21,6 +21,7 @@ from latentfit.jobs.section import Section
 from latentfit.jobs.spec import SCOPE, JobSpec
 
 SAMPLED_PEOPLE = 50
+LATER_ROUNDS = "(later rounds)"
 
 
 class JobKind:
@@ -55,6 +56,9 @@ class JobKind:
     """The settings that it does not take over from a fit that it follows."""
     uses_covariates: ClassVar[bool] = False
     """Whether its results tell of covariates, and so are hidden wherever the dataset is."""
+    for_guests: ClassVar[tuple[str, ...] | None] = None
+    """What it may show, beyond its fits, to someone who cannot see its dataset: stored tables,
+    `LATER_ROUNDS`, and fields as `taken_over.NAME`. With None such a guest never sees the job."""
     per_series: ClassVar[bool] = False
     """Whether each series has the same steps. A large job is then sized up from a few people."""
     fixes_exclusions: ClassVar[bool] = False

@@ -96,6 +96,11 @@ class RegressionSpec(JobSpec):
         field = "tests" if self.tests and read_formula(self.formula).safe == "1" else "formula"
         return read_formula(self.whole_formula, field), field
 
+    @property
+    def named_scores(self) -> set[str]:
+        texts = [self.whole_formula, *self.formulas.values()]
+        return {name for text in texts for name in read_formula(text).columns}
+
     def check_wording(self) -> None:
         """Refuse what is wrong whatever the data and the models."""
         for text in self.contrasts:

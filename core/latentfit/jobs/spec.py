@@ -1,6 +1,6 @@
 """A job's settings, as a user states them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from operator import not_
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -186,6 +186,16 @@ class JobSpec(BaseModel):
         for entry in (entry for entry in self.models if entry.unused):
             blind.setdefault(joined(entry.unused), []).append(entry.title)
         return [f"The table's {k} are not used by {joined(titles)}." for k, titles in blind.items()]
+
+    @property
+    def named_scores(self) -> Collection[str] | None:
+        """The covariates that it rests on. None means all, if its kind uses any."""
+        return None
+
+    @property
+    def uses_people(self) -> bool:
+        """Whether anything of the study's own people enters it."""
+        return True
 
     def to_repeat(self) -> Self:
         """The settings that a report prints, for a run from the file."""

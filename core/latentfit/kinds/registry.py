@@ -1,6 +1,7 @@
 """Every job kind on offer, and the way from a user's settings to a job."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,13 +9,15 @@ from pydantic.fields import FieldInfo
 
 from latentfit.data.errors import SpecError, parsed
 from latentfit.data.registry import gather
-from latentfit.data.selection import require_known
+from latentfit.data.selection import Selection, require_known
 from latentfit.data.trials import Trials
+from latentfit.data.wording import joined
 from latentfit.inference.step import FitStep, Step
 from latentfit.jobs.checks import for_design, without_held
+from latentfit.jobs.inputs import changed_exclusions
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.calibration.kind import Calibration
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.fit.kind import Fit
@@ -97,8 +100,37 @@ def follow_up(
         inherited["restarts"] = None
         inherited["models"] = [{**entry, "restarts": None} for entry in inherited["models"]]
     spec = parse_spec({**inherited, **settings, "kind": name})
-    suggested = kind.suggest(load_fit, spec) if load_fit else {}
+    suggested = _suggested(kind, spec, cache(load_fit)) if load_fit else {}
     return spec.model_copy(update={**suggested, "exclude": earlier.exclude | spec.exclude})
+
+
+def changes_since(job: JobResult, selection: Selection) -> list[str]:
+    """Why a job is out of date beside this selection. Empty if it is current."""
+    late = changed_exclusions(get_kind(job.spec.kind), job.spec, selection.exclude)
+    return list(dict.fromkeys([*job.outdated, *late]))
+
+
+def _suggested(
+    kind: type[JobKind], spec: JobSpec, load_fit: Callable[[], JobResult]
+) -> dict[str, Any]:
+    """No number is taken over from a job that is out of date."""
+    stale: list[JobResult] = []
+
+    def current() -> JobResult:
+        fit = load_fit()
+        stale[:] = (job for job in fit.follow_ups if changes_since(job, fit.selection))
+        return replace(fit, follow_ups=[job for job in fit.follow_ups if job not in stale])
+
+    try:
+        suggested = kind.suggest(current, spec)
+    except SpecError as error:
+        if not stale:
+            raise
+        kinds = joined(dict.fromkeys(job.spec.kind for job in stale))
+        raise SpecError(f"{error} The results of its {kinds} job are out of date.") from error
+    if suggested.get(TAKEN_OVER) and (why := changes_since(load_fit(), load_fit().selection)):
+        raise SpecError(f"The job that it follows is out of date. {why[0]} Run that again first.")
+    return suggested
 
 
 def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:

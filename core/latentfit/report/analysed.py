@@ -13,11 +13,13 @@ import pandas as pd
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import SpecError
 from latentfit.data.layout import Layout, Tables
+from latentfit.data.selection import Selection
 from latentfit.drawing.rendering import Format, render
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
 from latentfit.kinds.fit.kind import Fit
-from latentfit.kinds.registry import all_kinds
+from latentfit.kinds.registry import all_kinds, changes_since
+from latentfit.report.outdated import Outdated
 from latentfit.report.truth import true_values
 from latentfit.report.word import as_word
 
@@ -38,6 +40,18 @@ class Part:
     @property
     def name(self) -> str:
         return ("comparison" if self.kind == Fit.name else self.kind) + self.suffix
+
+    @property
+    def is_outdated(self) -> bool:
+        return isinstance(self.section, Outdated)
+
+    @property
+    def selection(self) -> Selection:
+        """Who its numbers leave out, which some jobs fix when they start."""
+        spec = self.section.spec
+        if all_kinds()[self.kind].fixes_exclusions and spec.uses_people:
+            return Selection(exclude=spec.exclude)
+        return self.section.selection
 
     @property
     def tables(self) -> Tables:
@@ -86,9 +100,13 @@ class Analysed(JobResult):
         latest: dict[tuple[str, str], Section] = {}
         for job in filter(_has_section, (*self.follow_ups, self)):
             if job.spec.kind != Fit.name:
-                section = all_kinds()[job.spec.kind].section(job, self, peers)
+                section = self._section(job, peers)
                 asked = job.spec.kind, section.subject
-                if job is self or asked not in latest or section.size >= latest[asked].size:
+                if (
+                    job is self
+                    or asked not in latest
+                    or _standing(section) >= _standing(latest[asked])
+                ):
                     latest.pop(asked, None)
                     latest[asked] = section
 
@@ -101,8 +119,13 @@ class Analysed(JobResult):
                 parts.append(Part(section, name, title, f"_{number}" * (number < len(own))))
         peers += [part.section for part in parts]
         beside = filter(is_finished, self.siblings)
-        peers += [all_kinds()[job.spec.kind].section(job, self, peers) for job in beside]
+        peers += [self._section(job, peers) for job in beside]
         return parts
+
+    def _section(self, job: JobResult, peers: list[Section]) -> Section:
+        section = all_kinds()[job.spec.kind].section(job, self, peers)
+        changes = changes_since(job, self.selection)
+        return Outdated(section, changes) if changes else section
 
     @property
     def _fits_title(self) -> str:
@@ -116,6 +139,30 @@ class Analysed(JobResult):
         kind = all_kinds().get(self.spec.kind, Fit)
         middle = [] if kind.section.eclipses_fits else [fits]
         return [*own, *middle, *(part for part in others if part not in own)]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the job itself is. Its follow-ups answer for themselves."""
+        return any(part.is_outdated and part.section.job is self for part in self.parts)
+
+    @property
+    def n_participants(self) -> int:
+        """How many people the leading part's results rest on."""
+        shown = (table for part in self.told[:1] for _, table in part.shown())
+        tables = [table for table in shown if "participant" in table and "reason" not in table]
+        people = {record.participant for record in self.records if record.status != "skipped"}
+        if tables and (people or all_kinds()[self.spec.kind].uses_covariates):
+            listed = {name for table in tables for name in table["participant"]}
+            people = people & listed if people else listed
+        return len(people - self.selection.exclude.keys())
+
+    @property
+    def excluded(self) -> dict[str, str]:
+        """Those of the selection's exclusions that the job would otherwise cover."""
+        covered, everyone = self.spec.participants, self.selection.exclude
+        if self.is_outdated:
+            return {}
+        return {name: why for name, why in everyone.items() if not covered or name in covered}
 
     @cached_property
     def analyses(self) -> Tables:
@@ -140,6 +187,10 @@ class Analysed(JobResult):
 def _has_section(job: JobResult) -> bool:
     kind = all_kinds().get(job.spec.kind)
     return is_finished(job) or bool(kind and kind.section.is_provisional_too)
+
+
+def _standing(section: Section) -> tuple[float, ...]:
+    return (0,) if isinstance(section, Outdated) else (1, *section.size)
 
 
 def is_finished(job: JobResult) -> bool:

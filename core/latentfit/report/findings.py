@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from latentfit.data.wording import counted, joined
 from latentfit.jobs.contents import selected_records
+from latentfit.jobs.methods import describe_selection
 from latentfit.report.analysed import Analysed, is_finished
 
 _UNSETTLED = {
@@ -35,7 +36,16 @@ def methods(result: Analysed) -> list[str]:
     """A paragraph for each part."""
     sections = (part.section for part in result.parts if part in result.told)
     paragraphs = (" ".join([*section.methods(), *section.departures()]) for section in sections)
-    return list(filter(None, paragraphs))
+    return list(filter(None, [*paragraphs, " ".join(_sample(result))]))
+
+
+def _sample(result: Analysed) -> Iterator[str]:
+    if result.spec.uses_people and not result.is_outdated:
+        yield from describe_selection(
+            result.selection.model_copy(update={"exclude": result.excluded})
+        )
+        if result.excluded and result.n_participants:
+            yield f"The results rest on {counted(result.n_participants, 'participant')}."
 
 
 def _unfinished(result: Analysed) -> Iterator[str]:
@@ -53,6 +63,10 @@ def _left_out(result: Analysed) -> Iterator[str]:
     for noun, names in (("cue", selection.cues), ("session", selection.sessions)):
         if names is not None:
             yield f"The analyses cover only {counted(len(names), noun)}: {joined(names)}."
-    if selection.exclude:
-        reasons = joined(f"{name} ({why})" for name, why in selection.exclude.items())
-        yield f"The analyses exclude {counted(len(selection.exclude), 'participant')}: {reasons}."
+    if excluded := result.excluded:
+        reasons = joined(f"{name} ({why})" for name, why in excluded.items())
+        yield f"The analyses exclude {counted(len(excluded), 'participant')}: {reasons}."
+    for part in result.told:
+        own = [name for name in part.selection.exclude if name not in selection.exclude]
+        if own and not part.is_outdated:
+            yield f"The {part.kind} job also leaves out {joined(own)}."

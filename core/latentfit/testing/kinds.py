@@ -13,6 +13,7 @@ from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.registry import all_steps, get_kind, parse_spec
 from latentfit.report.catalogue import offered
+from latentfit.report.outdated import Outdated
 from latentfit.result import FIT_TABLES, Result
 from latentfit.simulation.people import simulate
 from latentfit.testing.rules import contract_of, require
@@ -85,7 +86,7 @@ def _check_section(result: Result) -> None:
         section = result.select(exclude={person: "a check"}).told[0].section
         kept = (t for t in section.tables.values() if "participant" in t and "reason" not in t)
         dropped = not any((table["participant"] == person).any() for table in kept)
-        said = person in " ".join(section.caveats())
+        said = isinstance(section, Outdated) or person in " ".join(section.caveats())
         require(dropped or said, "an exclusion must reach its tables, or be a caveat")
 
 

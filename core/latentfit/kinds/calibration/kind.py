@@ -40,6 +40,7 @@ class Calibration(JobKind):
     )
     settings = CalibrationSpec
     section = CalibrationSection
+    for_guests = ("calibration", "calibration_simulations")
     fewest_models = 2
     per_series = True
     spec: CalibrationSpec

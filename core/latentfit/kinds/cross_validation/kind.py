@@ -30,6 +30,7 @@ class CrossValidation(JobKind):
     )
     settings = CrossValidationSpec
     section = CrossValidationSection
+    for_guests = ("cross_validation",)
     per_series = True
     spec: CrossValidationSpec
 

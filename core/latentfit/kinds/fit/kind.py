@@ -23,6 +23,7 @@ class Fit(JobKind):
     section = FitSection
     steps = Sampling.steps
     follows = ()
+    for_guests = ("evidence", "priors")
     starts_from_data = True
     per_series = True
     spec: FitSpec

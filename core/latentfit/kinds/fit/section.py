@@ -30,7 +30,7 @@ from latentfit.data.wording import MOST_LISTED, counted, joined
 from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs import contents
 from latentfit.jobs.evidence import weighed, wording
-from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, describe_selection, fitting
+from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.fit.caveats import caveats
@@ -218,7 +218,6 @@ class FitSection(Section):
                 yield get_response(self._evidence_response, self.spec.rescaling).method
             yield from wording.priors(self.job.stored["priors"])
             yield from self._weighed.methods(self.spec)
-        yield from describe_selection(self.selection)
 
     def references(self) -> Mapping[str, Sequence[str]]:
         ran_bads = any(map(self.spec.restarts_of, self.spec.models))

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from latentfit.data.formula import read_formula
 from latentfit.jobs.regression import References
 from latentfit.jobs.spec import JobSpec, Text
 
@@ -20,3 +21,7 @@ class MembershipSpec(JobSpec):
         None, description="By default the evidence that has been weighed, or else -BIC/2."
     )
     particles: int | None = Field(None, ge=1, le=10_000, description="As in the posterior job.")
+
+    @property
+    def named_scores(self) -> set[str]:
+        return set(read_formula(self.formula).columns)

@@ -42,6 +42,11 @@ class Plan(JobKind):
     starts_from_nothing = True
     takes_schedule = True
     chooses_anew = frozenset({"response"})
+    # Never its pools' people, who may be the pilot's own.
+    for_guests = (
+        "power", "sample_sizes", "plan_pools",
+        "taken_over.participants", "taken_over.cues", "taken_over.doubts",
+    )  # fmt: skip
     fixes_exclusions = True
     spec: PlanSpec
 

@@ -77,6 +77,7 @@ def pilot_of(earlier: JobResult, spec: PlanSpec) -> dict[str, Any]:
         participants=min(table.attrs["participants"] for table in drawn.values()),
         cues=sorted(everyone["cue"].unique()),
         doubts=_doubts(job, response, titles),
+        scores=sorted(job.spec.named_scores or ()),
     )
     return {"people_from": job.spec.kind, "taken_over": pilot}
 

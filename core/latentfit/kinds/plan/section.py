@@ -143,11 +143,6 @@ class PlanSection(Section):
                     f"The pilot has {counted(pilot.participants, 'person', 'people')}, and the "
                     "intervals do not include its sampling error."
                 )
-        if pilot or spec.task is None:
-            if late := [name for name in self.selection.exclude if name not in spec.exclude]:
-                yield f"The plan was made before {joined(late)} was excluded."
-            if back := [name for name in spec.exclude if name not in self.selection.exclude]:
-                yield f"The plan was made without {joined(back)}, whom these results include."
 
     def methods(self) -> Iterator[str]:
         return wording.procedure(self.spec, self.tables)

@@ -50,11 +50,12 @@ class Pilot(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     people: dict[Text, dict[Text, list[FiniteFloat]]] = Field(
-        description="By model and parameter: a value for each person."
+        {}, description="By model and parameter: a value for each person."
     )
     participants: int = Field(ge=1, description="How many real people they rest on.")
     cues: list[Text] = []
     doubts: list[Text] = []
+    scores: list[Text] = Field([], description="The covariates that they were drawn with.")
 
 
 class PlanSpec(JobSpec):
@@ -149,6 +150,14 @@ class PlanSpec(JobSpec):
     @property
     def needs_data(self) -> bool:
         return False
+
+    @property
+    def named_scores(self) -> list[str]:
+        return self.taken_over.scores if self.taken_over else []
+
+    @property
+    def uses_people(self) -> bool:
+        return self.taken_over is not None or self.task is None
 
     @property
     def asks_something(self) -> bool:

@@ -134,11 +134,9 @@ class PopulationSection(Section):
             yield from account.alarm()
         series = self.job.stored["posterior"]
         if len(self.selection.apply_to_part(series)) < len(series):
-            still = [name for name in self.selection.exclude if name in set(series["participant"])]
             yield (
-                "The population fit still holds every participant, session and cue that it was "
-                f"run with{f', {joined(still)} too' if still else ''}. To leave some out of its "
-                "effects, run it again with that choice."
+                "The population fit still holds every session and cue that it was run with. To "
+                "leave some out of its effects, run it again with that choice."
             )
 
     def findings(self) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A posterior job: everything that the sampling of each series gives."""
 
 from latentfit.jobs.evidence.sampling import PosteriorSpec, Sampling
+from latentfit.jobs.kind import LATER_ROUNDS
 from latentfit.kinds.posterior.section import PosteriorSection
 
 
@@ -13,6 +14,7 @@ class Posterior(Sampling):
     )
     settings = PosteriorSpec
     section = PosteriorSection
+    for_guests = ("evidence", "posterior", "predictive_checks", "priors", LATER_ROUNDS)
     command = "sample"
     starts_from_data = True
     chooses_anew = frozenset({"response"})

@@ -150,7 +150,6 @@ class PosteriorSection(Section):
                 "The BICs beside them come from the global search, which ran at an effort of "
                 f"{self.spec.effort * SEARCH_SHARE:g}, so a full fit may find lower ones."
             )
-        yield from methods.describe_selection(self.selection) if job is self.whole else ()
 
     def references(self) -> Mapping[str, Sequence[str]]:
         return SOURCES | (methods.SELECTION_SOURCES if self._weighed.groups else {})

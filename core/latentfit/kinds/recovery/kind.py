@@ -44,6 +44,7 @@ class Recovery(JobKind):
     settings = RecoverySpec
     section = RecoverySection
     command = "recover"
+    for_guests = ("recovery_simulations", "recovery_points")
     fixes_exclusions = True
     takes_schedule = True
     spec: RecoverySpec

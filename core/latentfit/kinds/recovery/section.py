@@ -150,15 +150,6 @@ class RecoverySection(Section):
                 "The recovery simulated independent noise. Real rating noise is autocorrelated, "
                 "so recovery from real ratings is likely to be worse."
             )
-        if back := [name for name in spec.exclude if name not in self.selection.exclude]:
-            yield (
-                f"The recovery ran without {joined(back)}, whom these results include. Run it "
-                "again to simulate people like them too."
-            )
-        if late := [name for name in self.selection.exclude if name not in spec.exclude]:
-            drawn_from = {record.participant for record in self.job.records}
-            if late := [name for name in late if name in drawn_from]:
-                yield f"The recovery's parameters were drawn before {joined(late)} was excluded."
         planned = spec.n_simulations * len(spec.models)
         done = self.job.stored["recovery_simulations"].drop_duplicates(["generator", "simulation"])
         if lost := planned - len(done):

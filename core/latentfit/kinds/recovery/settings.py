@@ -74,6 +74,10 @@ class RecoverySpec(JobSpec):
     def needs_data(self) -> bool:
         return self.task is None
 
+    @property
+    def uses_people(self) -> bool:
+        return self.task is None or self.generators != "ranges"
+
     def left_open(self, has_data: bool) -> dict[str, Any]:
         if self.design:
             self.design.check()

@@ -144,11 +144,6 @@ class RelationSection(Section):
 
     def _changes(self) -> list[str]:
         spec, now, changes = self.spec, self.selection, []
-        tested = set(self._points["participant"])
-        if late := [name for name in now.exclude if name in tested]:
-            changes.append(f"includes {joined(late)}, whom these results exclude")
-        if back := [name for name in spec.exclude if name not in now.exclude]:
-            changes.append(f"leaves out {joined(back)}, whom these results include")
         for noun, then, wanted in (
             ("cues", spec.cues, now.cues),
             ("sessions", spec.sessions, now.sessions),

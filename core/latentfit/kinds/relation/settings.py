@@ -68,6 +68,10 @@ class RelationSpec(JobSpec, RelationSettings):
         None, description="Filled in from the job that is followed up, so that nothing is fitted."
     )
 
+    @property
+    def named_scores(self) -> set[str]:
+        return {n for name in self.names.values() for n in (name, name.removeprefix("score."))}
+
     def to_repeat(self) -> Self:
         if all(each.refittable for each in self.taken_over or ()):
             return self.model_copy(update={"taken_over": None})
