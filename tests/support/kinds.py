@@ -3,7 +3,7 @@
 from functools import cache
 
 import latentfit
-from latentfit.kinds.registry import BUILT_IN
+from latentfit.kinds.registry import BUILT_IN, get_kind
 from tests.core.test_kind_contract import SMALL
 
 USUAL = {"models": ["constant", "rescorla-wagner"], "restarts": 0, "effort": 0.05}
@@ -18,3 +18,18 @@ EVERY_KIND = {
 def small_study():
     people = latentfit.simulate("reversal", "rescorla-wagner", participants=3)
     return people.query("cue == 'reversal'").groupby("participant").head(60)
+
+
+def with_score(kind, score):
+    """The small job's settings, with this covariate if its kind takes one."""
+    fields = get_kind(kind).settings.model_fields
+    return {
+        "kind": kind,
+        **EVERY_KIND[kind],
+        **{n: score for n in ("formula", "covariate") if n in fields},
+    }
+
+
+def short_study(participants):
+    people = latentfit.simulate("reversal", "rescorla-wagner", participants=participants)
+    return people.query("cue == 'reversal'").groupby("participant").head(40)

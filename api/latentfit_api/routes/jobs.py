@@ -69,7 +69,7 @@ def retry_job(job_id: str, jobs: JobService) -> JobView:
 def run_job_again(job_id: str, jobs: JobService) -> JobView:
     """Start an outdated job anew, on the scores and exclusions of now. The answer is the new job.
 
-    If it rests on another job that is out of date, that one is started. Ask again once it has ended.
+    If it rests on another outdated job, that one is started. Ask again once it has ended.
     """
     return jobs.again(job_id)
 

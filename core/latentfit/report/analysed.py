@@ -142,8 +142,8 @@ class Analysed(JobResult):
 
     @property
     def is_outdated(self) -> bool:
-        """Whether the job itself is. Its follow-ups answer for themselves."""
-        return any(part.is_outdated and part.section.job is self for part in self.parts)
+        """Whether nothing that it tells is current."""
+        return bool(self.told) and all(part.is_outdated for part in self.told)
 
     @property
     def n_participants(self) -> int:
