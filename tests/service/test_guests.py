@@ -15,13 +15,14 @@ from tests.support.browsing import addresses, browser
 from tests.support.kinds import EVERY_KIND, USUAL, short_study, with_score
 from tests.support.site import Site
 
-FITTED = ["p001", "p002", "p003", "p004"]
+FITTED = ["p001", "p002", "p003", "p004", "p008"]
 OUTSIDERS = {"p005": "SECRET_five", "p006": "SECRET_six", "p007": "SECRET_seven"}
 SCORE = "SECRET_stai"
 SCORES = dict(zip([*FITTED, *OUTSIDERS.values()], range(73_104_101, 73_104_200, 7), strict=False))
 OPEN_KINDS = [kind for kind in EVERY_KIND if get_kind(kind).for_guests is not None]
 # They fit nobody, and draw on everybody.
 SIMULATED = ["plan of a fit", "plan of a population", "recovery on schedules"]
+BY_BLOCK = "fit with a rate for each block"
 ODD_QUERIES = [
     {"exclude": "nobody=why"},
     {"cue": "none"},
@@ -38,7 +39,10 @@ def scores_file(scores):
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    study = short_study(7).replace(OUTSIDERS).assign(SECRET_arm="SECRET_drug")
+    study = short_study(8).replace(OUTSIDERS).assign(SECRET_arm="SECRET_drug")
+    late = study.groupby("participant").cumcount() >= 20
+    study["SECRET_mood"] = late.map({True: "SECRET_calm", False: "SECRET_tense"})
+    study["block"] = late.map({True: "late", False: "early"})
     with Site(home=tmp_path_factory.mktemp("guests")) as site:
         ann, bob = site.user("ann"), site.user("bob")
         dataset = ann.post("/datasets", files={"file": ("SECRET_study.csv", to_csv(study))}).json()
@@ -49,6 +53,8 @@ def lab(tmp_path_factory):
 
         some = {"participants": FITTED, "shared": True}
         jobs = {k: ann.submit(dataset_id, **with_score(k, SCORE), **some) for k in EVERY_KIND}
+        by_block = [{"name": "rescorla-wagner", "by": {"rate_shock": "block"}}]
+        jobs[BY_BLOCK] = ann.submit(dataset_id, models=by_block, **some)
         one = {"models": ["rescorla-wagner"], "response": "gaussian"}
         fit = ann.submit(dataset_id, **USUAL | one)
         population = ann.submit(dataset_id, **with_score("population", SCORE) | one)
@@ -123,12 +129,12 @@ def test_no_page_shows_a_guest_a_mark(lab):
         page = guest.get(address)
         assert not marks_in(lab, page), address
         links = (link.partition("#")[0] for link in addresses(page.text, "href"))
-        due |= {a for a in links if a.startswith("/jobs") and not re.search("p00[23]", a)} - seen
+        due |= {a for a in links if a.startswith("/jobs") and not re.search("p00[1238]", a)} - seen
     shown = [lab.jobs[name] for name in (*OPEN_KINDS, *SIMULATED)]
     assert {*shown, f"{lab.jobs['fit']}/participant?id=p004"} <= seen
 
 
-@pytest.mark.parametrize("name", [*OPEN_KINDS, *SIMULATED])
+@pytest.mark.parametrize("name", [*OPEN_KINDS, *SIMULATED, BY_BLOCK])
 def test_a_guest_gets_the_owners_findings(lab, name):
     """If not, the kind's `for_guests` lacks a table that its section reads."""
     job = lab.jobs[name]

@@ -13,7 +13,9 @@ from typing import Any
 import pandas as pd
 from sqlmodel import Session, col, select
 
+from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import NO_SCALE
+from latentfit.data.stimuli import Stimuli
 from latentfit.data.trials import Reading, Trials
 from latentfit.data.units import WITHHELD_AMPLITUDE
 from latentfit.jobs.kind import LATER_ROUNDS
@@ -25,6 +27,7 @@ from latentfit_infra.tables import Dataset, Fit, Job
 
 TRIAL_COLUMNS = [
     "participant", "session", "phase", "cue", "state", "trial", "outcome", "rating", "row",
+    "context", "position",
 ]  # fmt: skip
 READING_FACTS = {
     "rating_scale", "scale_stated", "levels", "outcome_codes", "order", "cue_order_known",
@@ -134,7 +137,8 @@ class Guest:
 
 
 def _trials(whole: Trials, spec: JobSpec, fitted: Collection[str]) -> Trials:
-    table = whole.table[TRIAL_COLUMNS]
+    by = {name: whole.label_columns[name] for e in spec.models for name in e.by.values()}
+    table = whole.table[[name for name in whole.table if name in (*TRIAL_COLUMNS, *by.values())]]
     kept: Mapping[str, Collection[str] | None] = {
         "participant": fitted,
         "session": spec.join_sessions or spec.sessions,
@@ -142,16 +146,28 @@ def _trials(whole: Trials, spec: JobSpec, fitted: Collection[str]) -> Trials:
     for column, names in kept.items():
         table = table if names is None else table[table[column].isin(names)]
     table = table.reset_index(drop=True)
-    table["participant"] = table["participant"].cat.remove_unused_categories()
+    for name in table.select_dtypes("category"):
+        table[name] = table[name].cat.remove_unused_categories()
     if spec.cues is not None:  # A model of all cues learns from the others' outcomes.
         chosen = table["cue"].isin(spec.cues)
         if whole.levels == NO_SCALE:
             table[WITHHELD_AMPLITUDE] = table["rating"].mask(chosen)
         table["rating"] = table["rating"].where(chosen)
+    has, cues = whole.reading.stimuli, set(table["cue"].unique())
+    stimuli = Stimuli(
+        elements={cue: own for cue, own in has.elements.items() if cue in cues},
+        contexts=list(table["context"].unique()) if has.contexts else [],
+        positions=has.positions,
+        magnitudes=has.magnitudes,
+        conditions=[name for name in has.conditions if name in by],
+    )
     reading = Reading(
         rows=len(table),
         participants=table["participant"].nunique(),
         warnings=[NOTICE],
+        stimuli=stimuli,
+        columns={role: name for name, role in by.items() if role in TRIAL_COLUMNS},
+        stated=ReadOptions(outcome_scale=whole.reading.stated.outcome_scale),
         **{f"{name}s": list(table[name].unique()) for name in ("cue", "session", "phase")},
         **whole.reading.model_dump(include=READING_FACTS),
     )
