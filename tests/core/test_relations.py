@@ -201,11 +201,11 @@ def test_a_relation_from_a_table_fits_only_what_it_needs(fitted):
 
 def test_a_kept_relation_says_when_the_selection_has_changed(fitted):
     part = keep(fitted, "bic_difference", "stai").select(exclude={"p003": "asleep"})
-    assert "on another selection" in findings(part).headline[-1]
-    assert "includes p003" in part.table("relation_notes")["note"][0]
+    assert "out of date" in findings(part).headline[-1]
+    assert "p003 has been excluded" in part.table("relation_correlations")["outdated"][0]
     again = keep(part, "bic_difference", "stai")
     assert again.table("relation_correlations")["n"].tolist() == [5, 5]
-    assert "another selection" not in " ".join(findings(again).headline)
+    assert "out of date" not in " ".join(findings(again).headline)
 
 
 @pytest.mark.parametrize(

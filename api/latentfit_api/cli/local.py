@@ -70,6 +70,9 @@ class LocalStore:
     def submit(self, *, idempotency_key: str, **body: Any) -> JobView:
         return self._jobs.submit(parsed(JobRequest, body), idempotency_key)
 
+    def again(self, job_id: str) -> JobView:
+        return self._jobs.again(job_id)
+
     def table(self, job_id: str, name: str) -> pd.DataFrame:
         return self._results.result(job_id, follow_up_ids=[]).table(name)
 

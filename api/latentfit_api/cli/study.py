@@ -149,6 +149,8 @@ class Study:
 
     def run(self, body: Body, folder: Path) -> JobView:
         job = self.place.submit(idempotency_key=self._key(body), **body)
+        if job.outdated:  # The dataset's scores or exclusions have been changed on its page.
+            job = self.place.again(job.id)
         if job.status in ("failed", "cancelled") or job.counts.failed:
             job = self.place.retry(job.id)
         shown, next_look = False, time.monotonic() + LOOK_SECONDS

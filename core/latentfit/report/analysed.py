@@ -68,7 +68,8 @@ class Part:
     def figures(self, participant: str | None) -> Iterator[Drawing]:
         section = self.section
         if participant is None:
-            drawings = [*section.figures(), *true_values(section, self.kind)]
+            truth = () if self.is_outdated else true_values(section, self.kind)
+            drawings = [*section.figures(), *truth]
         else:
             drawings = list(section.figures_of(participant))
         for each in drawings:
