@@ -7,10 +7,14 @@ import pytest
 from scipy import stats
 
 from latentfit.data.packing import pack, unpack
+from latentfit.data.series import Series
 from latentfit.inference.population import chains
 from latentfit.inference.population.convergence import shortfall
 from latentfit.inference.population.hierarchy import Hierarchy, correlations
+from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.population.sites import Sites
+from latentfit.inference.sampling.likelihood import to_values
+from latentfit.inference.target import Target
 
 
 def population(person, size, **priors):
@@ -105,6 +109,23 @@ def test_with_two_modes_to_each_series_it_agrees_with_weighted_draws_of_the_prio
     weights = np.exp(likelihood(z[:, None]).sum(axis=0))
     for draws, wanted in zip(sampled(hierarchy, likelihood, 1000)[0][0], prior, strict=False):
         assert_agrees(draws, wanted, weights)
+
+
+@pytest.mark.parametrize("response", ["gaussian", "correlated", "anchored"])
+@pytest.mark.parametrize("model", ["rescorla-wagner", "pearce-hall"])
+def test_many_series_at_once_score_as_each_target_does(model, response):
+    rng, targets = np.random.default_rng(3), []
+    for rows in (7, 30, 12):
+        ratings = np.where(rng.random(rows) < 0.2, np.nan, rng.random(rows).round(2))
+        series = Series(rng.integers(2, size=rows) * 1.0, ratings, np.arange(rows) % 2, n_cues=2)
+        asked = {"shared": True, "response_options": {"rescale": True}}
+        targets.append(Target(series, model, response, {"initial": 0.4}, **asked))
+    z = rng.standard_normal((3, len(targets[0].free), 21))
+    found = Likelihood(targets)(z, np.array([True, True, False]))
+    for target, points, scores in zip(targets[:2], z, found, strict=False):
+        plain = [-target.nll(target.point(values)) for values in to_values(target, points.T)]
+        np.testing.assert_allclose(scores, plain, rtol=1e-9)
+    assert np.isneginf(found[2]).all()
 
 
 def test_a_stored_state_goes_on_as_the_one_in_memory():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,29 @@ def to_lanes(rows: Floats) -> Floats:
 def from_lanes(blocks: Floats, count: int) -> Floats:
     """The inverse of `to_lanes`."""
     return blocks.transpose(0, 2, 1).reshape(len(blocks) * WIDTH, blocks.shape[1])[:count]
+
+
+class KernelForecast(NamedTuple):
+    """A `find_expectancy` that is one kernel, so that `kernels.many` can call it too."""
+
+    kernel: Callable[..., Floats]
+    candidates: Floats
+    arguments: tuple[Any, ...]
+    """What the kernel reads of the series."""
+
+    def __call__(self) -> Floats:
+        return self.kernel(to_lanes(self.candidates), *self.arguments)
+
+
+class KernelScorer(NamedTuple):
+    """A response's scorer that is one kernel, likewise."""
+
+    kernel: Callable[..., Floats]
+    arguments: tuple[Any, ...]
+
+    def __call__(self, forecast: "Forecast", values: Floats) -> Floats:
+        nll = self.kernel(forecast.expectancy, to_lanes(values), *self.arguments)
+        return nll.ravel()[: forecast.count]
 
 
 @dataclass(frozen=True, eq=False)

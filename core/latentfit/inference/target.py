@@ -85,14 +85,14 @@ class Target:
 
     def completed(self, free_values: Floats) -> Floats:
         """Candidates from rows of the free parameters' values."""
-        constants, places, sources = self._layout
+        constants, places, sources = self.layout
         candidates = np.empty((len(free_values), len(constants)))
         candidates[:] = constants
         candidates[:, places] = free_values[:, sources]
         return candidates
 
     @cached_property
-    def _layout(self) -> tuple[Floats, Ints, Ints]:
+    def layout(self) -> tuple[Floats, Ints, Ints]:
         """The fixed values; and for every other parameter, its place and its free column."""
         columns = {p.name: k for k, p in enumerate(self.free)}
         leaders = [self.tie.get(p.name, p.name) for p in self.parameters]

@@ -10,21 +10,10 @@ import numpy as np
 from latentfit.data.arrays import Floats, Ints
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.lanes import WIDTH, Lanes, inlined, load, spread, sqrt, store, where
-from latentfit.kernels.special import exp, log, normal_cdf
+from latentfit.kernels.special import exp, log
 
 # The share of an independence proposal's draws that is dealt evenly to its sites.
 _EVEN = 0.1
-
-
-@kernel
-def to_units(z: Floats) -> Floats:
-    """Phi(z), from `[series, parameter, lane]` to `[parameter, series, lane]`."""
-    units = np.empty((z.shape[1], len(z), WIDTH))
-    for j in range(z.shape[1]):
-        own = units[j]
-        for s in range(len(z)):
-            store(own, s, normal_cdf(load(z[s], j)))
-    return units
 
 
 @kernel
@@ -228,9 +217,8 @@ def draw_coefficients(
                 weighted = spread(0.0)
                 for k in range(size):
                     weighted = weighted + load(between, j * size + k) * load(mean, k) * (1 / count)
-                    weighted = weighted + load(within, j * size + k) * (
-                        load(own, k) - load(mean, k)
-                    )
+                    departure = load(own, k) - load(mean, k)
+                    weighted = weighted + load(within, j * size + k) * departure
                 for k in range(terms):
                     row = j * terms + k
                     store(pull, row, load(pull, row) + weighted * matrix[j, s, k])
@@ -383,9 +371,8 @@ def _add_products(vector: Floats, table: Floats) -> None:
     size = len(vector)
     for j in range(size):
         for k in range(size):
-            store(
-                table, j * size + k, load(table, j * size + k) + load(vector, j) * load(vector, k)
-            )
+            row = j * size + k
+            store(table, row, load(table, row) + load(vector, j) * load(vector, k))
 
 
 @inlined

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import Forecast, KernelForecast
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series, per_series
@@ -77,9 +77,8 @@ class Elemental(AcrossCues):
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.across_cues import elemental
 
-        own, columns = to_lanes(candidates), self.columns(series)
-        expectancy = elemental(own, columns, series.outcomes, *layout(series))
-        return Forecast(len(candidates), lambda: expectancy)
+        arguments = self.columns(series), series.outcomes, *layout(series)
+        return Forecast(len(candidates), KernelForecast(elemental, candidates, arguments))
 
 
 def _present(stimulus: Stimulus) -> list[tuple[int, Hashable]]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import Forecast, KernelForecast
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series, per_series
@@ -99,9 +99,8 @@ class Generalising(AcrossCues):
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.across_cues import generalising
 
-        own, columns = to_lanes(candidates), self.columns(series)
-        expectancy = generalising(own, columns, series.outcomes, *layout(series))
-        return Forecast(len(candidates), lambda: expectancy)
+        arguments = self.columns(series), series.outcomes, *layout(series)
+        return Forecast(len(candidates), KernelForecast(generalising, candidates, arguments))
 
 
 _KINDS = ("shock", "noshock")

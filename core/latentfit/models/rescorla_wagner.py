@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import Forecast, KernelForecast
 from latentfit.data.parameters import SQUARE_ROOT, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -58,5 +58,5 @@ class RescorlaWagner(Model):
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
         from latentfit.kernels.baselines import rescorla_wagner
 
-        expectancy = rescorla_wagner(to_lanes(candidates), self.columns(series), series.outcomes)
-        return Forecast(len(candidates), lambda: expectancy)
+        arguments = self.columns(series), series.outcomes
+        return Forecast(len(candidates), KernelForecast(rescorla_wagner, candidates, arguments))

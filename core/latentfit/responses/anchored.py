@@ -12,7 +12,7 @@ from types import MappingProxyType
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -87,10 +87,4 @@ class AnchoredResponse(DriftingResponse):
     def scorer(self, series: Series) -> Scorer:
         from latentfit.kernels.scoring import score_anchored
 
-        terms = self.terms(series)
-
-        def score(forecast: Forecast, values: Floats) -> Floats:
-            nll = score_anchored(forecast.expectancy, to_lanes(values), terms, LAPSE)
-            return nll.ravel()[: forecast.count]
-
-        return score
+        return KernelScorer(score_anchored, (self.terms(series), LAPSE))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -75,13 +75,7 @@ class ChoiceResponse(Response):
     def scorer(self, series: Series) -> Scorer:
         from latentfit.kernels.choice import score_choice
 
-        signs = 2 * series.ratings - 1
-
-        def score(forecast: Forecast, values: Floats) -> Floats:
-            nll = score_choice(forecast.expectancy, to_lanes(values), signs, CLIP, LAPSE)
-            return nll.ravel()[: forecast.count]
-
-        return score
+        return KernelScorer(score_choice, (2 * series.ratings - 1, CLIP, LAPSE))
 
 
 def _yes(prediction: Prediction, parameters: Mapping[str, float]) -> Floats:

@@ -12,7 +12,7 @@ from types import MappingProxyType
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -60,13 +60,7 @@ class CorrelatedResponse(DriftingResponse):
     def scorer(self, series: Series) -> Scorer:
         from latentfit.kernels.scoring import score_correlated
 
-        terms, order = _terms(series)
-
-        def score(forecast: Forecast, values: Floats) -> Floats:
-            nll = score_correlated(forecast.expectancy, to_lanes(values), terms, order, LAPSE)
-            return nll.ravel()[: forecast.count]
-
-        return score
+        return KernelScorer(score_correlated, (*_terms(series), LAPSE))
 
 
 @lru_cache(maxsize=4)  # A sampler asks for it again with every small batch.

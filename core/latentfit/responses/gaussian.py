@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy import special
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
+from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
@@ -123,13 +123,7 @@ class GaussianResponse(Response):
     def scorer(self, series: Series) -> Scorer:
         from latentfit.kernels.scoring import score_gaussian
 
-        terms = level_terms(series)
-
-        def score(forecast: Forecast, values: Floats) -> Floats:
-            nll = score_gaussian(forecast.expectancy, to_lanes(values), terms, LAPSE)
-            return nll.ravel()[: forecast.count]
-
-        return score
+        return KernelScorer(score_gaussian, (level_terms(series), LAPSE))
 
     def _around_rating(
         self, prediction: Prediction, series: Series, parameters: Mapping[str, float]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from latentfit.data.arrays import Floats
 from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.population import chains
 from latentfit.inference.population.emulator import (
@@ -19,13 +20,16 @@ from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, random_stream
-from latentfit.inference.sampling.likelihood import predicted, to_values
-from latentfit.inference.sampling.sampler import sample_posterior
+from latentfit.inference.sampling.likelihood import Likelihood as SeriesLikelihood
+from latentfit.inference.sampling.likelihood import predicted, to_probit, to_values
+from latentfit.inference.sampling.sampler import FARTHEST_START, sample_posterior
+from latentfit.inference.sampling.tempering import Schedule, temper
 from latentfit.inference.step import Step
 from latentfit.inference.target import Target
 from latentfit.jobs.evidence.predictive import REPEATS, statistics
 
 PLACES = 128
+_SWARM = Schedule(384, 0.4, 1, 1, 3)
 _FILTER_SECONDS = 1e-3
 _SCORINGS_PER_SWEEP = 9
 
@@ -47,6 +51,7 @@ class StartStep(Step):
     """One series on its own. The request has `seed`, `effort` and the separate fit as `start`."""
 
     name = "population-start"
+    version = 2
 
     @property
     def seconds(self) -> float:
@@ -59,22 +64,27 @@ class StartStep(Step):
         (target,), asked = self.targets, self.request
         rng = random_stream(target.content(), asked["seed"], "start")
         emulator = emulate(target, rng, checkpoint) if target.is_sampled else None
-        if emulator:
-            z = places(emulator, rng)
-        else:
-            z = sample_posterior(
-                target,
-                asked["seed"],
-                effort=asked["effort"],
-                starts=[] if asked["start"] is None else [target.point(asked["start"])],
-                checkpoint=checkpoint,
-            ).z
+        z = places(emulator, rng) if emulator else self._draws(target, rng, checkpoint)
         size = len(target.free)
         return {
             "places": z[:PLACES].T.astype(np.float32),
             "sites": Sites.fit(z.T, np.zeros(size), np.ones(size), rng),
             "emulator": emulator and emulator.to_json(),
         }
+
+    def _draws(self, target: Target, rng: np.random.Generator, checkpoint: Checkpoint) -> Floats:
+        """One swarm is enough for a smooth likelihood, unless it misses the separate fit's peak."""
+        asked, size = self.request, len(target.free)
+        starts = [] if asked["start"] is None else [asked["start"]]
+        if starts and target.is_batched and not target.is_piecewise:
+            score = SeriesLikelihood(target, checkpoint)
+            z = rng.permutation(temper(score, size, _SWARM, rng))
+            if score(z).max() > score(to_probit(target, starts[0][None], FARTHEST_START))[0] - size:
+                return z
+        points = [target.point(start) for start in starts]
+        return sample_posterior(
+            target, asked["seed"], effort=asked["effort"], starts=points, checkpoint=checkpoint
+        ).z
 
 
 class ChainStep(Step):
