@@ -15,6 +15,11 @@ import latentfit
 from benchmarks._population import MODEL, study
 from benchmarks.population_refits import ONE_RATE, refitted
 from latentfit.analysis.hypotheses import formula_for, read_hypothesis
+from latentfit.jobs.fits import job_units
+from latentfit.kinds.population.cohort import Cohort
+from latentfit.kinds.population.draws import Draws
+from latentfit.kinds.population.new_people import gathered
+from latentfit.kinds.population.reliability import cue_by_cue
 from latentfit.report.findings import findings
 
 SMALL = {"name": MODEL, "fixed": {"initial": 0.5}}
@@ -158,6 +163,14 @@ def test_reliability_is_across_sessions_whatever_the_cues_agreement(same):
     for value in found[["mean", "plain_icc"]]:
         assert value > 0.7 if same == "sessions" else value < 0.4
     assert "reliability" not in set(result.table("effects")["term"])
+
+
+def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(result):
+    spec, rounds = result.spec, result.load_rounds()
+    cohort = Cohort.of(spec, spec.models[1], result.trials, job_units(spec, result.trials))
+    found = [row[1:] for row in cue_by_cue(cohort, Draws(rounds, MODEL), gathered(rounds, MODEL))]
+    wanted = result.table("reliability").query("model == @MODEL")[["mean", "lower", "upper"]]
+    assert np.array(found) == pytest.approx(wanted.to_numpy(), abs=0.1)
 
 
 def test_one_session_has_no_reliability():

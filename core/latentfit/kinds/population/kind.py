@@ -24,8 +24,8 @@ from latentfit.jobs.kind import JobKind
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import GROUPS, Draws, of_stage, warm_up
 from latentfit.kinds.population.hypotheses import Asked, require_answerable
-from latentfit.kinds.population.new_people import PeopleStep, comparison, people_steps
-from latentfit.kinds.population.rates import RateStep, rate_steps
+from latentfit.kinds.population.new_people import STEP_SERIES, PeopleStep, comparison, people_steps
+from latentfit.kinds.population.rates import SCHEDULES, RateStep, rate_steps
 from latentfit.kinds.population.section import PopulationSection
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import (
@@ -90,6 +90,9 @@ class Population(JobKind):
             count += 2 * len(cohort.targets) + GROUPS * -(-sweeps // _stride(cohort))
             seconds += GROUPS * sweeps * sweep_seconds(cohort.targets)
             seconds += sum(s([t]).seconds for t in cohort.targets for s in (StartStep, CheckStep))
+            seconds += PeopleStep(cohort.targets).seconds
+            seconds += sum(RateStep([t]).seconds for t in cohort.targets[:SCHEDULES])
+            count += len(cohort.targets[::STEP_SERIES] + cohort.targets[:SCHEDULES])
         return Workload(fits=count, cpu_seconds=seconds)
 
     def next_round(self, rounds: Rounds) -> list[Planned]:

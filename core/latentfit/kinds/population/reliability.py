@@ -33,7 +33,7 @@ def reliability(
     rows = []
     found = effects.loc[effects["term"] == RELIABILITY, ["parameter", "mean", "lower", "upper"]]
     apart = cohort.mixes_cues and cohort.table.groupby("participant")["session"].nunique().max() > 1
-    for name, *figures in _cue_by_cue(cohort, draws, people) if apart else found.to_numpy():
+    for name, *figures in cue_by_cue(cohort, draws, people) if apart else found.to_numpy():
         wide = by_session(posterior[posterior["parameter"] == name], "separate_fit").dropna()
         each = pd.Series([agreement(own.to_numpy()) for _, own in wide.groupby("cue")], dtype=float)
         rows.append((name, *figures, each.mean(), wide.index.unique("participant").size))
@@ -60,7 +60,7 @@ def agreement(values: Floats) -> float:
     return float((between - error) / total)
 
 
-def _cue_by_cue(cohort: Cohort, draws: Draws, people: Mapping[str, Floats]) -> Iterator[list[Any]]:
+def cue_by_cue(cohort: Cohort, draws: Draws, people: Mapping[str, Floats]) -> Iterator[list[Any]]:
     """From the series' normal sites, with the other parameters integrated out of each."""
     hierarchy = cohort.hierarchy
     centres = np.einsum("psk,pk->sp", hierarchy.matrix, draws.coefficients.mean(axis=(2, 3)))

@@ -11,7 +11,7 @@ from latentfit.analysis.hypotheses import LEARNING_RATES, read_quantity
 from latentfit.data.design import INTERCEPT, RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.data.formula import read_formula
 from latentfit.data.layout import FIGURES, HUNDREDTHS, TENTHS, Tables
-from latentfit.data.wording import counted, joined
+from latentfit.data.wording import counted, joined, term_in_words
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
@@ -54,11 +54,11 @@ class Account:
         if (table := self.tables.get("own_effects")) is not None:
             return table[table["lower"] < table["upper"]]
         table = self.tables["effects"].query("term not in @SPREADS and term != @INTERCEPT")
-        said = table["parameter"].map(self.words)
+        said, terms = table["parameter"].map(self.words), table["term"].map(term_in_words)
         return table.assign(
             contrast=table["term"],
-            contrast_words="the coefficient " + table["term"] + " on the probit scale",
-            direction_words="on the probit scale, " + said + " depended on " + table["term"],
+            contrast_words="the coefficient of " + terms + " on the probit scale",
+            direction_words="on the probit scale, " + said + " depended on " + terms,
             term=table["term"].map(_without_levels),
         )
 
@@ -155,9 +155,10 @@ class Account:
         changed = _changes(rows[sure & (_side(rows) != rows["side"])])
         if changed:
             said = f" Whether an interval includes 0 changes {changed}."
+        elif sure.all():
+            said = " Neither the effects' prior nor any one participant changes that."
         else:
-            said = " Halving or doubling the effects' prior, or leaving out one person, "
-            said += "does not change that." if sure.all() else "was not seen to change that."
+            said = " No prior or participant that reweighting can judge changes that."
         return said + f" It takes a new fit to judge it {_changes(rows[~sure])}." * (not sure.all())
 
     def _terms(self) -> Iterator[str]:
@@ -309,7 +310,7 @@ def _effect(term: Any) -> str:
 
 def _part(parameter: str, term: str) -> str:
     plain = {INTERCEPT: "level", SD_PERSON: "spread", SD_SERIES: "spread", RELIABILITY: "spread"}
-    return f"{parameter}'s {plain.get(term) or _effect(_without_levels(term))}"
+    return f"{parameter}'s {plain.get(term) or f'effect of {term_in_words(term)}'}"
 
 
 def _without_levels(coefficient: str) -> str:
