@@ -141,8 +141,11 @@ def test_a_verdict_needs_odds_of_three_and_two_standard_errors(result, lead, se,
 
 
 def test_the_first_lines_name_where_the_evidence_and_bic_disagree(result):
-    first, _, bic = findings(with_evidence(result, [0, 0.5, 5, 0], 0.01)).headline
+    first, _, bic, trust = findings(with_evidence(result, [0, 0.5, 5, 0], 0.01)).headline
     assert "favours rescorla-wagner for 1, and cannot tell for 1" in first
+    assert "odds are 150 to 1" in first and "can be trusted" in trust
+    far = findings(with_evidence(result, [0, 24, 2, 0], 0.01)).headline[0]
+    assert "between 7.4 to 1 and over a million to 1" in far
     assert "leaves 1 undecided and favours another model for 1 (007)" in bic
 
 
@@ -154,10 +157,21 @@ def test_an_unsettled_fit_is_flagged_wherever_its_numbers_go():
     for name in ("evidence_comparison", "posterior_summary"):
         assert rough.table(name).query("model == 'n-state'")["unsettled"].all()
     said = findings(rough)
+    assert "trusted" not in " ".join(said.headline)
+    assert set(rough.table("evidence").query("model == 'n-state'")["sampling"]) == {"rough"}
     assert "did not settle" in said.headline[0] and "did not settle" in said.caveats[0]
     for name, person in (("intervals", None), ("posterior_predictions", "p001")):
         keys = figures.draw(rough, name, person).legends[0].get_texts()
         assert any("did not settle" in key.get_text().lower() for key in keys)
+
+
+def test_a_failed_check_has_its_size_and_a_next_step(result):
+    table = result.stored["predictive_checks"].assign(observed=0.31, predicted=0.2)
+    table["p_value"] = np.where(table["statistic"] == "sd", 0.01, 0.5)
+    said = findings(replace(result, stored={**result.stored, "predictive_checks": table})).caveats
+    first, second = (line for line in said if line.startswith("Ratings simulated"))
+    assert "(2 of 2 series; typically 0.31 real against 0.20 simulated)" in first
+    assert "rescaling" in first and "rescaling" not in second
 
 
 def test_the_report_has_every_figure_and_states_the_priors(result):

@@ -101,6 +101,13 @@ def test_impossible_points_have_no_weight(plugins):
         sample_posterior(replace(target, bounds={"rate_shock": (0.5, 1)}), effort=0.1)
 
 
+def test_to_finish_is_to_spend_more_and_to_judge_the_pareto_k():
+    target = replace(learner("n-state", [], rows=60), fixed={})
+    brief, finished = (sample_posterior(target, effort=0.3, finish=so) for so in (False, True))
+    assert not brief.settled and finished.evaluations > brief.evaluations
+    assert finished.settled and finished.pareto_k <= 0.7
+
+
 def test_a_seed_repeats_and_too_little_effort_does_not_settle():
     target = replace(learner("n-state", [], rows=150), fixed={})
     first, again, other = (sample_posterior(target, seed, effort=0.01) for seed in (1, 1, 2))

@@ -68,7 +68,7 @@ def job_request(
             stated[f"{field}s"] = form.getlist(field)
     if joined := names([form.text("join_sessions")]):
         stated["join_sessions"] = joined
-    spec = parse_spec({**stated, **stated_in(form, fields), "kind": kind.name})
+    spec = parse_spec({**stated, **_people(form), **stated_in(form, fields), "kind": kind.name})
     settings = spec.model_dump(mode="json", exclude_unset=True)
     return JobRequest(**settings, dataset_id=dataset.id if dataset else None)
 
@@ -76,8 +76,13 @@ def job_request(
 def follow_up_request(
     kind: type[JobKind], fields: Sequence[KindField], fit_job_id: str, form: Typed
 ) -> JobRequest:
-    stated = stated_in(form, fields) | _mode(form)
+    stated = stated_in(form, fields) | _mode(form) | _people(form)
     return parsed(JobRequest, {**stated, "kind": kind.name, "fit_job_id": fit_job_id})
+
+
+def _people(form: Typed) -> dict[str, Any]:
+    chosen = names([form.text("people")])
+    return {"participants": chosen} if chosen else {}
 
 
 def _mode(form: Typed) -> dict[str, Any]:

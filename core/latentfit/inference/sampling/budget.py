@@ -10,6 +10,8 @@ RUNS = 4
 FEWEST_EFFECTIVE_DRAWS = 100
 HIGHEST_PARETO_K = 0.7
 CHAIN_MOVES = 18
+LEAST_EFFORT_TO_FINISH = 0.2
+"""Less asks for a quick look, and its swarms are too small to settle what is hard."""
 MOST_WORK = 5e8
 """Evaluations times rows at an effort of 1, after which no further finishing tier is begun."""
 
@@ -60,5 +62,8 @@ PLAIN = (Tier(_SLOW.times(3), 0.08), Tier(_SLOW.times(6), 0.2), Tier(_SLOW.times
 
 def tiers(target: Target, effort: float) -> list[Tier]:
     """Each is tried in turn. What the last leaves above its error has not settled."""
+    usual: tuple[Tier, ...]
     usual = BATCHED if target.is_batched else SAMPLED if target.is_sampled else PLAIN
+    if effort < LEAST_EFFORT_TO_FINISH:
+        usual = tuple(tier for tier in usual if not tier.finishing)
     return [tier._replace(budget=tier.budget.times(effort)) for tier in usual]

@@ -28,7 +28,7 @@ UNINFORMED = "little_information"
 FIT = [*SERIES, "model"]
 EVIDENCE_TYPES: dict[str, Any] = {
     "response": "str", "log_evidence": float, "log_evidence_se": float, "flags": "str",
-    "variance_explained": float,
+    "variance_explained": float, "sampling": "str",
     "status": "str", "n_ratings": "Int64", "n_parameters": "Int64", "effective_draws": float,
     "pareto_k": float, "evaluations": "Int64", "particles": "Int64",
     "doubled_log_evidence": float, "doubled_log_evidence_se": float, "warnings": "str",

@@ -36,7 +36,7 @@ class PosteriorStep(Step):
     """The request has `seed`, `effort`, `particles`, the search's `start` and the true `states`."""
 
     name = "posterior"
-    version = 4
+    version = 5
 
     @property
     def seconds(self) -> float:
@@ -128,13 +128,15 @@ def summary(name: str, draws: Floats, units: Floats | None) -> list[Any]:
 
 
 def _evidence(target: Target, posterior: Posterior) -> dict[str, Any]:
-    flags = [*_sampling_flags(posterior), *series_flags(target)]
+    doubts = [*_sampling_flags(posterior)]
+    flags = [*doubts, *series_flags(target)]
     flags += chance_flags(-posterior.log_evidence, target.response.chance_nll(target.series))
     doubled, doubled_se = posterior.doubled or (None, None)
     return {
         "log_evidence": posterior.log_evidence,
         "log_evidence_se": posterior.log_evidence_se,
         "flags": " ".join(flag.code for flag in flags),
+        "sampling": "rough" if doubts else "can be trusted",
         "n_ratings": target.series.n_ratings,
         "n_parameters": len(target.free),
         "effective_draws": posterior.effective_draws,
@@ -151,8 +153,8 @@ def _sampling_flags(posterior: Posterior) -> Iterator[Flag]:
     if not posterior.settled:
         message = (
             f"The sampling did not settle (standard error {posterior.log_evidence_se:.2f}, "
-            f"{posterior.effective_draws:,.0f} effective draws, Pareto k {posterior.pareto_k:.2f}) "
-            "even at its largest, so its evidence and intervals are rough."
+            f"{posterior.effective_draws:,.0f} effective draws, Pareto k {posterior.pareto_k:.2f})"
+            ", so its evidence and intervals are rough."
         )
         yield Flag(code=UNSETTLED, message=message)
     if doubled := posterior.doubled:

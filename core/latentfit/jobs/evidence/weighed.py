@@ -21,7 +21,7 @@ from latentfit.data.layout import (
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Record
-from latentfit.inference.sampling.budget import RUNS
+from latentfit.inference.sampling.budget import HIGHEST_PARETO_K, RUNS
 from latentfit.jobs.evidence import verdicts, wording
 from latentfit.jobs.evidence.step import UNSETTLED
 from latentfit.jobs.spec import JobSpec
@@ -69,7 +69,8 @@ BAYES_FACTORS = Layout(
 BY_SERIES = Layout(
     "evidence",
     "Evidence by series",
-    "The standard error (SE) is that of the sampling, from independent runs. Variance explained "
+    "The standard error (SE) is that of the sampling, which can be trusted where independent "
+    "runs agree and no few draws outweigh the rest. Variance explained "
     "is that of the learner alone, without any drift. It is negative where the series' mean "
     "rating does better.",
     {
@@ -77,6 +78,7 @@ BY_SERIES = Layout(
         "log_evidence": Column("Log evidence", HUNDREDTHS),
         "log_evidence_se": Column("SE", HUNDREDTHS),
         "variance_explained": Column("Variance explained", HUNDREDTHS),
+        "sampling": Column("Sampling"),
         "effective_draws": Column("Effective draws", WHOLE),
         "doubled_log_evidence": Column("With twice the particles", HUNDREDTHS),
         "warnings": Column("Warnings"),
@@ -126,7 +128,8 @@ class Weighed:
             "Each posterior was located by tempered sequential Monte Carlo (Del Moral et al., "
             "2006) and a global search, and drawn by importance sampling from mixtures of t "
             f"distributions, at an effort of {spec.effort:g} (seed {spec.seed}). The log evidence "
-            f"has its standard error from {RUNS} runs, which were enlarged where they disagreed."
+            f"has its standard error from {RUNS} runs, which were enlarged where they disagreed "
+            f"or their weights' Pareto k passed {HIGHEST_PARETO_K}."
         )
         evidence = self.tables["evidence"]
         for model, rows in evidence.dropna(subset="particles").groupby("model", sort=False):

@@ -13,8 +13,8 @@ from latentfit.jobs.evidence.verdicts import ODDS, People, flagged
 
 FLAGS = {
     "failed": "The sampling failed, which leaves those people out of the comparison,",
-    UNSETTLED: "The sampling did not settle even at its largest, so that its evidence and "
-    "intervals are rough,",
+    UNSETTLED: "The sampling did not settle, so that no claim should rest on its evidence or "
+    "intervals,",
     FEW_PARTICLES: "Twice the particles move the evidence by more than its error (use more)",
     "skipped": "There was no rating to score",
     **FLAG_MEANINGS,
@@ -47,13 +47,27 @@ def _tally(people: People) -> str:
         lead = totals[first] - totals[second]
         error = np.sqrt(people.variance[0, [first, second]].sum())
         return f"evidence {said} {rival} (log Bayes factor {lead:.2f}, SE {error:.2f}).{doubt}"
-    odds, undecided = f"at odds of {ODDS} to 1 or more", count - int(wins.sum())
+    undecided = count - int(wins.sum())
     if undecided == count:
-        return f"evidence favours no model for any of {count:,} participants, {odds}.{doubt}"
+        return (
+            f"evidence favours no model for any of {count:,} participants: no lead is surely "
+            f"above {ODDS} to 1.{doubt}"
+        )
+    decided = np.sort(people.log_evidence[people.favoured.any(axis=1)], axis=1)
+    leads = decided[:, -1] - decided[:, -2]
+    least, most = _odds(leads.min()), _odds(leads.max())
+    odds = f"are {least}" if least == most else f"lie between {least} and {most}"
     rest = f", and cannot tell for {undecided:,}" if undecided else ""
     return (
-        f"evidence on {count:,} participants favours {_counts(people, wins)}{rest}, {odds}.{doubt}"
+        f"evidence on {count:,} participants favours {_counts(people, wins)}{rest}. The winner's "
+        f"odds {odds}.{doubt}"
     )
+
+
+def _odds(log_odds: float) -> str:
+    if log_odds > np.log(1e6):
+        return "over a million to 1"
+    return f"{float(f'{np.exp(log_odds):.2g}'):,g} to 1".replace("1e+06", "a million")
 
 
 def _counts(people: People, wins: np.ndarray) -> str:

@@ -17,6 +17,8 @@ from latentfit.jobs import methods
 from latentfit.jobs.contents import tilt
 from latentfit.jobs.evidence.predictive import REPEATS
 from latentfit.jobs.evidence.sampling import SEARCH_SHARE
+from latentfit.jobs.evidence.step import FEW_PARTICLES, UNSETTLED
+from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.evidence.weighed import SOURCES, Weighed
 from latentfit.jobs.evidence.wording import flag_caveats, priors
 from latentfit.jobs.job_result import JobResult
@@ -39,8 +41,11 @@ class PosteriorSection(Section):
 
     @property
     def subject(self) -> str:
-        """So that the evidence under two responses can stand side by side."""
-        return f"{self.spec.response} response"
+        """So that the evidence under two responses, or for other people, stands side by side."""
+        spec, rescaled = self.spec, "rescaled " * ("rescale" in self.spec.response_options)
+        chosen = spec.participants if spec.participants != self.whole.spec.participants else None
+        people = f", for {joined(sorted(chosen))}" if chosen else ""
+        return f"{rescaled}{spec.response} response{people}"
 
     @cached_property
     def tables(self) -> Tables:
@@ -106,6 +111,11 @@ class PosteriorSection(Section):
             first, *others = self._weighed.findings()
             several = sum(isinstance(peer, PosteriorSection) for peer in self.peers) > 1
             yield from [f"Under the {self.subject}: {first}" if several else first, *others]
+        if (
+            len(evidence)
+            and not (flagged(evidence, UNSETTLED) | flagged(evidence, FEW_PARTICLES)).any()
+        ):
+            yield "The sampling can be trusted: independent runs agree on every posterior."
 
     def caveats(self) -> Iterator[str]:
         yield from flag_caveats(self.tables["evidence"])
@@ -123,7 +133,7 @@ class PosteriorSection(Section):
                     "Undecided does not mean that the models are equally right. Allowing for "
                     "drift guards against false wins, and misses some true ones."
                 )
-        yield from wording.misfits(self.tables["predictive_checks"])
+        yield from wording.misfits(self.tables["predictive_checks"], self.spec.installed_response)
         yield from wording.uninformed(self.tables["posterior"])
         if self._weighed.groups:
             yield "Evidence depends on the priors, which the methods state."

@@ -67,12 +67,13 @@ LAYOUTS = (
         "predictive_checks",
         "Predictive checks",
         "Each statistic of the ratings, against its spread over simulated repeats of the person. "
-        "A small two-sided p says that the model does not reproduce it. The file also has the "
-        "reversal-locked curves, where there are any.",
+        "A small two-sided p says that the model does not reproduce it: if the gap matters to "
+        "your claim, try another model or response. The file also has any reversal-locked curves.",
         {
             **LABELS, **MODEL,
             "statistic": Column("Statistic"),
             "observed": Column("Observed", FIGURES),
+            "predicted": Column("Simulated", FIGURES),
             **INTERVAL,
             "p_value": Column("p", p_figures),
             **FLAGS,

@@ -4,29 +4,56 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from latentfit.data.layout import HUNDREDTHS
 from latentfit.data.wording import joined
 from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED
 from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.kinds.posterior.tables import MISFIT
+from latentfit.responses.base import Response
+from latentfit.responses.beta import BetaResponse
+from latentfit.responses.gaussian import GaussianResponse
 
 COMMON_MISFIT = 0.2
 """The share of fits that must fail a check before it is more than chance."""
+OTHER_MODELS = "Compare other models before you interpret this one's parameters."
 
 
-def misfits(checks: pd.DataFrame) -> Iterator[str]:
+def misfits(checks: pd.DataFrame, response: Response | None) -> Iterator[str]:
+    """A check's size is that of the middle one among the series that fail it."""
+    advised: set[str] = set()
     for model, rows in checks[checks["statistic"].isin(STATISTICS)].groupby("model", sort=False):
-        failed = (rows["p_value"] <= MISFIT).groupby(rows["statistic"], sort=False)
-        common = [
-            f"the {STATISTICS[str(name)]} ({marks.sum():,} of {len(marks):,} series)"
-            for name, marks in failed
-            if marks.mean() >= COMMON_MISFIT
-        ]
-        if common:
-            yield (
-                f"Ratings simulated from {model} differ from the real ones (p ≤ {MISFIT}) in "
-                f"{joined(common)}."
+        common, steps = [], []
+        for name, own in rows.groupby("statistic", sort=False):
+            failed = own[own["p_value"] <= MISFIT]
+            if len(failed) < COMMON_MISFIT * len(own):
+                continue
+            gaps = (failed["observed"] - failed["predicted"]).abs().to_numpy()
+            middle = failed.iloc[gaps.argsort()[len(gaps) // 2]]
+            common.append(
+                f"the {STATISTICS[str(name)]} ({len(failed):,} of {len(own):,} series; "
+                f"{'typically ' * (len(failed) > 1)}{HUNDREDTHS(middle['observed'])} real against "
+                f"{HUNDREDTHS(middle['predicted'])} simulated)"
             )
+            if (step := _next_step(str(name), response)) not in advised:
+                advised.add(step)
+                steps.append(step)
+        if common:
+            said = f"Ratings simulated from {model} differ from the real ones (p ≤ {MISFIT}) in"
+            yield " ".join([said, f"{joined(common)}.", *steps])
+
+
+def _next_step(statistic: str, response: Response | None) -> str:
+    if not isinstance(response, GaussianResponse | BetaResponse):
+        return OTHER_MODELS
+    if statistic == "share_repeated":
+        return "No response models repeating a rating as a habit, so report that as a limit."
+    if statistic == "lag_1_correlation":
+        other = "correlated" if response.name == "anchored" else "anchored"
+        return f"See whether the {other} response has the higher evidence."
+    if statistic in ("mean", "sd") and isinstance(response, GaussianResponse):
+        return OTHER_MODELS if response.unscaled else "See whether rescaling raises the evidence."
+    return OTHER_MODELS
 
 
 def uninformed(posterior: pd.DataFrame) -> Iterator[str]:
