@@ -15,6 +15,7 @@ from latentfit_api.pages import (
     relations,
     sign_in,
     simulating,
+    studies,
     uploads,
 )
 
@@ -30,6 +31,7 @@ def add_pages(app: FastAPI) -> None:
         datasets,
         analyses,
         relations,
+        studies,
         new_jobs,
         simulating,
         jobs,

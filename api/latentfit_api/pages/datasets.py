@@ -1,5 +1,6 @@
 """A dataset's page, and what its owner can change."""
 
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
@@ -14,6 +15,7 @@ from latentfit_api.pages.forms import Posted, Typed, chosen_file, own_address
 from latentfit_api.pages.preview import Preview, preview
 from latentfit_api.pages.reading_form import fields_of, options_in
 from latentfit_api.pages.rendering import go_to, page, url
+from latentfit_api.pages.studies import menus
 from latentfit_api.pages.tables import Table, paged, shown
 from latentfit_api.routes.shared import DatasetService, DraftService, JobService
 from latentfit_api.text_options import is_one_line
@@ -50,6 +52,8 @@ class DatasetPage:
             counts_open=self.counts_page is not None,
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
             kinds=[kind for kind in all_kinds().values() if kind.starts_from(dataset.reading)],
+            menus=menus(dataset.reading),
+            key=secrets.token_hex(16),
             jobs=self.jobs.recent(dataset_id=dataset.id),
             dependants=self.datasets.dependants(dataset.id) if dataset.mine else None,
             draft_id=self.drafts.behind(dataset.id),

@@ -26,6 +26,17 @@ def offered_series(reading: Reading | None) -> dict[str, list[str]]:
     return {field: values for field, values in known.items() if len(values) > 1}
 
 
+def chosen_series(reading: Reading | None, form: Typed) -> dict[str, list[str]]:
+    """The settings `cues` and `sessions`, where not all are ticked."""
+    chosen = {}
+    for field, offered in offered_series(reading).items():
+        if field not in form:
+            raise SpecError(f"Tick at least one {field}.")
+        if form.getlist(field) != offered:
+            chosen[f"{field}s"] = form.getlist(field)
+    return chosen
+
+
 def offered_columns(reading: Reading | None) -> dict[str, list[str]]:
     """What a kind's settings may choose from, by the name of their `choices`."""
     covariates = reading.covariates if reading else []
@@ -61,11 +72,7 @@ def job_request(
     stated |= _options(offer, form)
     response = form.text("response") or kind.settings.usual_response
     stated["models"] = [_model_entry(name, response, offer, form) for name in form.getlist("model")]
-    for field, offered in offered_series(reading).items():
-        if field not in form:
-            raise SpecError(f"Tick at least one {field}.")
-        if form.getlist(field) != offered:
-            stated[f"{field}s"] = form.getlist(field)
+    stated |= chosen_series(reading, form)
     if joined := names([form.text("join_sessions")]):
         stated["join_sessions"] = joined
     spec = parse_spec({**stated, **_people(form), **stated_in(form, fields), "kind": kind.name})

@@ -56,7 +56,7 @@ def _new_job(
     offer = offer_for(reading)
     names = [model.name for model in offer.models]
     own = kind_fields(kind, {"models": names, **job_forms.offered_columns(reading)})
-    return _start_or_estimate(
+    return start_or_estimate(
         request,
         "new_job",
         jobs,
@@ -87,7 +87,7 @@ def new_follow_up(
     columns = job_forms.offered_columns(dataset.reading if dataset else None)
     own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns})
     restarted = spec.search and any(map(spec.restarts_of, spec.models))
-    return _start_or_estimate(
+    return start_or_estimate(
         request,
         "new_follow_up",
         jobs,
@@ -108,7 +108,7 @@ def _offered(name: str, here: Callable[[type[JobKind]], object]) -> type[JobKind
     return kind
 
 
-def _start_or_estimate(
+def start_or_estimate(
     request: Request, template: str, jobs: Jobs, stated: Callable[[], JobRequest], **context: Any
 ) -> Response:
     form = context["form"]

@@ -82,7 +82,7 @@ class Hypothesis:
 
     @property
     def term(self) -> str:
-        return _term(self.columns) or "1"
+        return term_of(self.columns) or "1"
 
     @property
     def text(self) -> str:
@@ -94,7 +94,7 @@ class Hypothesis:
         return Hypothesis(Quantity(names, self.measured.signs), self.columns)
 
 
-def _term(columns: Iterable[str]) -> str:
+def term_of(columns: Iterable[str]) -> str:
     return ":".join(built([name], []) for name in columns)
 
 
@@ -156,7 +156,7 @@ def formula_for(hypotheses: Iterable[Hypothesis], formula: str = "1") -> str:
     for columns in wanted:
         if frozenset(columns) not in had:
             had.add(frozenset(columns))
-            parts.append(_term(columns))
+            parts.append(term_of(columns))
     return " + ".join(parts)
 
 

@@ -119,16 +119,19 @@ class StudySection(Section):
     @cached_property
     def _paper(self) -> Paper:
         assert self.job.trials is not None
-        drawn = [each for each in self.figures() if FIGURES[each.name][0] in self._prose.tables]
+        drawn = [self._drawing(name) for name in FIGURES if FIGURES[name][0] in self._prose.tables]
         return Paper(self._prose, drawn, self.job.trials.reading)
 
     def manuscript(self) -> Callable[[], Manuscript] | None:
         return (lambda: self._paper.manuscript()) if self.job.stored else None
 
     def figures(self) -> Iterator[Drawing]:
-        for name, (table, title, caption) in FIGURES.items():
-            draw, check = partial(self._drawn, name), partial(self._needs, table)
-            yield Drawing(name, title, caption, draw, check)
+        """The answer's own figure first."""
+        return map(self._drawing, dict.fromkeys(["robustness", "effects", "models", *FIGURES]))
+
+    def _drawing(self, name: str) -> Drawing:
+        table, title, caption = FIGURES[name]
+        return Drawing(name, title, caption, partial(self._drawn, name), partial(self._needs, table))
 
     def _needs(self, table: str) -> None:
         if table not in self._prose.tables or not self.job.stored:

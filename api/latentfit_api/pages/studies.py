@@ -1,0 +1,95 @@
+"""Asking what to test, in menus, and starting a study."""
+
+from typing import Any
+
+import pandas as pd
+from fastapi import APIRouter, Request, Response
+
+from latentfit.analysis.hypotheses import LEARNING_RATES, in_words, term_of
+from latentfit.data.errors import SpecError
+from latentfit.data.formula import built
+from latentfit.data.trials import BREAK, Reading, Trials
+from latentfit.jobs.offer import offer_for
+from latentfit.kinds.study.kind import Study
+from latentfit.kinds.study.settings import BASELINE
+from latentfit_api.bodies import JobRequest
+from latentfit_api.pages.forms import Posted, Typed
+from latentfit_api.pages.job_forms import chosen_series, offered_columns, offered_series
+from latentfit_api.pages.new_jobs import start_or_estimate
+from latentfit_api.routes.shared import DatasetService, JobService
+from latentfit_api.views import DatasetView
+
+router = APIRouter()
+
+MENUS = ("quantity", "term", "crossed")
+MOST_CODES = 6
+"""A column of numbers with no more values than this may be a group's codes."""
+
+
+@router.api_route("/datasets/{dataset_id}/new/study", methods=["GET", "POST"])
+def new_study(
+    request: Request, dataset_id: str, form: Posted, datasets: DatasetService, jobs: JobService
+) -> Response:
+    dataset, (_, trials) = datasets.get(dataset_id), datasets.open(dataset_id)
+    reading, series = dataset.reading, offered_series(dataset.reading)
+    if "settings" not in form:  # It comes from the dataset's page, which has only the menus.
+        ticked = [(field, value) for field, values in series.items() for value in values]
+        form = Typed([*form.multi_items(), *ticked])
+    used = dict.fromkeys([*(name for row in _asked(form) for name in row[1:]), *form.getlist("adjust")])
+    return start_or_estimate(
+        request,
+        "new_study",
+        jobs,
+        lambda: _request(dataset, form, [name for name in used if name]),
+        form=form,
+        dataset=dataset,
+        kind=Study,
+        menus=menus(reading),
+        asked=_asked(form),
+        levels={name: found for name in used if (found := _levels(trials, name))},
+        offer=offer_for(reading),
+        series=series,
+    )
+
+
+def menus(reading: Reading) -> dict[str, Any]:
+    """What a hypothesis can be made of, in words."""
+    groups = {"Under whichever model fits best": dict(LEARNING_RATES)}
+    for model in offer_for(reading).models:
+        if model.name != BASELINE:
+            groups[f"Under {model.printed_name or model.name}"] = {
+                p.name: f"{in_words(p.name, model.name)} ({p.name})" for p in model.parameters
+            }
+    return {"quantities": groups, "columns": offered_columns(reading)["columns"]}
+
+
+def _asked(form: Typed) -> list[tuple[str, ...]]:
+    rows = zip(*map(form.getlist, MENUS), strict=False)
+    return list(dict.fromkeys(row for row in rows if any(row[1:])))
+
+
+def _levels(trials: Trials, column: str) -> dict[str, str]:
+    """The choices of its reference level, the default first."""
+    tables = (t for t in (trials.covariates, trials.table) if column in t)
+    values = next(tables, pd.DataFrame({column: []}))[column].dropna().unique()
+    if pd.api.types.is_numeric_dtype(values):
+        codes = [f"{value:.15g}" for value in sorted(values)] if len(values) <= MOST_CODES else []
+        return {"": "None: it is a score", **{code: code for code in codes}} if codes else {}
+    labels = sorted({*map(str, values)} - {BREAK})
+    return {label if number else "": label for number, label in enumerate(labels)}
+
+
+def _request(dataset: DatasetView, form: Typed, columns: list[str]) -> JobRequest:
+    if any(term == crossed for _, term, crossed in _asked(form)):
+        raise SpecError("Choose two different columns, or leave the second menu empty.")
+    tests = [f"{name} ~ {term_of(filter(None, term))}" for name, *term in _asked(form)]
+    stated = form.filled(["response", "effort", "seed"]) | chosen_series(dataset.reading, form)
+    return JobRequest.model_validate({
+        **stated,
+        "dataset_id": dataset.id,
+        "kind": Study.name,
+        "tests": tests + [line for line in form.text("tests").splitlines() if line.strip()],
+        "formula": built([], form.getlist("adjust")) or "1",
+        "reference": {name: x for name in columns if (x := form.get(f"reference.{name}"))},
+        "models": form.getlist("model"),
+    })  # fmt: skip
