@@ -5,6 +5,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import docx
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -69,6 +70,7 @@ def test_from_a_file_to_the_report(page, lab):
     expect(page.locator("#exclusions option")).to_have_text(["Choose…", "=1+1", "<b>x</b>"])
     assert_tidy(page)
 
+    page.locator("#questions > summary").click()
     page.get_by_role("link", name="Fit models").click()
     page.get_by_role("checkbox", name="n-state").uncheck()
     expect(page.locator("#estimate")).to_contain_text("2 fits")
@@ -115,6 +117,7 @@ def test_from_a_dataset_to_a_persons_posterior_and_the_report(page, lab):
     page.get_by_label("A file of trials").set_input_files(INPUTS / "formula_ids.csv")
     page.get_by_role("button", name="Upload", exact=True).click()
     page.get_by_role("button", name="Yes, use this reading").click()
+    page.locator("#questions > summary").click()
     page.get_by_role("link", name="Posteriors and evidence").click()
     page.get_by_text("Advanced").click()
     page.get_by_label("Effort").fill("0.1")
@@ -140,6 +143,7 @@ def test_from_a_dataset_to_a_persons_posterior_and_the_report(page, lab):
 
 def fit_quickly(page, fits):
     page.get_by_role("button", name="Yes, use this reading").click()
+    page.locator("#questions > summary").click()
     page.get_by_role("link", name="Fit models").click()
     page.get_by_role("checkbox", name="n-state").uncheck()
     page.get_by_role("radio", name="Quick").check()
@@ -224,6 +228,7 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
     page.get_by_label("A file of trials").set_input_files(file)
     page.get_by_role("button", name="Upload", exact=True).click()
     page.get_by_role("button", name="Yes, use this reading").click()
+    page.locator("#questions > summary").click()
     page.get_by_role("link", name="Population fit").click()
     for model in ("one-state", "n-state"):
         page.get_by_role("checkbox", name=model).uncheck()
@@ -244,3 +249,32 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the report").click()
     assert "arm was treatment-coded against control" in download.value.path().read_text()
+
+
+def test_from_a_file_to_the_verdict_and_the_word_file(page, lab, tmp_path):
+    study("known", 8, 45, {"rate_shock": 1.6}).to_csv(file := tmp_path / "drug.csv", index=False)
+    sign_in(page, lab)
+    page.get_by_label("A file of trials").set_input_files(file)
+    page.get_by_role("button", name="Upload", exact=True).click()
+    page.get_by_role("button", name="Yes, use this reading").click()
+    page.get_by_label("Does", exact=True).select_option("rate_shock")
+    page.get_by_label("depend on").select_option("arm")
+    assert_tidy(page)
+
+    page.get_by_role("button", name="See the time and the settings").click()
+    page.get_by_label("Compare arm against").select_option("drug")
+    page.get_by_text("Advanced").click()
+    page.get_by_role("checkbox", name="rescorla-wagner").check()
+    page.get_by_label("Effort").fill("0.1")
+    assert_tidy(page)
+    page.get_by_role("button", name="Start the study").click()
+
+    expect(page.get_by_role("region", name="Steps")).to_contain_text("Waiting")
+    expect(page.locator(".headline")).to_contain_text("Provisional: for the learning rate")
+    expect(page.locator(".headline")).to_contain_text("Holds:")
+    expect(page.locator(".headline")).to_contain_text("between control and drug was \N{MINUS SIGN}")
+    assert_tidy(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the Word file").click()
+    with download.value.path().open("rb") as word:
+        assert len(docx.Document(word).inline_shapes) == 5

@@ -16,11 +16,19 @@ from latentfit_api.cli import analyse
     help="The folder for the simulated file and its results.",
 )
 def example(out: Path) -> None:
-    """Simulate two people, and fit both beta models to their reversal cue with 45 restarts."""
-    trials = out / "trials.csv"
+    """Fit two simulated people by the papers' protocol, and then run a small study.
+
+    In the study, group B truly learns faster after a shock than group A.
+    """
+    trials, groups = out / "trials.csv", out / "groups.csv"
     people = "--task reversal --model n-state --participants 2 --set decay=0.95 --set eta=2.5"
     _run(analyse.simulate, *people.split(), "--out", trials)
     _run(analyse.fit, trials, "--cues", "reversal", "--restarts", "45", "--out", out)
+    people = "--task reversal --model rescorla-wagner --response anchored --participants 20"
+    _run(analyse.simulate, *people.split(), "--difference", "rate_shock=2", "--out", groups)
+    small = "--cues reversal --models rescorla-wagner,one-state --responses anchored,gaussian"
+    test = "rate_shock ~ group"
+    _run(analyse.study, groups, "--test", test, *small.split(), "--out", out / "study")
 
 
 def _run(command: click.Command, *arguments: str | Path) -> None:

@@ -35,7 +35,9 @@ def new_study(
     if "settings" not in form:  # It comes from the dataset's page, which has only the menus.
         ticked = [(field, value) for field, values in series.items() for value in values]
         form = Typed([*form.multi_items(), *ticked])
-    used = dict.fromkeys([*(name for row in _asked(form) for name in row[1:]), *form.getlist("adjust")])
+    used = dict.fromkeys(
+        [*(name for row in _asked(form) for name in row[1:]), *form.getlist("adjust")]
+    )
     return start_or_estimate(
         request,
         "new_study",

@@ -131,7 +131,9 @@ class StudySection(Section):
 
     def _drawing(self, name: str) -> Drawing:
         table, title, caption = FIGURES[name]
-        return Drawing(name, title, caption, partial(self._drawn, name), partial(self._needs, table))
+        return Drawing(
+            name, title, caption, partial(self._drawn, name), partial(self._needs, table)
+        )
 
     def _needs(self, table: str) -> None:
         if table not in self._prose.tables or not self.job.stored:

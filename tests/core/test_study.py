@@ -1,0 +1,198 @@
+import io
+import re
+import tomllib
+
+import docx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import latentfit
+from benchmarks._population import study
+from benchmarks._whole_studies import SMALL, resting_on_one_person
+from latentfit.jobs import runner
+from latentfit.kinds.registry import job_for, parse_spec
+from latentfit.kinds.study import people, robustness
+from latentfit.kinds.study.file import StudyFile
+from latentfit.kinds.study.layouts import estimate
+from latentfit.kinds.study.section import _folder
+
+TEST = "rate_shock ~ arm"
+NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?%?")
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    trials = study("known", 12, 60, {"rate_shock": 1.2})
+    trials = trials.replace({"participant": {"p0000": "../<b>up</b>"}})
+    trials.to_csv(path := tmp_path_factory.mktemp("study") / "trials.csv", index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def found(file):
+    return latentfit.study(file, TEST, exclude={"p0011": "fell asleep"}, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def folder(found, file):
+    found.save(out := file.with_name("out"))
+    return out
+
+
+@pytest.fixture
+def performed(monkeypatch):
+    names, perform = [], runner._perform
+
+    def counted(packed, kind):
+        names.append(kind.name)
+        return perform(packed, kind)
+
+    monkeypatch.setattr(runner, "_perform", counted)
+    return names
+
+
+def test_it_finds_the_true_response_model_and_effect(found):
+    (row,) = found.table("hypotheses").to_dict("records")
+    assert (row["response"], row["model"]) == ("anchored", "rescorla-wagner")
+    assert (row["contrast"], row["verdict"]) == ("arm[T.drug]", "holds")
+    assert row["lower"] < 0.691 - 0.242 < row["upper"]  # Phi(0.5) - Phi(-0.7).
+    alternatives = " ".join(found.table("robustness")["alternative"])
+    for each in ("gaussian response", "one-state model", "half", "twice", "without participant"):
+        assert each in alternatives
+
+
+def test_an_effect_that_rests_on_one_person_is_fragile_and_names_them():
+    settings = SMALL | {"models": ["rescorla-wagner"], "responses": ["anchored"]}
+    result = latentfit.study(resting_on_one_person(0), "rate_shock ~ anxiety", **settings)
+    (row,) = result.table("hypotheses").to_dict("records")
+    assert row["lower"] > 0 and row["verdict"] == "fragile"
+    assert "included 0 without participant odd" in next(iter(result.told[0].section.findings()))
+
+
+def test_the_folder_has_each_step_and_no_empty_file(folder):
+    names = {path.name for path in folder.iterdir()}
+    assert {"hypotheses.csv", "robustness.csv", "report.html", "results.docx", "draws.nc"} <= names
+    assert sum(name[0] in "1234567" for name in names) == 7
+    assert len(list(folder.glob("figures/*"))) == 15
+    assert all(len(pd.read_csv(path)) for path in folder.rglob("*.csv"))
+    assert {path.name for path in folder.parent.iterdir()} == {"trials.csv", "out"}
+
+
+def test_the_results_are_short_and_every_number_is_in_a_table(folder):
+    document = docx.Document(io.BytesIO((folder / "results.docx").read_bytes()))
+    texts = [paragraph.text for paragraph in document.paragraphs]
+    results = texts[texts.index("Results") + 1 : texts.index("Methods")]
+    text = " ".join(results[: results.index("")])
+    assert 100 < len(text.split()) <= 500
+    assert text.count("rate_shock") == 1 and "learning rate after a shock (rate_shock)" in text
+    assert "from 11 participants, after excluding 1" in text
+    cells = " ".join(cell.text for table in document.tables for cell in table._cells)
+    said = re.sub(r"(Figure|Table) S?\d+|scale of 0 to 1", "", text)
+    assert set(NUMBER.findall(said)) <= set(NUMBER.findall(cells))
+    assert len(document.inline_shapes) == 5
+
+
+def test_the_report_links_what_it_cites_and_keeps_ids_as_text(folder):
+    page = (folder / "report.html").read_text()
+    assert set(re.findall('href="#([^"]+)"', page)) <= set(re.findall('id="([^"]+)"', page))
+    assert "<b>up" not in page and "fell asleep" in page
+    assert page.count("Not done") == 0
+
+
+def test_the_study_file_states_the_same_study(found, folder, file):
+    stated = StudyFile.read(folder / "study.toml")
+    assert stated.data.file.resolve() == file.resolve()
+    again = job_for(parse_spec({**stated.settings, "kind": "study"}), found.trials)
+    assert again.spec == found.spec
+    assert "file" not in tomllib.loads(found.other_files["study.toml"]().decode())["data"]
+    source = found.table("record/settings").set_index("setting")["source"]
+    assert (source["effort"], source["effect_prior"]) == ("user", "default")
+
+
+def test_a_further_hypothesis_reuses_the_finished_steps(found, performed):
+    more = latentfit.study(found, [TEST, "rate_shock - rate_noshock ~ arm"])
+    assert not {"fit", "posterior"} & set(performed)
+    before, after = (each.table("hypotheses") for each in (found, more))
+    assert len(after) == 2 and after["mean"][0] == before["mean"][0]
+    assert "0.10 would exclude 0 by chance" in " ".join(more.told[0].section.findings())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tests": "rate_shock ~ army"}, "army"),
+        ({"tests": "rate_shok ~ arm"}, "Did you mean 'rate_shock'"),
+        ({"tests": "rate_shock ~ __import__('os')"}, "tests"),
+        ({"tests": ["rate_shock ~ arm", "tau_shock ~ arm"]}, "no one model"),
+        ({"tests": TEST, "reference": {"arm": "placebo"}}, "placebo"),
+        ({"models": ["constant"]}, "a model that learns"),
+        ({"responses": ["beta"]}, "serves only some models"),
+        ({"responses": ["anchored+faster"]}, "faster"),
+    ],
+)
+def test_bad_input_is_refused_before_any_fit(file, performed, settings, message):
+    with pytest.raises(latentfit.InputError, match=message):
+        latentfit.study(file, **settings)
+    assert not performed
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("tests = [", "cannot be read"), ("seed = 1", "names no file"), ("[data]\nrun = 1", "run")],
+)
+def test_a_faulty_study_file_is_refused(tmp_path, text, message):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(latentfit.InputError, match=message):
+        latentfit.study(tmp_path / "study.toml")
+
+
+@pytest.mark.parametrize(
+    ("lowers", "converged", "verdict"),
+    [
+        ([0.1, 0.2], True, "holds"),
+        ([-2, -3], True, "holds"),
+        ([0.1, -0.5], True, "fragile"),
+        ([-0.5, 0.1], True, "fragile"),
+        ([0.1, -2], True, "fragile"),
+        ([-0.5, -0.1], True, "not shown"),
+        ([0.1, 0.2], False, "unsettled"),
+    ],
+)
+def test_verdicts(lowers, converged, verdict):
+    rows = pd.DataFrame({"hypothesis": "h", "contrast": "c", "lower": lowers})
+    rows = rows.assign(upper=rows["lower"] + 1, converged=converged)
+    assert robustness.judged(rows[:1], rows)["verdict"].tolist() == [verdict]
+
+
+def test_people_are_marked_for_what_they_did():
+    outcomes = np.arange(60) // 10 % 2.0
+    learning = pd.Series(outcomes).ewm(alpha=0.3).mean().shift().fillna(0.5).round(2)
+    ratings = {"fine": learning, "flat": 0.5, "ends": learning.round(), "back": 1 - learning}
+    table = pd.concat(
+        [
+            pd.DataFrame({"participant": k, "outcome": outcomes, "rating": v})
+            for k, v in ratings.items()
+        ],
+        ignore_index=True,
+    ).assign(session="", cue="")
+    evidence = pd.DataFrame({"learner": [5, 0, 5, 5], "constant": 1}, index=list(ratings))
+    assert set(people.marks(table, "graded", evidence, ["constant"]).itertuples(index=False)) == {
+        ("flat", people.ONE_RATING),
+        ("flat", people.NO_LEARNING),
+        ("ends", people.ENDS_ONLY),
+        ("back", people.BACKWARDS),
+    }
+
+
+@given(st.floats(-1e6, 1e6).filter(lambda x: abs(x) > 1e-12))
+def test_an_estimate_keeps_its_side_of_zero(value):
+    shown = float(estimate(value).replace("\N{MINUS SIGN}", "-").replace(",", ""))
+    assert shown == pytest.approx(value, rel=0.06)
+
+
+@given(st.text())
+def test_no_id_leaves_its_steps_folder(name):
+    assert re.fullmatch(r"6-robustness/[\w-]+", _folder(f"6-robustness/without {name}"))
