@@ -15,6 +15,8 @@ import latentfit
 from benchmarks._population import MODEL, study
 from benchmarks.population_refits import ONE_RATE, refitted
 from latentfit.analysis.hypotheses import formula_for, read_hypothesis
+from latentfit.data.series import Series
+from latentfit.inference.target import Target
 from latentfit.jobs.fits import job_units
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
@@ -147,6 +149,27 @@ def test_reweighting_agrees_with_refitting():
     sure = gaps[gaps["pareto_k"] <= 0.7]
     assert sure["change"].nunique() > 1 and sure["mean"].max() < 0.25
     assert people["elpd"].tolist() == pytest.approx(people["refit"].tolist(), abs=0.7)
+
+
+def test_an_implied_rate_with_jumps_is_that_of_running_the_model():
+    table = study("jumps", 4, 24, response="gaussian")
+    table["outcome"] = np.tile(table["outcome"][:24], 4)
+    asked = {"tests": ["learning_rate ~ arm"], "sensitivity": True, "effort": 0.01}
+    result = latentfit.population(table, "one-state", **asked, **QUICK)
+    target = Target(
+        Series.of_one_cue(*table[["outcome", "rating"]][:24].to_numpy().T), "one-state", "gaussian"
+    )
+    intercepts = Draws(result.load_rounds(), "one-state").coefficients[:, 0]
+    points = target.prior.to_values(ndtr(intercepts.reshape(len(intercepts), -1).T[::3]))
+    before = np.array([target.predict(target.point(each)).expectancy for each in points])
+    error = target.series.outcomes[:-1] - before[:, :-1]
+    rates = (error * np.diff(before)).sum(axis=1) / (error**2).sum(axis=1)
+    control = result.table("hypothesis_cells").iloc[0]
+    assert control["mean"] == pytest.approx(rates.mean(), abs=0.1 * rates.std())
+    assert ((rates > control["lower"]) & (rates < control["upper"])).mean() == pytest.approx(
+        0.95, abs=0.02
+    )
+    assert len(result.table("sensitivity").dropna()) == 6
 
 
 def two_cues(same):

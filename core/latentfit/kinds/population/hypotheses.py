@@ -16,7 +16,7 @@ from latentfit.data.wording import joined
 from latentfit.inference.population.leaving_out import smoothed
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
-from latentfit.kinds.population.new_people import weighed_draws
+from latentfit.kinds.population.new_people import weighed_places
 from latentfit.kinds.population.rates import implied
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.typical import SCORE_LEVELS, Typical
@@ -89,7 +89,7 @@ class Question:
     """A term is averaged over the levels of the other labels, with other scores at their means."""
 
     def __init__(self, hypothesis: Hypothesis, typical: Typical) -> None:
-        self.hypothesis, self.words = hypothesis, typical.words
+        self.hypothesis, self.words, self.places = hypothesis, typical.words, typical.places
         by_name = {variable.name: variable for variable in typical.variables}
         self._crossed = [by_name[name] for name in hypothesis.columns]
         rest = typical.cells(*self._crossed)
@@ -224,8 +224,7 @@ def sensitivity(
     What it does through the other parameters is added to first order. Weights for those too
     would make Pareto k high for anyone whose noise is unusual, whatever the hypothesis.
     """
-    hierarchy, shape = cohort.hierarchy, draws.sds.shape[-2:]
-    kept = np.arange(np.prod(shape)).reshape(shape)[:, weighed_draws(*shape)].ravel()
+    hierarchy, kept = cohort.hierarchy, weighed_places(draws)
     is_effect = np.zeros(hierarchy.prior_sd.shape)
     for row, design in zip(is_effect, cohort.designs.values(), strict=True):
         row[: len(design.terms)] = [term != INTERCEPT for term in design.terms]
@@ -238,11 +237,12 @@ def sensitivity(
         focus, answers = cohort.focus(question.hypothesis.measured), list(question.answers())
         changes: list[tuple[str, str, Any, Floats, Floats]] = []
         for name, width in PRIOR_WIDTHS.items():
-            logs = (1 - width**-2) / 2 * squares
+            logs = (1 - width**-2) / 2 * squares[:, question.places]
             changes.append((name, "", slice(None), logs[list(focus)].sum(axis=0), logs.sum(axis=0)))
         pairs = zip(people["focused"][:, foci.index(focus)], people["log_likelihood"], strict=True)
+        weighed = np.searchsorted(question.places, kept)
         for name, (own, whole) in zip(cohort.table["participant"].unique(), pairs, strict=True):
-            changes.append(("without", name, kept, -own, -whole))
+            changes.append(("without", name, weighed, -own, -whole))
         intervals = [np.array(interval(answer.draws)) for answer in answers]
         for change, participant, among, own, whole in changes:
             weights, k = smoothed(own)

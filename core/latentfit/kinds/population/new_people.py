@@ -78,6 +78,12 @@ def weighed_draws(chains: int, draws: int) -> Ints:
     return np.linspace(0, draws - 1, min(draws, -(-DRAWS // chains))).round().astype(np.int64)
 
 
+def weighed_places(draws: Draws) -> Ints:
+    """Their places among all chains' draws."""
+    shape = draws.sds.shape[-2:]
+    return np.arange(np.prod(shape)).reshape(shape)[:, weighed_draws(*shape)].ravel()
+
+
 def people_steps(
     cohort: Cohort, draws: Draws, rounds: Rounds, foci: Sequence[Sequence[int]]
 ) -> Iterator[Planned]:

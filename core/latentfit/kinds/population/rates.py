@@ -3,8 +3,9 @@
 Every cell meets the same schedules, so that two cells differ only by their parameters.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import combinations_with_replacement, compress
 from math import comb
 
@@ -27,6 +28,8 @@ from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
 
 SCHEDULES, POINTS = 12, 256
+MOST_MISFIT = 0.04
+"""Of the polynomial, as a share of the rate's SD."""
 
 
 class RateStep(Step):
@@ -41,21 +44,23 @@ class RateStep(Step):
 
     def run(self, checkpoint: Checkpoint) -> Output:
         (target,) = self.targets
-        values, model = to_values(target, self.request["z"]), target.model
-        expectancies = np.full((len(values), len(target.series)), np.nan)
-        if model.forecasts_for(target.response) and not target.is_sampled:
-            own = target.completed(values)[:, : len(model.parameters)]
-            for rows, part in target.parts:
-                expectancies[:, rows] = from_lanes(model.forecast(own, part).expectancy, len(own))
-        else:
-            for seed, point in enumerate(map(target.point, values)):
-                checkpoint()
-                with suppress(ImpossibleError):
-                    expectancies[seed] = predicted(target, point, None, seed).expectancy
-        return {
-            "z": self.request["z"],
-            "rates": np.array([*map(ImpliedRates(target.series), expectancies)]),
-        }
+        return {"z": self.request["z"], "rates": _rates_at(target, self.request["z"], checkpoint)}
+
+
+def _rates_at(target: Target, z: Floats, checkpoint: Checkpoint = lambda: None) -> Floats:
+    """`[point, rate]`, and NaN where the model cannot run."""
+    values, model = to_values(target, z), target.model
+    expectancies = np.full((len(values), len(target.series)), np.nan)
+    if model.forecasts_for(target.response) and not target.is_sampled:
+        own = target.completed(values)[:, : len(model.parameters)]
+        for rows, part in target.parts:
+            expectancies[:, rows] = from_lanes(model.forecast(own, part).expectancy, len(own))
+    else:
+        for seed, point in enumerate(map(target.point, values)):
+            checkpoint()
+            with suppress(ImpossibleError):
+                expectancies[seed] = predicted(target, point, None, seed).expectancy
+    return ImpliedRates(target.series)(expectancies)
 
 
 def implied(cohort: Cohort) -> list[str]:
@@ -76,33 +81,59 @@ def rate_steps(cohort: Cohort, draws: Draws, seed: int) -> Iterator[Planned]:
     rows = cohort.hierarchy.matrix[:, rng.integers(len(cohort.targets), size=POINTS)]
     picked = coefficients[..., rng.integers(coefficients.shape[2], size=POINTS)]
     z = np.einsum("pnk,pkn->np", rows, picked)
-    shuffled = [cohort.targets[s] for s in rng.permutation(len(cohort.targets))]
-    for target in sorted(shuffled, key=lambda each: -_defined(each).sum())[:SCHEDULES]:
+    for target in _schedules(cohort):
         step = RateStep([target], {"z": z})
         yield Planned(model=cohort.model, tag={"stage": step.name}, step=step)
 
 
-def rate_curve(cohort: Cohort, rounds: Rounds) -> Callable[[Floats], Floats]:
+def _schedules(cohort: Cohort) -> list[Target]:
+    order = random_stream("schedules").permutation(len(cohort.targets))
+    shuffled = (cohort.targets[s] for s in order)
+    return sorted(shuffled, key=lambda each: -_defined(each).sum())[:SCHEDULES]
+
+
+class Rates:
     """From the learner's z, `[parameter, draw]`, to `[rate, draw]`.
 
     A polynomial through the steps' points serves every draw, and averages out a filter's noise.
-    It is exact for Rescorla-Wagner's two rates.
+    It is exact for Rescorla-Wagner's two rates. Where it misses, as it does for the beta models
+    with their jumps, the model is run at each draw instead.
     """
-    outputs = [record.load_output() for record in of_stage(rounds, cohort.model, RateStep.name)]
-    rates = np.ma.masked_invalid([output["rates"] for output in outputs]).mean(axis=0)
-    size = len(cohort.learned)
-    known = ndtr(outputs[0]["z"].T[:size])
-    centre, scale = known.mean(axis=1, keepdims=True), known.std(axis=1, keepdims=True) + 1e-12
-    degree = max(d for d in (1, 2, 3) if d == 1 or comb(size + d, d) <= POINTS / 3)
-    powers = np.array([*combinations_with_replacement(range(size + 1), degree)])
 
-    def features(unit: Floats) -> Floats:
-        return np.asarray(
-            np.vstack([np.ones(unit.shape[1]), (unit - centre) / scale])[powers].prod(1)
-        )
+    def __init__(self, cohort: Cohort, rounds: Rounds) -> None:
+        outputs = [record.load_output() for record in of_stage(rounds, cohort.model, RateStep.name)]
+        rates = np.ma.masked_invalid([output["rates"] for output in outputs]).mean(axis=0)
+        size, self._cohort = len(cohort.learned), cohort
+        known = ndtr(outputs[0]["z"].T[:size])
+        self._centre, self._scale = known.mean(axis=1)[:, None], known.std(axis=1)[:, None] + 1e-12
+        degree = max(d for d in (1, 2, 3) if d == 1 or comb(size + d, d) <= POINTS / 3)
+        self._powers = np.array([*combinations_with_replacement(range(size + 1), degree)])
+        features, is_rough = self._features(known).T, False
+        self._weights = np.full((rates.shape[1], len(self._powers)), np.nan)
+        for own, values in zip(self._weights, rates.T, strict=True):
+            if (found := ~np.ma.getmaskarray(values)).sum() > len(self._powers):
+                x, y = features[found], values.data[found]
+                own[:] = np.linalg.lstsq(x, y)[0]
+                is_rough |= bool((y - x @ own).std() > MOST_MISFIT * y.std() + 1e-9)
+        self.runs_the_model = is_rough and not cohort.targets[0].is_sampled
+        self._run: dict[bytes, Floats] = {}
 
-    weights = np.full((rates.shape[1], len(powers)), np.nan)
-    for own, values in zip(weights, rates.T, strict=True):
-        if (found := ~np.ma.getmaskarray(values)).sum() > len(powers):
-            own[:] = np.linalg.lstsq(features(known).T[found], values.data[found])[0]
-    return lambda z: weights @ features(ndtr(z))
+    def _features(self, unit: Floats) -> Floats:
+        factors = np.vstack([np.ones(unit.shape[1]), (unit - self._centre) / self._scale])
+        return np.asarray(factors[self._powers].prod(axis=1))
+
+    @cached_property
+    def _targets(self) -> list[Target]:
+        return _schedules(self._cohort)
+
+    def __call__(self, z: Floats) -> Floats:
+        if (key := z.tobytes()) in self._run:
+            return self._run[key]
+        smooth = np.asarray(self._weights @ self._features(ndtr(z)))
+        if not self.runs_the_model:
+            return smooth
+        # The response's parameters make no difference to a prediction.
+        points = np.pad(z.T, ((0, 0), (0, len(self._cohort.designs) - len(z))))
+        each = np.ma.masked_invalid([_rates_at(target, points).T for target in self._targets])
+        self._run[key] = each.mean(axis=0).filled(smooth)
+        return self._run[key]

@@ -31,7 +31,7 @@ from latentfit.kinds.population.hypotheses import (
     sensitivity,
 )
 from latentfit.kinds.population.new_people import gathered, predictions
-from latentfit.kinds.population.rates import rate_curve
+from latentfit.kinds.population.rates import Rates
 from latentfit.kinds.population.reliability import reliability
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.steps import CheckStep
@@ -57,7 +57,7 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
         bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
     )
     doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
-    asked, rates = Asked.of(spec, cohort), rate_curve(cohort, rounds)
+    asked, rates = Asked.of(spec, cohort), Rates(cohort, rounds)
     persons = {each: typical.Typical(each, cohort, draws, rates) for each in asked.quantities}
     questions = [Question(each, persons[each.measured]) for each in asked.hypotheses]
     people = gathered(rounds, cohort.model)

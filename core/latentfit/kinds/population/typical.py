@@ -1,7 +1,7 @@
 """Effects in a quantity's own units: the typical person's values, and their differences."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from latentfit.data.arrays import Floats
 from latentfit.data.design import Label, Score
 from latentfit.kinds.population.cohort import Cohort, cell_name
 from latentfit.kinds.population.draws import Draws
+from latentfit.kinds.population.new_people import weighed_places
+from latentfit.kinds.population.rates import Rates
 
 OUTER = 0.05
 MOST_LEVELS_PAIRED = 4
@@ -42,19 +44,18 @@ def figures(draws: Floats) -> list[float]:
 class Typical:
     """A quantity in the person whose deviations are 0, under each draw of the coefficients."""
 
-    def __init__(
-        self, quantity: Quantity, cohort: Cohort, draws: Draws, rates: Callable[[Floats], Floats]
-    ) -> None:
+    def __init__(self, quantity: Quantity, cohort: Cohort, draws: Draws, rates: Rates) -> None:
         self.quantity, self._cohort, self._rates = quantity, cohort, rates
         target = cohort.targets[0]
         self.words = quantity.words(target.model_name, target.response_name)
         focus, designs = cohort.focus(quantity), list(cohort.designs.items())
         self._designs = dict(designs[p] for p in focus)
-        self._coefficients = [
-            draws.coefficients[p, : len(designs[p][1].terms)].reshape(len(designs[p][1].terms), -1)
-            for p in focus
-        ]
-        self._count = draws.coefficients[0, 0].size
+        flat = draws.coefficients.reshape(*draws.coefficients.shape[:2], -1)
+        is_costly = rates.runs_the_model and not LEARNING_RATES.keys().isdisjoint(quantity.names)
+        self.places = weighed_places(draws) if is_costly else np.arange(flat.shape[2])
+        """The draws that it uses."""
+        self._curve_points = CURVE_POINTS // 3 if is_costly else CURVE_POINTS
+        self._coefficients = [flat[p, : len(designs[p][1].terms)][:, self.places] for p in focus]
         self.variables = list(dict.fromkeys(v for d in self._designs.values() for v in d.variables))
         self._scores = [variable for variable in self.variables if isinstance(variable, Score)]
 
@@ -78,7 +79,7 @@ class Typical:
         """Rows of CURVE_COLUMNS, over the scores that people have."""
         for score, cell in product(self._scores, self.cells()):
             had = self._cohort.table[score.name]
-            grid = np.linspace(had.min(), had.max(), CURVE_POINTS)
+            grid = np.linspace(had.min(), had.max(), self._curve_points)
             each = self.at([{**cell, score.name: at} for at in grid])
             for at, values in zip(grid, each, strict=True):
                 yield [cell_name(cell), score.name, at, *figures(values)]
@@ -139,7 +140,7 @@ class Typical:
     def _z(self, row: Floats) -> Floats:
         parts = np.split(row, np.cumsum([len(each) for each in self._coefficients], dtype=int))
         z = [part @ each for part, each in zip(parts, self._coefficients, strict=False)]
-        return np.reshape(z, (-1, self._count))
+        return np.reshape(z, (-1, len(self.places)))
 
     def _value(self, row: Floats) -> Floats:
         target, z = self._cohort.targets[0], self._z(row)
