@@ -22,7 +22,7 @@ from latentfit.jobs.offer import offer_for
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.models.registry import get_model
 from latentfit.reading import read_for_prediction
-from latentfit.reading.preview import first_session, plain_table
+from latentfit.reading.preview import one_session, plain_table
 from latentfit.simulation.people import draw_within
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/stimuli_cases.json").read_text())
@@ -182,7 +182,7 @@ def test_the_store_and_a_written_table_keep_every_part():
         for each in (trials, Trials.from_bytes(trials.to_bytes()), latentfit.read_trials(written))
     ]
     assert identities[0] == identities[1] == identities[2]
-    assert first_session(trials)["elements"][2:7].tolist() == [
+    assert one_session(trials)["elements"][2:7].tolist() == [
         "A, B",
         "B, C",
         "none",

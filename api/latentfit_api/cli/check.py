@@ -20,6 +20,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--out", type=NEW_FILE, help="Write the plain trial table here, as CSV.")
 @click.option("--save-reading", type=NEW_FILE, help="Write the options here, for --reading.")
 @click.option("--participant", metavar="ID", help="Whose trials to show.  [default: the first]")
+@click.option("--session", metavar="NAME", help="Which session to show.  [default: the first]")
 @options.reading
 def check(file: Path, out: Path | None, save_reading: Path | None, **flags: Any) -> None:
     """Show how FILE is understood. Nothing is fitted or stored."""
@@ -32,7 +33,7 @@ def check(file: Path, out: Path | None, save_reading: Path | None, **flags: Any)
     if any(path.resolve() in inputs for path in (out, save_reading) if path):
         raise click.UsageError("That would overwrite the file that is read. Choose another name.")
     trials = read_trials(file, covariates=flags["covariates"], **settings.reading(flags))
-    person = preview.first_session(trials, flags["participant"])
+    person = preview.one_session(trials, flags["participant"], flags["session"])
     click.echo(trials.reading.describe())
     title = f"The first trials of {person['participant'][0]!r}, of {len(person):,}"
     first = person.head(TRIALS_SHOWN)

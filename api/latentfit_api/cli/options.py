@@ -136,12 +136,19 @@ def _repeated(*names: str, metavar: str, text: str) -> Callable[[Any], Any]:
     )
 
 
+_whole_numbers = click.option(
+    "--whole-numbers",
+    type=click.Choice(["ask", "scores"]),
+    help="Whether a formula's column such as 1, 2, 3 is a score.  [default: ask]",
+)
+
 regressing = _together(
     _repeated(
         "--test", "tests", metavar="HYPOTHESIS", text='Such as "rate_noshock ~ arm:session".'
     ),
     click.option("--formula", help='Such as "arm * session + anxiety".  [default: 1]'),
     pairs("--reference", metavar="COLUMN=LEVEL", text="A label's reference level."),
+    _whole_numbers,
     pairs("--formula-for", "formulas", metavar="PARAMETER=FORMULA", text="Its own formula."),
     click.option("--effect-prior", type=float, help="The prior SD of an effect.  [default: 1]"),
     click.option("--spread-prior", type=float, help="The prior scale of an SD.  [default: 0.5]"),
@@ -159,6 +166,7 @@ regressing = _together(
 membership = _together(
     click.option("--membership", metavar="FORMULA", help="Also ask who follows which model."),
     pairs("--membership-reference", metavar="COLUMN=LEVEL", text="A label's reference level."),
+    _whole_numbers,
 )
 
 fitting = _together(
@@ -191,7 +199,10 @@ shaping = _together(
 )
 
 FOLLOW_UPS = {
-    "membership": {"membership": "formula", "membership_reference": "reference"},
+    "membership": {
+        "membership": "formula", "membership_reference": "reference",
+        "whole_numbers": "whole_numbers",
+    },
     "cross-validation": {"cross_validate": "folds"},
     "calibration": {
         "calibrate": "simulations", "null_model": "null_model", "rival_model": "rival_model",

@@ -75,6 +75,8 @@ def follow_ups(flags: Flags) -> list[dict[str, Any]]:
     bodies = []
     for kind, settings in FOLLOW_UPS.items():
         stated, asks = given(flags, settings), next(iter(settings))
+        if asks not in flags:
+            continue
         if stated and asks not in stated:
             needy, needed = (name.replace("_", "-") for name in (next(iter(stated)), asks))
             raise click.UsageError(f"--{needy} needs --{needed}.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from latentfit.data.trials import BREAK, Trials
-from latentfit.reading.preview import counts_per_phase, first_session, heights
+from latentfit.reading.preview import counts_per_phase, heights, one_session
 from latentfit_api.pages.tables import Table, shown
 
 TRIALS_LISTED = 12
@@ -27,6 +27,8 @@ class Trace:
 class Preview:
     participant: str
     people: list[str]
+    session: str
+    sessions: list[str]
     trials: int
     drawn: int
     first_trials: Table
@@ -37,10 +39,12 @@ class Preview:
     amplitudes: bool
 
 
-def preview(trials: Trials, participant: str | None) -> Preview:
-    """An id that another reading of the file had gives way to the first person."""
+def preview(trials: Trials, participant: str | None, session: str | None) -> Preview:
+    """A person or session that this reading of the file lacks gives way to the first."""
     people = list(trials.table["participant"].cat.categories)
-    person = first_session(trials, participant if participant in people else None)
+    participant = participant if participant in people else people[0]
+    sessions = list(trials.table["session"][trials.table["participant"] == participant].unique())
+    person = one_session(trials, participant, session if session in sessions else None)
     drawn = person.head(TRIALS_DRAWN)
     drawn = drawn.assign(at=(drawn.index + 0.5) / len(drawn), rating=heights(trials, drawn))
     cues = drawn.loc[drawn["cue"] != BREAK, "cue"].unique()[:CUES_DRAWN]
@@ -49,6 +53,8 @@ def preview(trials: Trials, participant: str | None) -> Preview:
     return Preview(
         participant=person["participant"][0],
         people=people,
+        session=person["session"][0],
+        sessions=sessions,
         trials=len(person),
         drawn=len(drawn),
         first_trials=shown(person.head(TRIALS_LISTED), without=["participant"]),

@@ -80,7 +80,7 @@ def _show(
             understood = {
                 "reading": trials.reading,
                 "summary": count_summary(trials.reading),
-                "preview": preview(trials, form.get("person")),
+                "preview": preview(trials, form.get("person"), form.get("session")),
             }
     except InputError as error:
         faults = [*problems, *error.problems]

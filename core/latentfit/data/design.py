@@ -5,11 +5,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LimitError, SpecError
 from latentfit.data.formula import MOST_TERMS, Formula, stand_in
@@ -21,6 +23,7 @@ MOST_CELLS = 128
 FEWEST_PEOPLE = 3
 MOST_SIZE = 1e280
 _SPARE_PEOPLE = 2
+_FEW_CODES, _HIGHEST_CODE = 6, 10
 _COLLINEAR = 1e-6
 _CODED = re.compile(r"v(\d+)(?:\[(T\.)?(\d+)\])?")
 
@@ -97,7 +100,11 @@ def _filled(values: pd.Series) -> pd.Series:
 
 
 def design_of(
-    formula: Formula, table: pd.DataFrame, reference: Mapping[str, str], field: str = "formula"
+    formula: Formula,
+    table: pd.DataFrame,
+    reference: Mapping[str, str],
+    field: str = "formula",
+    whole_numbers: str = "ask",
 ) -> Design:
     """`table` has a `participant` column, and no gap in the formula's columns."""
     people = table["participant"].nunique()
@@ -107,6 +114,9 @@ def design_of(
         )
         raise SpecError(message, field=field)
     variables = tuple(_variable(name, table[name], reference, field) for name in formula.columns)
+    for variable in variables:
+        if isinstance(variable, Score) and whole_numbers == "ask":
+            _ask_if_labels(variable.name, table[variable.name])
     cells = math.prod(len(v.levels) for v in variables if isinstance(v, Label))
     if cells > MOST_CELLS:
         sizes = ", ".join(
@@ -133,7 +143,7 @@ def design_of(
         raise LimitError(f"it has {len(terms)} terms, and the limit is {MOST_TERMS}.", field=field)
     design = Design(formula, variables, terms, columns.to_numpy(np.float64))
     _require_people(design, table["participant"], field)
-    _require_independent(design, field)
+    _require_independent(design, table, field)
     return design
 
 
@@ -161,6 +171,21 @@ def _variable(
         message = f"{name} has no level {first!r}. Choose from {listed(levels)}."
         raise SpecError(message, field="reference")
     return Label(name, (first, *(level for level in levels if level != first)))
+
+
+def _ask_if_labels(name: str, values: pd.Series) -> None:
+    """Two codes give the same comparison as a score or as labels. Three or more do not."""
+    levels = np.unique(values)
+    few = 3 <= len(levels) <= min(_FEW_CODES, len(values) / 2)
+    if few and np.isin(levels, range(_HIGHEST_CODE + 1)).all():
+        fault = f"{name} is {', '.join(f'{x:g}' for x in levels)}. Are these labels, or a score?"
+        remedies = (
+            Remedy(
+                f"If labels, name a reference level, such as {name}={levels[0]:g},", "reference"
+            ),
+            Remedy("If a score, say so", "whole_numbers", "scores"),
+        )
+        raise SpecError([Note(fault, remedies=remedies).as_problem()])
 
 
 def _score(name: str, values: pd.Series, field: str) -> Score:
@@ -193,16 +218,29 @@ def _require_people(design: Design, participants: pd.Series, field: str) -> None
         )
 
 
-def _require_independent(design: Design, field: str) -> None:
+def _require_independent(design: Design, table: pd.DataFrame, field: str) -> None:
     for k, term in enumerate(design.terms):
         column, earlier = design.matrix[:, k], design.matrix[:, :k]
-        if not column.any():
-            raise SpecError(f"nobody is in the cell of {term}. Leave that term out.", field=field)
         weights = np.linalg.lstsq(earlier, column)[0]
-        if np.linalg.norm(column - earlier @ weights) < _COLLINEAR * np.linalg.norm(column):
+        if np.linalg.norm(column - earlier @ weights) <= _COLLINEAR * np.linalg.norm(column):
+            _require_cells(design, term, table, field)
             others = ", ".join(design.terms[j] for j in np.flatnonzero(abs(weights) > _COLLINEAR))
             raise SpecError(
                 f"{term} is collinear with {others}, so their effects cannot be told apart. "
                 "Leave one out.",
+                field=field,
+            )
+
+
+def _require_cells(design: Design, term: str, table: pd.DataFrame, field: str) -> None:
+    """An interaction needs someone in each combination of its labels."""
+    crossed = [label for label in design.labels if f":{label.name}[" in f":{term}"]
+    present = set(zip(*(as_text(table[label.name]) for label in crossed), strict=True))
+    for cell in product(*(label.levels for label in crossed)) if crossed else ():
+        if cell not in present:
+            *whose, what = (f"{v.name} {x!r}" for v, x in zip(crossed, cell, strict=True))
+            raise SpecError(
+                f"nobody with {' and '.join(whose)} has {what}, so {term} cannot be estimated. "
+                "Leave that term out.",
                 field=field,
             )

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from latentfit.data.advice import Note, Remedy
 from latentfit.data.errors import LimitError, SpecError
 
 MOST_CHARACTERS = 500
@@ -18,6 +19,7 @@ _MOST_EXPANDED = 256
 _MOST_DEPTH = 10
 
 _TOKEN = re.compile(r"\s*(?:`(?P<quoted>[^`]+)`|(?P<word>\w+)|(?P<sign>\S))")
+_AS_LABEL = re.compile(r"(?<![\w`])(?:C|factor)\(\s*(\w+)")
 _ALLOWED = (
     "A formula holds only column names, 1, +, -, *, : and brackets, as in arm * session + age. "
     "Put backticks around a name with other characters in it."
@@ -50,12 +52,18 @@ def read_formula(text: str, field: str = "formula") -> Formula:
     if len(text) > MOST_CHARACTERS:
         raise LimitError(f"a formula may have {MOST_CHARACTERS} characters.", field=field)
     text = text.strip().removeprefix("~").strip() or "1"
+    if call := _AS_LABEL.search(text):
+        way = Remedy(f"To make labels of numbers, name a level, such as {call[1]}=1,", "reference")
+        raise SpecError([Note(f"write {call[1]} alone.", field, (way,)).as_problem()])
     columns: dict[str, str] = {}
     tokens, written = [], []
     for match in _TOKEN.finditer(text):
         word, sign = match["word"], match["sign"]
         if sign == "~":
             raise SpecError("give only what stands to the right of the ~.", field=field)
+        if sign == "|":
+            message = "each person's own intercept is already in the model, so leave (1|...) out."
+            raise SpecError(message, field=field)
         if (sign and sign not in "+-*:()") or (word and word != "1" and word[0].isdigit()):
             raise SpecError(f"{sign or word!r} is not allowed. {_ALLOWED}", field=field)
         name = match["quoted"] or (None if word == "1" else word)

@@ -36,6 +36,7 @@ _BRIEF_FACTS = (
     "Outcomes",
     *Stimuli().facts(),
 )
+_TOTALS = {"trials": "outcomes", "shocks": "shocks", "ratings": "ratings"}
 _SIGNATURE = b"latentfit trials 1\n"
 
 
@@ -148,6 +149,11 @@ class Reading(BaseModel):
             if self.stated.outcome_scale
             else f"shock {listed(shocks) or 'never'}, no shock {listed(others) or 'never'}",
             **self.stimuli.facts(),
+            "In all": ", ".join(
+                f"{sum(getattr(each, field) for each in self.counts):,} {noun}"
+                for field, noun in _TOTALS.items()
+                if self.counts
+            ),
             "Order": _ORDER_IN_WORDS[self.order]
             + ("" if self.cue_order_known else "; how the cues were interleaved is unknown"),
             "Covariates": listed(self.covariates),

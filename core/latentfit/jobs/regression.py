@@ -27,6 +27,15 @@ References = Annotated[
         "Naming one makes a label of a column of numbers.",
     ),
 ]
+WholeNumbers = Annotated[
+    Literal["ask", "scores"],
+    Field(
+        title="Columns of a few small whole numbers",
+        json_schema_extra={
+            "labels": {"ask": "Ask whether they are labels", "scores": "Are scores"}
+        },
+    ),
+]
 PriorScale = Annotated[float, Field(ge=0.01, le=10)]
 
 
@@ -46,6 +55,7 @@ class RegressionSpec(JobSpec):
         json_schema_extra={"format": "formula", "choices": "columns"},
     )
     reference: References = Field({})
+    whole_numbers: WholeNumbers = Field("ask")
     formulas: dict[Text, Text] = Field(
         {},
         title="Other formulas for single parameters",

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import count
 from typing import Any, Self
 
@@ -226,6 +227,8 @@ def as_text(cell: Any) -> str:
         number = float(cell)
         # Formatting an int is several times quicker, which tells in a large workbook.
         return str(int(number)) if number.is_integer() else repr(number)
+    if isinstance(cell, datetime):
+        return str(cell).removesuffix(" 00:00:00")
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 

@@ -45,6 +45,7 @@ class Source:
     limits: ReadLimits
     findings: Findings
     of_scores: bool = False
+    among_many: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,14 @@ def find_header(head: Sequence[Record], options: ReadOptions) -> int:
 
 
 def grid_of(
-    records: Iterator[Record], origin: Origin, source: Source, *, may_have_row_names: bool = False
+    records: Iterator[Record],
+    origin: Origin,
+    source: Source,
+    *,
+    may_have_row_names: bool = False,
+    aligned: bool = False,
 ) -> Grid:
-    """Find the header among a file's first rows."""
+    """Find the header among a file's first rows. `aligned` cells cannot be empty."""
     records = filled(records)
     head = list(islice(records, HEAD_ROWS))
     if not head:
@@ -130,7 +136,7 @@ def grid_of(
         fault = "the header is one cell short, so rows start with row names."
         source.findings.warn(fault, place=origin.name)
         header = ["", *header]
-    body = _under(header, row_names, chain(below, records), origin, source.findings)
+    body = _under(header, row_names, aligned, chain(below, records), origin, source.findings)
     return Grid(origin, header, line, cache(lambda: table_of(header, body, source.limits)))
 
 
@@ -164,6 +170,7 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
 def _under(
     header: list[str],
     row_names: bool,
+    aligned: bool,
     records: Iterator[Record],
     origin: Origin,
     findings: Findings,
@@ -181,6 +188,12 @@ def _under(
         if len(cells) < width:
             if cells == [_GORILLAS_END]:
                 continue
+            if aligned:
+                fault = (
+                    f"{counted(len(cells), 'cell')}, but the header has {width}. Between spaces, "
+                    "nothing shows which cell is empty. Write NA there."
+                )
+                raise refusal(fault, place=origin.at(line), line=line)
             if len(cells) < named_width:
                 short.append(line)
             cells += [""] * (width - len(cells))
@@ -191,9 +204,10 @@ def _under(
             del cells[width:]
         yield line, cells if moves is None else [cells[at] for at in moves]
     if long:
+        separator = "a space" if aligned else "the separator, as a decimal comma may,"
         fault = (
-            f"{long[0][1]} cells, but the header has {width}. A cell that holds the separator, as "
-            "a decimal comma may, needs double quotes around it."
+            f"{long[0][1]} cells, but the header has {width}. A cell that holds {separator} needs "
+            "double quotes around it."
         )
         if len(long) > 1:
             place = origin.at(*(line for line, _ in long[:5]))

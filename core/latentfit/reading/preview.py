@@ -12,12 +12,15 @@ from latentfit.reading.stimuli import written_parts
 _COLUMNS = ["participant", "session", "phase", "cue", "trial", "state", "outcome", "rating"]
 
 
-def first_session(trials: Trials, participant: str | None = None) -> pd.DataFrame:
-    """One person's, by default the first one's, in the order in which models meet them."""
+def one_session(
+    trials: Trials, participant: str | None = None, session: str | None = None
+) -> pd.DataFrame:
+    """By default the first person's first, in the order in which models meet its trials."""
     table = trials.table
-    if participant is not None:
-        require_known([participant], table["participant"].unique(), "participant", "participant")
-        table = table[table["participant"] == participant]
+    for role, label in zip(KEYS, (participant, session), strict=True):
+        if label is not None:
+            require_known([label], table[role].unique(), role, role)
+            table = table[table[role] == label]
     own = (table[KEYS] == table[KEYS].iloc[0]).all(axis="columns")
     rows = _readable(table.loc[own, [*_COLUMNS, *filter(table.__contains__, STIMULUS_ROLES)]])
     if (stimuli := trials.reading.stimuli).elements:

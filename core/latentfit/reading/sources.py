@@ -134,18 +134,20 @@ class Loader:
         self._count(archive.unpacked_size(paths), name)
         for path, content in archive.files(paths):
             try:
-                yield replace(self._file(content, path), among_many=True, sidecar=sidecar)
+                yield replace(self._file(content, path, among_many=True), sidecar=sidecar)
             except NoTableError as error:
                 self.findings.warn(f"{error} It was left out.", place=path, kind="no table")
             except TableError as error:
                 self.findings.problems += error.problems
 
-    def _file(self, content: bytes, name: str) -> File:
+    def _file(self, content: bytes, name: str, *, among_many: bool = False) -> File:
         if archive := open_zip(content, name, self.limits):
             if not archive.is_workbook:
                 raise TableError(f"{name} is a zip inside a zip. Unpack it first.")
             self._count(archive.unpacked_size(), name)
-        source = Source(content, name, self.options, self.limits, self.findings, self._of_scores)
+        source = Source(
+            content, name, self.options, self.limits, self.findings, self._of_scores, among_many
+        )
         return File(replace(source, content=b""), read_grid(source))
 
     def _count(self, unpacked: int, name: str) -> None:
@@ -159,7 +161,7 @@ class Loader:
         telling = {"participant"} if self._of_scores else {"outcome", "rating"}
         wanted = bool(telling & {*roles_among(file.grid.header, self.options), *file.labels})
         self._found_trials |= wanted
-        return wanted or not file.among_many
+        return wanted or not file.source.among_many
 
     def _cells(self, files: Iterator[File], name: str) -> Cells:
         for file in files:
@@ -196,7 +198,8 @@ class Loader:
         for layout in all_layouts():
             file = layout.reshape(file)
         if not self._is_wanted(file):
-            self._other_files.append(_without_rows(replace(file, among_many=False)))
+            alone = replace(file.source, among_many=False)
+            self._other_files.append(_without_rows(replace(file, source=alone)))
             return
         options, path, origin = file.source.options, file.source.name, file.grid.origin
         if any("*" in name for name in options.columns.values()):
@@ -206,13 +209,13 @@ class Loader:
         excused = [
             *stated,
             *file.labels,
-            *["participant"] * (file.among_many and not self._of_scores),
+            *["participant"] * (file.source.among_many and not self._of_scores),
         ]
         design = options.schedule and "rating" not in roles_among(file.grid.header, options)
         try:
             positions = self._positions(file, excused + ["rating", "participant"] * design)
         except TableError as error:
-            if not file.among_many or not _lacks_only_ratings(file, error):
+            if not file.source.among_many or not _lacks_only_ratings(file, error):
                 raise
             unrated = options.model_copy(update={"columns": {**options.columns, "rating": ""}})
             positions = assign_roles(file.grid.header, unrated, (), file.grid.place)
@@ -227,13 +230,13 @@ class Loader:
             for at in called(raw.grid.header, file.grid.header[positions["participant"]]):
                 ids = with_labels(raw.grid.table().columns[at], "participant", options, Findings())
                 self.findings.people |= dict.fromkeys(ids.labels)
-        elif design and not file.among_many:
+        elif design and not file.source.among_many:
             labels["participant"] = "schedule"
         self._parts.append((path, self._part(file, positions, labels)))
 
     def _part(self, file: File, positions: Mapping[str, int], labels: Mapping[str, str]) -> Cells:
         table, options, limits = file.grid.table(), file.source.options, file.source.limits
-        if file.among_many and not len(table):
+        if file.source.among_many and not len(table):
             self.findings.warn("there are no trials under the header.", place=file.source.name)
         # A layout may have put the rows in another order.
         rows = self._rows_seen + np.argsort(np.argsort(table.lines, kind="stable"))
@@ -279,7 +282,7 @@ class Loader:
             answered = ("rating", "outcome") if any(r.exact for r in offers[0].remedies) else ()
             rest = [problem for problem in problems if problem.column not in answered]
             problems = [*(note.as_problem(grid.header_line) for note in offers), *rest]
-        raise TableError(map(_with_other_files, problems) if file.among_many else problems)
+        raise TableError(map(_with_other_files, problems) if file.source.among_many else problems)
 
     def _judge_unrated(self) -> None:
         """What a file with outcomes but no ratings is shows only beside the others."""

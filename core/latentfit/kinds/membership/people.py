@@ -31,7 +31,7 @@ def design_for(
     gaps = zip(people["participant"], lacking(people, [formula]), strict=True)
     left_out = {name: f"no {gap}" for name, gap in gaps if gap} | left_out
     people = people[~people["participant"].isin(left_out)].reset_index(drop=True)
-    design = design_of(formula, people, spec.reference)
+    design = design_of(formula, people, spec.reference, whole_numbers=spec.whole_numbers)
     if (count := len(design.terms) * (len(spec.models) - 1)) > MOST_TERMS:
         message = (
             f"these models and terms make {count} coefficients, and the limit is {MOST_TERMS}."

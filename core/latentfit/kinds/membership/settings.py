@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from latentfit.data.formula import read_formula
-from latentfit.jobs.regression import References
+from latentfit.jobs.regression import References, WholeNumbers
 from latentfit.jobs.spec import JobSpec, Text
 
 
@@ -17,6 +17,7 @@ class MembershipSpec(JobSpec):
         json_schema_extra={"format": "formula", "choices": "covariates"},
     )
     reference: References = Field({})
+    whole_numbers: WholeNumbers = Field("ask")
     evidence: Literal["posterior", "bic"] | None = Field(
         None, description="By default the evidence that has been weighed, or else -BIC/2."
     )

@@ -74,7 +74,10 @@ class Cohort:
         used = (reasons == "").to_numpy()
         table = table[used].reset_index(drop=True)
         parts = [part for part, is_used in zip(parts, used, strict=True) if is_used]
-        made = {f: design_of(f, table, spec.reference, field) for f, field in formulas.items()}
+        made = {
+            f: design_of(f, table, spec.reference, field, spec.whole_numbers)
+            for f, field in formulas.items()
+        }
         designs = {name: made[formula] for name, (formula, _) in stated.items()}
         person = pd.factorize(table["participant"])[0].astype(np.int64)
         learned = len(designs.keys() & {parameter.name for parameter in first.model.parameters})

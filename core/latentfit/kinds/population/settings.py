@@ -13,7 +13,12 @@ MOST_SWEEPS, FEWEST_SWEEPS = 16_384, 32
 class PopulationSpec(RegressionSpec):
     usual_response = DRIFT_RESPONSE
     formerly = MappingProxyType(
-        {"effect_prior": 0.5, "spread_prior": 1.0, "covariance": "diagonal"}
+        {
+            "effect_prior": 0.5,
+            "spread_prior": 1.0,
+            "covariance": "diagonal",
+            "whole_numbers": "scores",
+        }
     )
 
     sensitivity: bool = Field(

@@ -19,7 +19,9 @@ from latentfit.reading.covariates import KEYS
 from latentfit.reading.findings import RATED_AFTER, Findings, counted, quoted
 
 _CHOICE = re.compile(r"choice|cho+se|pick|select|option|bandit|(?<![a-z])(action|arm|deck)", re.I)
-_FALSE_ALARMS = 0.001
+_FALSE_ALARMS = 0.002
+_RATES = (0.1, 0.5)
+"""Two learners between them account for most of what earlier outcomes do to a rating."""
 _FOLDS = 40
 _LEAST_FOLDS = 4
 _LEAST_WEIGHT = 0.02
@@ -60,7 +62,7 @@ def ask_about_meaning(
     rivals = rival_cues(cells, cells.groups(*KEYS))
     for column in rivals:
         finer = combined(series, column.codes)
-        if abs(_own_outcomes_weight(table, finer, cells.role("phase").codes)[0]) < abs(weight) / 3:
+        if _own_outcomes_weight(table, finer, cells.role("phase").codes)[0] < weight / 3:
             fault = (
                 f"People seem to foresee outcomes by {quoted(column.name)}, which no model sees."
             )
@@ -68,7 +70,7 @@ def ask_about_meaning(
             findings.doubted.add(("cue", ""))
             return
     fault = (
-        f"ratings move with their own row's outcome, by {abs(weight):.0%} of the scale, which a "
+        f"ratings move with their own row's outcome, by {weight:.0%} of the scale, which a "
         "prediction of it cannot do. When was each rating given?"
     )
     cues = [] if "cue" in cells.roles else as_cue(rivals) or [_UNNAMED_CUE] * bool(cells.others)
@@ -76,9 +78,9 @@ def ask_about_meaning(
 
 
 def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tuple[float, bool]:
-    """How much more a rating follows its own outcome than the next, and whether that is clear.
+    """How much a rating follows its own outcome, and whether it clearly came after it.
 
-    Knowing how likely shocks now are would relate it to both alike. A rating that came after its
+    Knowing how likely shocks now are would relate it as much to the next one. A rating that came after its
     outcome also follows that about as much as the one before, or more.
     """
     # A probe that shares a trial's number is that trial's rating.
@@ -88,19 +90,22 @@ def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tu
     ratings = table["rating"].fillna(probe["rating"].where(shared))
     taught = table["outcome"].notna().to_numpy()
     outcomes, ratings, series = table["outcome"][taught], ratings[taught], series[taught]
-    lags = [outcomes.groupby(series).shift(lag) for lag in (0, -1, 1, 2)]
-    earlier = ratings.groupby(series).ffill().groupby(series).shift()
+    following = outcomes.groupby(series).shift(-1)
+    learned = [_learned(outcomes, series, rate) for rate in _RATES]
     within = combined(series, phases[taught])
-    weights = _jackknifed(ratings, [*lags, earlier], series, within)
+    weights = _jackknifed(ratings, [outcomes, following, *learned], series, within)
     if weights is None:
         return np.nan, False
-    own, following, last = weights[:, :3].T
-    excess = own - following
-    weight = float(np.median(excess))
-    large = abs(weight) >= _LEAST_WEIGHT and own.mean() * np.sign(weight) >= max(
-        last.mean() * np.sign(weight) / 2, abs(weight) / 2
-    )
-    return weight, bool(large and _differs_from_zero(excess))
+    own, of_next, *of_learned = weights.mean(axis=0) * np.sign(weights[:, 0].mean())
+    of_last = np.dot(of_learned, _RATES)
+    large = own - of_next >= max(_LEAST_WEIGHT, own / 2) and own >= of_last / 2
+    return float(own), bool(large and _differs_from_zero(weights[:, 0]))
+
+
+def _learned(outcomes: pd.Series, series: Ints, rate: float) -> pd.Series:
+    """What a delta rule that starts at one half expects before each outcome."""
+    earlier = outcomes.groupby(series).shift(fill_value=0.5).groupby(series)
+    return earlier.ewm(alpha=rate, adjust=False).mean().droplevel(0).sort_index()
 
 
 def _stays_after_wins(table: pd.DataFrame, series: Ints) -> bool:

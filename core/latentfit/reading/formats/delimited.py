@@ -27,6 +27,8 @@ from latentfit.reading.grid import (
 )
 
 _SEPARATORS = ",;\t| "
+_SPACES = "  "
+"""Stands for any number of them."""
 _DECLARATION = re.compile(rb'"?sep=([,;\t| ])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _LINE_CHARACTERS = 10_000_000
 _LINES_PER_MENDED_ROW = 50
@@ -43,15 +45,19 @@ def read_delimited(utf8: bytes, source: Source) -> Grid:
         separator = present[0]
         if len(present) > 1:
             separator = max(present, key=lambda each: _fitness(utf8, each, origin, source.options))
+    if separator == " " and _is_aligned(utf8, origin, source.options):
+        separator = _SPACES
     records = _records(utf8, separator, origin, strict=True)
     # With commas, an extra cell in every row is more likely a decimal comma than a row name.
-    grid = grid_of(records, origin, source, may_have_row_names=separator != ",")
+    grid = grid_of(
+        records, origin, source, may_have_row_names=separator != ",", aligned=separator == _SPACES
+    )
     lines = count_lines(utf8)
     if lines - (grid.header_line or 0) >= source.limits.max_rows:
         check_size(_least_rows(utf8, grid), 1, source.limits)
     if (width := len(grid.header)) > 1:
         # Quoted cells may hold many line ends or many separators, so the lower count is taken.
-        rows = min(lines, utf8.count(separator.encode()) // (width - 1))
+        rows = min(lines, utf8.count(separator[0].encode()) // (width - 1))
         check_cells((rows - (grid.header_line or 0)) * width, source.limits)
     return grid
 
@@ -83,11 +89,21 @@ def _fitness(utf8: bytes, separator: str, origin: Origin, options: ReadOptions) 
     return len(roles_among(header, options)), matching
 
 
+def _is_aligned(utf8: bytes, origin: Origin, options: ReadOptions) -> bool:
+    """Whether a second space is padding, as against an empty cell."""
+    if not (head := list(islice(filled(_records(utf8, " ", origin, strict=False)), HEAD_ROWS))):
+        return False
+    padded = "" in head[find_header(head, options)][1][1:-1]
+    return padded or _fitness(utf8, _SPACES, origin, options) > _fitness(utf8, " ", origin, options)
+
+
 def _records(utf8: bytes, separator: str, origin: Origin, *, strict: bool) -> Iterator[Record]:
     pending: list[str] = []
     lines = _lines(utf8, origin, pending)
+    if separator == _SPACES:
+        lines = map(str.strip, lines)
     reader = csv.reader(
-        lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict
+        lines, delimiter=separator[0], skipinitialspace=separator != " ", strict=strict
     )
     line, width = 1, 0
     while True:
@@ -101,7 +117,7 @@ def _records(utf8: bytes, separator: str, origin: Origin, *, strict: bool) -> It
         except csv.Error as error:
             if not strict:
                 return
-            if (mended := _with_undoubled_quotes(pending, lines, separator, width)) is None:
+            if (mended := _with_undoubled_quotes(pending, lines, separator[0], width)) is None:
                 fault = (
                     "a cell opens with a double quote but does not end with one. Close it, and "
                     "write any double quote inside the cell twice."

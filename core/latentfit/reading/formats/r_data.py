@@ -6,6 +6,7 @@ import io
 import lzma
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,8 @@ _PACKINGS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
 }
 _SERIALISED = re.compile(rb"RD[XAB][23]\n|[XAB]\r?\n")
 _BLOCK_BYTES = 1 << 20
+_LATEST = 9e9
+"""Seconds from 1970. pandas may hold no later time."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ def read(source: Source) -> Grid:
 
 def _converted(item: RObject, encoding: str) -> Any:
     """Of a workspace only the data frames, since rdata fails on functions and some matrices."""
-    classes = {"data.frame": _frame, "factor": _factor, "haven_labelled": _labelled}
+    classes: dict[str, Any] = {"data.frame": _frame, "factor": _factor, "haven_labelled": _labelled}
+    classes |= {"integer64": _integer64, "Date": _dates, "POSIXct": _times}
     convert = rdata.conversion.SimpleConverter(classes, default_encoding=encoding).convert
     if item.info.type != RObjectType.LIST:
         return convert(item)
@@ -116,6 +120,24 @@ def _frame(columns: Any, _: Mapping[str, Any]) -> _Frame:
 def _factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Series:
     levels = np.array([None, *attributes["levels"]], object)
     return pd.Series(levels[np.ma.filled(codes, 0).clip(0)], dtype=object)
+
+
+def _integer64(values: Any, _: Mapping[str, Any]) -> pd.Series:
+    """The package bit64 keeps an integer's bits in a double, and the lowest integer for NA."""
+    numbers = np.asarray(values, np.float64).ravel().view(np.int64)
+    return pd.Series(numbers, dtype=object).mask(numbers == np.iinfo(np.int64).min)
+
+
+def _dates(days: Any, _: Mapping[str, Any]) -> pd.Series:
+    return _times(np.floor(_series(days).astype(float)) * 86_400, {})
+
+
+def _times(seconds: Any, attributes: Mapping[str, Any]) -> pd.Series:
+    numbers = _series(seconds).astype(float)
+    times = pd.to_datetime(numbers.where(numbers.abs() < _LATEST), unit="s", utc=True)
+    with suppress(KeyError, ValueError):
+        times = times.dt.tz_convert(str(attributes["tzone"][0]) or "UTC")
+    return times.dt.tz_localize(None)
 
 
 def _labelled(values: Any, attributes: Mapping[str, Any]) -> _Labelled:

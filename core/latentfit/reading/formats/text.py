@@ -2,7 +2,7 @@
 
 import re
 
-from bs4.dammit import UnicodeDammit
+from charset_normalizer import from_bytes
 
 from latentfit.data.errors import TableError
 from latentfit.reading.findings import refusal
@@ -11,6 +11,7 @@ from latentfit.reading.formats.delimited import read_delimited
 from latentfit.reading.formats.json_records import read_json
 from latentfit.reading.grid import Grid, NoTableError, Source, check_lines, count_lines
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _JSON_START = re.compile(r'\s*(\[\s*[\[\]{]|\{\s*["}])')
 
 
@@ -31,10 +32,12 @@ def read(source: Source) -> Grid:
 
 
 def _decoded(source: Source) -> str:
-    # A byte-order mark comes first, and then these in turn.
-    decoded = UnicodeDammit(source.content, user_encodings=["utf-8", "windows-1252"])
-    if decoded.unicode_markup is None or decoded.contains_replacement_characters:
+    # The first encoding that fits wins. Judging a sample of the text would sway on a lone accent.
+    decoded = from_bytes(
+        source.content, steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if decoded is None:
         raise TableError(f"{source.name} is not text in a known encoding. {SAVE_AGAIN}")
-    if not (encoding := str(decoded.original_encoding)).startswith("utf"):
-        source.findings.warn(f"Text that is not UTF-8 was read as {encoding}: check accents.")
-    return decoded.unicode_markup
+    if decoded.encoding == "cp1252":
+        source.findings.warn("Text that is not UTF-8 was read as Windows-1252: check accents.")
+    return str(decoded)

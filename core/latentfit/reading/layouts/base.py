@@ -30,7 +30,6 @@ class Folder:
 class File:
     source: Source
     grid: Grid
-    among_many: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
     """The participant, session or phase of all its rows, unless a column says otherwise."""
     sidecar: Callable[[str], bytes | None] = lambda _: None

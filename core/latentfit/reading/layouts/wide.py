@@ -53,7 +53,7 @@ class Wide(Layout):
         options = source.options
         if not options.wide:
             return file
-        if file.among_many and not roles_among(grid.header, options) & {"outcome", "rating"}:
+        if source.among_many and not roles_among(grid.header, options) & {"outcome", "rating"}:
             return file
         source.findings.adapt = _with_remedies_for_patterns
         table = _unpivot(grid.table(), options, source.limits, grid.place, source.findings)
