@@ -24,6 +24,7 @@ _RATES = (0.1, 0.5)
 """Two learners between them account for most of what earlier outcomes do to a rating."""
 _FOLDS = 40
 _LEAST_FOLDS = 4
+_TINY = 1e-9
 _LEAST_WEIGHT = 0.02
 """Of the scale. Below it, a large study would be asked about a trace of foresight."""
 _MOST_ROWS = 200_000
@@ -80,8 +81,8 @@ def ask_about_meaning(
 def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tuple[float, bool]:
     """How much a rating follows its own outcome, and whether it clearly came after it.
 
-    Knowing how likely shocks now are would relate it as much to the next one. A rating that came after its
-    outcome also follows that about as much as the one before, or more.
+    Knowing how likely shocks now are would relate it as much to the next one. A rating that came
+    after its outcome also follows that about as much as the one before, or more.
     """
     # A probe that shares a trial's number is that trial's rating.
     trials = table.groupby(series)
@@ -93,13 +94,10 @@ def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tu
     following = outcomes.groupby(series).shift(-1)
     learned = [_learned(outcomes, series, rate) for rate in _RATES]
     within = combined(series, phases[taught])
-    weights = _jackknifed(ratings, [outcomes, following, *learned], series, within)
-    if weights is None:
-        return np.nan, False
-    own, of_next, *of_learned = weights.mean(axis=0) * np.sign(weights[:, 0].mean())
-    of_last = np.dot(of_learned, _RATES)
-    large = own - of_next >= max(_LEAST_WEIGHT, own / 2) and own >= of_last / 2
-    return float(own), bool(large and _differs_from_zero(weights[:, 0]))
+    weights, is_clear = _regressed(ratings, [outcomes, following, *learned], series, within)
+    own, of_next, *of_learned = weights * np.sign(weights[0])
+    large = own - of_next >= max(_LEAST_WEIGHT, own / 2) and own >= np.dot(of_learned, _RATES) / 2
+    return float(own), bool(large and is_clear)
 
 
 def _learned(outcomes: pd.Series, series: Ints, rate: float) -> pd.Series:
@@ -113,40 +111,38 @@ def _stays_after_wins(table: pd.DataFrame, series: Ints) -> bool:
     signs = 2 * table[["rating", "outcome"]] - 1
     last = signs.groupby(series).shift()
     terms = [last["rating"] * last["outcome"], last["outcome"], last["rating"]]
-    weights = _jackknifed(signs["rating"], terms, series, np.zeros(len(table), np.int64))
-    if weights is None:
-        return False
-    together, alone = np.abs(weights[:, :2].mean(axis=0))
-    return bool(together > max(alone, 2 * _LEAST_WEIGHT) and _differs_from_zero(weights[:, 0]))
+    weights, is_clear = _regressed(signs["rating"], terms, series, np.zeros(len(table), np.int64))
+    together, alone, _ = np.abs(weights)
+    return bool(is_clear and together > max(alone, 2 * _LEAST_WEIGHT))
 
 
-def _jackknifed(
+def _regressed(
     answers: pd.Series, terms: list[pd.Series], series: Ints, within: Ints
-) -> Floats | None:
-    """Least-squares weights within groups, `[fold, term]`, each without one fold of the trials.
+) -> tuple[Floats, bool]:
+    """Least-squares weights within groups, and whether the first clearly differs from 0.
 
-    People often share one schedule, and are then no independent evidence. So a fold is the same
-    trials of everyone. None if the first term's weight cannot be told without each fold.
+    People often share one schedule, and are then no independent evidence. So its error is at least
+    that of a jackknife which leaves out the same trials of everyone. NaN if it cannot be told.
     """
     given = answers.notna().to_numpy()
     folds = pd.factorize(answers.groupby(series).cumcount()[given])[0] % _FOLDS
-    if folds.max(initial=0) + 1 < _LEAST_FOLDS:
-        return None
     values = pd.DataFrame(np.column_stack([*terms, answers])[given])
-    centred = (values - values.groupby(within[given]).transform("mean")).fillna(0).to_numpy()
-    sums = np.array([(own := centred[folds == fold]).T @ own for fold in range(folds.max() + 1)])
-    rest = sums.sum(axis=0) - sums
-    inverses = np.linalg.pinv(rest[:, :-1, :-1], rtol=1e-9, hermitian=True)
-    if not np.allclose((inverses @ rest[:, :-1, :-1])[:, 0, 0], 1) or rest[:, 0, 0].min() < 1e-9:
-        return None
-    weights: Floats = (inverses @ rest[:, :-1, -1:])[:, :, 0]
-    return weights
-
-
-def _differs_from_zero(estimates: Floats) -> bool:
-    spare = len(estimates) - 1
-    error = np.sqrt(spare * estimates.var())
-    return bool(abs(estimates.mean()) > stdtrit(spare, 1 - _FALSE_ALARMS / 2) * error)
+    groups = values.groupby(within[given])
+    centred = (values - groups.transform("mean")).fillna(0).to_numpy()
+    sums = np.array([(own := centred[folds == fold]).T @ own for fold in range(_FOLDS)])
+    whole, telling = sums.sum(axis=0), sums[sums[:, 0, 0] > _TINY]
+    # All the trials first, then without each fold in which the first term varies.
+    sums = np.array([whole, *(whole - telling)])
+    inverses = np.linalg.pinv(sums[:, :-1, :-1], rtol=_TINY, hermitian=True)
+    spare = len(centred) - groups.ngroups - len(terms)
+    is_identified = np.allclose((inverses @ sums[:, :-1, :-1])[:, 0, 0], 1)
+    if len(telling) < _LEAST_FOLDS or spare < 1 or not is_identified:
+        return np.full(len(terms), np.nan), False
+    weights, *without = (inverses @ sums[:, :-1, -1:])[:, :, 0]
+    ordinary = (whole[-1, -1] - weights @ whole[:-1, -1]) / spare * inverses[0, 0, 0]
+    jackknife = (len(without) - 1) * np.var(without, axis=0)[0]
+    bound = stdtrit(min(spare, len(without) - 1), 1 - _FALSE_ALARMS / 2)
+    return weights, bool(abs(weights[0]) > bound * np.sqrt(max(ordinary, jackknife)))
 
 
 def as_outcomes_of_high_end(

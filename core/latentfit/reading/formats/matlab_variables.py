@@ -38,10 +38,13 @@ def _from_version_5(content: bytes) -> tuple[Fields, Any]:
     variables, store = {}, None
     # One at a time, since SciPy gives all objects one name.
     for name, part in varmats_from_mat(io.BytesIO(content)):
-        # SciPy fails on some function handles, which a saved workspace may hold.
-        if name and name != "None" and whosmat(part)[0][2] == "function":
+        try:
+            value = _only_variable(part)
+        except OSError:
+            # SciPy fails on an empty function handle, which a saved workspace may hold.
+            if whosmat(part)[0][2] != "function":
+                raise
             continue
-        value = _only_variable(part)
         if not name:
             inner = io.BytesIO(content[:_HEADER_BYTES] + value.tobytes()[8:])
             systems = _only_variable(varmats_from_mat(inner)[0][1])
