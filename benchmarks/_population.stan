@@ -1,4 +1,5 @@
 // A population of Rescorla-Wagner learners under the correlated response, non-centred.
+// It has latentfit's default priors, with correlations among the learner's three parameters.
 // Every series has one cue and the same number of trials, all of them rated.
 data {
   int series;
@@ -28,22 +29,27 @@ parameters {
   matrix[terms, 6] coefficients;
   vector<lower=0>[6] sd_person;
   vector<lower=0>[6] sd_series;
+  cholesky_factor_corr[3] of_people;
+  cholesky_factor_corr[3] of_series;
   matrix[people, 6] a;
   matrix[series, 6] e;
 }
 model {
-  coefficients[1] ~ std_normal();
-  // Row by row: under --O1, to_vector of a block of rows reads the wrong elements.
-  for (term in 2:terms) {
-    coefficients[term] ~ normal(0, 0.5);
-  }
-  sd_person ~ std_normal();
-  sd_series ~ std_normal();
+  to_vector(coefficients) ~ std_normal();
+  sd_person ~ normal(0, 0.5);
+  sd_series ~ normal(0, 0.5);
+  of_people ~ lkj_corr_cholesky(2);
+  of_series ~ lkj_corr_cholesky(2);
   to_vector(a) ~ std_normal();
   to_vector(e) ~ std_normal();
 
-  matrix[series, 6] u = Phi(x * coefficients + diag_post_multiply(a, sd_person)[person]
-                            + diag_post_multiply(e, sd_series));
+  matrix[6, 6] person_factor = identity_matrix(6);
+  matrix[6, 6] series_factor = identity_matrix(6);
+  person_factor[1:3, 1:3] = of_people;
+  series_factor[1:3, 1:3] = of_series;
+  matrix[series, 6] u = Phi(x * coefficients
+                            + (a * diag_pre_multiply(sd_person, person_factor)')[person]
+                            + e * diag_pre_multiply(sd_series, series_factor)');
   vector[series] rate_noshock = u[:, 2];
   vector[series] extra_rate = u[:, 1] - rate_noshock;
   vector[series] prediction = u[:, 3];
@@ -63,5 +69,6 @@ model {
   }
 }
 generated quantities {
-  vector[6] reliability = square(sd_person) ./ (square(sd_person) + square(sd_series));
+  matrix[3, 3] person_correlation = tcrossprod(of_people);
+  matrix[3, 3] series_correlation = tcrossprod(of_series);
 }

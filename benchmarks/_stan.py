@@ -17,9 +17,10 @@ CHAINS, WARM_UP, DRAWS = 2, 400, 600
 
 
 def stan_draws(trials: pd.DataFrame, x: Floats, person: list[int]) -> tuple[Floats, float]:
-    """The effects as `[chain, draw, parameter, term]`, and the CPU seconds without compiling.
+    """Draws as `[quantity, chain, draw]`, and the CPU seconds without compiling.
 
-    Ratings are on 0..1.
+    The quantities are the rows of `effects`, and then of `parameter_correlations`. Ratings are on
+    0..1.
     """
     series = [rows for _, rows in trials.groupby(["participant", "session"])]
     data = {
@@ -48,9 +49,11 @@ def stan_draws(trials: pd.DataFrame, x: Floats, person: list[int]) -> tuple[Floa
             )  # fmt: skip
             chains.append(pd.read_csv(folder / "draws.csv", comment="#"))
     names = [f"coefficients.{term + 1}" for term in range(x.shape[1])]
-    names += ["sd_person", "sd_series", "reliability"]
+    names += ["sd_person", "sd_series"]
     columns = [f"{name}.{parameter}" for parameter in range(1, 7) for name in names]
-    draws = np.array([chain[columns] for chain in chains]).reshape(CHAINS, DRAWS, 6, -1)
+    pairs = ("1.2", "1.3", "2.3")
+    columns += [f"{level}_correlation.{pair}" for level in ("person", "series") for pair in pairs]
+    draws = np.array([chain[columns] for chain in chains]).transpose(2, 0, 1)
     return draws, _children_seconds() - before
 
 

@@ -4,42 +4,52 @@ import os
 
 import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
 
+import latentfit
 from benchmarks import _population
-from benchmarks._population import REFERENCE, effects_of, gaps, reference_effects
+from benchmarks._population import MODEL, REFERENCE, effects_of, gaps, reference_effects
 from benchmarks._reversal import timed
 from benchmarks._stan import stan_draws
-from latentfit.inference.population.convergence import diagnostics
+
+TRIALS = REFERENCE / "population_trials.csv"
 
 
 def main() -> None:
-    _population.warm_up()
-    result, seconds = timed(_population.reference_study)
-    print(
-        "| Sampler | CPU s | Effective draws a second, worst effect | Median effect | Worst R-hat "
-        "| Largest gap of a mean, in SDs | Of an SD |\n" + "|---" * 7 + "|"
-    )
-    ours = effects_of(result)
-    print_row("latentfit, the whole job", ours, seconds)
+    _population.warm_up("correlated")
+    means, sds = gaps(effects_of(_population.reference_study()), reference_effects())
+    print(f"Largest gaps to the reference: a mean {means:.2f} SDs, and an SD {sds:.0%}.\n")
     if "CMDSTAN" not in os.environ:
         print("For Stan, set CMDSTAN to a folder of CmdStan, such as conda-forge's.")
         return
-    trials = pd.read_csv(REFERENCE / "population_trials.csv")
+    result, seconds = timed(
+        lambda: latentfit.population(TRIALS, MODEL, formula="arm * session", response="correlated")
+    )
+    ours, pairs = effects_of(result), result.table("parameter_correlations")
+    print("| Sampler | CPU s | Effective draws a second, worst effect | Median effect |")
+    print("|---" * 4 + "|")
+    print_row("latentfit, the whole job", ours["ess"], seconds)
+    draws, seconds = stan()
+    of_effects, of_pairs = np.split(draws, [len(ours)])
+    print_row("Stan", np.array([array_stats.ess(each) for each in of_effects]), seconds)
+    theirs = pd.DataFrame({"mean": of_effects.mean((1, 2)), "sd": of_effects.std((1, 2))})
+    means, sds = gaps(ours, theirs.set_index(ours.index))
+    apart = abs(pairs["mean"] - of_pairs.mean((1, 2))) / of_pairs.std((1, 2))
+    print(
+        f"\nLargest gaps to Stan, with a full covariance: an effect's mean {means:.2f} SDs, "
+        f"its SD {sds:.0%}, and a correlation's mean {apart.max():.2f} SDs."
+    )
+
+
+def stan() -> tuple[np.ndarray, float]:
+    trials = pd.read_csv(TRIALS)
     trials["rating"] /= 100
     series = trials.groupby(["participant", "session"], as_index=False)["arm"].first()
     drug, later = series["arm"] == "drug", series["session"] == "visit2"
     x = np.column_stack([np.ones(len(series)), drug, later, drug & later])
-    draws, seconds = stan_draws(trials, x, pd.factorize(series["participant"])[0].tolist())
-    flat = draws.reshape(*draws.shape[:2], -1).transpose(2, 0, 1)
-    rows = [(each.mean(), each.std(), *diagnostics(each)) for each in flat]
-    print_row("Stan", pd.DataFrame(rows, ours.index, ["mean", "sd", "r_hat", "ess"]), seconds)
+    return stan_draws(trials, x, pd.factorize(series["participant"])[0].tolist())
 
 
-def print_row(name: str, effects: pd.DataFrame, seconds: float) -> None:
-    means, sds = gaps(effects, reference_effects())
-    rate = effects["ess"] / seconds
-    print(
-        f"| {name} | {seconds:.0f} | {rate.min():.2f} | {rate.median():.2f} "
-        f"| {effects['r_hat'].max():.3f} | {means:.2f} | {sds:.0%} |",
-        flush=True,
-    )
+def print_row(name: str, effective_draws: np.ndarray, seconds: float) -> None:
+    rate = effective_draws / seconds
+    print(f"| {name} | {seconds:.0f} | {rate.min():.2f} | {np.median(rate):.2f} |", flush=True)

@@ -26,6 +26,8 @@ JUMPS = 2
 """Independence steps per sweep and level, for the hard people."""
 SCOUTING = 4
 """Every so many sweeps, one is proposed from the series' own posteriors."""
+DESCENT = 16
+"""In so many first sweeps the SDs also take long steps, which no tuning holds back."""
 _FREEDOM = 10.0
 _TAKEN = 0.3
 _GOLDEN = (5**0.5 - 1) / 2
@@ -108,6 +110,8 @@ class Mover:
                 place = ((2 * number + half) * NON_CENTRED_STEPS + turn) * _GOLDEN % 1
                 k = int(self._turns.searchsorted(place))
                 standard = self._non_centred(standard, self._bundles[k], f"bundle {k}")
+        for parameter in range(at.z.shape[1] if number <= DESCENT else 0):
+            standard = self._rescale(standard, parameter)
 
     def _transform(
         self, coefficients: Floats, priors: Floats, *both: Floats, back: bool = True
@@ -218,19 +222,33 @@ class Mover:
         scale = np.sqrt(length / rng.chisquare(freedom, CHAINS))
         fresh = np.minimum(self.tally.size(move, 1) * rng.lognormal(0, 0.3, CHAINS), 1)
         new = np.sqrt(1 - fresh**2) * old + fresh * scale * rng.standard_normal(old.shape)
-        gain = -hierarchy.log_prior(flat)
         flat[bundle.rows] += bundle.factor @ (new - old)
-        # A negative root makes it NaN, which is refused.
-        gain += hierarchy.log_prior(flat)
+        log_ratio = freedom / 2 * np.log((_FREEDOM + (new**2).sum(axis=0)) / length)
+        standard, taken = self._offer_effects(standard, flat, log_ratio)
+        self.tally.count(move, taken)
+        return standard
+
+    def _rescale(self, standard: _Standard, parameter: int) -> _Standard:
+        """A random walk in the logarithms of a parameter's SDs, which can run down a funnel."""
+        effects, levels = self.at.effects, self.hierarchy.levels
+        steps = self.rng.normal(0, 0.7, (levels, CHAINS))
+        effects[parameter, -levels:] *= np.exp(steps)
+        flat = self.hierarchy.flattened(effects, self.at.partials)
+        return self._offer_effects(standard, flat, steps.sum(axis=0) / 2)[0]
+
+    def _offer_effects(
+        self, standard: _Standard, flat: Floats, log_ratio: Floats
+    ) -> tuple[_Standard, Bools]:
+        at, hierarchy = self.at, self.hierarchy
         coefficients, roots, partials = hierarchy.unflattened(flat)
         sds = roots**2
         priors = hierarchy.priors(sds, partials)
-
         a, z, log_density = self._transform(coefficients, priors, *standard.levels)
         scores = self.likelihood(z)
-        gain += (scores - at.log_likelihood).sum(axis=0) + log_density - standard.log_density
-        gain += freedom / 2 * np.log((_FREEDOM + (new**2).sum(axis=0)) / length)
-        taken = gain > -rng.standard_exponential(CHAINS)
-        self.tally.count(move, taken)
+        gain = (scores - at.log_likelihood).sum(axis=0) + log_density - standard.log_density
+        # A negative root makes it NaN, which is refused.
+        gain += hierarchy.log_prior(flat)
+        gain -= hierarchy.log_prior(hierarchy.flattened(at.effects, at.partials))
+        taken = gain + log_ratio > -self.rng.standard_exponential(CHAINS)
         self.at = at.taking(Position(coefficients, sds, partials, priors, a, z, scores), taken)
-        return standard._replace(log_density=np.where(taken, log_density, standard.log_density))
+        return _Standard(standard.levels, np.where(taken, log_density, standard.log_density)), taken

@@ -14,6 +14,7 @@ _ROUGH = 0.5
 _EVEN = 0.2
 """The share of the moves of effects that is dealt evenly."""
 _BATCHES = 4
+_POINTS_PER_ROW = 32
 
 
 class Tuning(NamedTuple):
@@ -55,9 +56,13 @@ def tuned(
     ]
     landmarks = z[..., rng.permutation(z.shape[2])[:_LANDMARKS]][of_hard]
 
-    covariance = np.cov(flat)
-    doubt = len(flat) / (len(flat) + flat.shape[1] / 4)
-    covariance = (1 - doubt) * covariance + np.diag(doubt * np.diag(covariance) + 1e-10)
+    # Few of the points are independent, so the covariances between bundles are mostly noise.
+    trust = flat.shape[1] / (flat.shape[1] + _POINTS_PER_ROW * len(flat))
+    kept = np.full((len(flat), len(flat)), trust)
+    for rows in hierarchy.bundles:
+        kept[np.ix_(rows, rows)] = max(trust, 1 - 4 * len(rows) / flat.shape[1])
+    np.fill_diagonal(kept, 1)
+    covariance = kept * np.cov(flat) + 1e-10 * np.eye(len(flat))
     centre = flat.mean(axis=1)
     return Tuning(
         precision, shift, hard, Sites.joined(modes), landmarks, centre, covariance, shares
