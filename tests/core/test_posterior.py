@@ -200,7 +200,7 @@ def test_cues_are_added_up_to_face_shared_parameters_and_a_latent_cause_model():
     tied = {"rate_noshock": "rate_shock"}
     shared = {"name": MODELS[0], "label": "a/b", "share": "cues", "tie": tied}
     models = [MODELS[0], shared, {"name": "updating", "fixed": {"s": 0.05, "m": 0.5}}]
-    found = latentfit.sample(people, models, effort=0.05, particles=5)
+    found = latentfit.sample(people, models, effort=0.05, particles=5, share="no")
     evidence = found.table("evidence")
     totals = evidence.groupby("model")["log_evidence"].sum()
     assert evidence["model"].tolist() == [MODELS[0], MODELS[0], "a/b", "updating"]

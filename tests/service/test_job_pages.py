@@ -48,6 +48,21 @@ def test_a_follow_up_has_every_field_it_asks_for_and_points_to_the_whole_report(
     assert f"/api/v1{job}/report" in addresses(ada.see(recovery), "href")
 
 
+def test_a_posterior_is_run_for_chosen_people_and_their_page_trusts_it(lab):
+    site, ada, dataset, job = lab
+    form = f"{job}/follow-up/posterior"
+    assert 'name="people"' in ada.see(form)
+    assert 'name="people"' in ada.see(f"{dataset}/new/posterior")
+    assert (
+        "nobody" in words(ada.post(form, data={"people": "7, nobody"}).text).split("Only these")[1]
+    )
+    later = ada.start(form, people="7")
+    site.work()
+    rows = ada.get(f"/api/v1{later}/tables/evidence").json()
+    assert {row["participant"] for row in rows} == {"7"}
+    assert "can be trusted" in words(ada.see(f"{later}/participant?id=7")).split("Effective")[-1]
+
+
 def test_different_fits_look_different(lab):
     _, ada, dataset, _ = lab
     ada.start(f"{dataset}/fit", **QUICK_FIT, seed="4", **{"constant.level.fixed": "0.5"})

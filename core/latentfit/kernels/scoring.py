@@ -21,7 +21,7 @@ from latentfit.kernels.lanes import (
     store,
     where,
 )
-from latentfit.kernels.special import beta_density, log, normal_cdf
+from latentfit.kernels.special import beta_density_parts, exp, log, normal_cdf
 
 # Likelihoods are multiplied, and a logarithm is taken only this often. None is far under 1e-12.
 ROWS_PER_LOG = 16
@@ -31,16 +31,22 @@ ROWS_PER_LOG = 16
 def score_beta(a: Floats, b: Floats, terms: Floats, floor: float) -> Floats:
     """`terms` holds the logs of r and 1 - r."""
     scores = np.empty((len(a), WIDTH))
+    exponents, factors = np.empty((ROWS_PER_LOG, WIDTH)), np.empty((ROWS_PER_LOG, WIDTH))
     for block in range(len(a)):
         nll, own_a, own_b = spread(0.0), a[block], b[block]
         for first in range(0, len(terms), ROWS_PER_LOG):
-            product = spread(1.0)
+            # A CPU overlaps the rows of two short loops better than those of one long one.
+            product, count = spread(1.0), 0
             for row in range(first, min(first + ROWS_PER_LOG, len(terms))):
                 if not math.isnan(terms[row, 0]):
-                    density = beta_density(
+                    exponent, factor = beta_density_parts(
                         load(own_a, row), load(own_b, row), terms[row, 0], terms[row, 1]
                     )
-                    product = product * (floor + density)
+                    store(exponents, count, exponent)
+                    store(factors, count, factor)
+                    count += 1
+            for k in range(count):
+                product = product * (floor + exp(load(exponents, k)) * load(factors, k))
             nll = nll - log(product)
         store(scores, block, nll)
     return scores

@@ -94,7 +94,14 @@ def _rising(x: Lanes) -> Lanes:
 
 @inlined
 def beta_density(a: Lanes, b: Lanes, log_x: Lanes, log_rest: Lanes) -> Lanes:
-    """The Beta density at x, given the logs of x and 1 - x.
+    """The Beta density at x, given the logs of x and 1 - x."""
+    exponent, factor = beta_density_parts(a, b, log_x, log_rest)
+    return exp(exponent) * factor
+
+
+@inlined
+def beta_density_parts(a: Lanes, b: Lanes, log_x: Lanes, log_rest: Lanes) -> tuple[Lanes, Lanes]:
+    """Its exponent and its factor.
 
     Stirling's formula is applied at p = a + 4, q = b + 4 and their sum, where it is accurate
     and its three logarithms reduce to two. Rising products lead back down to a and b.
@@ -116,7 +123,7 @@ def beta_density(a: Lanes, b: Lanes, log_x: Lanes, log_rest: Lanes) -> Lanes:
     exponent = multiply_add(0.5 - q, log(q * over_total), exponent)
     exponent = multiply_add(a - 1, log_x, multiply_add(b - 1, log_rest, exponent))
     steps = _rising(a) * _rising(b) * (inverse * triple)
-    return exp(exponent) * (steps * sqrt(total * (0.5 / math.pi)))
+    return exponent, steps * sqrt(total * (0.5 / math.pi))
 
 
 @inlined

@@ -6,7 +6,6 @@ model. That update is Rescorla-Wagner under this response with `carry_over` at 1
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from types import MappingProxyType
 
 import numpy as np
@@ -15,7 +14,7 @@ from latentfit.data.arrays import Floats
 from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
-from latentfit.data.series import Series
+from latentfit.data.series import Series, per_series
 from latentfit.kernels.constants import LEAST_ERROR
 from latentfit.responses.base import Scorer
 from latentfit.responses.drifting import DriftingResponse
@@ -74,7 +73,7 @@ class AnchoredResponse(DriftingResponse):
         return kept, np.full(len(now), parameters["sigma"])
 
     @staticmethod
-    @lru_cache(maxsize=4)  # A sampler asks for it again with every small batch.
+    @per_series
     def terms(series: Series) -> Floats:
         """The series as `kernels.scoring.anchored_nll` reads it."""
         order = np.argsort(series.cues, kind="stable")

@@ -6,7 +6,6 @@ It is the steady-state filter for AR(1) noise plus white noise, with one drift f
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from types import MappingProxyType
 
 import numpy as np
@@ -15,7 +14,7 @@ from latentfit.data.arrays import Floats, Ints
 from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
-from latentfit.data.series import Series
+from latentfit.data.series import Series, per_series
 from latentfit.responses.base import Scorer
 from latentfit.responses.drifting import DriftingResponse
 from latentfit.responses.gaussian import LAPSE, SIGMA, level_terms, rating_levels
@@ -63,7 +62,7 @@ class CorrelatedResponse(DriftingResponse):
         return KernelScorer(score_correlated, (*_terms(series), LAPSE))
 
 
-@lru_cache(maxsize=4)  # A sampler asks for it again with every small batch.
+@per_series
 def _terms(series: Series) -> tuple[Floats, Ints]:
     """The series as `kernels.scoring.score_correlated` reads it."""
     rated = np.flatnonzero(series.rated)
