@@ -11,8 +11,11 @@ from llvmlite import binding
 from benchmarks._across_cues import SCALAR_FORMS, compound_series
 from benchmarks._reversal import MODELS, ROOT, simulated_series, timed
 from benchmarks._scalar import score_each
+from latentfit.data.arrays import Floats
 from latentfit.data.forecast import from_lanes
 from latentfit.data.parameters import Cube
+from latentfit.data.series import Series
+from latentfit.models.base import Model
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response
 
@@ -40,6 +43,10 @@ def measure(instructions: str) -> None:
     measure_across_cues(instructions, rng)
 
 
+def expectancies(model: Model, candidates: Floats, series: Series) -> Floats:
+    return model.forecast(candidates, series).expectancy
+
+
 def measure_across_cues(instructions: str, rng: np.random.Generator) -> None:
     """The predictions alone, on 343 trials with 22 stimuli, in a search's batches."""
     series = compound_series(rng)
@@ -50,11 +57,11 @@ def measure_across_cues(instructions: str, rng: np.random.Generator) -> None:
         layout = import_module(type(model).__module__).layout(series)
         seconds = []
         for _ in range(20 * REPEATS):
-            fast, batched = timed(model.forecast, candidates, series)
+            fast, batched = timed(expectancies, model, candidates, series)
             slow, scalar = timed(scalar_form, candidates, series.outcomes, *layout)
             seconds.append((scalar, batched))
         scalar, batched = np.min(seconds, axis=0) / BATCH / len(series) * 1e9
-        difference = np.nanmax(np.abs(from_lanes(fast.expectancy, BATCH) - slow))
+        difference = np.nanmax(np.abs(from_lanes(fast, BATCH) - slow))
         print(
             f"| {instructions} | {name} | {scalar:.0f} | {batched:.1f} "
             f"| {scalar / batched:.1f} | {difference:.0e} |",
