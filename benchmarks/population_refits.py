@@ -37,7 +37,8 @@ def refitted(
     """`changes` are people to leave out, or keys of PRIOR_WIDTHS. By default it tries all."""
     settings = {"tests": TESTS, "response": "gaussian", "workers": 1} | more
     main = latentfit.population(trials, models, sensitivity=True, **settings)
-    everyone, gaps, densities = trials["participant"].unique().tolist(), [], []
+    everyone, gaps = trials["participant"].unique().tolist(), []
+    densities: list[tuple[str, str, float]] = []
     for change in changes or [*PRIOR_WIDTHS, *everyone]:
         others = [person for person in everyone if person != change]
         width = PRIOR_WIDTHS.get(change, 1)

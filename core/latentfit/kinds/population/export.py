@@ -32,7 +32,7 @@ def draws_file(rounds: Rounds, models: Mapping[str, Tables]) -> bytes:
     for (model, own), names in zip(models.items(), everyone, strict=True):
         draws, effects = Draws(rounds, model), own["effects"]
         parameters = effects["parameter"].unique().tolist()
-        levels = 1 + (effects["term"] == SD_SERIES).any()
+        levels = 2 if (effects["term"] == SD_SERIES).any() else 1
         for number, (name, rows) in enumerate(effects.groupby("parameter", sort=False)):
             axis, coefficients = f"{model}.{name}.term", (~rows["term"].isin(SPREADS)).sum()
             terms = draws.of_terms(number, coefficients, levels)[: len(rows)]

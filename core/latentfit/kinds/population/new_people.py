@@ -46,9 +46,11 @@ class PeopleStep(Step):
         priors = [_prior(centres, sds, correlations)]
         for focus in asked["foci"]:
             moves = np.isin(np.arange(sds.shape[-1]), focus)
-            held = (np.where(moves, x, x.mean(axis=1, keepdims=True)) for x in (centres, sds))
+            places, spreads = (
+                np.where(moves, x, x.mean(axis=1, keepdims=True)) for x in (centres, sds)
+            )
             own = correlations if len(focus) > 1 else correlations.mean(axis=1, keepdims=True)
-            priors.append(_prior(*held, own))
+            priors.append(_prior(places, spreads, own))
         pairs = zip(self.targets, asked["emulators"], strict=False)
         emulators, found, sites = [Emulator(target, **each) for target, each in pairs], [], []
         for first, end in zip(asked["starts"], asked["starts"][1:], strict=False):
@@ -148,6 +150,6 @@ def comparison(tables: Tables) -> pd.DataFrame:
             "worst_pareto_k": own["pareto_k"].max(),
             "high_pareto_k": (own["pareto_k"] > MOST_PARETO_K).sum(),
             "integration_error": np.linalg.norm(own["integration_error"]),
-            "flags": flags[model],
+            "flags": flags[str(model)],
         })  # fmt: skip
     return pd.DataFrame(rows)

@@ -124,7 +124,7 @@ class _Components:
         pooled = np.einsum("isk,nisl->nkl", self._matrix, solved, optimize=True)
         pull, precision = pooled[..., :1], pooled[..., 1:] + self._prior
         fit += (pull * np.linalg.solve(precision, pull)).sum(axis=(1, 2))
-        return np.asarray(fit - np.linalg.slogdet(precision)[1] - (points**2).sum(axis=1)) / 2
+        return np.asarray((fit - np.linalg.slogdet(precision)[1] - (points**2).sum(axis=1)) / 2)
 
     def reliability(self, rng: np.random.Generator) -> list[float]:
         """Its mean and 95% interval, by importance sampling around the mode."""

@@ -240,18 +240,16 @@ class Account:
         checks = own["predictive_checks"]
         missed = checks[checks["statistic"].isin(STATISTICS) & (checks["p_value"] <= MISFIT)]
         if len(missed):
-            worst = missed.iloc[
-                (
-                    (missed["observed"] * 2 - missed["lower"] - missed["upper"]).abs()
-                    / (missed["upper"] - missed["lower"] + 1e-12)
-                ).argmax()
-            ]
-            names = joined(STATISTICS[name] for name in missed["statistic"].unique())
+            gaps = (2 * missed["observed"] - missed["lower"] - missed["upper"]).abs()
+            worst = missed.iloc[(gaps / (missed["upper"] - missed["lower"] + 1e-12)).argmax()]
+            rest = (STATISTICS[s] for s in missed["statistic"].unique() if s != worst["statistic"])
+            also = joined(f"the {name}" for name in rest)
             yield (
-                f"Ratings simulated from {model} differ from the real ones (p ≤ {MISFIT}) in the "
-                f"{names}. At worst, the {STATISTICS[worst['statistic']]} is "
-                f"{FIGURES(worst['observed'])}, where the model gives {FIGURES(worst['lower'])} to "
-                f"{FIGURES(worst['upper'])}. See whether another response gives the same effects."
+                f"Of the ratings, {model} does not reproduce the {STATISTICS[worst['statistic']]} "
+                f"(p ≤ {MISFIT}): it is {FIGURES(worst['observed'])}, where the model gives "
+                f"{FIGURES(worst['lower'])} to {FIGURES(worst['upper'])}."
+                + f" It also misses {also}." * bool(also)
+                + " See whether another response gives the same effects."
             )
         if (people := sampling["n_participants"]) < FEW_PEOPLE:
             yield f"With {people} participants, the priors shape much of the result."
