@@ -102,6 +102,13 @@ def test_only_later_ratings_are_asked_about(design):
         assert asked(learners(seed, after=True, **design)) == {"rating_time"}
 
 
+@pytest.mark.parametrize("after", [False, True])
+def test_one_rating_at_the_end_of_each_block_is_enough(after):
+    table = learners(0, after=after, shared=False, people=60)
+    table["rating"] = table["rating"].where(table["trial"] % 10 == 0)
+    assert bool(asked(table.assign(phase=(table["trial"] - 1) // 10))) == after
+
+
 def test_a_cue_that_was_not_read_is_offered_instead():
     table = learners(0, after=False, shared=False, trials=120)
     face = np.random.default_rng(1).random(len(table)) < 0.5

@@ -79,6 +79,11 @@ def test_a_fault_in_a_wide_table_is_placed_at_its_own_column():
     assert caught.value.problems[0].column == "exp_CSm_3"
 
 
+def test_a_person_twice_in_a_wide_table_is_pointed_to_sessions():
+    told = words(refusal(read_trials, wide_table().assign(participant="k01"), wide=WIDE))
+    assert "'k01' has two rows" in told and "--column session=NAME" in told
+
+
 def test_a_wide_row_without_trials_is_named():
     table = wide_table()
     table.loc[2, table.columns[0]] = "k03"

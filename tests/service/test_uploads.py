@@ -121,6 +121,21 @@ def test_a_page_words_a_remedy_by_its_fields_and_applies_it(local):
     assert "The trials of k01" in preview and "CSm 1 0 0.450" in preview
 
 
+def test_a_page_asks_when_ratings_were_given(local):
+    visitor = browser(local)
+    page = visitor.see(visitor.upload((INPUTS / "more/rated_after_every.csv").read_bytes()))
+    assert "When was each rating given?" in words(page)
+    after = next(link for link in addresses(page, "href") if "rating_time=after" in link)
+    assert "Was your file read correctly?" in words(visitor.see(after))
+
+
+def test_the_previews_session_can_be_chosen(local):
+    visitor = browser(local)
+    draft = visitor.upload((INPUTS / "more/groups.csv").read_bytes())
+    assert "The trials of q1, session 1" in words(visitor.see(draft))
+    assert "The trials of q3, session 2" in words(visitor.see(f"{draft}?person=q3&session=2"))
+
+
 def test_a_users_text_is_never_reworded(local):
     visitor = browser(local)
     draft = visitor.upload(b"id,us,rating\na,1,in missing (--missing x)\n")

@@ -223,6 +223,15 @@ def _refuse_repeats(cells: Cells, trials: Ints, counted: Bools, findings: Findin
         )
 
     repeats = counted & pd.Series(np.where(counted, trials, -1)).duplicated().to_numpy()
+    row = int(repeats.argmax())
+    both = [int((trials == trials[row]).argmax()), row]
+    # In a wide table, a row is a person.
+    if cells.headings and repeats[row] and cells.place(both[:1]) != cells.place([row]):
+        person, place = cells.role("participant"), cells.place(both)
+        twice = f"participant {quoted(person.text(row))} has two rows ({place}). Remove one."
+        visits = Remedy("If they are sessions, name their column", "columns", {"session": "NAME"})
+        findings.problems.append(cells.problem(row, person, twice, visits))
+        return
     apart = "If another column tells them apart, name it as the session, phase or cue"
     remedies = [Remedy(apart, "columns", {"phase": "NAME"}), KEEP_TRIALS]
     if len(cells.origins) > 1:

@@ -60,13 +60,9 @@ def read_trials(
 
 
 # So that `help` and a notebook's completion list each option.
-read_trials.__signature__ = inspect.signature(
-    read_trials
-).replace(  # type: ignore[attr-defined]
-    parameters=[
-        *list(inspect.signature(read_trials).parameters.values())[:-1],
-        *inspect.signature(ReadOptions).parameters.values(),
-    ]
+*_OWN, _ = inspect.signature(read_trials).parameters.values()
+read_trials.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [*_OWN, *inspect.signature(ReadOptions).parameters.values()], return_annotation=Trials
 )
 
 

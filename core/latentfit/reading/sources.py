@@ -86,7 +86,8 @@ class Loader:
         )
 
     def column_names(self, content: bytes, filename: str) -> list[str]:
-        headers, others = [], []
+        headers: list[list[str]] = []
+        others: list[list[str]] = []
         for file in self._files(content, _printable(filename) or "The file"):
             (headers if self._is_wanted(file) else others).append(file.grid.header)
         names = dict.fromkeys(_printable(name) for header in headers or others for name in header)

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, Codes, combined
+from latentfit.reading.cells import Cells, combined
 from latentfit.reading.checks.rare_labels import as_cue, rival_cues
 from latentfit.reading.covariates import KEYS
 from latentfit.reading.findings import RATED_AFTER, Findings, counted, quoted
@@ -56,14 +56,14 @@ def ask_about_meaning(
             return
     if options.rating_time or ("cue", "") in findings.doubted:
         return
-    weight, is_clear = _own_outcomes_weight(table, series, cells.role("phase").codes)
+    weight, is_clear = _own_outcomes_weight(table, series)
     if not is_clear:
         return
     # A cue that foretells the outcome, but was not read as one, gives the same picture.
     rivals = rival_cues(cells, cells.groups(*KEYS))
     for column in rivals:
         finer = combined(series, column.codes)
-        if _own_outcomes_weight(table, finer, cells.role("phase").codes)[0] < weight / 3:
+        if _own_outcomes_weight(table, finer)[0] < weight / 3:
             fault = (
                 f"People seem to foresee outcomes by {quoted(column.name)}, which no model sees."
             )
@@ -78,7 +78,7 @@ def ask_about_meaning(
     findings.problems.append(cells.problem(first, rating, fault, RATED_AFTER, _BEFORE, *cues))
 
 
-def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tuple[float, bool]:
+def _own_outcomes_weight(table: pd.DataFrame, series: Ints) -> tuple[float, bool]:
     """How much a rating follows its own outcome, and whether it clearly came after it.
 
     Knowing how likely shocks now are would relate it as much to the next one. A rating that came
@@ -93,8 +93,14 @@ def _own_outcomes_weight(table: pd.DataFrame, series: Ints, phases: Codes) -> tu
     outcomes, ratings, series = table["outcome"][taught], ratings[taught], series[taught]
     following = outcomes.groupby(series).shift(-1)
     learned = [_learned(outcomes, series, rate) for rate in _RATES]
-    within = combined(series, phases[taught])
-    weights, is_clear = _regressed(ratings, [outcomes, following, *learned], series, within)
+    table, rated = table[taught], ratings.notna().to_numpy()
+    # Ratings are compared within the finest groups that have enough of them.
+    groupings = [combined(series, _codes(table, "phase")), series, _codes(table, "participant")]
+    enough = (g for g in groupings if rated.sum() >= 2 * len(np.unique(g[rated])))
+    within = next(enough, np.zeros(len(table), np.int64))
+    weights, is_clear = _regressed(
+        ratings, [outcomes, following, *learned], _places(table, series), within
+    )
     own, of_next, *of_learned = weights * np.sign(weights[0])
     large = own - of_next >= max(_LEAST_WEIGHT, own / 2) and own >= np.dot(of_learned, _RATES) / 2
     return float(own), bool(large and is_clear)
@@ -111,13 +117,24 @@ def _stays_after_wins(table: pd.DataFrame, series: Ints) -> bool:
     signs = 2 * table[["rating", "outcome"]] - 1
     last = signs.groupby(series).shift()
     terms = [last["rating"] * last["outcome"], last["outcome"], last["rating"]]
-    weights, is_clear = _regressed(signs["rating"], terms, series, np.zeros(len(table), np.int64))
+    weights, is_clear = _regressed(
+        signs["rating"], terms, _places(table, series), np.zeros(len(table), np.int64)
+    )
     together, alone, _ = np.abs(weights)
     return bool(is_clear and together > max(alone, 2 * _LEAST_WEIGHT))
 
 
+def _codes(table: pd.DataFrame, role: str) -> Ints:
+    return np.asarray(table[role].cat.codes, np.int64)
+
+
+def _places(table: pd.DataFrame, series: Ints) -> Ints:
+    """One number for everyone's n-th trial of a cue."""
+    return combined(_codes(table, "cue"), table.groupby(series).cumcount().to_numpy())
+
+
 def _regressed(
-    answers: pd.Series, terms: list[pd.Series], series: Ints, within: Ints
+    answers: pd.Series, terms: list[pd.Series], places: Ints, within: Ints
 ) -> tuple[Floats, bool]:
     """Least-squares weights within groups, and whether the first clearly differs from 0.
 
@@ -125,7 +142,7 @@ def _regressed(
     that of a jackknife which leaves out the same trials of everyone. NaN if it cannot be told.
     """
     given = answers.notna().to_numpy()
-    folds = pd.factorize(answers.groupby(series).cumcount()[given])[0] % _FOLDS
+    folds = pd.factorize(places[given])[0] % _FOLDS
     values = pd.DataFrame(np.column_stack([*terms, answers])[given])
     groups = values.groupby(within[given])
     centred = (values - groups.transform("mean")).fillna(0).to_numpy()

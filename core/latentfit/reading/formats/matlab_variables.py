@@ -5,7 +5,7 @@ or dates. MATLAB keeps those in a store of objects, which the mat-io project has
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -155,7 +155,7 @@ def _table(own: Fields) -> list[Fields]:
     about = {name.casefold(): value for name, value in (own | own.get("props", [{}])[0]).items()}
     keys = ["variablenamesoriginal", "varnamesorig", "varnames"]
     names = next(filter(None, (_texts(about.get(key, [])) for key in keys)), [])
-    columns = {}
+    columns: Fields = {}
     for name, values in zip(names, np.ravel(own.get("data", [])), strict=True):
         if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] > 1:
             columns |= {f"{name}_{k}": each for k, each in enumerate(values.T, start=1)}
@@ -188,7 +188,7 @@ def _dates(own: Fields) -> Any:
     )
 
 
-_CLASSES = {
+_CLASSES: dict[str, Callable[[Fields], Any]] = {
     "table": _table,
     "timetable": lambda own: _table(own["any"][0]),
     "string": _strings,

@@ -68,13 +68,13 @@ def _with_remedies_for_patterns(note: Note) -> Note:
     remedies = []
     for remedy in note.remedies:
         role = next(iter(remedy.value or ()), "") if remedy.option == "columns" else ""
-        if role in WIDE_FIELDS and remedy.value[role] == "NAME":
+        if role in ("cue", "trial") and remedy.value[role] == "NAME":
             remedies.append(Remedy(f"If the columns' names hold it, add {{{role}}}", "wide"))
         elif role in ("outcome", "rating") and remedy.value[role] == "NAME":
             remedies.append(Remedy(f"Give the {role}s' pattern", "wide", {role: "PATTERN"}))
             remedies += [_NO_SHOCKS] * (role == "outcome" and note.fault.startswith("there is no"))
         elif remedy == KEEP_TRIALS:
-            remedies.append(Remedy("If such columns are no trials, narrow the patterns", "wide"))
+            remedies.append(Remedy("If such rows are no people, keep only those that are", "keep"))
         else:
             remedies.append(remedy)
     return replace(note, remedies=tuple(remedies))
