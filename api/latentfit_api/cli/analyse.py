@@ -34,6 +34,11 @@ def study(file: Path, **flags: Any) -> None:
 @click.argument("file", type=options.TABLE)
 @options.output_folder
 @options.fitting
+@click.option(
+    "--weigh-evidence/--no-weigh-evidence",
+    default=None,
+    help="Conclude from evidence that allows for drift.  [default: unless quick]",
+)
 @options.selecting
 @options.reading
 @options.relating

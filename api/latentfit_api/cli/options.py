@@ -173,11 +173,6 @@ fitting = _together(
     running,
     membership,
     click.option("--restarts", type=int, help="Runs of BADS per fit; 0 is quick.  [default: 45]"),
-    click.option(
-        "--weigh-evidence/--no-weigh-evidence",
-        default=None,
-        help="Conclude from evidence that allows for drift.  [default: unless quick]",
-    ),
     click.option("--no-search", is_flag=True, help="The paper's plain protocol: BADS alone."),
     click.option(
         "--cross-validate", type=int, metavar="FOLDS", help="Also score held-out ratings."

@@ -114,7 +114,11 @@ class RecoverySection(Section):
                 + (f" (with {counted(r['ties'], 'tie')})" if r["ties"] else "")
                 for r in own
             )
-            yield f"Model recovery, as wins on each model's own simulations: {joined(rates)}."
+            apart = all(row["proportion"] >= POOR_RECOVERY for row in own)
+            yield (
+                f"Model recovery: BIC {'tells' if apart else 'does not reliably tell'} the models "
+                f"apart on this design. On its own simulations, each wins: {joined(rates)}."
+            )
             for row in self.tables["recovery_rates"].to_dict("records"):
                 if row["single_state"] > 0:
                     rest = row["rate_without_single_state"]
