@@ -169,10 +169,10 @@ def test_relation_draws_the_least_squares_line_or_the_groups(table, fitted):
 
 
 def test_what_is_listed_can_be_drawn_and_the_rest_says_why_not(fitted, followed_up):
-    assert names(available(fitted)) == ["bic_differences", "parameters"]
+    assert names(available(fitted)) == ["bic_differences", "parameters", "true_values"]
     assert names(available(fitted, "p001")) == ["participant"]
     assert available(fitted, "nobody") == []
-    assert len(available(followed_up)) == 5
+    assert len(available(followed_up)) == 6
     for info in available(followed_up):
         assert all(axes.get_xlabel() for axes in draw(followed_up, info.name).axes)
     reasons = {

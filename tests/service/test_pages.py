@@ -243,7 +243,7 @@ def test_a_follow_up_joins_the_results_of_its_fit(local, kind, setting, heading)
     follow_up = visitor.start(f"{job}/follow-up/{kind}", **{setting: "2"})
     assert visitor.api(follow_up)["spec"][setting] == 2
     local.work()
-    assert all(f"<h2>{heading}</h2>" in visitor.see(path) for path in (job, follow_up))
+    assert all(f"<summary>{heading}</summary>" in visitor.see(path) for path in (job, follow_up))
     if kind == "calibration":
         table = pd.read_csv(io.BytesIO(visitor.get(f"/api/v1{job}/tables/calibration.csv").content))
         listing = participant_list(visitor.see(job))

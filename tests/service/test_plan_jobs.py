@@ -16,7 +16,7 @@ def test_the_queue_gives_the_librarys_plan_and_reuses_its_pool(site):
     other = ann.submit(None, kind="plan", **PLAN, difference={"sigma": 0.5}, participants=[30, 60])
     site.work()
     counts = ann.read(other)["counts"]
-    assert (counts["total"], counts["reused"]) == (10 + 2, 10)
+    assert (counts["total"], counts["reused"]) == (10 + 3, 10)
     assert "participants" in ann.get(f"{other}/files/preregistration.txt").text
 
 
@@ -33,7 +33,7 @@ def test_a_guest_sees_a_shared_plan_but_nothing_of_its_pilots_scores(tmp_path):
         job = ann.submit(None, **follows, **SMALL, **ASKED)
         site.work()
         assert ann.read(f"{population}/tables/power") == bob.api(f"{job}/tables/power")
-        assert "a population fit of 4 participants" in words(bob.see(job))
+        assert "a population fit of 4 participants" in words(bob.see(f"/api/v1{job}/report"))
         for path in (job, f"/api/v1{job}", f"/api/v1{job}/report"):
             assert "SECRET" not in bob.see(path)
 
@@ -42,9 +42,8 @@ def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path
     with Site(home=tmp_path) as site:
         ada = browser(site, "ada")
         assert "/new/plan" in addresses(ada.see("/"), "href")
-        assert "424 fits" in words(
-            ada.see("/new/plan")
-        )  # 400 people, 3 questions, 7 sizes, a search.
+        # 400 people, and 3 questions with 7 sizes and a search each.
+        assert "424 fits" in words(ada.see("/new/plan"))
         typed = {"model": RW, "estimator": "likelihood", "effort": 0.02, "pool": 10}
         typed |= {"trials": "30", "sizes": "20, 40"}
         refused = ada.post("/new/plan", data=typed | {"start": "yes", "correlation": "rate=0.3"})
@@ -52,7 +51,7 @@ def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path
         job = ada.start("/new/plan", **typed, correlation="rate_shock=0.3 0.6")
         site.work()
         page = ada.see(job)
-        assert "For a preregistration" in page and "correlation rate_shock=0.6" in words(page)
+        assert "No design is recommended" in page and "correlation rate_shock=0.6" in words(page)
         (figure,) = (a for a in addresses(page, "img src") if a.startswith("/api"))
         assert b"<svg" in ada.get(figure).content
         assert f"{job}/follow-up/plan" in addresses(page, "href")

@@ -66,7 +66,7 @@ class RelationSection(Section):
         return wording.findings(self._found, self.subject + stale)
 
     def caveats(self) -> Iterator[str]:
-        for note in self._notes():
+        for note in map(results_in_words, self._notes()):
             yield f"On {self.subject}: {note}" if self._relations > 1 else note
         if self._relations > 1:
             yield f"No p-value allows for there being {self._relations} relations in these results."
@@ -139,7 +139,7 @@ class RelationSection(Section):
                 for change in self._changes()
             ),
             *[f"Which side of {SIGNIFICANT} its p falls on depends on the flagged fits."] * hinges,
-            *map(results_in_words, self.job.stored["relation_notes"]["note"]),
+            *self.job.stored["relation_notes"]["note"],
         ]
 
     def _changes(self) -> list[str]:
