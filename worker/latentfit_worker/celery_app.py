@@ -83,7 +83,8 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         def look() -> None:
             nonlocal taken_before
             has_room = len(state.reserved_requests) < consumer.pool.num_processes
-            taken = state.all_total_count[0] if has_room and _messages_wait(settings) else None
+            should_take = has_room and state.should_stop is None and _messages_wait(settings)
+            taken = state.all_total_count[0] if should_take else None
             if taken is not None and taken == taken_before:
                 # Celery logs this as a lost connection, and makes a new one.
                 raise ConnectionError("The worker is idle while its queue waits.")
