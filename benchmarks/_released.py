@@ -13,9 +13,9 @@ PACKAGES = ("core", "infra", "worker", "api")
 
 
 @contextmanager
-def released() -> Iterator[dict[str, str]]:
+def released(commit: str = RELEASE) -> Iterator[dict[str, str]]:
     """The environment in which a child process imports the release in place of this checkout."""
-    archive = subprocess.check_output(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT)
+    archive = subprocess.check_output(["git", "archive", commit, *PACKAGES], cwd=ROOT)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         yield {"PYTHONPATH": os.pathsep.join(f"{folder}/{package}" for package in PACKAGES)}

@@ -91,6 +91,19 @@ def test_a_large_effect_is_found_in_a_simulated_study():
     assert all(population_studies.tested(0.8, 0).values())
 
 
+def test_rates_that_go_together_widen_their_sum_and_narrow_their_difference():
+    trials = study("together", 20, 30, correlation=0.8)
+    contrasts = [population_studies.SUM, population_studies.DIFFERENCE]
+    full, diagonal = (
+        latentfit.population(trials, MODEL, contrasts=contrasts, covariance=kind, effort=0.1)
+        for kind in ("full", "diagonal")
+    )
+    assert full.table("parameter_correlations").iloc[0]["lower"] > 0
+    sds = (r.table("typical_values").set_index("parameter")["sd"] for r in (full, diagonal))
+    of_sum, of_difference = (next(sds) / next(sds))[contrasts]
+    assert of_sum > 1.1 and of_difference < 0.9
+
+
 def test_not_converged_is_said_wherever_the_numbers_go(small):
     result = latentfit.population(small, MODEL, formula="arm + age", effort=0.01)
     for name in ("effects", "typical_values", "differences", "posterior", "predictive_checks"):

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -67,7 +68,15 @@ class Design:
 
     def at(self, table: pd.DataFrame) -> Floats:
         """The matrix for other values of the same covariates."""
-        return _columns(self.formula, self.variables, table).to_numpy(np.float64)
+        key = len(table), *(tuple(table[variable.name]) for variable in self.variables)
+        if key not in self._made:
+            self._made[key] = _columns(self.formula, self.variables, table).to_numpy(np.float64)
+        return self._made[key].copy()
+
+    @cached_property
+    def _made(self) -> dict[tuple[Any, ...], Floats]:
+        """Every quantity asks for the same few tables, and formulaic is slow."""
+        return {}
 
 
 def as_text(values: pd.Series) -> pd.Series:

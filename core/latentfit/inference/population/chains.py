@@ -123,7 +123,7 @@ def advance(
         at, end = mover.at, _window_end(sweep)
         effects.append(at.effects)
         partials.append(at.partials)
-        if sweep % keeping_every(sweep) == 0:
+        if sweep % keeping_every(state.sweeps + sweeps) == 0:
             kept[sweep] = at.z.astype(np.float32)
         window = min(end // 2, _LONGEST_WINDOW, points // 4 * 4)
         if sweep > end - window:

@@ -12,7 +12,6 @@ from latentfit.data.series import Series
 from latentfit.inference.outcome import Point
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.sampling.likelihood import predicted, to_values
-from latentfit.inference.sampling.sampler import Posterior
 from latentfit.inference.target import Target
 
 # Draws times rows in one forecast, and in the runs that are kept. They bound the memory.
@@ -31,17 +30,19 @@ class Replay(NamedTuple):
     """For a model that creates states."""
 
 
-def replays(target: Target, posterior: Posterior, checkpoint: Checkpoint) -> Iterator[Replay]:
-    """One for each draw, in order."""
+def replays(
+    target: Target, z: Floats, seeds: Ints, particles: int | None, checkpoint: Checkpoint
+) -> Iterator[Replay]:
+    """One for each draw, in order. The seeds and particles are those of a sampled model."""
     names, model = [p.name for p in target.parameters], target.model
-    candidates = target.completed(to_values(target, posterior.z))
+    candidates = target.completed(to_values(target, z))
     compiled = model.forecasts_for(target.response) and not target.is_sampled
     size = max(16, FORECAST_ROWS // len(target.series)) if compiled else 1
 
     # Slow models are sampled sparingly, so most of their draws are copies.
     @lru_cache(maxsize=KEPT_ROWS // len(target.series))
     def run(seed: int, *values: float) -> Prediction:
-        return predicted(target, dict(zip(names, values, strict=True)), posterior.particles, seed)
+        return predicted(target, dict(zip(names, values, strict=True)), particles, seed)
 
     by_piece: dict[object, Ints | None] = {}
     for first in range(0, len(candidates), size):
@@ -49,7 +50,7 @@ def replays(target: Target, posterior: Posterior, checkpoint: Checkpoint) -> Ite
         chunk = candidates[first : first + size]
         points = [dict(zip(names, row, strict=True)) for row in chunk.tolist()]
         if not compiled:
-            plain = run(int(posterior.seeds[first]), *points[0].values())
+            plain = run(int(seeds[first]), *points[0].values())
             yield Replay(points[0], plain, plain.state if model.creates_states else None)
             continue
         for point, (prediction, piece) in zip(points, _forecasts(target, chunk), strict=True):
@@ -97,6 +98,6 @@ class ImpliedRates:
         """
         before = np.asarray(expectancy)[..., self._now]
         error, change = self._outcomes - before, np.asarray(expectancy)[..., self._then] - before
-        trials = np.array([np.ones(error.shape), error > 0, error <= 0])
+        parts = error, np.maximum(error, 0), np.minimum(error, 0)
         with np.errstate(invalid="ignore"):
-            return np.asarray((trials * (error * change)).sum(-1) / (trials * error**2).sum(-1)).T
+            return np.array([np.vecdot(e, change) / np.vecdot(e, e) for e in parts]).T

@@ -92,7 +92,7 @@ class PosteriorStep(Step):
         implied, banded = ImpliedRates(series), max(REPEATS, BAND_CELLS // len(series))
         later_rates, has_expected = [], "expected" in response.columns
         for number, (point, prediction, states) in enumerate(
-            replays(target, posterior, checkpoint)
+            replays(target, posterior.z, posterior.seeds, posterior.particles, checkpoint)
         ):
             if number >= banded:
                 later_rates.append(implied(prediction.expectancy))

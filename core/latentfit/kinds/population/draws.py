@@ -46,30 +46,30 @@ class Draws:
         return (record for record in self._stretches if record.tag["end"] > self.warm_up)
 
     @cached_property
+    def _gathered(self) -> tuple[Floats, Floats, int]:
+        """In one pass, since each output is unpacked whole. One of 0.2.0 has no partials."""
+        effects, partials = defaultdict(list), defaultdict(list)
+        for record in self._after_warm_up():
+            output, group = record.load_output(), record.tag["group"]
+            stretch, levels = output["effects"], len(output["state"]["position"]["sds"])
+            rows = self.numbers - (record.tag["end"] - len(stretch) + 1)
+            rows = rows[(rows >= 0) & (rows < len(stretch))]
+            effects[group].append(stretch[rows])
+            partials[group].append(
+                output.get("partials", stretch[:, :1, :0].repeat(levels, 1))[rows]
+            )
+        both = (np.concatenate([*map(np.concatenate, x.values())], -1) for x in (effects, partials))
+        return np.moveaxis(next(both), 0, -1), np.moveaxis(next(both), 0, -1), levels
+
+    @property
     def effects(self) -> Floats:
         """`[parameter, term, chain, draw]`."""
-        return self._gathered("effects")
+        return self._gathered[0]
 
-    @cached_property
-    def partials(self) -> Floats:
-        """`[level, pair, chain, draw]`. With a diagonal covariance there is no pair."""
-        if np.size(self._stretches[-1].load_output().get("partials", [])):
-            return self._gathered("partials")
-        return self.sds[:, :0]
-
-    def _gathered(self, name: str) -> Floats:
-        by_group = defaultdict(list)
-        for record in self._after_warm_up():
-            stretch = record.load_output()[name]
-            rows = self.numbers - (record.tag["end"] - len(stretch) + 1)
-            by_group[record.tag["group"]].append(stretch[rows[(rows >= 0) & (rows < len(stretch))]])
-        groups = [np.concatenate(stretches) for stretches in by_group.values()]
-        return np.concatenate(groups, axis=-1).transpose(1, 2, 3, 0)
-
-    @cached_property
+    @property
     def levels(self) -> int:
         """1 where there are people alone, and 2 where their series differ too."""
-        return len(self._stretches[-1].load_output()["state"]["position"]["sds"])
+        return self._gathered[2]
 
     @property
     def coefficients(self) -> Floats:
@@ -84,7 +84,7 @@ class Draws:
     @cached_property
     def correlations(self) -> Floats:
         """`[level, parameter, parameter, chain, draw]`"""
-        return correlations(self.partials, len(self.effects))
+        return correlations(self._gathered[1], len(self.effects))
 
     @property
     def draws_of_z(self) -> Ints:

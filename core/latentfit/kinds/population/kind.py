@@ -41,7 +41,7 @@ from latentfit.responses.registry import get_response
 STEP_SECONDS, LONGEST_STEP_SECONDS = 10, 40
 # Every step stores the chains' state, which is large where sweeps are slow.
 STEP_SWEEPS = (128, 512)
-FIRST_SWEEPS, USUAL_SWEEPS = 192, 600
+FIRST_SWEEPS, USUAL_SWEEPS = 192, 300
 GROWTH = (1.2, 2.0)
 """By how many times a run that has not converged is lengthened, at least and at most."""
 

@@ -21,12 +21,13 @@ from latentfit.inference.population.sites import Sites
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import Likelihood as SeriesLikelihood
-from latentfit.inference.sampling.likelihood import predicted, to_probit, to_values
+from latentfit.inference.sampling.likelihood import to_probit
 from latentfit.inference.sampling.sampler import FARTHEST_START, sample_posterior
 from latentfit.inference.sampling.tempering import Schedule, temper
 from latentfit.inference.step import Step
 from latentfit.inference.target import Target
 from latentfit.jobs.evidence.predictive import REPEATS, statistics
+from latentfit.jobs.evidence.replay import replays
 
 PLACES = 128
 _SWARM = Schedule(384, 0.4, 1, 1, 3)
@@ -42,8 +43,10 @@ def start_effort(target: Target) -> float:
 def sweep_seconds(targets: Sequence[Target]) -> float:
     """A rough CPU cost. It sets the length of a step, and so reads nothing but the targets."""
     first, rows = targets[0], sum(len(target.series) for target in targets)
-    per_series = 2e-4 if first.is_sampled else 2e-5
-    per_row = 2.5e-7 if first.is_batched or first.is_sampled else 2.5e-5
+    per_series = 2e-4 if first.is_sampled else 1e-5
+    # A search's cost tells the cheap learners from the dear ones.
+    compiled = 2.5e-7 * min(1, 0.1 + first.model.search_seconds)
+    per_row = compiled if first.is_batched or first.is_sampled else 2.5e-5
     return 0.002 + _SCORINGS_PER_SWEEP * (per_series * len(targets) + per_row * rows)
 
 
@@ -56,9 +59,9 @@ class StartStep(Step):
     @property
     def seconds(self) -> float:
         (target,) = self.targets
-        exact = 2 * start_effort(target) if target.is_batched else 3
+        exact = (2 if target.is_piecewise else 0.15) if target.is_batched else 3
         searches = RUNS * _FILTER_SECONDS if target.is_sampled else exact
-        return 0.1 + searches * target.model.search_seconds * len(target.series) / REFERENCE_ROWS
+        return 0.01 + searches * target.model.search_seconds * len(target.series) / REFERENCE_ROWS
 
     def run(self, checkpoint: Checkpoint) -> Output:
         (target,), asked = self.targets, self.request
@@ -117,20 +120,22 @@ class CheckStep(Step):
     """One series' simulated repeats under the draws `z`, and the error of its `emulator`."""
 
     name = "population-check"
+    version = 2
 
     @property
     def seconds(self) -> float:
         (target,) = self.targets
         filters = (REPEATS + CHECKED_POINTS * CHECKING_RUNS) * _FILTER_SECONDS * target.is_sampled
-        return (0.4 + filters) * len(target.series) / REFERENCE_ROWS
+        return (
+            ((0.03 if target.is_batched else 0.4) + filters) * len(target.series) / REFERENCE_ROWS
+        )
 
     def run(self, checkpoint: Checkpoint) -> Output:
         (target,), asked = self.targets, self.request
         series, z = target.series, asked["z"].astype(np.float64)
         rng, ratings = random_stream(self.identity), [series.ratings]
-        for point in map(target.point, to_values(target, z)):
-            checkpoint()
-            prediction = predicted(target, point, None, int(rng.integers(2**32)))
+        seeds = rng.integers(2**32, size=len(z))
+        for point, prediction, _ in replays(target, z, seeds, None, checkpoint):
             noise = rng.standard_normal(len(series))
             ratings.append(target.response.draw(prediction, series, point, noise))
         emulator = asked["emulator"] and Emulator(target, **asked["emulator"])

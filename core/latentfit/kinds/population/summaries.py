@@ -173,7 +173,7 @@ def _pooled(cohort: Cohort, checks: Sequence[Output]) -> pd.DataFrame:
 
     def rows() -> Iterator[list[Any]]:
         for (cell, name, *curve), each in by_cell.items():
-            if found := compared(pd.DataFrame(each).mean().to_numpy()):
+            if found := compared(np.ma.masked_invalid(each).mean(axis=0).filled(np.nan)):
                 yield [*[""] * len(SERIES), cell, len(each), name, *found, *curve]
 
     table = pd.DataFrame(rows(), columns=[*SERIES, "cell", "n_series", *CHECK_COLUMNS])
