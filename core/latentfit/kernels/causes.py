@@ -87,23 +87,24 @@ def weigh(
     for slot in range(slots):
         sums[0, slot] = 0.0
         sums[1, slot] = 0.0
-    for cause in range(rows):
-        if len(cue) == 1:  # The usual trial, in one pass.
-            only = cue[0]
+    if len(cue) == 1:  # The usual trial, in one pass.
+        only = cue[0]
+        for cause in range(rows):
             for slot in range(slots):
                 cued = weights[slot] * causes[cause, PRIOR, slot] * causes[cause, COMMON, slot]
                 cued *= _odds(causes, cause, slot, only, beta)
                 _add_child(causes, cause, slot, cued, outcome, beta, table, sums)
-            continue
-        for slot in range(slots):
-            prior = weights[slot] * causes[cause, PRIOR, slot]
-            table[cause, slot] = prior * causes[cause, COMMON, slot]
-        for at in range(len(cue)):
-            feature = cue[at]
+    else:
+        for cause in range(rows):
             for slot in range(slots):
-                table[cause, slot] *= _odds(causes, cause, slot, feature, beta)
-        for slot in range(slots):
-            _add_child(causes, cause, slot, table[cause, slot], outcome, beta, table, sums)
+                prior = weights[slot] * causes[cause, PRIOR, slot]
+                table[cause, slot] = prior * causes[cause, COMMON, slot]
+            for at in range(len(cue)):
+                feature = cue[at]
+                for slot in range(slots):
+                    table[cause, slot] *= _odds(causes, cause, slot, feature, beta)
+            for slot in range(slots):
+                _add_child(causes, cause, slot, table[cause, slot], outcome, beta, table, sums)
     with_outcome, without = 0.0, 0.0
     for slot in range(slots):
         with_outcome += sums[0, slot]
@@ -136,7 +137,7 @@ def learn(
     beta: BetaPriors,
 ) -> int:
     """Count the trial under each survivor's cause. Returns the number of rows now in use."""
-    most = 0
+    most, only = 0, cue[0] if len(cue) == 1 else -1
     for child in range(count):
         cause, slot = survivors.cause[child], slots[child]
         opened[slot] += cause == NEW
@@ -146,8 +147,11 @@ def learn(
         most = max(most, opened[slot])
         causes[cause, TRIALS, slot] += 1
         causes[cause, OUTCOMES, slot] += outcome
-        for at in range(len(cue)):
-            causes[cause, SHOWN + cue[at], slot] += 1
+        if only >= 0:
+            causes[cause, SHOWN + only, slot] += 1
+        else:
+            for at in range(len(cue)):
+                causes[cause, SHOWN + cue[at], slot] += 1
         refresh_common(causes, cause, slot, beta)
     return most + 1
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from latentfit.data.arrays import Bools, Floats, Ints
+from latentfit.data.arrays import Floats, Ints
 from latentfit.data.errors import LatentfitError, LimitError, SpecError
 from latentfit.kernels.causes import (
     COMMON,
@@ -105,19 +105,18 @@ class Run(NamedTuple):
 def run_filter(
     prior: RecencyPrior | ContextPrior,
     beta: BetaPriors,
-    shown: Bools,
+    shown: tuple[Ints, Ints, int],
     outcomes: Floats,
     particles: int,
     seed: int,
     *,
     trace: bool = False,
 ) -> Run:
-    """`shown` is `[row, feature]`."""
+    """`shown` has all rows' features, where each row's start among them, and how many exist."""
     if particles < 1:
         raise SpecError(f"must be at least 1, not {particles}.", field="particles")
     outcomes = np.array(outcomes, dtype=np.float64)
-    on, width = np.flatnonzero(shown), shown.shape[1]
-    features, starts = on % width, np.searchsorted(on, width * np.arange(len(shown) + 1))
+    features, starts, width = shown
     trials = int(np.count_nonzero(~np.isnan(outcomes)))
     uniforms = np.random.default_rng(seed).random(trials)
     expectancy = np.empty(len(outcomes))

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from latentfit.data.arrays import Bools, Floats
+from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.errors import LatentfitError, LimitError, SpecError
 from latentfit.data.parameters import LOG, LOGIT, OPEN_UNIT, POSITIVE, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series, per_series
+from latentfit.models.across_cues import ragged
 from latentfit.models.base import SampledModel, checked_values
 
 if TYPE_CHECKING:
@@ -180,11 +181,16 @@ class LatentCauseModel(SampledModel):
 
         values = self.accept(parameters)
         beta = BetaPriors(*(values[p.name] for p in BETA_PRIORS))
-        prior, shown = self.compiled_prior(values), features_of(series)
+        prior, shown = self.compiled_prior(values), _listed_features(series)
         return run_filter(prior, beta, shown, series.outcomes, particles, seed, trace=trace)
 
 
 @per_series
+def _listed_features(series: Series) -> tuple[Ints, Ints, int]:
+    shown = features_of(series)
+    return *ragged([np.flatnonzero(row).tolist() for row in shown]), shown.shape[1]
+
+
 def features_of(series: Series) -> Bools:
     """`[row, feature]`: the elements, the contexts, and the break."""
     if len(series.cues) != len(series) or ((series.cues < 0) | (series.cues > series.n_cues)).any():
