@@ -14,7 +14,7 @@ from latentfit.inference.request import FitRequest
 LEARNERS = ["elemental", "generalising", "compound-kalman"]
 MODELS = ["rescorla-wagner", *LEARNERS]
 STEPS = {cue: step for step, cue in enumerate(["CS-", "GS1", "GS2", "GS3", "GS4", "CS+"])}
-SIMULATIONS = 25
+SIMULATIONS, EFFORT = 20, 0.3
 
 
 def searches() -> None:
@@ -38,7 +38,7 @@ def compare(title: str, trials: latentfit.Trials, models: list[str], people: int
         print(f"| {name} | {gap.mean():.1f} | {gap.sem():.1f} | {wins} |")
 
 
-def real() -> None:
+def real(people: int = 90) -> None:
     if not DATA.is_dir():
         print("No real data.")
         return
@@ -49,16 +49,18 @@ def real() -> None:
         missing=[0],
         positions=STEPS,
     )
-    compare("Gradients", gradients, ["rescorla-wagner", "generalising"], people=90)
+    compare("Gradients", gradients, ["rescorla-wagner", "generalising"], people)
     compounds = latentfit.read_trials(
         DATA / "compounds/trials.csv", rating_scale=(1, 5), compound="letters"
     )
-    compare("Compounds", compounds, MODELS, people=58)
+    compare("Compounds", compounds, MODELS, people)
 
 
 def recovery(tasks: tuple[str, ...] = ("renewal", "generalisation", "blocking")) -> None:
     for task in tasks:
-        result = latentfit.recover(None, MODELS, task=task, simulations=SIMULATIONS, restarts=0)
+        result = latentfit.recover(
+            None, MODELS, task=task, simulations=SIMULATIONS, restarts=0, effort=EFFORT
+        )
         print(f"\n{task}")
         for name in ("model_recovery", "parameter_recovery"):
             print(result.table(name).round(2).to_string(index=False), flush=True)

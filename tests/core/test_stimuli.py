@@ -292,6 +292,15 @@ def test_two_rates_by_block_are_recovered():
     assert -again["log_likelihood"].sum() == pytest.approx(fit["nll"])
 
 
+def test_results_keep_magnitudes_and_contexts():
+    trials = latentfit.read_trials(rich_table(), **RICH)
+    fitted = latentfit.fit(trials, "elemental", restarts=0, effort=0.02)
+    result = latentfit.sample(fitted, effort=0.05)
+    for name in ("trajectories", "posterior_trajectories"):
+        assert {0.3, 0.7} <= {*result.table(name)["outcome"]}
+    assert {"red", "blue"} <= {*result.table("trajectories")["context"]}
+
+
 def test_a_tied_parameter_follows_its_leader_by_label():
     entry = {"name": "elemental", "by": {"rate_shock": "block"}}
     entry["tie"] = {"rate_noshock": "rate_shock"}

@@ -186,6 +186,11 @@ class Trials:
         return self.reading.stated.schedule
 
     @property
+    def outcome_type(self) -> Literal["float64", "Int64"]:
+        """In a table that is written out."""
+        return "float64" if self.reading.stimuli.magnitudes else "Int64"
+
+    @property
     def label_columns(self) -> dict[str, str]:
         """Those by which a parameter may differ: from a user's name for each, to the table's."""
         roles = ("session", "phase", "cue", "state", "context")

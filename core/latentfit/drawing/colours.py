@@ -8,7 +8,7 @@ from latentfit.models.registry import all_models
 INK, GREY, PALE, WASH = "#222222", "#6b6b6b", "#c8c8c8", "#efefef"
 PALETTE = (
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#882255",
-    "#332288", "#999933", "#44aa99", "#aa4499", "#117733", "#661100",
+    "#332288", "#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#117733",
 )  # fmt: skip
 # For what is not a model.
 DARK, WARM = "#332288", "#997700"

@@ -151,7 +151,8 @@ class JobResult:
         fits, columns, found = self.fitted_parts(participant), self._trajectory_columns, False
         while some := [self._trajectory(*fit) for fit in islice(fits, FITS_PER_PIECE)]:
             table, found = pd.concat(some, ignore_index=True).reindex(columns=columns), True
-            yield table.astype({"outcome": "Int64", "state": "Int64"})
+            assert self.trials is not None
+            yield table.astype({"outcome": self.trials.outcome_type, "state": "Int64"})
         if not found:
             yield pd.DataFrame(columns=columns)
 

@@ -176,7 +176,7 @@ def _layout(schedules: Trials, ratings: Any) -> pd.DataFrame:
         )
     if (table["state"] != "").any():
         people["state"] = table["state"]
-    outcomes = table["outcome"].astype(float if schedules.reading.stimuli.magnitudes else "Int64")
+    outcomes = table["outcome"].astype(schedules.outcome_type)
     people = people.assign(outcome=outcomes, rating=ratings).assign(**written_parts(schedules))
     coarse = schedules.levels == NO_SCALE or 2 < schedules.levels < SLIDER_LEVELS
     return people.assign(**{LEVELS_COLUMN: schedules.levels}) if coarse else people

@@ -146,7 +146,7 @@ def draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
 def _context_colours(rows: pd.DataFrame) -> dict[str, tuple[str, float]]:
     """The design's own contexts, which are not those that a model infers."""
     names = sorted(filter(None, rows["context"].cat.categories)) if "context" in rows else []
-    return {name: (colour, 0.3) for name, colour in zip(names, PALETTE[::-1], strict=False)}
+    return {name: (colour, 0.3) for name, colour in zip(names, PALETTE, strict=False)}
 
 
 def schedule_legend(tables: list[pd.DataFrame]) -> dict[str, Artist]:

@@ -47,13 +47,15 @@ def trajectory_parts(
 
 def trajectories(job: JobResult, records: Sequence[Record]) -> pd.DataFrame:
     parts = [rows for _, rows in trajectory_parts(job, records)]
-    if not parts:
+    if not parts or job.trials is None:
         return pd.DataFrame(columns=TRAJECTORY_COLUMNS)
     labels = dict.fromkeys([*SERIES, "phase"], "str")
     table = pd.concat(parts, ignore_index=True).rename(columns={"scored": "standardised"})
     added = job_response(job.spec).columns
     added += EXPECTED_BAND[1:] * ("expected" in added)
-    return table[[*TRAJECTORY_COLUMNS, *added]].astype({**labels, "outcome": "Int64"})
+    return table[[*TRAJECTORY_COLUMNS, *added]].astype(
+        {**labels, "outcome": job.trials.outcome_type}
+    )
 
 
 def draws_file(records: Sequence[Record]) -> bytes:
