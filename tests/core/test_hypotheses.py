@@ -22,6 +22,7 @@ from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.new_people import gathered
 from latentfit.kinds.population.reliability import cue_by_cue
+from latentfit.kinds.population.wording import Account
 from latentfit.report.findings import findings
 
 SMALL = {"name": MODEL, "fixed": {"initial": 0.5}}
@@ -37,7 +38,7 @@ TESTS = [
 @pytest.fixture(scope="module")
 def trials():
     table = study("asked", 10, 30, {"rate_shock": 1.2}, reliability=0.7, response="gaussian")
-    return table.assign(age=table["participant"].str[-1].astype(int) // 2)
+    return table.assign(age=table["participant"].str[-1].astype(int) // 2 * 7.5 + 20)
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +126,15 @@ def test_the_finding_answers_each_hypothesis_in_words(result):
     assert "[T." not in " ".join(said) and "sigma" not in " ".join(said)
 
 
+@pytest.mark.parametrize(
+    ("kept", "said"), [(".", "depended on arm = drug"), ("Intercept|sd_", "typical")]
+)
+def test_the_tables_of_an_older_release_still_give_a_finding(result, kept, said):
+    tables = {k: v for k, v in result.stored.items() if k not in ("own_effects", "hypotheses")}
+    tables["effects"] = tables["effects"][tables["effects"]["term"].str.contains(kept)]
+    assert said in " ".join(Account(MODEL, tables, [MODEL], {"sigma"}).findings())
+
+
 def test_with_no_effect_the_finding_is_still_about_what_was_asked():
     noisier = study("null", 10, 30, {"sigma": 1.5}, response="gaussian")
     first, *_ = findings(latentfit.population(noisier, [SMALL], formula="arm", **QUICK)).headline
@@ -198,4 +208,6 @@ def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(resul
 
 def test_one_session_has_no_reliability():
     once = two_cues("sessions").query("session == 'visit1' and participant < 'p0004'")
-    assert latentfit.population(once, [SMALL], effort=0.01, **QUICK).table("reliability").empty
+    result = latentfit.population(once, [SMALL], effort=0.01, **QUICK)
+    assert result.table("reliability").empty
+    assert "typical person, the learning rate after a shock was" in result.report()

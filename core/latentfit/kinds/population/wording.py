@@ -20,6 +20,7 @@ from latentfit.kinds.population.summaries import (
     NEAR_BOUND,
     NOT_CONVERGED,
     ROUGH_EMULATOR,
+    SPREADS,
 )
 from latentfit.kinds.population.typical import OUTER
 
@@ -29,6 +30,8 @@ MISFIT = 0.01
 FEW_PEOPLE = 10
 CLEAR_LEAD = 2
 """In standard errors."""
+MOST_OPTIMISM = 4
+"""Of a person's log density at a high Pareto k. `benchmarks.population_refits` found 3.5."""
 OVERALL_RATE = "learning_rate"
 CHANGES = {"half_prior": "half as wide", "double_prior": "twice as wide"}
 
@@ -53,7 +56,8 @@ class Account:
         """A job of an older release has the coefficients alone."""
         if (table := self.tables.get("own_effects")) is not None:
             return table[table["lower"] < table["upper"]]
-        table = self.tables["effects"].query("term not in @SPREADS and term != @INTERCEPT")
+        table = self.tables["effects"]
+        table = table[~table["term"].isin([INTERCEPT, *SPREADS])]
         said, terms = table["parameter"].map(self.words), table["term"].map(term_in_words)
         return table.assign(
             contrast=table["term"],
@@ -224,7 +228,7 @@ class Account:
                 f"{sampling['emulator_error']:.2f}, is {verdict}; one run of the filter has "
                 f"{sampling['filter_noise']:.2f}.{past if len(rough) else ''}"
             )
-        values = own["typical_values"].query("parameter in @self._free")
+        values = own["typical_values"][own["typical_values"]["parameter"].isin(self._free)]
         if pressed := joined(map(self.words, values.loc[values[NEAR_BOUND], "parameter"].unique())):
             yield (
                 f"Under {model}, a typical person lies in the outer {OUTER:.0%} of the prior for "
@@ -276,12 +280,15 @@ def compared(table: pd.DataFrame) -> Iterator[str]:
 
 
 def doubts_of_comparison(table: pd.DataFrame) -> Iterator[str]:
-    if len(table) > 1 and (high := table["high_pareto_k"].max()):
+    """Only where the approximation could have made a clear lead."""
+    high = table["high_pareto_k"].iloc[0]
+    spare = (-table["elpd_difference"] - CLEAR_LEAD * table["difference_se"])[1:]
+    if spare.between(0, MOST_OPTIMISM * high, inclusive="neither").any():
         yield (
-            f"The comparison of models is approximate for up to {high:,} of "
-            f"{counted(table['n_participants'].max(), 'person', 'people')} (Pareto k over "
-            f"{MOST_PARETO_K}). Expect each model's density to be up to about 1 too high for each, "
-            "and take a smaller lead than that for a tie."
+            f"The lead of {table['model'].iloc[0]} may be too large by up to about "
+            f"{MOST_OPTIMISM * high:,}, since it is approximate for "
+            f"{counted(high, 'person', 'people')} (Pareto k over {MOST_PARETO_K}). "
+            "Take it for a tie."
         )
 
 
