@@ -9,6 +9,7 @@ import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis
 from latentfit.data.errors import InputError
+from latentfit.data.wording import joined
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.study.protocol import Analysis, Protocol
 from latentfit.kinds.study.settings import BASELINE, Scoring
@@ -22,7 +23,7 @@ COLUMNS = [
     *LABELS, "mean", "lower", "upper", "method", "pareto_k", "converged", "evidence_difference",
 ]  # fmt: skip
 MOST_PARETO_K = 0.7
-MOST_REFITS = 3
+MOST_REFITS = 12
 """Of the people whose absence reweighting cannot stand in for: the least favourable ones."""
 PLAIN_RESPONSE = "gaussian"
 PRIORS = {
@@ -59,7 +60,7 @@ class Alternatives:
         of_priors = rows[rows["change"].isin(PRIORS)]
         of_people = _least_favourable_first(rows.drop(of_priors.index), main)
         others = [self.main, *self._responses(), *self._models(), *self._unmarked()]
-        refits = [*self._prior_refits(of_priors), *self._person_refits(of_people)]
+        refits = [*self._prior_refits(of_priors), *self._person_refits(of_people, main)]
         for analysis in others + refits:
             self._start(analysis)
 
@@ -141,9 +142,17 @@ class Alternatives:
             width = float(np.clip(factor * self.spec.effect_prior, 0.01, 10))
             yield self.main._replace(title=title, changes={"effect_prior": width})
 
-    def _person_refits(self, rows: pd.DataFrame) -> Iterator[Analysis]:
-        for person in _unreliable(rows)["participant"].unique()[:MOST_REFITS]:
+    def _person_refits(self, rows: pd.DataFrame, main: pd.DataFrame) -> Iterator[Analysis]:
+        """Where the main interval holds 0, nobody but the one who is shown can matter."""
+        at_stake = rows[KEY].merge(main.assign(side=side(main)), "left", KEY)["side"].to_numpy()
+        doubtful = _unreliable(rows[(at_stake != 0) | (rows["place"] == 0)])["participant"].unique()
+        for person in doubtful[:MOST_REFITS]:
             yield self._leaving_out(_without(person), {person})
+        if len(rest := doubtful[MOST_REFITS:]):
+            self.not_run[f"without each of {joined(rest)}, by a new fit"] = (
+                f"only the {MOST_REFITS} least favourable are refitted, so these are rough. To be "
+                "sure of one, run the study with them excluded."
+            )
 
     def _leaving_out(self, title: str, absent: set[str]) -> Analysis:
         kept = [person for person in self.protocol.people if person not in absent]
