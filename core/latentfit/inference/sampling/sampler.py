@@ -88,16 +88,17 @@ def sample_posterior(
     suspects = _located(likelihood, starts)
     leads: list[Mixture] = []
     swarms: list[Mixture] = []
-    rough = None
+    rough, agreed = None, False
     for number, tier in enumerate(tiers(target, effort)):
         work = likelihood.evaluations * len(target.series)
         if tier.finishing and (not finish or work > MOST_WORK * effort):
             break
         budget = tier.budget
         streams = [random_stream(key, "run", number, run) for run in range(RUNS)]
-        with likelihood.at_precision(1 if number else FIRST_PRECISION):
-            explored = [_explored(likelihood, budget, stream) for stream in streams]
-        swarms += explored
+        if not agreed:  # A heavy tail alone needs a better proposal, and no new swarms.
+            with likelihood.at_precision(1 if number else FIRST_PRECISION):
+                swarms += [_explored(likelihood, budget, stream) for stream in streams]
+        explored = swarms[-RUNS:]
         if len(suspects):
             known = Mixture.pooled([*explored, *leads])
             if rough is None:
@@ -108,8 +109,8 @@ def sample_posterior(
         fits, runs = zip(*made, strict=True)
         pool = Pool(runs)
         error = math.hypot(pool.error, _overlooked(pool, swarms) / 2 if leads else 0)
-        settled = error < tier.enough and pool.effective_draws >= FEWEST_EFFECTIVE_DRAWS
-        if settled := settled and not (finish and pool.pareto_k > HIGHEST_PARETO_K):
+        agreed = error < tier.enough and pool.effective_draws >= FEWEST_EFFECTIVE_DRAWS
+        if settled := agreed and not (finish and pool.pareto_k > HIGHEST_PARETO_K):
             break
         rough, suspects = pool.log_evidence, pool.z[np.argsort(-pool.weights)[:SUSPECTS]]
         leads = [Mixture.pooled(fits).refit(pool.z, pool.weights**0.7, 2)]
