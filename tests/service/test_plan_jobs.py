@@ -17,7 +17,7 @@ def test_the_queue_gives_the_librarys_plan_and_reuses_its_pool(site):
     site.work()
     counts = ann.read(other)["counts"]
     assert (counts["total"], counts["reused"]) == (10 + 3, 10)
-    assert "participants" in ann.get(f"{other}/files/preregistration.txt").text
+    assert "Power was estimated" in ann.get(f"{other}/files/preregistration.txt").text
 
 
 def test_a_guest_sees_a_shared_plan_but_nothing_of_its_pilots_scores(tmp_path):

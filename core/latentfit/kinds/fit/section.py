@@ -321,7 +321,8 @@ def _lowest_bics(comparison: pd.DataFrame) -> Iterator[str]:
     for name in [OVERALL] if OVERALL in groups else list(groups)[:MOST_LISTED]:
         rows = groups[name].sort_values("wins", ascending=False, kind="stable")
         people = rows["n_participants"].iloc[0]
-        counts = [f"{row.model}'s for {row.wins:,}" for row in rows.itertuples() if row.wins]
+        won = rows[rows["wins"] > 0].to_dict("records")
+        counts = [f"{row['model']}'s for {row['wins']:,}" for row in won]
         tied = people - rows["wins"].sum()
         yield (
             f"Of {counted(people, 'participant')}{'' if name == OVERALL else f' in {name}'}, the "
