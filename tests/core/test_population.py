@@ -106,7 +106,8 @@ def test_rates_that_go_together_widen_their_sum_and_narrow_their_difference():
 
 def test_not_converged_is_said_wherever_the_numbers_go(small):
     result = latentfit.population(small, MODEL, formula="arm + age", effort=0.01)
-    for name in ("effects", "typical_values", "differences", "posterior", "predictive_checks"):
+    tables = "effects", "typical_values", "differences", "posterior", "predictive_checks"
+    for name in (*tables, "parameter_correlations"):
         assert result.table(name)["flags"].str.contains("not_converged").all(), name
     assert "NOT CONVERGED" in latentfit.figures.draw(result, "effects").get_suptitle()
     report = result.report()

@@ -96,6 +96,9 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
         if "hypothesis" in table:
             parameters = [text.partition(" ~ ")[0] for text in table["hypothesis"]]
         table["flags"] = [" ".join(doubts + [NEAR_BOUND] * (p in pressed)) for p in parameters]
+    pairs = tables["parameter_correlations"]
+    unsettled = ~pairs.pop("converged").astype(bool)
+    pairs.loc[unsettled, "flags"] = " ".join(dict.fromkeys([NOT_CONVERGED, *doubts]))
     tables |= {
         "emulators": emulators,
         "population_formulas": pd.DataFrame(
@@ -125,11 +128,13 @@ def _effects(named: Mapping[tuple[str, str], Floats]) -> pd.DataFrame:
 def _correlations(cohort: Cohort, draws: Draws) -> pd.DataFrame:
     pairs = list(combinations(enumerate(list(cohort.designs)[: cohort.hierarchy.correlated]), 2))
     rows = [
-        (level, first, second, *interval(matrix[p, q]), (matrix[p, q] > 0).mean())
+        (level, first, second, *interval(own), (own > 0).mean(), is_enough(*diagnostics(own)))
         for level, matrix in zip(LEVELS, draws.correlations, strict=False)
         for (p, first), (q, second) in pairs
+        for own in [matrix[p, q]]
     ]
-    return pd.DataFrame(rows, columns=["level", "first", "second", *INTERVAL, "p_positive"])
+    columns = ["level", "first", "second", *INTERVAL, "p_positive", "converged"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _own_units(cohort: Cohort, persons: Iterable[typical.Typical]) -> Tables:
