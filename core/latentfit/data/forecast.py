@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,7 +28,8 @@ def from_lanes(blocks: Floats, count: int) -> Floats:
     return blocks.transpose(0, 2, 1).reshape(len(blocks) * WIDTH, blocks.shape[1])[:count]
 
 
-class KernelForecast(NamedTuple):
+@dataclass(eq=False, slots=True)
+class KernelForecast:
     """A `find_expectancy` that is one kernel, so that `kernels.many` can call it too."""
 
     kernel: Callable[..., Floats]
@@ -40,7 +41,8 @@ class KernelForecast(NamedTuple):
         return self.kernel(to_lanes(self.candidates), *self.arguments)
 
 
-class KernelScorer(NamedTuple):
+@dataclass(eq=False, slots=True)
+class KernelScorer:
     """A response's scorer that is one kernel, likewise."""
 
     kernel: Callable[..., Floats]

@@ -156,7 +156,7 @@ def propose_independently(
         below = spread(0.0)
         for k in range(count):
             store(weights, k, (1 - _EVEN) * load(weights, k) / total + _EVEN / count)
-            _convert(factors[k], pulls[k], noise[unit], work, np.bool_(False))
+            _convert(factors[k], pulls[k], noise[unit], work, False)
             for j in range(size):
                 store(new, j, where(load(pick, unit) >= below, load(work, j), load(new, j)))
             below = below + load(weights, k)
@@ -166,9 +166,9 @@ def propose_independently(
 
         at_old, at_new = spread(1e-300), spread(1e-300)
         for k in range(count):
-            _convert(factors[k], pulls[k], old, work, np.bool_(True))
+            _convert(factors[k], pulls[k], old, work, True)
             at_old = at_old + load(weights, k) * _student(work, load(volumes, k), freedom)
-            _convert(factors[k], pulls[k], new, work, np.bool_(True))
+            _convert(factors[k], pulls[k], new, work, True)
             at_new = at_new + load(weights, k) * _student(work, load(volumes, k), freedom)
         store(ratios, unit, log(at_old) - log(at_new))
     return proposed, ratios
@@ -225,7 +225,7 @@ def draw_coefficients(
     _factorise(table, width)
     _solve(table, pull, 0, width)
     coefficients = np.empty_like(pull)
-    _convert(table, pull, noise, coefficients, np.bool_(False))
+    _convert(table, pull, noise, coefficients, False)
     return coefficients
 
 
@@ -252,7 +252,7 @@ def draw_people(
                 store(pull, j, total)
             _factorise(factor, size)
             _solve(factor, pull, 0, size)
-            _convert(factor, pull, noise[person], a[person], np.bool_(False))
+            _convert(factor, pull, noise[person], a[person], False)
             for s in range(len(own)):
                 _deviation(own[s], none, a[person], mean)
                 _add_products(mean, scatters[1])

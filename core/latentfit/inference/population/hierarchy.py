@@ -135,7 +135,8 @@ class Hierarchy:
         They are a parameter's coefficients, a parameter's SDs, or a level's correlations.
         """
         count = self.used.size + self.levels * (len(self.used) + len(self.shapes))
-        terms, sds, pairs = (r[..., 0] for r in self.unflattened(np.arange(count)[:, None]))
+        parts = self.unflattened(np.arange(count, dtype=np.float64)[:, None])
+        terms, sds, pairs = (part[..., 0].astype(np.int64) for part in parts)
         own = (rows[used] for rows, used in zip(terms, self.used, strict=True))
         return [rows for rows in (*own, *sds.T, *pairs) if len(rows)]
 
@@ -164,7 +165,8 @@ class Hierarchy:
     def priors(self, sds: Floats, partials: Floats) -> Floats:
         from latentfit.kernels.hierarchy import precisions
 
-        return precisions(*map(np.ascontiguousarray, (sds, partials)), self.correlated)
+        sds, partials = np.ascontiguousarray(sds), np.ascontiguousarray(partials)
+        return precisions(sds, partials, self.correlated)
 
     def gibbs(self, at: Position, rng: np.random.Generator) -> Position:
         """The coefficients and the people's `a` given every z, and then each level's spread."""
