@@ -52,8 +52,7 @@ BATCHED = (
     Tier(Budget(Schedule(512, 0.5, 1, 1, 4), 1, 3500, 7000, components=16, chains=500), 0.1),
     Tier(Budget(Schedule(768, 0.7, 1, 4, 5), 1, 4000, 12_000, components=20, chains=600), 0.2),
     Tier(_PATIENT, 0.2, finishing=True),
-    Tier(_PATIENT.times(2), 0.2, finishing=True),
-    Tier(_PATIENT.times(2), 0.2, finishing=True),
+    *[Tier(_PATIENT.times(2), 0.2, finishing=True)] * 3,
 )
 _SLOW = Budget(Schedule(48, 0.5, 1, 1, 1), refits=1, per_refit=200, final=300, components=3)
 SAMPLED = (Tier(_SLOW, 0.2), Tier(_SLOW.times(2), 0.25), Tier(_SLOW.times(4), 0.25, True))

@@ -36,7 +36,7 @@ class PosteriorStep(Step):
     """The request has `seed`, `effort`, `particles`, the search's `start` and the true `states`."""
 
     name = "posterior"
-    version = 6
+    version = 7
 
     @property
     def seconds(self) -> float:
