@@ -91,6 +91,9 @@ def test_a_store_of_a_release_opens_whole_and_its_stopped_jobs_go_on(store, tmp_
             session.exec(sa.update(Draft).values(created_at=time.time()))
         me = site.visitor(then["token"])
         assert me.get(f"http://127.0.0.1{then['draft']}").status_code == 200
+        # Someone was excluded after the first recovery had drawn on them.
+        (outdated,) = (job for job in me.read("/jobs") if job["outdated"])
+        assert outdated["kind"] == "recovery" and "007" in outdated["outdated"][0]
         for path, answer in then["answers"].items():
             assert_holds(me.read(path), answer, path)
         assert me.get(f"{then['finished'][0]}/results.xlsx").status_code == 200
