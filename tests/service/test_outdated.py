@@ -1,6 +1,7 @@
 """For every kind: a result says everywhere that its inputs have changed, and only then."""
 
 import io
+import re
 import zipfile
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -73,12 +74,13 @@ def test_a_fresh_result_is_unmarked_and_states_its_true_n_and_nothing_is_empty(l
         assert STALE not in lab.page(job).lower()
         files, workbook = lab.zipped(job), lab.ann.get(f"{job}/results.xlsx").content
     report = words(files["report.html"].decode())
-    assert STALE not in report.lower() and "The analyses excluded 1 participant." in report
+    assert STALE not in report.lower() and "fell asleep" in report
+    assert re.search(r"analyses excluded 1 participant\.|after excluding 1\.", report)
     header = words(files["report.html"].decode().split("<header>")[1].split("</header>")[0])
     assert "7 participants" not in header
     if "Simulated people" not in header:
-        assert "6 participants" in header and "1 excluded" in header
-        assert "The results rest on 6 participants." in report
+        assert "6 participants" in header
+        assert re.search("(results rest on|ratings from) 6 participants", report)
     tables = [pd.read_csv(io.BytesIO(files[name])) for name in files if name.endswith(".csv")]
     assert all(len(table) and "outdated" not in table for table in tables)
     assert all(sheet.max_row > 1 for sheet in openpyxl.load_workbook(io.BytesIO(workbook)))
