@@ -17,6 +17,7 @@ CONTEXT_SALIENCE = Parameter(
     (0, 1),
     "How much the context counts, beside an element's 1",
     typical=(0.1, 0.8),
+    weak=True,
     needs="contexts",
 )
 ON_A_BREAK = 0.0

@@ -39,6 +39,7 @@ class Elemental(AcrossCues):
             (0, 1),
             "How much a compound counts as a cue of its own, beside an element's 1",
             typical=(0.1, 0.8),
+            weak=True,
             needs="compounds",
         ),
         CONTEXT_SALIENCE,
