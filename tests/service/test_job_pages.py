@@ -2,6 +2,7 @@
 
 import pytest
 
+import latentfit
 from latentfit_api.service.results import Results
 from latentfit_api.text_options import assignments, exclusions
 from tests.support.browsing import addresses, browser, words
@@ -33,6 +34,20 @@ def lab(tmp_path_factory):
 def test_a_forms_errors_use_its_own_words(lab, typed, said):
     _, ada, dataset, _ = lab
     assert said in words(ada.post(f"{dataset}/fit", data=QUICK_FIT | typed).text)
+
+
+def test_a_design_with_stimuli_goes_from_its_upload_to_a_fit_by_condition(lab):
+    site, ada, _, _ = lab
+    people = latentfit.simulate("renewal", "generalising", participants=2)
+    dataset = ada.dataset(people.to_csv(index=False).encode())
+    assert "Contexts 'A', 'B'" in words(ada.see(dataset))
+    (figure,) = (x for x in addresses(ada.see(f"{dataset}/measures"), "src") if "renewal" in x)
+    assert ada.get(figure).status_code == 200
+    assert 'name="generalising.rate_noshock.by"' in ada.see(f"{dataset}/fit")
+    typed = QUICK_FIT | {"model": "generalising", "generalising.rate_noshock.by": "context"}
+    job = ada.start(f"{dataset}/fit", **typed, cue=["CS+", "CS-"])
+    site.work()
+    assert "rate_noshock[B]" in ada.get(f"/api/v1{job}/tables/fits.csv").text
 
 
 def test_a_follow_up_has_every_field_it_asks_for_and_points_to_the_whole_report(lab):

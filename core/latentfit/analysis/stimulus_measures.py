@@ -33,7 +33,8 @@ CAPTIONS = {
 def stimulus_tables(
     table: pd.DataFrame, settings: MeasureSettings
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    rows, tables, notes = table[table["cue"] != BREAK], {}, []
+    rows, notes = table[table["cue"] != BREAK], []
+    tables: dict[str, pd.DataFrame] = {}
     if "position" in rows:
         tables |= _gradients(rows.dropna(subset="position"))
         if "generalisation" not in tables:
@@ -65,7 +66,7 @@ def in_words(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
         rise = people["renewal"]
         doubt = f", SEM {rise.sem():.2f}" if len(rise) > 1 else ""
         yield (
-            f"After extinction, another context ({contexts}) changes the rating by "
+            f"After extinction, another context ({contexts!s}) changes the rating by "
             f"{rise.mean():+.2f} (n = {len(rise)}{doubt}; renewal.png)."
         )
 
@@ -131,7 +132,7 @@ def _renewal(rows: pd.DataFrame, settings: MeasureSettings) -> Iterator[dict[str
     if "plus" not in ends:
         return
     before, after, first = ends["plus"]
-    extinguished = plus.loc[start : first.name - 1, "outcome"].count()
+    extinguished = plus.loc[start : first.name, "outcome"].iloc[:-1].count()
     if extinguished < FEWEST_EXTINCTION_TRIALS or np.isnan(before):
         return
     visited = [acquired_in, context, first["context"]]

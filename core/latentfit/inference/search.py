@@ -45,6 +45,7 @@ def search(objective: Objective, effort: float, rng: np.random.Generator) -> Flo
     # Effort goes in equal parts to more runs and to longer ones.
     runs = max(1, round(math.sqrt(effort)))
     length = effort / runs
+    runs *= objective.target.model.search_runs
     whole = np.array([[0.0], [1.0]]).repeat(objective.dimensions, axis=1)
     regions = [(whole, budget.per_island)] * budget.islands
     regions += [(corner, budget.per_corner) for corner in _corners(objective)]

@@ -28,7 +28,13 @@ class AcrossCues(Model):
     all_cues = True
     specialist = True
     version = LATE_VERSION
-    search_seconds = 0.25
+    # A learner that misses some cues badly may fit the rest closely, and leave those to lapses.
+    corners = (
+        {"sigma": (0.02, 0.05)},
+        {"sigma": (0.02, 0.05), "rating_low": (0, 0.1), "rating_high": (0.9, 1)},
+    )
+    search_runs = 4
+    search_seconds = 0.7
     restart_seconds = 0.7
     limit: ClassVar[tuple[int, str]]
     """The most that a series may have of what `size` counts, and its name."""

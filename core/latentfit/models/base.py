@@ -65,6 +65,8 @@ class Model(ABC):
     """Values for simulation. Without them, people are drawn from the typical ranges."""
     corners: ClassVar[tuple[Mapping[str, tuple[float, float]], ...]] = ()
     """Small parts of the bounds that can hide an optimum. Each gets a search of its own."""
+    search_runs: ClassVar[int] = 1
+    """Multiplies the search's independent runs, for a likelihood with several basins."""
     search_seconds: ClassVar[float] = 2.0
     restart_seconds: ClassVar[float] = 1.0
     """Rough CPU costs on 200 rows. They size tasks and estimates, and never change a result."""

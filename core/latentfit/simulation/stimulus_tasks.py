@@ -15,7 +15,7 @@ BLOCKS_PER_PHASE = 4
 class Kind(NamedTuple):
     phase: str
     cue: str
-    count: int
+    times: int
     reinforced: float | None = 0.0
     """As a share of the task's contingency. None makes probes."""
     context: str = ""
@@ -30,13 +30,13 @@ class StimulusTask(NamedTuple):
         self, rng: np.random.Generator, contingency: int = 75, trials: int | None = None
     ) -> pd.DataFrame:
         """Every row is rated. With `trials`, each kind keeps its share, and probes their number."""
-        usual = np.cumsum([0, *(k.count * (k.reinforced is not None) for k in self.kinds)])
+        usual = np.cumsum([0, *(k.times * (k.reinforced is not None) for k in self.kinds)])
         counts = np.diff(np.round(usual * (trials or usual[-1]) / usual[-1])).astype(int).tolist()
         phases = list(dict.fromkeys(kind.phase for kind in self.kinds))
         rows = []
         for kind, count in zip(self.kinds, counts, strict=True):
             if kind.reinforced is None:
-                outcomes = np.full(kind.count, np.nan)
+                outcomes = np.full(kind.times, np.nan)
             else:
                 shocks = np.ceil(count * kind.reinforced * contingency / 100)
                 outcomes = rng.permutation(np.arange(count) < shocks).astype(float)

@@ -138,9 +138,9 @@ def draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
         axes.plot(at, np.full(len(at), height), "|", color=colour, markersize=5)
     if ((outcomes > 0) & (outcomes < 1)).any():
         axes.plot(trials[outcomes > 0], outcomes[outcomes > 0], "x", color=WARM, markersize=3.5)
-    for name, colour in _context_colours(rows).items():
+    for name, shade in _context_colours(rows).items():
         runs = [(start, length) for each, start, length in _runs(rows["context"]) if each == name]
-        axes.broken_barh(runs, (NO_SHOCK_ROW - 0.06, 0.12), color=colour, linewidth=0, zorder=0)
+        axes.broken_barh(runs, (NO_SHOCK_ROW - 0.06, 0.12), color=shade, linewidth=0, zorder=0)
 
 
 def _context_colours(rows: pd.DataFrame) -> dict[str, tuple[str, float]]:
