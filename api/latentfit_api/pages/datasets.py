@@ -67,7 +67,7 @@ class DatasetPage:
         """Only on request, since it needs the whole table."""
         if self.person is None:
             return None
-        return preview(self.datasets.open(self.dataset_id)[1], self.person)
+        return preview(self.datasets.open(self.dataset_id)[1], self.person, None)
 
     def change(self, section: str, form: Typed, action: Callable[[], object]) -> Response:
         try:
