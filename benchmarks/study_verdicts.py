@@ -38,7 +38,7 @@ def known_answers() -> None:
 def one_person() -> None:
     result = latentfit.study(resting_on_one_person(0), "rate_shock ~ anxiety", **SMALL)
     print("\nAn effect that rests on the participant `odd`:")
-    print(next(iter(result.told[0].section.findings())), flush=True)
+    print(next(iter(result.reported_parts[0].section.findings())), flush=True)
 
 
 def no_effect(studies: int = NULL_STUDIES) -> None:

@@ -59,7 +59,9 @@ def run(
         spec = parse_spec({**settings, "kind": kind})
         job = _job(spec, source)
     own = _run(job, runner)
-    if isinstance(source, Result) and not (kind == source.spec.kind and kind in job.follows):
+    if isinstance(source, Result) and not (
+        kind == source.spec.kind and kind in job.capabilities.follows
+    ):
         chosen = source.select(exclude=job.spec.exclude)
         return replace(chosen, follow_ups=[*source.follow_ups, own])
     return own
@@ -303,7 +305,7 @@ def predict(
 def _job(spec: JobSpec, table: Table | None) -> JobKind:
     if table is None:
         return job_for(spec, None)
-    schedule = get_kind(spec.kind).takes_schedule
+    schedule = get_kind(spec.kind).capabilities.takes_schedule
     return job_for(spec, read_trials(table, schedule=schedule, **_scale_for(spec.response, table)))
 
 

@@ -28,7 +28,12 @@ class Result(Analysed):
     @property
     def table_names(self) -> list[str]:
         """Those that have rows. A job that was run for an analysis leads with that."""
-        own = (name for part in self.told[:1] if part is not self.parts[0] for name in part.tables)
+        own = (
+            name
+            for part in self.reported_parts[:1]
+            if part is not self.parts[0]
+            for name in part.tables
+        )
         empty = self.empty_tables
         return [name for name in dict.fromkeys([*own, *self._every_table]) if name not in empty]
 

@@ -31,7 +31,9 @@ class Caller:
     def sees_jobs(self) -> sa.ColumnElement[bool]:
         """A job reveals its data. So withdrawing a dataset hides what others made of it."""
         owner_made_it = col(Dataset.owner_id).is_not_distinct_from(col(Job.owner_id))
-        kinds = [name for name, kind in all_kinds().items() if kind.for_guests is not None]
+        kinds = [
+            name for name, kind in all_kinds().items() if kind.capabilities.for_guests is not None
+        ]
         open_to_guests = owner_made_it & ~col(Job.uses_covariates) & col(Job.kind).in_(kinds)
         data_is_open = sa.exists().where(
             col(Dataset.id) == Job.dataset_id, self.sees_datasets() | open_to_guests

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+import latentfit
 from latentfit.analysis.comparison import SERIES
 from latentfit.analysis.contrasts import with_leaders
 from latentfit.inference.outcome import Estimate, Flag
@@ -17,6 +18,7 @@ NO_INTERVALS = (
     "A fitted value does not say how sure it is. A posterior job (latentfit sample) puts an "
     "interval on every parameter."
 )
+ANY_TRIALS = latentfit.read_trials(latentfit.simulate("reversal", "rescorla-wagner"))
 
 
 def never(*_):
@@ -24,7 +26,7 @@ def never(*_):
 
 
 def settled(spec):
-    return get_kind(spec.kind).settle(spec, has_data=True)
+    return get_kind(spec.kind).complete_settings(spec, ANY_TRIALS)
 
 
 def study(differences, models=PAIR, nll_se=None, **settings):

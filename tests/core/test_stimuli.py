@@ -166,7 +166,7 @@ def test_what_a_model_does_not_read_leaves_its_identity_alone():
     varied = {"name": "pearce-hall", "by": {"kappa": "block"}}
 
     def identities(job):
-        return [fit.step.identity for fit in job.observed() if fit.model == "rescorla-wagner"]
+        return [fit.step.identity for fit in job.first_round() if fit.model == "rescorla-wagner"]
 
     alone = identities(planned(bare, "rescorla-wagner"))
     assert identities(planned(rich, "rescorla-wagner", varied)) == alone
@@ -178,7 +178,7 @@ def test_the_store_and_a_written_table_keep_every_part():
     written = pd.read_csv(io.BytesIO(to_csv(plain_table(trials))))
     entry = {"name": "generalising", "by": {"rate_shock": "block"}}
     identities = [
-        [fit.step.identity for fit in planned(each, entry).observed()]
+        [fit.step.identity for fit in planned(each, entry).first_round()]
         for each in (trials, Trials.from_bytes(trials.to_bytes()), latentfit.read_trials(written))
     ]
     assert identities[0] == identities[1] == identities[2]
@@ -207,7 +207,7 @@ def test_what_a_design_cannot_inform_is_held(reading, free):
     other = latentfit.read_trials(rich_table().assign(cue="A"), outcome_scale=(0, 10))
     job = job_for(planned(other, "generalising").spec, trials)
     usual = {"rate_shock", "rate_noshock", "initial", "sigma"}
-    assert {p.name for p in job.observed()[0].step.fit.free} == usual | free
+    assert {p.name for p in job.first_round()[0].step.fit.free} == usual | free
     assert job_for(job.spec, trials).spec == job.spec
 
 

@@ -69,7 +69,9 @@ def test_an_effect_that_rests_on_one_person_is_fragile_and_names_them():
     result = latentfit.study(resting_on_one_person(0), "rate_shock ~ anxiety", **settings)
     (row,) = result.table("hypotheses").to_dict("records")
     assert row["lower"] > 0 and row["verdict"] == "fragile"
-    assert "included 0 without participant odd" in next(iter(result.told[0].section.findings()))
+    assert "included 0 without participant odd" in next(
+        iter(result.reported_parts[0].section.findings())
+    )
 
 
 def test_the_folder_has_each_step_and_no_empty_file(folder):
@@ -117,7 +119,7 @@ def test_a_further_hypothesis_reuses_the_finished_steps(found, performed):
     assert not {"fit", "posterior"} & set(performed)
     before, after = (each.table("hypotheses") for each in (found, more))
     assert len(after) == 2 and after["mean"][0] == before["mean"][0]
-    assert "0.10 would exclude 0 by chance" in " ".join(more.told[0].section.findings())
+    assert "0.10 would exclude 0 by chance" in " ".join(more.reported_parts[0].section.findings())
 
 
 @pytest.mark.parametrize(

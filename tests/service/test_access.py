@@ -62,7 +62,7 @@ def test_no_kind_of_job_shows_to_another_or_tells_a_guest_of_covariates(tmp_path
         ann, bob = site.user("ann"), site.user("bob")
         dataset_id = ann.upload(small_study())
         for kind, settings in EVERY_KIND.items():
-            hidden = {"shared": get_kind(kind).uses_covariates}
+            hidden = {"shared": get_kind(kind).capabilities.uses_covariates}
             job_id = ann.submit(dataset_id, kind=kind, **settings | hidden).removeprefix("/jobs/")
             for path, method, url, parts in every_route(
                 site.app.openapi(), job_id=job_id, dataset_id=""

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from latentfit.data.export import to_csv
+from latentfit.jobs.kind import Capabilities
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.registry import get_kind
 from latentfit_api.service.guests import WITHHELD
@@ -19,7 +20,7 @@ FITTED = ["p001", "p002", "p003", "p004", "p008"]
 OUTSIDERS = {"p005": "SECRET_five", "p006": "SECRET_six", "p007": "SECRET_seven"}
 SCORE = "SECRET_stai"
 SCORES = dict(zip([*FITTED, *OUTSIDERS.values()], range(73_104_101, 73_104_200, 7), strict=False))
-OPEN_KINDS = [kind for kind in EVERY_KIND if get_kind(kind).for_guests is not None]
+OPEN_KINDS = [kind for kind in EVERY_KIND if get_kind(kind).capabilities.for_guests is not None]
 # They fit nobody, and draw on everybody.
 SIMULATED = ["plan of a fit", "plan of a population", "recovery on schedules"]
 BY_BLOCK = "fit with a rate for each block"
@@ -152,7 +153,7 @@ def test_a_guest_is_told_who_of_the_fitted_is_excluded_but_not_why(lab):
 def test_what_a_kind_does_not_allow_is_hidden(lab, monkeypatch):
     job, bob = lab.jobs["cross-validation"], lab.bob
     assert "plan_parameters" not in bob.read(f"{lab.jobs['plan of a fit']}/tables")
-    monkeypatch.setattr(CrossValidation, "for_guests", None)
+    monkeypatch.setattr(CrossValidation, "capabilities", Capabilities(per_series=True))
     assert bob.get(f"{job}/fits").status_code == 404
     lab.ann.patch(lab.dataset, json={"shared": True})
     assert bob.get(job).status_code == 200

@@ -100,7 +100,9 @@ def test_a_changed_input_marks_the_page_the_report_and_the_downloads(lab, kind, 
     before = lab.ann.read(f"{job}/summary")
     with lab.changed(**how):
         outdated, now = lab.ann.read(job)["outdated"], lab.ann.read(f"{job}/summary")
-        if not getattr(get_kind(kind), declaration):  # Its results follow, or never used it.
+        if not getattr(
+            get_kind(kind).capabilities, declaration
+        ):  # Its results follow, or never used it.
             assert outdated == [] and (now == before) == (change == "a score")
             return
         page, files = lab.page(job), lab.zipped(job)

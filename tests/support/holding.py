@@ -33,7 +33,7 @@ def perform_and_hold(database, task, checkpoint):
 
 def is_typical(task, job):
     kind = get_kind(job.kind)
-    if not kind.goes_on(stored_spec(job.spec)):
+    if not stored_spec(job.spec).stores_tables:
         return task.fit_number != WHOLE_JOB
     if kind.steps and task.step == "run":
         return True

@@ -7,7 +7,7 @@ from pydantic import Field
 from latentfit.data.layout import HUNDREDTHS, LABELS, MODEL, Column, Layout
 from latentfit.inference.step import Step
 from latentfit.jobs.fits import Planned, plan_unit, repeated_fits
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
 from tests.support.odd_models import is_on
@@ -67,7 +67,7 @@ class SplitHalf(JobKind):
     settings = SplitHalfSpec
     section = SplitHalfSection
     steps = (Gap,)
-    starts_from_data = True
+    capabilities = Capabilities(starts_from_data=True)
 
     def next_round(self, rounds):
         if len(rounds) == 1:

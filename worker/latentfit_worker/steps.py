@@ -70,7 +70,7 @@ def _job_step(database: Database, task: Attempt, checkpoint: Checkpoint) -> Stor
     is_first, rounds = task.step == "plan", load_rounds(database, stored)
     steps: list[NewFit] = []
     tally = Tally()
-    for planned in kind.observed() if is_first else kind.next_round(rounds):
+    for planned in kind.first_round() if is_first else kind.next_round(rounds):
         checkpoint()
         if len(steps) == PART:
             with leases.holding(database, task) as (connection, job):

@@ -9,10 +9,11 @@ from typing import Any
 from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.export import to_csv
 from latentfit.inference.request import digest
+from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
+from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.plan.pilot import pilot_job, pilot_kind
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec
-from latentfit.kinds.relation.kind import foreseen
 from latentfit.kinds.study.file import NAME as STUDY_FILE
 from latentfit.kinds.study.file import Data, StudyFile, is_study_file
 from latentfit.kinds.study.robustness import PROVISIONAL
@@ -36,7 +37,7 @@ def run_study(kind: str, file: Path | None, flags: settings.Flags) -> None:
     if file is None and (spec.needs_data or follow_ups or relation or pilot):
         raise SpecError("give a FILE. Only a job on a built-in --task needs none.")
 
-    design = {"schedule": True} if get_kind(spec.kind).takes_schedule else {}
+    design = {"schedule": True} if get_kind(spec.kind).capabilities.takes_schedule else {}
     with closing(_place(flags)) as place:
         study = Study(place)
         dataset_id = study.upload(file, {**flags, **design}).id if file else None
@@ -134,8 +135,10 @@ class Study:
         return parse_spec(dry.spec)
 
     def check_relation(self, dataset_id: str | None, jobs: list[JobSpec], relation: Body) -> None:
-        promised = (name for job in jobs for name in get_kind(job.kind).section.promises(job))
-        stated = {**relation, TAKEN_OVER: foreseen(jobs[0], promised)}
+        first, *_ = unrun = [JobResult.before_any_work(spec) for spec in jobs]
+        own = (v for job in unrun for v in get_kind(job.spec.kind).section(job, first).variables())
+        names = [{"name": v.name, "short": v.short} for v in (*fit_variables(first), *own)]
+        stated = {**relation, TAKEN_OVER: names}
         spec = follow_up(jobs[0], "relation", stated)
         self.place.dry_run(dataset_id=dataset_id, **spec.model_dump(mode="json"))
 

@@ -51,7 +51,11 @@ class DatasetPage:
             counts_table=shown(_frame(list(counts.items))),
             counts_open=self.counts_page is not None,
             people=list(dict.fromkeys(count.participant for count in dataset.reading.counts)),
-            kinds=[kind for kind in all_kinds().values() if kind.starts_from(dataset.reading)],
+            kinds=[
+                kind
+                for kind in all_kinds().values()
+                if kind.capabilities.starts_from(dataset.reading)
+            ],
             menus=menus(dataset.reading),
             key=secrets.token_hex(16),
             jobs=self.jobs.recent(dataset_id=dataset.id),

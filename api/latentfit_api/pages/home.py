@@ -47,7 +47,9 @@ def show_home(
         names=datasets.names(job.dataset_id for job in recent if job.dataset_id),
         pages={"datasets_page": datasets_page, "jobs_page": jobs_page},
         listed=LISTED,
-        without_data=[kind for kind in all_kinds().values() if kind.starts_from_nothing],
+        without_data=[
+            kind for kind in all_kinds().values() if kind.capabilities.starts_from_nothing
+        ],
     )
 
 

@@ -55,9 +55,10 @@ def show_job(
         further=[
             kind
             for kind in all_kinds().values()
-            if job.kind in kind.follows and len(spec.models) >= kind.fewest_models
+            if job.kind in kind.capabilities.follows
+            and len(spec.models) >= kind.capabilities.fewest_models
         ],
-        uses_covariates=all_kinds()[job.kind].for_guests is None,
+        uses_covariates=all_kinds()[job.kind].capabilities.for_guests is None,
         included=included,
         part_of_fit=_is_part_of_its_fit(results, job),
         dataset=visible_dataset(datasets, job),
@@ -102,7 +103,7 @@ def show_participant(
         previous=people[at - 1] if at else None,
         following=people[at + 1] if at + 1 < len(people) else None,
         figures=available(result, id),
-        fits=fits if result.parts[0] in result.told else [],
+        fits=fits if result.parts[0] in result.reported_parts else [],
         tables=tables_of(result, id),
     )
 
@@ -181,10 +182,12 @@ def _found(result: Result, job: JobView, form: Typed, number: int) -> dict[str, 
         "figures": [] if job.active else available(result),
         "choices": series_choices(result),
         "is_outdated": result.is_outdated,
-        "stale": [part.section.job.id for part in result.told if part.section.job.outdated],
+        "stale": [
+            part.section.job.id for part in result.reported_parts if part.section.job.outdated
+        ],
         "has_people": bool(everyone) and not result.is_outdated,
         "people": people,
-        "compares": result.parts[0] in result.told,
+        "compares": result.parts[0] in result.reported_parts,
         "tests": series_tests(result),
         "rows": series_rows(result, people.items),
         "table_names": result.table_names,

@@ -37,13 +37,13 @@ def new_job(
     name: str = "fit",
 ) -> Response:
     dataset = datasets.get(dataset_id)
-    kind = _offered(name, lambda kind: kind.starts_from(dataset.reading))
+    kind = _offered(name, lambda kind: kind.capabilities.starts_from(dataset.reading))
     return _new_job(request, kind, dataset, form, jobs)
 
 
 @router.api_route("/new/{name}", methods=["GET", "POST"])
 def new_job_without_data(request: Request, name: str, form: Posted, jobs: JobService) -> Response:
-    kind = _offered(name, lambda kind: kind.starts_from_nothing)
+    kind = _offered(name, lambda kind: kind.capabilities.starts_from_nothing)
     return _new_job(request, kind, None, form, jobs)
 
 
@@ -82,7 +82,7 @@ def new_follow_up(
     datasets: DatasetService,
     jobs: JobService,
 ) -> Response:
-    fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.follows)
+    fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.capabilities.follows)
     spec, dataset = stored_spec(fit.spec), visible_dataset(datasets, fit)
     columns = job_forms.offered_columns(dataset.reading if dataset else None)
     own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns})

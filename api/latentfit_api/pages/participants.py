@@ -35,12 +35,17 @@ class SeriesRow:
 
 
 def series_tests(result: Result) -> list[Contrast]:
-    return [test for part in result.parts for test in part.section.tests()]
+    return [test for part in result.parts for test in part.section.calibrated_contrasts()]
 
 
 def tables_of(result: Result, participant: str) -> list[layout.Table]:
     """A person's rows of each analysis beyond the fits."""
-    shown = (pair for part in result.told if part is not result.parts[0] for pair in part.shown())
+    shown = (
+        pair
+        for part in result.reported_parts
+        if part is not result.parts[0]
+        for pair in part.shown()
+    )
     own = ((form, t[t["participant"] == participant]) for form, t in shown if "participant" in t)
     return [
         form.written(rows.drop(columns="participant"), MOST_ROWS) for form, rows in own if len(rows)
@@ -64,11 +69,11 @@ def series_rows(result: Result, people: Sequence[str]) -> list[SeriesRow]:
         if person in wanted
     ]
     p_values = [test.series["p_value"].to_dict() for test in series_tests(result)]
-    remarks = [part.section.remarks() for part in result.told]
+    remarks = [part.section.remarks() for part in result.reported_parts]
     for (person, session, cue), models in scores.items():
         own = [r for r in records[person] if r.session == session and cue in (r.cue, ALL_CUES)]
         row = _series_row(person, series_name(session, cue), models, own)
-        if result.parts[0] not in result.told:
+        if result.parts[0] not in result.reported_parts:
             row.flags = []
         row.remarks = [text for each in remarks for text in each.get((person, session, cue), ())]
         row.p_values = [cell(test.get((person, session, cue)), "p_value") for test in p_values]

@@ -107,7 +107,7 @@ def download_file(job_id: str, name: str, asked: Asked, results: ResultService) 
     """A result that is no table."""
     result = asked.load(results, job_id)
     files = result.other_files
-    if name not in files and (stale := [p.section for p in result.told if p.is_outdated]):
+    if name not in files and (stale := [p.section for p in result.reported_parts if p.is_outdated]):
         raise ConflictError(" ".join(line for section in stale for line in section.findings()))
     require_known([name], files, "name", "file")
     return download(files[name](), name.rpartition("/")[2], "application/octet-stream")

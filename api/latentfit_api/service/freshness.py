@@ -18,7 +18,9 @@ _known_changes: dict[Hashable, list[str]] = {}
 def outdated(session: Session, job: Job) -> list[str]:
     """A sentence for each of the job's inputs that its dataset has changed since."""
     kind = all_kinds().get(job.kind)
-    if kind is None or not (kind.fixes_exclusions or job.score_digests or job.uses_covariates):
+    if kind is None or not (
+        kind.capabilities.fixes_exclusions or job.score_digests or job.uses_covariates
+    ):
         return []
     dataset = session.get(Dataset, job.dataset_id) if job.dataset_id else None
     if dataset is None or dataset.revision == job.dataset_revision:

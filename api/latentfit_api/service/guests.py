@@ -58,7 +58,7 @@ def may_see_later_rounds(job: Job) -> bool:
 
 
 def _allowed(kind: str) -> Collection[str]:
-    return get_kind(kind).for_guests or ()
+    return get_kind(kind).capabilities.for_guests or ()
 
 
 @dataclass

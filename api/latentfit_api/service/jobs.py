@@ -79,7 +79,7 @@ class Jobs(Service):
         if earlier := self._submitted_before(Job, submission):
             return self.get(earlier.id)
         plan = self._plan(request)
-        fits = list(map(prepare, plan.kind.observed())) if plan.is_small else None
+        fits = list(map(prepare, plan.kind.first_round())) if plan.is_small else None
         load = plan.first + plan.later
         with self.database.read() as session:
             pace = Pace.learn(session, plan.spec.kind, plan.requires)
@@ -90,7 +90,7 @@ class Jobs(Service):
             fit_job_id=request.fit_job_id,
             kind=plan.spec.kind,
             spec=plan.spec.model_dump(mode="json"),
-            uses_covariates=get_kind(plan.spec.kind).uses_covariates,
+            uses_covariates=get_kind(plan.spec.kind).capabilities.uses_covariates,
             **plan.inputs,
             requires=plan.requires,
             phase="plan",
@@ -212,11 +212,11 @@ class Jobs(Service):
         if dataset_id is not None:
             dataset, trials = Datasets(self.database, self.caller).open(dataset_id)
             inputs["dataset_revision"] = dataset.revision
-            if get_kind(spec.kind).fixes_exclusions:
+            if get_kind(spec.kind).capabilities.fixes_exclusions:
                 inputs["dataset_exclusions"] = sorted(dataset.exclusions.keys() - spec.exclude)
                 spec = spec.model_copy(update={"exclude": dataset.exclusions | spec.exclude})
         kind = job_for(spec, trials)
-        self._limit_fits(kind.fewest_steps(), "at least " if kind.goes_on(kind.spec) else "")
+        self._limit_fits(kind.fewest_steps(), "at least " if kind.spec.stores_tables else "")
         first, later = kind.workloads()
         self._limit_fits(first.fits + later.fits)
         inputs["score_digests"] = score_digests(type(kind), kind.spec, trials)

@@ -154,9 +154,9 @@ class Results(Service):
 
 def _belongs(follow_up: Job, fit: Job) -> bool:
     kind = all_kinds().get(follow_up.kind)
-    if kind is None or not kind.follows:
+    if kind is None or not kind.capabilities.follows:
         return False
-    return kind.belongs_with(stored_spec(follow_up.spec), stored_spec(fit.spec))
+    return kind.capabilities.belongs_with(stored_spec(follow_up.spec), stored_spec(fit.spec))
 
 
 def _page_and_total(

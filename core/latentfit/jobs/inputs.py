@@ -19,10 +19,10 @@ def score_digests(kind: type[JobKind], spec: JobSpec, trials: Trials | None) -> 
         return {}
     named = spec.named_scores
     if named is None:
-        named = trials.covariates.columns if kind.uses_covariates else ()
+        named = trials.covariates.columns if kind.capabilities.uses_covariates else ()
     covered = Selection(
         sessions=spec.join_sessions or spec.sessions,
-        exclude=spec.exclude if kind.fixes_exclusions else {},
+        exclude=spec.exclude if kind.capabilities.fixes_exclusions else {},
     )
     table = covered.apply_to_part(trials.covariates)
     if spec.participants:
@@ -48,7 +48,7 @@ def changed_exclusions(
     kind: type[JobKind], spec: JobSpec, excluded: Collection[str], lifted: Iterable[str] = ()
 ) -> list[str]:
     """`excluded` is who is left out now, and `lifted` who was then and no longer is."""
-    if not (kind.fixes_exclusions and spec.uses_people):
+    if not (kind.capabilities.fixes_exclusions and spec.uses_people):
         return []
     changes = {name: "excluded" for name in excluded if name not in spec.exclude}
     changes |= dict.fromkeys(lifted, "included again")

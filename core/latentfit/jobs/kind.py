@@ -1,7 +1,8 @@
-"""What a job kind must declare, and what it gets in return."""
+"""The contract of a job kind: a record of capabilities, and a few functions."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from latentfit.data.trials import Reading, Trials
 from latentfit.data.units import Unit, answers_in
 from latentfit.inference.records import Rounds
 from latentfit.inference.step import Step
-from latentfit.jobs.checks import checked, suited
+from latentfit.jobs.checks import checked, for_design, suited
 from latentfit.jobs.fits import Planned, Workload, fits_per_person, job_units, plan_unit
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Section
@@ -22,12 +23,70 @@ from latentfit.jobs.spec import SCOPE, JobSpec
 
 SAMPLED_PEOPLE = 50
 LATER_ROUNDS = "(later rounds)"
+SAME_FITS = frozenset({*SCOPE, "models"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """All that the pages, the service and the report know of a kind before they run it."""
+
+    # Where it is offered.
+    command: str = "fit"
+    """The command that repeats it from its saved settings."""
+    follows: tuple[str, ...] = ("fit",)
+    """The kinds of finished job on whose pages it is offered."""
+    fewest_models: int = 1
+    starts_from_data: bool = False
+    """Whether it is offered on a dataset's page."""
+    starts_from_nothing: bool = False
+    """Whether it is offered on the home page, to be run with no dataset."""
+    takes_schedule: bool = False
+    """Whether it can work from a table that has no ratings."""
+
+    # What its work rests on.
+    per_series: bool = False
+    """Whether each series has the same steps. A large job is then sized up from a few people."""
+    chooses_anew: frozenset[str] = frozenset()
+    """The settings that it does not inherit from a job that it follows."""
+    fixes_exclusions: bool = False
+    """Whether its work depends on who is excluded, who must then be known at the start."""
+    uses_covariates: bool = False
+    """Whether its results tell of covariates, and so are hidden wherever the dataset is."""
+
+    # How it is reported.
+    must_match: frozenset[str] = SAME_FITS
+    """The settings that it must share with a job that it follows to be in that job's report."""
+    thoroughness: tuple[str, ...] = ("effort",)
+    """Of two jobs with one subject, a report has the higher in these settings, else the later."""
+    reports_fits: bool = True
+    """False if its first round is only a means, on which its report stays silent."""
+    reports_while_running: bool = False
+    for_guests: tuple[str, ...] | None = None
+    """What it may show, beyond its fits, to someone who cannot see its dataset: stored tables,
+    `LATER_ROUNDS`, and fields as `taken_over.NAME`. With None such a guest never sees the job."""
+
+    def starts_from(self, reading: Reading) -> bool:
+        """Whether it is offered on this dataset's page."""
+        return self.takes_schedule if reading.stated.schedule else self.starts_from_data
+
+    def belongs_with(self, spec: JobSpec, followed: JobSpec) -> bool:
+        """Whether this follow-up is part of that job's report, and does not take its place."""
+        if spec.kind == followed.kind and spec.kind in self.follows:
+            return False
+        same, apart = set(self.must_match - self.chooses_anew - {"models"}), {"restarts", "priors"}
+        theirs = [entry.model_dump(exclude=apart) for entry in followed.models]
+        entries = spec.models if "models" in self.must_match else ()
+        return spec.model_dump(include=same) == followed.model_dump(include=same) and all(
+            entry.model_dump(exclude=apart) in theirs for entry in entries
+        )
 
 
 class JobKind:
-    """A job runs the fits to people's own ratings, then any later rounds, and then concludes.
+    """A job runs its first round, then each next round until there is none, and then concludes.
 
-    An instance holds no state between rounds: the queue makes a new one for each.
+    A kind needs `next_round`, `later_work` and `conclude`. It may also replace `first_round`,
+    `complete_settings` and `settings_after`. An instance holds no state between rounds: the queue
+    makes a new one for each.
     """
 
     name: ClassVar[str]
@@ -39,79 +98,34 @@ class JobKind:
     section: ClassVar[type[Section]]
     steps: ClassVar[tuple[type[Step], ...]] = ()
     """The steps that it plans, other than fits."""
+    capabilities: ClassVar[Capabilities] = Capabilities()
     version: ClassVar[int] = 1
     """Only a worker with this version runs its jobs."""
-    command: ClassVar[str] = "fit"
-    """The command that repeats it from its saved settings."""
-    fewest_models: ClassVar[int] = 1
-    follows: ClassVar[tuple[str, ...]] = ("fit",)
-    """The kinds of finished job on whose pages it is offered."""
-    starts_from_data: ClassVar[bool] = False
-    """Whether it is offered on a dataset's page."""
-    starts_from_nothing: ClassVar[bool] = False
-    """Whether it is offered on the home page, to be run with no dataset."""
-    takes_schedule: ClassVar[bool] = False
-    """Whether it can work from a table that has no ratings."""
-    chooses_anew: ClassVar[frozenset[str]] = frozenset()
-    """The settings that it does not take over from a fit that it follows."""
-    uses_covariates: ClassVar[bool] = False
-    """Whether its results tell of covariates, and so are hidden wherever the dataset is."""
-    for_guests: ClassVar[tuple[str, ...] | None] = None
-    """What it may show, beyond its fits, to someone who cannot see its dataset: stored tables,
-    `LATER_ROUNDS`, and fields as `taken_over.NAME`. With None such a guest never sees the job."""
-    per_series: ClassVar[bool] = False
-    """Whether each series has the same steps. A large job is then sized up from a few people."""
-    fixes_exclusions: ClassVar[bool] = False
-    """Whether its work depends on who is excluded, who must then be known at the start."""
 
     def __init__(self, spec: JobSpec, trials: Trials | None) -> None:
         self.spec = spec
         self.trials = trials
 
     @classmethod
-    def starts_from(cls, reading: Reading) -> bool:
-        """Whether it is offered on this dataset's page."""
-        return cls.takes_schedule if reading.stated.schedule else cls.starts_from_data
+    def complete_settings(cls, spec: Any, trials: Trials | None) -> Any:
+        """Check the settings, and fill in what they leave open. A second time changes nothing."""
+        if trials:
+            if trials.is_schedule and not cls.capabilities.takes_schedule:
+                raise TableError(f"This table is a schedule, and a {cls.name} job needs ratings.")
+            spec = suited(spec, answers_in(trials))
+        return checked(for_design(spec, trials), has_data=trials is not None)
 
     @classmethod
-    def suit(cls, spec: Any, trials: Trials) -> JobSpec:
-        """Fill in what follows from the table, before the settings are settled."""
-        if trials.is_schedule and not cls.takes_schedule:
-            raise TableError(f"This table is a schedule, and a {cls.name} job needs ratings.")
-        settled: JobSpec = suited(spec, answers_in(trials))
-        return settled
-
-    @classmethod
-    def settle(cls, spec: Any, has_data: bool) -> JobSpec:
-        """Check the settings, and fill in what they leave open."""
-        settled: JobSpec = checked(spec, has_data)
-        return settled
-
-    @classmethod
-    def suggest(cls, fit: Callable[[], JobResult], spec: Any) -> dict[str, Any]:
-        """Settings that follow from the results of the fit that it follows up."""
+    def settings_after(cls, fit: Callable[[], JobResult], spec: Any) -> dict[str, Any]:
+        """Settings that follow from the results of the job that it follows up."""
         return {}
-
-    @classmethod
-    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
-        """Whether this follow-up is about that fit's models and series."""
-        scope, apart = SCOPE - cls.chooses_anew, {"restarts", "priors"}
-        theirs = [entry.model_dump(exclude=apart) for entry in fit.models]
-        return spec.model_dump(include=scope) == fit.model_dump(include=scope) and all(
-            entry.model_dump(exclude=apart) in theirs for entry in spec.models
-        )
-
-    @classmethod
-    def goes_on(cls, spec: JobSpec) -> bool:
-        """Whether there is any work after the first round."""
-        return cls.next_round is not JobKind.next_round or cls.conclude is not JobKind.conclude
 
     @cached_property
     def units(self) -> list[Unit]:
         return job_units(self.spec, self.trials) if self.trials else []
 
-    def observed(self) -> list[Planned]:
-        """The first round: the fits to the people's own ratings."""
+    def first_round(self) -> list[Planned]:
+        """The fits to the people's own ratings."""
         return [fit for unit in self.units for fit in plan_unit(self.spec, unit)]
 
     def next_round(self, rounds: Rounds) -> Iterable[Planned]:
@@ -128,7 +142,9 @@ class JobKind:
 
     def fewest_steps(self) -> int:
         """Known at once, however large the job."""
-        return int(self._fits_per_person.sum()) if self.per_series and self.trials else 0
+        return (
+            int(self._fits_per_person.sum()) if self.capabilities.per_series and self.trials else 0
+        )
 
     def workloads(self) -> tuple[Workload, Workload]:
         """Of the first round, and of all later ones."""
@@ -139,7 +155,7 @@ class JobKind:
             with suppress(InputError):
                 first, later = type(self)(spec, self.trials).workloads()
                 return first.times(fits.sum() / few.sum()), later.times(fits.sum() / few.sum())
-        return Workload.of(self.observed()), self.later_work()
+        return Workload.of(self.first_round()), self.later_work()
 
     def workload(self) -> Workload:
         first, later = self.workloads()

@@ -87,7 +87,7 @@ class NamedJob:
 
     def next_round(self) -> Iterator[Planned]:
         rounds = self.rounds
-        planned = list(self.kind.next_round(rounds) if rounds else self.kind.observed())
+        planned = list(self.kind.next_round(rounds) if rounds else self.kind.first_round())
         if not (rounds or planned):
             rounds = [[]]
             planned = list(self.kind.next_round(rounds))

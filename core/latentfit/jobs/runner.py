@@ -33,7 +33,7 @@ class Runner:
             self._known |= {record.identity: record for record in finished}
 
     def run(self, job: JobKind) -> Rounds:
-        rounds = [self._round(job.observed(), first_id=0)]
+        rounds = [self._round(job.first_round(), first_id=0)]
         while planned := list(job.next_round(rounds)):
             rounds.append(self._round(planned, first_id=sum(map(len, rounds))))
         return rounds

@@ -13,8 +13,6 @@ from latentfit.analysis.variables import Variable
 from latentfit.data.layout import Layout, Table, Tables
 from latentfit.data.selection import Selection
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.methods import departures
-from latentfit.jobs.spec import JobSpec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,10 +60,6 @@ class Section:
 
     layouts: ClassVar[tuple[Layout, ...]] = ()
     """The tables that are shown, in order. Any other is a download alone."""
-    eclipses_fits: ClassVar[bool] = False
-    """Whether its own first round is only a means, on which its report stays silent."""
-    is_provisional_too: ClassVar[bool] = False
-    """Whether it has something to tell before its job has ended."""
 
     def __init__(self, job: JobResult, whole: JobResult, peers: Sequence["Section"] = ()) -> None:
         self.job, self.spec = job, job.spec
@@ -99,11 +93,6 @@ class Section:
         """What it is about, in a few words. Of two with the same subject, one stands."""
         return ""
 
-    @property
-    def size(self) -> tuple[float, ...]:
-        """How thorough it is. The larger of two stands, and of two equal ones the later."""
-        return (self.spec.effort,)
-
     def findings(self) -> Iterable[str]:
         """Plain sentences, the main one first. They never load the table of trials."""
         return ()
@@ -119,12 +108,6 @@ class Section:
     def methods(self) -> Iterable[str]:
         """The sentences of its paragraph in a methods section."""
         return ()
-
-    def departures(self) -> Iterable[str]:
-        """How a follow-up's own fits differ from those of the fit that it follows."""
-        return (
-            () if self.job is self.whole or self.eclipses_fits else departures(self.job, self.whole)
-        )
 
     def references(self) -> Mapping[str, Sequence[str]]:
         """The sources of its methods, by what they are the source of."""
@@ -145,12 +128,10 @@ class Section:
         return None
 
     def variables(self) -> Iterable[Variable]:
-        """Its results per person, which can be related to covariates."""
-        return ()
+        """Its results per person, which can be related to covariates.
 
-    @classmethod
-    def promises(cls, spec: JobSpec) -> Iterable[str]:
-        """The names that its variables may have, so that a typo is found before any work."""
+        They are listed before the job has run too, so that a typo is found before any work.
+        """
         return ()
 
     @property
@@ -158,6 +139,6 @@ class Section:
         """Its own report's title and the line below, if not the models and the people fitted."""
         return None
 
-    def tests(self) -> Iterable[Contrast]:
+    def calibrated_contrasts(self) -> Iterable[Contrast]:
         """The BIC differences that it has set against what drifting noise gives."""
         return ()

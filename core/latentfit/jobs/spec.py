@@ -34,7 +34,7 @@ DEFAULT_RESTARTS = 45
 DRIFT_RESPONSE = "anchored"
 """The response for graded ratings wherever a job draws conclusions from them."""
 TAKEN_OVER = "taken_over"
-"""The field for numbers that a kind's `suggest` takes from the job it follows. It is not listed."""
+"""The field for numbers that a kind takes from the job that it follows. It is not listed."""
 SCOPE = {
     "response", "response_options", "participants", "sessions", "cues", "join_sessions",
     "session_breaks",
@@ -178,6 +178,11 @@ class JobSpec(BaseModel):
 
     @property
     def needs_data(self) -> bool:
+        return True
+
+    @property
+    def stores_tables(self) -> bool:
+        """False if the job is its fits alone, and ends with the last of them."""
         return True
 
     def unused_notes(self) -> list[str]:

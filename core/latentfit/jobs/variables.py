@@ -64,11 +64,6 @@ def paired(
     return Variable(f"{stem}:{first}:{second}", "fit", load, title, stem * usual, (direction,))
 
 
-def difference_names(spec: JobSpec, stem: str) -> list[str]:
-    named = [f"{stem}:{first}:{second}" for first, second in _pairs(spec)]
-    return [stem, *named] if named else []
-
-
 def flagged(
     table: pd.DataFrame, column: str, job: JobResult, models: Sequence[str]
 ) -> pd.DataFrame:

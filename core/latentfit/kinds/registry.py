@@ -13,7 +13,7 @@ from latentfit.data.selection import Selection, require_known
 from latentfit.data.trials import Trials
 from latentfit.data.wording import joined
 from latentfit.inference.step import FitStep, Step
-from latentfit.jobs.checks import for_design, without_held
+from latentfit.jobs.checks import without_held
 from latentfit.jobs.inputs import changed_exclusions
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
@@ -92,7 +92,9 @@ def follow_up(
 ) -> JobSpec:
     """Another kind of job on the same fits. `settings` win, but exclusions add up."""
     kind = get_kind(name)
-    inherited = earlier.model_dump(include=JobSpec.model_fields.keys() - kind.chooses_anew)
+    inherited = earlier.model_dump(
+        include=JobSpec.model_fields.keys() - kind.capabilities.chooses_anew
+    )
     restated = settings.keys() & {"response_options", *option_owners()}
     if restated or settings.get("response", inherited.get("response")) != earlier.response:
         inherited["models"] = [without_held(earlier, each).model_dump() for each in earlier.models]
@@ -122,7 +124,7 @@ def _suggested(
         return replace(fit, follow_ups=[job for job in fit.follow_ups if job not in stale])
 
     try:
-        suggested = kind.suggest(current, spec)
+        suggested = kind.settings_after(current, spec)
     except SpecError as error:
         if not stale:
             raise
@@ -138,5 +140,4 @@ def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
     people = trials.table["participant"].unique() if trials else ()
     require_known(spec.exclude, people, "exclude", "participant")
     kind = get_kind(spec.kind)
-    spec = kind.suit(spec, trials) if trials else spec
-    return kind(kind.settle(for_design(spec, trials), has_data=trials is not None), trials)
+    return kind(kind.complete_settings(spec, trials), trials)

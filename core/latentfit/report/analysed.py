@@ -49,7 +49,7 @@ class Part:
     def selection(self) -> Selection:
         """Who its numbers leave out, which some jobs fix when they start."""
         spec = self.section.spec
-        if all_kinds()[self.kind].fixes_exclusions and spec.uses_people:
+        if all_kinds()[self.kind].capabilities.fixes_exclusions and spec.uses_people:
             return Selection(exclude=spec.exclude)
         return self.section.selection
 
@@ -133,26 +133,26 @@ class Analysed(JobResult):
         return "Comparison" if len(self.spec.models) > 1 else "Fits"
 
     @property
-    def told(self) -> list[Part]:
+    def reported_parts(self) -> list[Part]:
         """The parts that a reader sees. A job that was run for an analysis leads with it."""
         fits, *others = self.parts
         own = [part for part in others if part.section.job is self]
         kind = all_kinds().get(self.spec.kind, Fit)
-        middle = [] if kind.section.eclipses_fits else [fits]
+        middle = [fits] if kind.capabilities.reports_fits else []
         return [*own, *middle, *(part for part in others if part not in own)]
 
     @property
     def is_outdated(self) -> bool:
         """Whether nothing that it tells is current."""
-        return bool(self.told) and all(part.is_outdated for part in self.told)
+        return bool(self.reported_parts) and all(part.is_outdated for part in self.reported_parts)
 
     @property
     def n_participants(self) -> int:
         """How many people the leading part's results rest on."""
-        shown = (table for part in self.told[:1] for _, table in part.shown())
+        shown = (table for part in self.reported_parts[:1] for _, table in part.shown())
         tables = [table for table in shown if "participant" in table and "reason" not in table]
         people = {record.participant for record in self.records if record.status != "skipped"}
-        if tables and (people or all_kinds()[self.spec.kind].uses_covariates):
+        if tables and (people or all_kinds()[self.spec.kind].capabilities.uses_covariates):
             listed = {name for table in tables for name in table["participant"]}
             people = people & listed if people else listed
         return len(people - self.selection.exclude.keys())
@@ -187,14 +187,15 @@ class Analysed(JobResult):
 
 def _has_section(job: JobResult) -> bool:
     kind = all_kinds().get(job.spec.kind)
-    return is_finished(job) or bool(kind and kind.section.is_provisional_too)
+    return is_finished(job) or bool(kind and kind.capabilities.reports_while_running)
 
 
 def _standing(section: Section) -> tuple[float, ...]:
-    return (0,) if isinstance(section, Outdated) else (1, *section.size)
+    settings = all_kinds()[section.spec.kind].capabilities.thoroughness
+    return not isinstance(section, Outdated), *(getattr(section.spec, name) for name in settings)
 
 
 def is_finished(job: JobResult) -> bool:
     """False too if its kind's package has been removed."""
     kind = all_kinds().get(job.spec.kind)
-    return kind is not None and (bool(job.stored) or not kind.goes_on(job.spec))
+    return kind is not None and (bool(job.stored) or not job.spec.stores_tables)

@@ -33,7 +33,7 @@ def offered(part: Part, participant: str | None = None) -> list[Drawing]:
 
 
 def available(result: Analysed, participant: str | None = None) -> list[FigureInfo]:
-    drawings = (drawing for part in result.told for drawing in offered(part, participant))
+    drawings = (drawing for part in result.reported_parts for drawing in offered(part, participant))
     return [FigureInfo(each.name, each.title, each.caption) for each in drawings]
 
 

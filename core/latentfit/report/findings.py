@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from latentfit.data.wording import counted, joined
 from latentfit.jobs.contents import selected_records
-from latentfit.jobs.methods import describe_selection
-from latentfit.report.analysed import Analysed, is_finished
+from latentfit.jobs.methods import departures, describe_selection
+from latentfit.kinds.registry import all_kinds
+from latentfit.report.analysed import Analysed, Part, is_finished
 
 _UNSETTLED = {
     "pending": "There is no result yet for {}, so everything here may change.",
@@ -25,7 +26,7 @@ class Findings:
 
 
 def findings(result: Analysed) -> Findings:
-    sections = [part.section for part in result.told]
+    sections = [part.section for part in result.reported_parts]
     headline = [line for section in sections for line in section.findings()]
     doubts = (line for section in sections for line in section.caveats())
     caveats = dict.fromkeys([*_unfinished(result), *doubts, *_left_out(result)])
@@ -34,9 +35,20 @@ def findings(result: Analysed) -> Findings:
 
 def methods(result: Analysed) -> list[str]:
     """A paragraph for each part."""
-    sections = (part.section for part in result.parts if part in result.told)
-    paragraphs = (" ".join([*section.methods(), *section.departures()]) for section in sections)
+    parts = (part for part in result.parts if part in result.reported_parts)
+    paragraphs = (" ".join([*part.section.methods(), *_departures(part)]) for part in parts)
     return list(filter(None, [*paragraphs, " ".join(_sample(result))]))
+
+
+def _departures(part: Part) -> Iterator[str]:
+    """How a follow-up's own fits differ from those of the fit that it follows."""
+    job, whole = part.section.job, part.section.whole
+    if (
+        job is not whole
+        and all_kinds()[part.kind].capabilities.reports_fits
+        and not part.is_outdated
+    ):
+        yield from departures(job, whole)
 
 
 def _sample(result: Analysed) -> Iterator[str]:
@@ -66,7 +78,7 @@ def _left_out(result: Analysed) -> Iterator[str]:
     if excluded := result.excluded:
         reasons = joined(f"{name} ({why})" for name, why in excluded.items())
         yield f"The analyses exclude {counted(len(excluded), 'participant')}: {reasons}."
-    for part in result.told:
+    for part in result.reported_parts:
         own = [name for name in part.selection.exclude if name not in selection.exclude]
         if own and not part.is_outdated:
             yield f"The {part.kind} job also leaves out {joined(own)}."

@@ -47,9 +47,6 @@ class Outdated(Section):
     def findings(self) -> list[str]:
         return [self.notice]
 
-    def departures(self) -> list[str]:
-        return []
-
     def figures(self) -> Iterator[Drawing]:
         return (replace(each, check=self._refuse) for each in self._as_it_ran.figures())
 

@@ -54,7 +54,7 @@ class Chapter:
 
 def render_report(result: Analysed) -> str:
     """The same result gives the same page."""
-    if result.told and (manuscript := result.told[0].section.manuscript()):
+    if result.reported_parts and (manuscript := result.reported_parts[0].section.manuscript()):
         return (
             _templates()
             .get_template("manuscript.html")
@@ -62,14 +62,14 @@ def render_report(result: Analysed) -> str:
         )
     trials = result.trials
     fits_by_person = Counter(record.participant for record in estimated_records(result))
-    chapters, doubtful = map(_chapter, result.told), doubtful_fits(result)
-    tells_doubts = not doubtful.empty and result.parts[0] in result.told
+    chapters, doubtful = map(_chapter, result.reported_parts), doubtful_fits(result)
+    tells_doubts = not doubtful.empty and result.parts[0] in result.reported_parts
     return (
         _templates()
         .get_template("report.html")
         .render(
             spec=result.spec,
-            heading=result.told[0].section.heading if result.told else None,
+            heading=result.reported_parts[0].section.heading if result.reported_parts else None,
             selection=result.selection,
             n_participants=result.n_participants,
             excluded=result.excluded,
@@ -137,7 +137,7 @@ def _references(result: Analysed) -> dict[str, Sequence[str]]:
     found: dict[str, Sequence[str]] = {
         joined(titles): text.splitlines() for text, titles in cited.items()
     }
-    for part in result.told:
+    for part in result.reported_parts:
         found |= part.section.references()
     return found
 
@@ -149,7 +149,7 @@ def _people(result: Analysed, fits_by_person: Counter[str]) -> dict[str, list[Pi
         if drawn >= MOST_FITS_DRAWN:
             break
         drawn += fits
-        drawings = (each for part in result.told for each in offered(part, person))
+        drawings = (each for part in result.reported_parts for each in offered(part, person))
         people[person] = [_picture(each) for each in drawings if each.in_report]
     return people
 

@@ -48,11 +48,11 @@ def _run(job: JobResult, whole: JobResult, name: str) -> Run:
     # Stated even where it was left open, in case a later version has another default.
     settings["restarts"] = spec.restarts_of(ModelSpec(name=spec.models[0].name))
     # Where the selection changes the work itself, one that is made later is not the same.
-    if not kind.fixes_exclusions:
+    if not kind.capabilities.fixes_exclusions:
         settings |= chosen.model_dump(
             exclude={"sessions"} if spec.join_sessions else None, exclude_none=True
         )
-    words = ["latentfit", kind.command]
+    words = ["latentfit", kind.capabilities.command]
     if whole.trials:
         words += ["FILE", *reading_flags(whole.trials)]
     words += ["--spec", f"{name}.json", "--out", name]

@@ -10,7 +10,7 @@ def summary(result: Analysed) -> Summary:
     found = findings(result)
     tables = [
         layout.written(table, MOST_ROWS)
-        for part in result.told
+        for part in result.reported_parts
         for layout, table in part.shown()
         if layout.detail == "summary"
     ]

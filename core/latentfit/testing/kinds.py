@@ -36,7 +36,8 @@ def check_kind(name: str, trials: Any = None, **settings: Any) -> Result:
     with contract_of("job kind"):
         require(kind.title and kind.purpose, "it needs a title and a purpose")
         stored = parse_spec(json.loads(json.dumps(result.spec.model_dump(mode="json"))))
-        require(kind.settle(stored, True) == result.spec, "settled settings must stay as they are")
+        again = kind.complete_settings(stored, result.trials)
+        require(again == result.spec, "complete settings must stay as they are")
         _check_rounds(kind, result)
         _check_tables(kind, result)
         _check_section(result)
@@ -48,7 +49,7 @@ def _check_rounds(kind: type[JobKind], result: JobResult) -> None:
     rounds = result.load_rounds()
     for number, records in enumerate([*rounds, []]):
         job = kind(result.spec, result.trials)
-        planned = list(job.next_round(rounds[:number]) if number else job.observed())
+        planned = list(job.next_round(rounds[:number]) if number else job.first_round())
         due = [each.step for each in planned if not each.step.obstacle]
         run = [record for record in records if record.status != "skipped"]
         require(all(r.status == "final" for r in run), f"no step may fail: {[r.note for r in run]}")
@@ -63,7 +64,7 @@ def _check_rounds(kind: type[JobKind], result: JobResult) -> None:
 
 def _check_tables(kind: type[JobKind], result: JobResult) -> None:
     again = kind(result.spec, result.trials).conclude(result.load_rounds())
-    require(bool(again) == kind.goes_on(result.spec), "it must conclude with a table")
+    require(bool(again) == result.spec.stores_tables, "it must conclude with a table")
     require(not {*again} & {*FIT_TABLES, *result.compared}, "its tables need names of their own")
     for name, table in result.stored.items():
         require(table.equals(again[name]), f"{name} must follow from the rounds alone")
@@ -73,7 +74,7 @@ def _check_tables(kind: type[JobKind], result: JobResult) -> None:
 
 
 def _check_section(result: Result) -> None:
-    part = result.told[0]
+    part = result.reported_parts[0]
     section = part.section
     require(list(section.findings()) and list(section.methods()), "it needs findings and methods")
     require(list(part.shown()), "it must show a table")
@@ -83,7 +84,7 @@ def _check_section(result: Result) -> None:
     for drawing in (*offered(part), *(each for p in people[:1] for each in offered(part, p))):
         require(drawing.caption and drawing.draw().axes, f"{drawing.name} must draw something")
     for person in people[:1]:
-        section = result.select(exclude={person: "a check"}).told[0].section
+        section = result.select(exclude={person: "a check"}).reported_parts[0].section
         kept = (t for t in section.tables.values() if "participant" in t and "reason" not in t)
         dropped = not any((table["participant"] == person).any() for table in kept)
         said = isinstance(section, Outdated) or person in " ".join(section.caveats())

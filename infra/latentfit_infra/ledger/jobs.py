@@ -96,16 +96,16 @@ def advance(connection: Connection, job: JobState) -> None:
     if job.counts.get("failed") and not job.counts.get("final"):
         cause = select(Fit.note).where(Fit.job_id == job.id, Fit.status == "failed").limit(1)
         end(job, "failed", f"Every fit failed. The first: {connection.execute(cause).scalar_one()}")
-    elif job.kind in all_kinds() and not _goes_on(connection, job):
+    elif job.kind in all_kinds() and not _stores_tables(connection, job):
         end(job, "succeeded")
     else:
         job.phase, after = "derive", len(job.round_starts)
         add_tasks(connection, [task_row(job, WHOLE_JOB, "derive", first_restart=after)])
 
 
-def _goes_on(connection: Connection, job: JobState) -> bool:
+def _stores_tables(connection: Connection, job: JobState) -> bool:
     stored = connection.execute(select(Job.spec).where(Job.id == job.id)).scalar_one()
-    return all_kinds()[job.kind].goes_on(stored_spec(stored))
+    return stored_spec(stored).stores_tables
 
 
 def end(job: JobState, status: str, error: str | None = None) -> None:

@@ -11,14 +11,15 @@ from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError
 from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
+from latentfit.data.units import answers_in
 from latentfit.inference.outcome import Estimate
 from latentfit.inference.records import FitKey, Rounds, estimates_by_key
 from latentfit.inference.step import NO_RATINGS
-from latentfit.jobs.checks import without_held
+from latentfit.jobs.checks import checked, suited, without_held
 from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, changing_states
 from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, PosteriorStep
 from latentfit.jobs.fits import Planned, Workload, fit_request, job_response, plan_unit
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelSpec
 
 SEARCH_SHARE = 0.25
@@ -52,7 +53,7 @@ class Sampling(JobKind):
     """Whichever kind runs these steps, another finds them done."""
 
     steps = (PosteriorStep,)
-    per_series = True
+    capabilities = Capabilities(per_series=True)
     spec: PosteriorSpec
 
     @staticmethod
@@ -68,11 +69,11 @@ class Sampling(JobKind):
             entries = [_of_the_model_alone(without_held(fit, entry)) for entry in entries]
             changed = {"models": entries, "response": None, "response_options": fit.rescaling}
             with suppress(SpecError):
-                usual = Sampling.suit(own.model_copy(update=changed), trials)
-                return Sampling(Sampling.settle(usual, has_data=True), trials)
+                usual = suited(own.model_copy(update=changed), answers_in(trials))
+                return Sampling(checked(usual), trials)
         return Sampling(own, trials)
 
-    def observed(self) -> list[Planned]:
+    def first_round(self) -> list[Planned]:
         """The search gives a BIC, and points the sampler to modes that are easily missed."""
         spec = self.spec.model_copy(update={"effort": self.spec.effort * SEARCH_SHARE})
         return [fit for unit in self.units for fit in plan_unit(spec, unit)]

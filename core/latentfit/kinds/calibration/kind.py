@@ -12,14 +12,14 @@ from latentfit.analysis.comparison import OVERALL, SERIES, comparable_scores
 from latentfit.analysis.ties import ROUNDING
 from latentfit.data.arrays import Floats
 from latentfit.data.layout import Tables
+from latentfit.data.trials import Trials
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Record, Rounds, estimates_by_key
 from latentfit.inference.request import random_stream
-from latentfit.jobs.checks import checked
 from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.kinds.calibration.section import CalibrationSection, p_value
 from latentfit.kinds.calibration.settings import CalibrationSpec, chosen_pair
 
@@ -40,13 +40,16 @@ class Calibration(JobKind):
     )
     settings = CalibrationSpec
     section = CalibrationSection
-    for_guests = ("calibration", "calibration_simulations")
-    fewest_models = 2
-    per_series = True
+    capabilities = Capabilities(
+        for_guests=("calibration", "calibration_simulations"),
+        fewest_models=2,
+        per_series=True,
+        thoroughness=("n_simulations", "effort"),
+    )
     spec: CalibrationSpec
 
     @classmethod
-    def suggest(cls, fit: Callable[[], JobResult], spec: CalibrationSpec) -> dict[str, Any]:
+    def settings_after(cls, fit: Callable[[], JobResult], spec: CalibrationSpec) -> dict[str, Any]:
         compared = fit().compared
         overall = compared["comparison"].set_index("model")
         overall = overall[overall["group"] == OVERALL]
@@ -60,8 +63,8 @@ class Calibration(JobKind):
         return chosen_pair(spec, {str(title): size for title, size in sizes.items()}, standings)
 
     @classmethod
-    def settle(cls, spec: CalibrationSpec, has_data: bool) -> CalibrationSpec:
-        spec = checked(spec, has_data)
+    def complete_settings(cls, spec: CalibrationSpec, trials: Trials | None) -> CalibrationSpec:
+        spec = super().complete_settings(spec, trials)
         pair, entries = chosen_pair(spec, {}, {}), {entry.title: entry for entry in spec.models}
         models = [entries[title] for title in pair.values()]
         return spec.model_copy(update={**pair, "models": models, "simulations": spec.n_simulations})

@@ -26,7 +26,7 @@ from latentfit.data.layout import (
 from latentfit.data.wording import MOST_LISTED, counted, p_is
 from latentfit.jobs.section import Section
 from latentfit.jobs.spec import JobSpec
-from latentfit.jobs.variables import difference_names, flagged, paired
+from latentfit.jobs.variables import flagged, paired
 from latentfit.kinds.calibration.settings import CalibrationSpec
 
 GROUP_COLUMNS = [
@@ -86,10 +86,6 @@ class CalibrationSection(Section):
         }
 
     @property
-    def size(self) -> tuple[float, ...]:
-        return self.spec.n_simulations, *super().size
-
-    @property
     def subject(self) -> str:
         some = self.spec.participants
         people = (
@@ -98,18 +94,18 @@ class CalibrationSection(Section):
         return f"{self.spec.rival_model} against {self.spec.null_model}{people}"
 
     def variables(self) -> Iterator[Variable]:
-        series = self.tables["calibration"]
+        def load(column: str, *models: str) -> pd.DataFrame:
+            return flagged(self.tables["calibration"], column, self.job, models)
+
         null, rival = str(self.spec.null_model), str(self.spec.rival_model)
-        score = partial(flagged, series, "calibrated_score", self.job, [null, rival])
+        score = partial(load, "calibrated_score", null, rival)
         yield paired("calibrated_score", null, rival, score, usual=True)
-        residuals = partial(flagged, series, "autocorrelation", self.job, [null])
+        if not self.job.stored:  # The fits have yet to say which model is the null.
+            yield paired("calibrated_score", rival, null, score, usual=False)
+        residuals = partial(load, "autocorrelation", null)
         yield Variable("autocorrelation", "fit", residuals, f"autocorrelation (around {null})")
 
-    @classmethod
-    def promises(cls, spec: JobSpec) -> list[str]:
-        return [*difference_names(spec, "calibrated_score"), "autocorrelation"]
-
-    def tests(self) -> Iterator[Contrast]:
+    def calibrated_contrasts(self) -> Iterator[Contrast]:
         series = self.tables["calibration"].dropna(subset="p_value")
         if not series.empty:
             null = self.tables["calibration_simulations"].groupby(SERIES)["bic_difference"]

@@ -14,7 +14,7 @@ from latentfit.data.units import Unit
 from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.kinds.cross_validation.section import CrossValidationSection, CrossValidationSpec
 
 UNRATED = -1
@@ -30,8 +30,9 @@ class CrossValidation(JobKind):
     )
     settings = CrossValidationSpec
     section = CrossValidationSection
-    for_guests = ("cross_validation",)
-    per_series = True
+    capabilities = Capabilities(
+        for_guests=("cross_validation",), per_series=True, thoroughness=("folds", "effort")
+    )
     spec: CrossValidationSpec
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:

@@ -28,7 +28,7 @@ from latentfit.data.wording import MOST_LISTED, counted, joined
 from latentfit.jobs.contents import comparable
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
-from latentfit.jobs.variables import difference_names, differences
+from latentfit.jobs.variables import differences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,10 +77,6 @@ class CrossValidationSpec(JobSpec):
 class CrossValidationSection(Section):
     layouts = (BY_GROUP, BY_SERIES)
     spec: CrossValidationSpec
-
-    @property
-    def size(self) -> tuple[float, ...]:
-        return self.spec.folds, *super().size
 
     @cached_property
     def tables(self) -> Tables:
@@ -140,10 +136,6 @@ class CrossValidationSection(Section):
         return differences(
             self.job, "held_out_difference", lambda: self.tables["cross_validation"], "held_out_nll"
         )
-
-    @classmethod
-    def promises(cls, spec: JobSpec) -> list[str]:
-        return difference_names(spec, "held_out_difference")
 
     def figures(self) -> Iterator[Drawing]:
         yield Drawing(

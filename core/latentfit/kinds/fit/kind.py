@@ -7,8 +7,7 @@ from latentfit.data.layout import Tables
 from latentfit.inference.records import Rounds
 from latentfit.jobs.evidence.sampling import Sampling
 from latentfit.jobs.fits import Planned, Workload
-from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.kinds.fit.section import FitSection, FitSpec
 
 
@@ -22,20 +21,15 @@ class Fit(JobKind):
     settings = FitSpec
     section = FitSection
     steps = Sampling.steps
-    follows = ()
-    for_guests = ("evidence", "priors")
-    starts_from_data = True
-    per_series = True
+    capabilities = Capabilities(
+        follows=(), for_guests=("evidence", "priors"), starts_from_data=True, per_series=True
+    )
     spec: FitSpec
-
-    @classmethod
-    def goes_on(cls, spec: JobSpec) -> bool:
-        return isinstance(spec, FitSpec) and spec.weighs
 
     def next_round(self, rounds: Rounds) -> Iterable[Planned]:
         if not self.spec.weighs:
             return ()
-        return self._sampling.next_round(rounds[1:]) if rounds[1:] else self._sampling.observed()
+        return self._sampling.next_round(rounds[1:]) if rounds[1:] else self._sampling.first_round()
 
     def later_work(self) -> Workload:
         return self._sampling.workload() if self.spec.weighs else super().later_work()

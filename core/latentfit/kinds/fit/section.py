@@ -94,6 +94,10 @@ class FitSpec(JobSpec):
         full = any(map(self.restarts_of, self.models))
         return self.weigh_evidence and full and len(self.models) > 1
 
+    @property
+    def stores_tables(self) -> bool:
+        return self.weighs
+
 
 class FitSection(Section):
     """The BICs are reported as the papers have them. Only the evidence names a winner."""
@@ -303,7 +307,7 @@ class FitSection(Section):
         from latentfit.drawing.contrasts import contrast_figure
 
         series = contents.compared_series(self.whole)
-        tested = [test for peer in self.peers for test in peer.tests()]
+        tested = [test for peer in self.peers for test in peer.calibrated_contrasts()]
         if pair is None:
             plain = list(with_leaders(series, "bic"))
         else:

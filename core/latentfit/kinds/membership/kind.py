@@ -12,13 +12,14 @@ from latentfit.data.design import check_reference
 from latentfit.data.errors import SpecError
 from latentfit.data.formula import read_formula
 from latentfit.data.layout import Tables
+from latentfit.data.trials import Trials
+from latentfit.data.units import answers_in
 from latentfit.inference.records import Rounds
-from latentfit.jobs.checks import checked
+from latentfit.jobs.checks import suited
 from latentfit.jobs.evidence.sampling import PosteriorSpec, Sampling
 from latentfit.jobs.fits import Planned, Workload, with_covariates
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.kind import SAME_FITS, Capabilities, JobKind
 from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.section import MembershipSection
 from latentfit.kinds.membership.settings import MembershipSpec
@@ -28,7 +29,7 @@ COLUMNS = [*SERIES, "model", "status", "log_evidence", "flags"]
 
 
 class Fits(JobKind):
-    per_series = True
+    capabilities = Capabilities(per_series=True)
 
 
 class Membership(JobKind):
@@ -41,13 +42,17 @@ class Membership(JobKind):
     settings = MembershipSpec
     section = MembershipSection
     steps = Sampling.steps
-    fewest_models = 2
-    follows = ("fit", "posterior")
-    uses_covariates = True
+    capabilities = Capabilities(
+        fewest_models=2,
+        follows=("fit", "posterior"),
+        uses_covariates=True,
+        must_match=SAME_FITS - {"response"},
+        reports_fits=False,
+    )
     spec: MembershipSpec
 
     @classmethod
-    def suggest(cls, fit: Callable[[], JobResult], spec: MembershipSpec) -> dict[str, Any]:
+    def settings_after(cls, fit: Callable[[], JobResult], spec: MembershipSpec) -> dict[str, Any]:
         """The latest evidence on the same models: a posterior job's, or else the fit's own."""
         earlier, titles = fit(), [entry.title for entry in spec.models]
         for job in (*reversed(earlier.follow_ups), earlier) if spec.evidence != "bic" else ():
@@ -65,16 +70,15 @@ class Membership(JobKind):
         return {"restarts": 0} if quick else {}
 
     @classmethod
-    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
-        return super().belongs_with(spec.model_copy(update={"response": fit.response}), fit)
-
-    @classmethod
-    def settle(cls, spec: MembershipSpec, has_data: bool) -> MembershipSpec:
+    def complete_settings(cls, spec: MembershipSpec, trials: Trials | None) -> MembershipSpec:
         if len(spec.models) < 2:
             raise SpecError("it takes two models to ask who follows which.", field="models")
         check_reference(spec.reference, [read_formula(spec.formula)])
-        usual = PosteriorSpec.usual_response if spec.evidence == "posterior" else None
-        return checked(spec.model_copy(update={"response": spec.response or usual}), has_data)
+        spec = suited(spec, answers_in(trials)) if trials else spec
+        if spec.evidence == "posterior" and spec.response is None:
+            spec = spec.model_copy(update={"response": PosteriorSpec.usual_response})
+        complete: MembershipSpec = super().complete_settings(spec, trials)
+        return complete
 
     @cached_property
     def _source(self) -> JobKind:
@@ -90,8 +94,8 @@ class Membership(JobKind):
         keys = pd.DataFrame(list(dict.fromkeys(part.key for part in parts)), columns=SERIES)
         return with_covariates(self.spec, self.trials, keys)
 
-    def observed(self) -> list[Planned]:
-        return self._source.observed()
+    def first_round(self) -> list[Planned]:
+        return self._source.first_round()
 
     def next_round(self, rounds: Rounds) -> Iterable[Planned]:
         return self._source.next_round(rounds)

@@ -40,7 +40,6 @@ class _Fitted(NamedTuple):
 
 
 class MembershipSection(Section):
-    eclipses_fits = True
     spec: MembershipSpec
     layouts = (
         Layout(

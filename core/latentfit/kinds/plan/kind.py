@@ -8,12 +8,13 @@ import numpy as np
 
 from latentfit.data.errors import LatentfitError, SpecError
 from latentfit.data.layout import Tables
+from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
-from latentfit.jobs.checks import check_ranges, checked
+from latentfit.jobs.checks import check_ranges
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.kind import JobKind
-from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.plan.designs import SAMPLED_SCHEDULES, Design, designs, open_design
 from latentfit.kinds.plan.pilot import SOURCES, pilot_of
 from latentfit.kinds.plan.pools import Pools, estimating, gathered, simulated
@@ -36,22 +37,30 @@ class Plan(JobKind):
     settings = PlanSpec
     section = PlanSection
     steps = (MeansStep, PowerStep)
-    command = "plan"
-    follows = (*SOURCES, name)
-    starts_from_data = True
-    starts_from_nothing = True
-    takes_schedule = True
-    chooses_anew = frozenset({"response"})
-    # Never its pools' people, who may be the pilot's own.
-    for_guests = (
-        "power", "sample_sizes", "plan_pools",
-        "taken_over.participants", "taken_over.cues", "taken_over.doubts",
-    )  # fmt: skip
-    fixes_exclusions = True
+    capabilities = Capabilities(
+        command="plan",
+        follows=(*SOURCES, name),
+        starts_from_data=True,
+        starts_from_nothing=True,
+        takes_schedule=True,
+        chooses_anew=frozenset({"response"}),
+        # Never its pools' people, who may be the pilot's own.
+        for_guests=(
+            "power",
+            "sample_sizes",
+            "plan_pools",
+            "taken_over.participants",
+            "taken_over.cues",
+            "taken_over.doubts",
+        ),
+        fixes_exclusions=True,
+        must_match=frozenset(),
+        reports_fits=False,
+    )
     spec: PlanSpec
 
     @classmethod
-    def suggest(cls, fit: Callable[[], JobResult], spec: PlanSpec) -> dict[str, Any]:
+    def settings_after(cls, fit: Callable[[], JobResult], spec: PlanSpec) -> dict[str, Any]:
         earlier = fit()
         if isinstance(before := earlier.spec, PlanSpec):
             kept = {*PlanSpec.own_fields(), "response", "restarts"} - _stated(spec)
@@ -63,15 +72,11 @@ class Plan(JobKind):
         return pilot_of(earlier, spec)
 
     @classmethod
-    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
-        return fit.kind != cls.name
-
-    @classmethod
-    def settle(cls, spec: PlanSpec, has_data: bool) -> PlanSpec:
-        spec = checked(spec, has_data)
+    def complete_settings(cls, spec: PlanSpec, trials: Trials | None) -> PlanSpec:
+        spec = super().complete_settings(spec, trials)
         check_ranges(spec, spec.ranges)
         source = spec.people_from or ("fit" if spec.taken_over else "ranges")
-        settled = {"people_from": source, **open_design(spec, has_data)}
+        settled = {"people_from": source, **open_design(spec, trials is not None)}
         settled |= {} if spec.asks_something else usual_questions(spec)
         spec = spec.model_copy(update=settled)
         _check_pilot(spec)
@@ -88,7 +93,7 @@ class Plan(JobKind):
     def questions(self) -> list[Asked]:
         return questions(self.spec)
 
-    def observed(self) -> list[Planned]:
+    def first_round(self) -> list[Planned]:
         return []
 
     def later_work(self) -> Workload:

@@ -33,7 +33,6 @@ class PlanSection(Section):
     """Its people are simulated, so no selection reaches its tables."""
 
     layouts = LAYOUTS
-    eclipses_fits = True
     spec: PlanSpec
 
     @cached_property

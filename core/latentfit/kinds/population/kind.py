@@ -11,16 +11,16 @@ import pandas as pd
 from latentfit.data.errors import LatentfitError
 from latentfit.data.layout import Tables
 from latentfit.data.selection import require_known
+from latentfit.data.trials import Trials
 from latentfit.data.units import Unit
 from latentfit.inference.population.convergence import shortfall
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.inference.request import digest, random_stream
 from latentfit.inference.step import Step
-from latentfit.jobs.checks import checked
 from latentfit.jobs.evidence.predictive import REPEATS, changing_states
 from latentfit.jobs.fits import Planned, Workload
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import GROUPS, Draws, of_stage, warm_up
 from latentfit.kinds.population.hypotheses import Asked, require_answerable
@@ -56,16 +56,19 @@ class Population(JobKind):
     settings = PopulationSpec
     section = PopulationSection
     steps = (StartStep, ChainStep, CheckStep, PeopleStep, RateStep)
-    command = "population"
-    starts_from_data = True
-    chooses_anew = frozenset({"response"})
-    fixes_exclusions = True
-    uses_covariates = True
+    capabilities = Capabilities(
+        command="population",
+        starts_from_data=True,
+        chooses_anew=frozenset({"response"}),
+        fixes_exclusions=True,
+        uses_covariates=True,
+        reports_fits=False,
+    )
     spec: PopulationSpec
 
     @classmethod
-    def settle(cls, spec: PopulationSpec, has_data: bool) -> PopulationSpec:
-        spec = checked(spec, has_data)
+    def complete_settings(cls, spec: PopulationSpec, trials: Trials | None) -> PopulationSpec:
+        spec = super().complete_settings(spec, trials)
         shared = get_response(str(spec.response), spec.response_options).parameters
         spec.check_wording()
         free = (

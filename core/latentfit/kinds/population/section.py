@@ -83,7 +83,6 @@ FIGURES = {
 
 
 class PopulationSection(Section):
-    eclipses_fits = True
     spec: PopulationSpec
 
     def _name(self, name: str) -> str:

@@ -1,7 +1,7 @@
 """A posterior job: everything that the sampling of each series gives."""
 
 from latentfit.jobs.evidence.sampling import PosteriorSpec, Sampling
-from latentfit.jobs.kind import LATER_ROUNDS
+from latentfit.jobs.kind import LATER_ROUNDS, Capabilities
 from latentfit.kinds.posterior.section import PosteriorSection
 
 
@@ -14,7 +14,11 @@ class Posterior(Sampling):
     )
     settings = PosteriorSpec
     section = PosteriorSection
-    for_guests = ("evidence", "posterior", "predictive_checks", "priors", LATER_ROUNDS)
-    command = "sample"
-    starts_from_data = True
-    chooses_anew = frozenset({"response"})
+    capabilities = Capabilities(
+        for_guests=("evidence", "posterior", "predictive_checks", "priors", LATER_ROUNDS),
+        command="sample",
+        starts_from_data=True,
+        chooses_anew=frozenset({"response"}),
+        per_series=True,
+        reports_fits=False,
+    )

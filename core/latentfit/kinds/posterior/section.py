@@ -37,7 +37,6 @@ UNSETTLED_KEY = " Hollow marks are fits whose sampling did not settle."
 
 class PosteriorSection(Section):
     layouts = LAYOUTS
-    eclipses_fits = True
 
     @property
     def subject(self) -> str:

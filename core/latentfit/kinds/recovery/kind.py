@@ -17,7 +17,7 @@ from latentfit.data.units import Unit
 from latentfit.inference.outcome import Point
 from latentfit.inference.records import Record, Rounds, estimates_by_key
 from latentfit.inference.request import FitRequest, random_stream
-from latentfit.jobs.checks import check_ranges, checked
+from latentfit.jobs.checks import check_ranges
 from latentfit.jobs.fits import (
     Planned,
     Workload,
@@ -26,9 +26,9 @@ from latentfit.jobs.fits import (
     repeated_fits,
 )
 from latentfit.jobs.fitted import FittedPart, FittedUnit
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.schedules import simulation_units
-from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.recovery.section import RecoverySection
 from latentfit.kinds.recovery.settings import RecoverySpec
 from latentfit.simulation.people import draw_within, until_possible
@@ -43,30 +43,29 @@ class Recovery(JobKind):
     )
     settings = RecoverySpec
     section = RecoverySection
-    command = "recover"
-    for_guests = ("recovery_simulations", "recovery_points")
-    fixes_exclusions = True
-    takes_schedule = True
+    capabilities = Capabilities(
+        command="recover",
+        for_guests=("recovery_simulations", "recovery_points"),
+        fixes_exclusions=True,
+        takes_schedule=True,
+        thoroughness=("n_simulations", "effort"),
+    )
     spec: RecoverySpec
 
     @classmethod
-    def suit(cls, spec: RecoverySpec, trials: Trials) -> JobSpec:
-        if trials.is_schedule:
+    def complete_settings(cls, spec: RecoverySpec, trials: Trials | None) -> RecoverySpec:
+        if trials and trials.is_schedule:
             if spec.generators not in (None, "ranges"):
                 message = f"{spec.generators!r} draws from fits, and this table has no ratings."
                 raise SpecError(message, field="generators")
             spec = spec.model_copy(update={"generators": "ranges"})
-        return super().suit(spec, trials)
-
-    @classmethod
-    def settle(cls, spec: RecoverySpec, has_data: bool) -> RecoverySpec:
-        spec = checked(spec, has_data)
-        settled = spec.left_open(has_data)
+        spec = super().complete_settings(spec, trials)
+        settled = spec.left_open(trials is not None)
         check_ranges(spec, spec.ranges)
         return spec.model_copy(update=settled)
 
-    def observed(self) -> list[Planned]:
-        return [] if self.spec.generators == "ranges" else super().observed()
+    def first_round(self) -> list[Planned]:
+        return [] if self.spec.generators == "ranges" else super().first_round()
 
     @cached_property
     def schedules(self) -> list[Unit]:

@@ -94,10 +94,6 @@ class RecoverySection(Section):
         return self.layouts if len(self.spec.models) > 1 else (PARAMETERS,)
 
     @property
-    def size(self) -> tuple[float, ...]:
-        return self.spec.n_simulations, *super().size
-
-    @property
     def subject(self) -> str:
         task = f", on {self.spec.design}" if self.spec.task else ""
         return f"{self.spec.noise} noise{task}"

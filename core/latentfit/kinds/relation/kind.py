@@ -1,6 +1,6 @@
 """A kept relation's work: gather its variables, and test them in one step."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import Step
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.relation.question import Question, ask, chosen, on_offer
@@ -51,12 +51,13 @@ class KeptRelation(JobKind):
     settings = RelationSpec
     section = RelationSection
     steps = (RelationStep,)
-    uses_covariates = True
-    fixes_exclusions = True
+    capabilities = Capabilities(
+        uses_covariates=True, fixes_exclusions=True, must_match=frozenset(), reports_fits=False
+    )
     spec: RelationSpec
 
     @classmethod
-    def suggest(cls, fit: Callable[[], JobResult], spec: RelationSpec) -> dict[str, Any]:
+    def settings_after(cls, fit: Callable[[], JobResult], spec: RelationSpec) -> dict[str, Any]:
         source = fit()
         if source.trials is None:
             raise SpecError(
@@ -77,12 +78,8 @@ class KeptRelation(JobKind):
                 taken[each.name] = _taken(each, spec, refittable=alike and each.name not in further)
         return {"taken_over": list(taken.values())}
 
-    @classmethod
-    def belongs_with(cls, spec: JobSpec, fit: JobSpec) -> bool:
-        return True
-
-    def observed(self) -> list[Planned]:
-        return super().observed() if self._must_fit else []
+    def first_round(self) -> list[Planned]:
+        return super().first_round() if self._must_fit else []
 
     def later_work(self) -> Workload:
         assert self.units, "Cutting the table refuses unknown people, cues and sessions."
@@ -150,12 +147,6 @@ class KeptRelation(JobKind):
             require_known(
                 [spec.reference[name]], known[name].unique(), "reference", f"{name} level"
             )
-
-
-def foreseen(first: JobSpec, promised: Iterable[str]) -> list[dict[str, Any]]:
-    """A `taken_over` with no values, with which a relation is checked before its fit has run."""
-    unfitted = fit_variables(JobResult(first, (), {}, lambda: None, lambda _: []))
-    return [{"name": v.name, "short": v.short} for v in unfitted] + [{"name": n} for n in promised]
 
 
 def _taken(variable: Variable, spec: JobSpec, refittable: bool) -> Taken:

@@ -26,7 +26,6 @@ class RelationSection(Section):
     """Its tests were run once, so it says where the selection has changed since."""
 
     layouts = tuple(layouts_of(prefix=PREFIX))
-    eclipses_fits = True
     spec: RelationSpec
 
     @cached_property

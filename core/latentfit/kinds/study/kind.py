@@ -9,7 +9,7 @@ from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
 from latentfit.jobs.checks import checked, for_design
 from latentfit.jobs.fits import Planned, Workload
-from latentfit.jobs.kind import JobKind
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.named import KeepTable, Waiting
 from latentfit.kinds.study import tables
 from latentfit.kinds.study.layouts import RECORD
@@ -31,23 +31,26 @@ class Study(JobKind):
     settings = StudySpec
     section = StudySection
     steps = (KeepTable,)
-    command = "study"
-    follows = ()
-    starts_from_data = True
-    fixes_exclusions = True
-    uses_covariates = True
+    capabilities = Capabilities(
+        command="study",
+        follows=(),
+        starts_from_data=True,
+        fixes_exclusions=True,
+        uses_covariates=True,
+        reports_fits=False,
+        reports_while_running=True,
+    )
     spec: StudySpec
     trials: Trials
 
     @classmethod
-    def suit(cls, spec: StudySpec, trials: Trials) -> StudySpec:
-        if trials.is_schedule:
-            raise TableError("This table is a schedule, and a study needs ratings.")
-        spec.check_wording()
-        return with_candidates(spec, trials)
-
-    @classmethod
-    def settle(cls, spec: StudySpec, has_data: bool) -> StudySpec:
+    def complete_settings(cls, spec: StudySpec, trials: Trials | None) -> StudySpec:
+        if trials:
+            if trials.is_schedule:
+                raise TableError("This table is a schedule, and a study needs ratings.")
+            spec.check_wording()
+            spec = with_candidates(spec, trials)
+        spec, has_data = for_design(spec, trials), trials is not None
         # What one response holds fixed is left to the job that uses it.
         each = [scoring.settings for scoring in spec.scorings] or [{}]
         first, *_ = (checked(spec.model_copy(update=settings), has_data) for settings in each)
@@ -56,7 +59,7 @@ class Study(JobKind):
         tests = [hypothesis.text for hypothesis in spec.hypotheses]
         return spec.model_copy(update={"models": models, "tests": tests})
 
-    def observed(self) -> list[Planned]:
+    def first_round(self) -> list[Planned]:
         return []
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:
@@ -87,5 +90,5 @@ class Study(JobKind):
 
     def _by_default(self) -> StudySpec:
         asked = StudySpec(kind=self.name, tests=self.spec.tests, cues=self.spec.cues)
-        settled = self.settle(for_design(self.suit(asked, self.trials), self.trials), True)
+        settled = self.complete_settings(asked, self.trials)
         return settled.model_copy(update={"tests": [], "cues": None})

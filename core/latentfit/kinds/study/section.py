@@ -56,8 +56,6 @@ FIGURES = {
 
 
 class StudySection(Section):
-    eclipses_fits = True
-    is_provisional_too = True
     spec: StudySpec
 
     @cached_property
