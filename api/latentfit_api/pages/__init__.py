@@ -1,5 +1,6 @@
 """The web pages. They are rendered on the server, and work without JavaScript."""
 
+import mimetypes
 from pathlib import Path
 
 from fastapi import APIRouter, FastAPI, Response
@@ -20,9 +21,13 @@ from latentfit_api.pages import (
 )
 
 STATIC = Path(__file__).with_name("static")
+MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def add_pages(app: FastAPI) -> None:
+    # Python takes these from Windows' registry, where other programs may have left `text/plain`.
+    for suffix, media_type in MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     pages = APIRouter(include_in_schema=False)
     for module in (
         home,

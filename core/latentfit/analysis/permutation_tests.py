@@ -56,7 +56,6 @@ def group_differences(
 
 def holm(p_values: pd.Series) -> pd.Series:
     """Holm's step-down correction, over the tests that could be made."""
-    # statsmodels' version collects garbage on each call, which takes a second in a large process.
     rising = p_values.dropna().sort_values()
     corrected = (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1)
     return corrected.reindex(p_values.index)

@@ -236,14 +236,19 @@ def _share(
 
 def _interval(power: float, cohorts: int, bootstrapped: Floats, each: int) -> tuple[float, float]:
     """Wilson's, for as many independent cohorts as would vary like these and their pool."""
-    from statsmodels.stats.proportion import proportion_confint
-
     binomial = np.mean(bootstrapped * (1 - bootstrapped)) / (each - 1)
     of_pool = max(0.0, bootstrapped.var(ddof=1) - binomial)
     mean = bootstrapped.mean()
     effective = 1 / (1 / cohorts + (of_pool and of_pool / (mean * (1 - mean))))
-    lower, upper = proportion_confint(power * effective, effective, ALPHA, method="wilson")
-    return min(power, float(lower)), max(power, float(upper))
+    return wilson_interval(power, effective)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
+    """Wilson's (1927) score interval. SciPy's takes only whole counts."""
+    pull = stats.norm.isf(ALPHA / 2) ** 2 / count
+    centre = (share + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -48,7 +48,8 @@ def _letter_width(letter: str) -> float:
 
 @cache
 def _families() -> list[str]:
-    # By its file, since importing that package would change every figure's default font.
+    # The package has no public way to its font but an import, which changes every figure's default
+    # font. `rc_context` cannot undo that safely while another thread draws.
     japanese = distribution("matplotlib-fontja").locate_file("matplotlib_fontja/fonts/ipaexg.ttf")
     font_manager.fontManager.addfont(str(japanese))
     installed = font_manager.fontManager.get_font_names()

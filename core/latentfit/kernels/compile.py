@@ -42,7 +42,9 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
 
 def _cache_on_disk(compiled: Any, source: Path) -> None:
-    # numba raises where no folder is writable. Each process then compiles for itself.
+    # numba has no public way to do either of these for some kernels only: a cache locator is set
+    # for the whole process, users' own kernels included. Hence the pin on its minor version.
+    # It raises where no folder is writable. Each process then compiles for itself.
     with suppress(RuntimeError):
         compiled.enable_caching()
         # numba watches only the kernel's own file, and would keep an edited callee's old code.
