@@ -23,10 +23,10 @@ from latentfit.jobs.fits import Workload
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.study_file import Data, StudyFile, is_study_file
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.direct import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
-from latentfit.kinds.study.file import Data, StudyFile, is_study_file
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.design import as_named, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for

@@ -13,9 +13,9 @@ import latentfit
 from benchmarks._population import study
 from benchmarks._whole_studies import SMALL, resting_on_one_person
 from latentfit.jobs import runner
+from latentfit.jobs.study_file import StudyFile
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.kinds.study import people, robustness
-from latentfit.kinds.study.file import StudyFile
 from latentfit.kinds.study.layouts import estimate
 from latentfit.kinds.study.section import _folder
 

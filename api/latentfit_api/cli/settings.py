@@ -10,8 +10,8 @@ import pandas as pd
 
 from latentfit.data.errors import SpecError
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.study_file import StudyFile, is_study_file
 from latentfit.kinds.registry import get_kind, parse_spec
-from latentfit.kinds.study.file import StudyFile, is_study_file
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import option_owners
 from latentfit.simulation.cohort import Effects, per_person

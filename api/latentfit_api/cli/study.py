@@ -11,11 +11,11 @@ from latentfit.data.export import to_csv
 from latentfit.inference.request import digest
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
+from latentfit.jobs.study_file import NAME as STUDY_FILE
+from latentfit.jobs.study_file import Data, StudyFile, is_study_file
 from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.plan.pilot import pilot_job, pilot_kind
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec
-from latentfit.kinds.study.file import NAME as STUDY_FILE
-from latentfit.kinds.study.file import Data, StudyFile, is_study_file
 from latentfit.kinds.study.robustness import PROVISIONAL
 from latentfit_api.cli import output, settings
 from latentfit_api.cli.local import LocalStore

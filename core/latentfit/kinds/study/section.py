@@ -15,9 +15,10 @@ from latentfit.data.errors import SpecError
 from latentfit.data.export import to_csv
 from latentfit.data.layout import Layout, Tables
 from latentfit.data.wording import counted, joined
+from latentfit.jobs import study_file
 from latentfit.jobs.named import NamedJobs
 from latentfit.jobs.section import Drawing, Manuscript, Section
-from latentfit.kinds.study import file, layouts
+from latentfit.kinds.study import layouts
 from latentfit.kinds.study.layouts import EFFECTS, LAYOUTS, RECORD, STEPS, short
 from latentfit.kinds.study.paper import IN_RESULTS, Paper
 from latentfit.kinds.study.prose import Prose
@@ -151,7 +152,7 @@ class StudySection(Section):
         if not self.job.stored:
             return {}
         found: dict[str, Callable[[], bytes]] = {
-            file.NAME: self._study_file,
+            study_file.NAME: self._study_file,
             "draws.nc": self._draws,
         }
         taken = Counter[str]()
@@ -176,7 +177,7 @@ class StudySection(Section):
 
     def _study_file(self) -> bytes:
         assert self.job.trials is not None
-        return file.StudyFile.of(self.spec, self.job.trials.reading.stated).text()
+        return study_file.StudyFile.of(self.spec, self.job.trials.reading.stated).text()
 
 
 def _folder(job: str) -> str:
