@@ -14,7 +14,7 @@ from latentfit.inference import procedure
 from latentfit.inference.request import FitRequest
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response
-from latentfit.simulation.people import draw_within
+from latentfit.simulation.cohort import draw_within
 
 MODELS = ("one-state", "n-state")
 SEEDS = (1, 2, 3)

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetJsonSchemaHandler
 
-from latentfit.jobs.spec import Task, Text
+from latentfit.jobs.spec import Text
 from latentfit.kinds.registry import all_kinds
 from latentfit.responses.registry import all_responses
-from latentfit.simulation.designs import CONTINGENCY, TRIALS
+from latentfit.simulation.designs import CONTINGENCY, TRIALS, Task
 
 MOST_SIMULATED = 1000
 Value = FiniteFloat | Text

@@ -8,7 +8,6 @@ from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
 from latentfit.data.option_text import FORMS, as_texts, from_texts
-from latentfit.data.option_text import names as names
 from latentfit.data.read_options import ReadOptions
 
 NO_REASON = "no reason given"

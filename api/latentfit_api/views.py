@@ -139,7 +139,6 @@ class ModelView(BaseModel):
     parameters: list[ParameterView]
     signals: dict[str, str] = Field({}, description="What it gives per trial, with the meanings.")
     uses: list[str] = Field([], description="Of elements, contexts, positions and magnitudes.")
-    note: str | None = Field(None, description="If a plug-in has taken a built-in model's name.")
 
 
 class ResponseView(BaseModel):

@@ -23,7 +23,7 @@ from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.models.registry import get_model
 from latentfit.reading import read_for_prediction
 from latentfit.reading.preview import one_session, plain_table
-from latentfit.simulation.people import draw_within
+from latentfit.simulation.cohort import draw_within
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/stimuli_cases.json").read_text())
 LEARNERS = ("elemental", "generalising", "compound-kalman")

@@ -14,6 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from latentfit import LatentfitError
+from latentfit.kinds.registry import get_kind, kind_settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Draft, Job
 from tests.support.site import Site
@@ -53,9 +54,7 @@ def test_an_earlier_releases_store_serves_what_it_served(store, tmp_path):
         dataset = me.read(f"/datasets/{me.read(job)['dataset_id']}")
         assert dataset["exclusions"] and dataset["reading"]["covariates"]
         again = me.read(me.submit(dataset["id"], **me.read(job)["spec"]))["counts"]
-        assert 3 * again["reused"] == again["total"] > 0, (
-            "The fits are reused, and the evidence is new."
-        )
+        assert again["reused"] == again["total"] > 0, "Its listed settings mean the same job."
         fresh = me.submit(dataset["id"], seed=1)
         site.work()
         assert me.read(fresh)["status"] == "succeeded"
@@ -95,6 +94,9 @@ def test_a_store_of_a_release_opens_whole_and_its_stopped_jobs_go_on(store, tmp_
         (outdated,) = (job for job in me.read("/jobs") if job["outdated"])
         assert outdated["kind"] == "recovery" and "007" in outdated["outdated"][0]
         for path, answer in then["answers"].items():
+            if "spec" in answer:  # Each job listed other kinds' settings too, at their defaults.
+                others = kind_settings().keys() - get_kind(answer["kind"]).settings.model_fields
+                answer["spec"] = {k: v for k, v in answer["spec"].items() if k not in others}
             assert_holds(me.read(path), answer, path)
         assert me.get(f"{then['finished'][0]}/results.xlsx").status_code == 200
 

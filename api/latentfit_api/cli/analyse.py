@@ -24,8 +24,8 @@ def study(file: Path, **flags: Any) -> None:
     It chooses the response and the model by the evidence, estimates each --test, and sees whether
     the answer survives other analyses. FILE may also be the study.toml that a study wrote.
     """
+    from latentfit.data.option_text import names
     from latentfit_api.cli.study import run_whole_study
-    from latentfit_api.text_options import names
 
     run_whole_study(file, flags | {"responses": names(flags["responses"]) or None})
 

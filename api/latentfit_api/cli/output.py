@@ -18,7 +18,6 @@ from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.trials import Reading
 from latentfit.data.wording import counted, joined
 from latentfit.jobs.offer import Offer
-from latentfit.models.registry import replacement_note
 
 MOST_LINES = 25
 PROGRESS_LINES = 12
@@ -94,8 +93,6 @@ def show_offer(offer: Offer) -> None:
             click.echo(f"  It uses {joined(model.uses)}.")
         for name, meaning in model.signals.items():
             click.echo(f"  Signal {name}: {meaning}")
-        if note := replacement_note(model.name):
-            click.echo(f"  Note: {note}")
     click.echo(f"\nEvery model has the signals {joined(COMMON_SIGNALS)}.\n\nResponses (--response)")
     for response in offer.responses:
         served = [model.name for model in offer.models if model.offers(response)]

@@ -9,6 +9,7 @@ import click
 import pandas as pd
 
 from latentfit.data.errors import SpecError
+from latentfit.data.option_text import names
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.study_file import StudyFile, is_study_file
 from latentfit.kinds.registry import get_kind, parse_spec
@@ -16,13 +17,7 @@ from latentfit.models.registry import get_model
 from latentfit.responses.registry import option_owners
 from latentfit.simulation.cohort import Effects, per_person
 from latentfit_api.cli.options import FOLLOW_UPS, READING
-from latentfit_api.text_options import (
-    assignments,
-    exclusions,
-    names,
-    parameter_values,
-    read_options,
-)
+from latentfit_api.text_options import assignments, exclusions, parameter_values, read_options
 
 Flags = Mapping[str, Any]
 PLAIN = ("restarts", "effort", "seed", "response", "share")
@@ -88,9 +83,11 @@ def follow_ups(flags: Flags) -> list[dict[str, Any]]:
 def job(kind: str, flags: Flags) -> JobSpec:
     """The settings of --spec, overridden by the flags. A flag is named as its kind's setting is."""
     stated = _spec_file(flags["spec"]) if flags["spec"] else {}
+    own = get_kind(kind).settings.own_fields()
     if stated.get("kind") in (None, "fit"):
-        stated["kind"] = kind
-    flagged = given(flags, [*PLAIN, *option_owners(), *get_kind(kind).settings.own_fields()])
+        fits_alone = get_kind("fit").settings.own_fields().keys() - own
+        stated = {k: v for k, v in stated.items() if k not in fits_alone} | {"kind": kind}
+    flagged = given(flags, [*PLAIN, *option_owners(), *own])
     flagged |= selection(flags)
     flagged |= _lists(flags, "models", "participants", "join_sessions")
     if flags.get("no_search"):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
+from latentfit.data.option_text import names
 from latentfit.data.trials import BREAK, Reading
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.offer import Offer, offer_for
@@ -14,7 +15,6 @@ from latentfit.models.registry import get_model
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Typed
 from latentfit_api.pages.kind_fields import KindField, fields_of, stated_in
-from latentfit_api.text_options import names
 from latentfit_api.views import DatasetView
 
 

@@ -14,9 +14,10 @@ from pydantic.fields import FieldInfo
 
 from latentfit.data.errors import SpecError
 from latentfit.data.formula import built
+from latentfit.data.option_text import names
 from latentfit.jobs.kind import JobKind
 from latentfit_api.pages.forms import Typed
-from latentfit_api.text_options import assignments, names
+from latentfit_api.text_options import assignments
 
 
 @dataclass(frozen=True)

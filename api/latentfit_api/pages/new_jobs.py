@@ -11,7 +11,6 @@ from latentfit.jobs.kind import JobKind
 from latentfit.jobs.offer import offer_for
 from latentfit.jobs.spec import DEFAULT_RESTARTS
 from latentfit.kinds.registry import all_kinds, stored_spec
-from latentfit.models.registry import replacement_note
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages import job_forms
 from latentfit_api.pages.forms import Posted, Typed
@@ -66,7 +65,6 @@ def _new_job(
         kind=kind,
         own=own,
         offer=offer,
-        replacement_note=replacement_note,
         response_fields=job_forms.response_fields(offer),
         series=job_forms.offered_series(reading),
         restarts=DEFAULT_RESTARTS,

@@ -11,8 +11,6 @@ router = APIRouter()
 
 SESSION_SECONDS = 12 * 3600
 REMEMBERED_SECONDS = 30 * 24 * 3600
-# Release 0.1.0 kept the token itself in this one.
-TOKEN_COOKIE = "latentfit_token"
 
 
 @router.get("/sign-in")
@@ -35,8 +33,6 @@ def sign_in(request: Request, form: Posted) -> Response:
     response.set_cookie(
         SESSION_COOKIE, secret, lifetime, secure=secure, httponly=True, samesite="lax"
     )
-    if TOKEN_COOKIE in request.cookies:
-        response.delete_cookie(TOKEN_COOKIE)
     return response
 
 

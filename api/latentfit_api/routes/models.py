@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from latentfit.data.parameters import Parameter
-from latentfit.models.registry import all_models, replacement_note
+from latentfit.models.registry import all_models
 from latentfit.responses.registry import all_responses
 from latentfit_api.bodies import SimulationRequest
 from latentfit_api.routes.shared import CsvResponse, DatasetService, csv_download
@@ -26,7 +26,6 @@ def list_models() -> list[ModelView]:
             parameters=[_viewed(parameter) for parameter in model.parameters],
             signals=model.all_signals,
             uses=list(model.uses),
-            note=replacement_note(model.name) or None,
         )
         for model in all_models().values()
     ]

@@ -13,7 +13,7 @@ from latentfit.jobs.fits import Workload
 from latentfit.jobs.inputs import score_digests
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
-from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec, stored_spec
+from latentfit.kinds.registry import as_run, follow_up, get_kind, job_for, parse_spec, stored_spec
 from latentfit_api.bodies import JobRequest
 from latentfit_api.service import guests
 from latentfit_api.service.base import Service, moment
@@ -272,15 +272,10 @@ class Jobs(Service):
             }
             if job.dataset_id not in known and guests.is_guest(session, self.caller, job):
                 facts = guests.Guest(session, [job]).view(job, facts)
-            views.append(JobView(**facts | {"spec": ALWAYS_LISTED | _listed(facts["spec"])}))
+            views.append(JobView(**facts | {"spec": _listed(facts["spec"])}))
         return views
 
 
-# Release 0.1.0 listed these settings for jobs of every kind, and clients may read them.
-ALWAYS_LISTED: dict[str, Any] = {
-    **dict.fromkeys(["simulations", "generators", "noise", "autocorrelation", "task"]),
-    **{"ranges": {}, "null_model": None, "rival_model": None, "folds": 5, "block_ratings": 10},
-}
 TIMES = ("created_at", "started_at", "finished_at")
 
 
@@ -292,7 +287,7 @@ def _as_stated(job: Job) -> JobSpec:
 
 
 def _listed(spec: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in spec.items() if name != TAKEN_OVER}
+    return {name: value for name, value in as_run(spec).items() if name != TAKEN_OVER}
 
 
 class Outlook(NamedTuple):

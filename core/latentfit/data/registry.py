@@ -30,17 +30,13 @@ def gather(
             ) from error
         replaced = own.pop(name, None)
         if replaced and getattr(replaced, "version", None) != getattr(kind, "version", None):
-            logging.getLogger("latentfit").warning(replacing(kind, noun))
+            logging.getLogger("latentfit").warning(
+                f"The {noun} {name!r} is the installed {point.value}, which takes precedence over "
+                "the built-in one. Rename it to have both."
+            )
         elif name in entries:
             raise LatentfitError(
                 f"The installed {noun} {point.value} takes the name {name!r}, which is in use."
             )
         entries[name] = entry
     return entries
-
-
-def replacing(kind: Any, noun: str) -> str:
-    return (
-        f"The {noun} {kind.name!r} is the installed {kind.__module__}:{kind.__qualname__}, which "
-        "takes precedence over the built-in one. Rename it to have both."
-    )

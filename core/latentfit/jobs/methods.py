@@ -10,7 +10,6 @@ from latentfit.jobs.contents import declared_parameters, installed_model
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.base import SampledModel
-from latentfit.models.registry import replacement_note
 
 BADS_SOURCES = {
     "BADS": (
@@ -146,8 +145,6 @@ def describe_model(result: JobResult, entry: ModelSpec, optimised: bool = True) 
         yield f"It did not use the trials' {joined(entry.unused)}."
     if entry.uninformed:
         yield f"The design could not inform {joined(entry.uninformed)}: held, and not counted."
-    if replacement_note(entry.name):
-        yield "It was an installed plug-in, not latentfit's own model of that name."
     yield from _cues(result, entry, model.all_cues)
     if optimised and isinstance(model, SampledModel):
         yield (

@@ -22,7 +22,6 @@ from latentfit.models.base import Model
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response, option_owners, switched_on
-from latentfit.simulation.designs import Task as Task
 
 # PostgreSQL stores no NUL in text.
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]

@@ -69,19 +69,27 @@ def kind_settings() -> dict[str, list[FieldInfo]]:
 
 
 def parse_spec(stated: Mapping[str, Any]) -> JobSpec:
-    """Another kind's setting may stand there at its default, as in a job's full listing."""
-    kind, everyones = get_kind(stated.get("kind", Fit.name)), kind_settings()
-    foreign = sorted(stated.keys() & everyones.keys() - kind.settings.model_fields.keys())
-    for name in foreign:
-        if all(stated[name] != field.default for field in everyones[name]):
-            raise SpecError(f"{name} is not a setting of a {kind.name} job")
-    return parsed(kind.settings, {k: v for k, v in stated.items() if k not in foreign})
+    kind = get_kind(stated.get("kind", Fit.name))
+    if foreign := _of_other_kinds(stated, kind):
+        raise SpecError(f"{min(foreign)} is not a setting of a {kind.name} job")
+    return parsed(kind.settings, dict(stated))
+
+
+def as_run(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored job's settings, which keep their meaning when a default changes."""
+    if not (kind := all_kinds().get(stored.get("kind", Fit.name))):
+        return dict(stored)
+    foreign = _of_other_kinds(stored, kind)  # Release 0.1.0 stored every kind's with each job.
+    own = {name: value for name, value in stored.items() if name not in foreign}
+    return {**JobSpec.formerly, **kind.settings.formerly, **own}
 
 
 def stored_spec(stored: Mapping[str, Any]) -> JobSpec:
-    """A stored job's settings, which keep their meaning when a default changes."""
-    own = get_kind(stored.get("kind", Fit.name)).settings.formerly
-    return parse_spec({**JobSpec.formerly, **own, **stored})
+    return parse_spec(as_run(stored))
+
+
+def _of_other_kinds(settings: Mapping[str, Any], kind: type[JobKind]) -> set[str]:
+    return settings.keys() & kind_settings().keys() - kind.settings.model_fields.keys()
 
 
 def follow_up(

@@ -10,7 +10,7 @@ from latentfit.data.errors import ImpossibleError, LimitError
 from latentfit.data.parameters import Parameter
 from latentfit.data.series import Series
 from latentfit.kernels.constants import LARGEST_VALUE
-from latentfit.models.base import LATE_VERSION, Model
+from latentfit.models.base import Model
 
 CONTEXT_SALIENCE = Parameter(
     "context_salience",
@@ -27,7 +27,7 @@ ON_A_BREAK = 0.0
 class AcrossCues(Model):
     all_cues = True
     specialist = True
-    version = LATE_VERSION
+    version = 1001
     # A learner that misses some cues badly may fit the rest closely, and leave those to lapses.
     corners = (
         {"sigma": (0.02, 0.05)},

@@ -22,11 +22,6 @@ from latentfit.responses.base import Response
 
 # Candidates times rows in one forecast, which then stays in the CPU's cache until it is scored.
 FORECAST_ROWS = 32_768
-LATE_VERSION = 1001
-"""The first version of a built-in model whose name a plug-in may have had before it.
-
-Fits are stored by name and version, and those of the two must never pass for each other.
-"""
 
 
 class BatchScores(NamedTuple):
@@ -45,7 +40,11 @@ class Model(ABC):
     """When to use it, in a line."""
     parameters: tuple[Parameter, ...]
     version: ClassVar[int] = 1
-    """Raise it with any change to the numbers, so that old fits are not reused."""
+    """Raise it with any change to the numbers, so that old fits are not reused.
+
+    Fits are stored by name and version. So a built-in model whose name a plug-in may have starts
+    at 1001, and the fits of one never pass for the other's.
+    """
     cited_as: ClassVar[str] = ""
     citation: ClassVar[str] = ""
     """Its source as it stands in a sentence, and in a list of references."""

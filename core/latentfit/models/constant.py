@@ -9,7 +9,7 @@ from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
 from latentfit.data.signals import PREDICTION
-from latentfit.models.base import LATE_VERSION, Model
+from latentfit.models.base import Model
 from latentfit.responses.base import Response
 
 
@@ -18,7 +18,7 @@ class Constant(Model):
     description = "No learning: one prediction throughout. The floor that a learner must beat."
     parameters = (Parameter("level", (0, 1), "The prediction on every trial", typical=(0.2, 0.8)),)
     uses = ("magnitudes",)
-    version = LATE_VERSION
+    version = 1001
     search_seconds = 0.1
     restart_seconds = 0.3
 

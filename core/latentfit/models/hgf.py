@@ -16,7 +16,7 @@ from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import OPEN_UNIT, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.models.base import LATE_VERSION, Model
+from latentfit.models.base import Model
 
 START = (0.1, 1.0, 1.0)
 """var2, mu3 and var3 before the first trial."""
@@ -51,7 +51,7 @@ class HierarchicalGaussianFilter(Model):
         ),
     )
     signals = MappingProxyType({"volatility": "mu3: the changing part of the log volatility"})
-    version = LATE_VERSION
+    version = 1001
     cited_as = "Mathys et al., 2011, 2014"
     citation = (
         "Mathys, C., Daunizeau, J., Friston, K. J., & Stephan, K. E. (2011). A Bayesian foundation "

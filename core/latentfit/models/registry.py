@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from latentfit.data.errors import SpecError
-from latentfit.data.registry import gather, replacing
+from latentfit.data.registry import gather
 from latentfit.models.base import Model
 from latentfit.models.compound_kalman import CompoundKalman
 from latentfit.models.constant import Constant
@@ -50,13 +50,6 @@ def get_model(name: str) -> Model:
         known = ", ".join(all_models())
         raise SpecError(f"there is no model {name!r}. Choose from {known}.", field="models")
     return all_models()[name]
-
-
-def replacement_note(name: str) -> str:
-    """What users must be told if a plug-in has taken this name from a built-in model."""
-    kind = type(all_models()[name]) if name in all_models() else None
-    replaces = kind and kind not in BUILT_IN and any(own.name == name for own in BUILT_IN)
-    return replacing(kind, "model") if replaces else ""
 
 
 def response_for(

@@ -12,7 +12,7 @@ from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.models.base import LATE_VERSION, Model
+from latentfit.models.base import Model
 
 
 class VolatileKalman(Model):
@@ -45,7 +45,7 @@ class VolatileKalman(Model):
         ),
     )
     signals = MappingProxyType({"volatility": "v: how far the log odds are thought to drift"})
-    version = LATE_VERSION
+    version = 1001
     cited_as = "Piray & Daw, 2020"
     citation = (
         "Piray, P., & Daw, N. D. (2020). A simple model for learning in volatile environments. "

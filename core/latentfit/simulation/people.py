@@ -22,7 +22,6 @@ from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_trials
 from latentfit.reading.stimuli import written_parts
 from latentfit.simulation.cohort import Cohort, Effects, per_person
-from latentfit.simulation.cohort import draw_within as draw_within
 from latentfit.simulation.designs import TASKS, TaskDesign, asking_for, dealt_out, refuse_shaping
 from latentfit.simulation.noise import autoregressive_noise
 

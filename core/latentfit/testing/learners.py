@@ -22,7 +22,8 @@ from latentfit.models.base import Model
 from latentfit.models.registry import all_models, get_model
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response
-from latentfit.simulation.people import draw_within, until_possible
+from latentfit.simulation.cohort import draw_within
+from latentfit.simulation.people import until_possible
 from latentfit.testing.rules import contract_of, require
 
 ROWS = 48

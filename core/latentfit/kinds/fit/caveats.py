@@ -12,13 +12,9 @@ from latentfit.jobs.contents import (
     tilt,
 )
 from latentfit.jobs.job_result import JobResult
-from latentfit.models.registry import replacement_note
 
 
 def caveats(result: JobResult) -> Iterator[str]:
-    yield from filter(
-        None, map(replacement_note, dict.fromkeys(e.name for e in result.spec.models))
-    )
     yield from tilt(result)
     for check in (_shallow_search, _lacking, _monte_carlo, _flags):
         yield from check(result)

@@ -14,7 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelEntry, Range, Task, Text
+from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelEntry, Range, Text
+from latentfit.simulation.designs import Task
 
 Source = Literal["ranges", "fit", "posterior", "population"]
 SMALLEST_POOL = 10

@@ -31,7 +31,8 @@ from latentfit.jobs.schedules import simulation_units
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.recovery.section import RecoverySection
 from latentfit.kinds.recovery.settings import RecoverySpec
-from latentfit.simulation.people import draw_within, until_possible
+from latentfit.simulation.cohort import draw_within
+from latentfit.simulation.people import until_possible
 
 
 class Recovery(JobKind):

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from latentfit.data.errors import SpecError
-from latentfit.jobs.spec import JobSpec, Range, Task, Text
-from latentfit.simulation.designs import CONTINGENCY, TRIALS, TaskDesign, refuse_shaping
+from latentfit.jobs.spec import JobSpec, Range, Text
+from latentfit.simulation.designs import CONTINGENCY, TRIALS, Task, TaskDesign, refuse_shaping
 from latentfit.simulation.tasks import FEWEST_TRIALS, MOST_TRIALS
 
 USUAL_SIMULATIONS = 100
