@@ -7,7 +7,7 @@ import pandas as pd
 from benchmarks._reversal import DATA, timed
 from latentfit.data.series import Series
 from latentfit.inference import procedure
-from latentfit.inference.outcome import Point
+from latentfit.inference.records import Point
 from latentfit.inference.request import FitRequest, carry_on
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior
 from latentfit.jobs.evidence.sampling import SEARCH_SHARE

@@ -24,7 +24,7 @@ from benchmarks._released import ROOT, released
 from benchmarks._study import reversal_cue, tiny_study
 from latentfit.data.series import Series
 from latentfit.inference import procedure
-from latentfit.inference.outcome import Estimate
+from latentfit.inference.records import Estimate
 from latentfit.inference.request import FitRequest
 from latentfit_infra.settings import Settings
 from tests.support.lab import Lab

@@ -12,9 +12,9 @@ from benchmarks._across_cues import SCALAR_FORMS, compound_series
 from benchmarks._reversal import MODELS, ROOT, simulated_series, timed
 from benchmarks._scalar import score_each
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import from_lanes
 from latentfit.data.parameters import Cube
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import from_lanes
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response

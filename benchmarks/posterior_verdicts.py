@@ -14,7 +14,7 @@ from latentfit.data.series import Series
 from latentfit.inference.request import random_stream
 from latentfit.jobs.evidence.verdicts import UNDECIDED, is_decisive
 from latentfit.jobs.spec import DRIFT_RESPONSE
-from latentfit.simulation.noise import autoregressive_noise
+from latentfit.simulation.people import autoregressive_noise
 
 LEARNERS = {"one-state": 100, "n-state": 24}
 NOISES = {"anchored": 0.0, "correlated": 0.0, "beta": 0.55}

@@ -17,9 +17,9 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
 from latentfit.data.advice import Note, NotedProblem
 from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
-from latentfit.data.export import forget_tables
-from latentfit.data.layout import Summary, Table
 from latentfit.data.read_options import ReadOptions
+from latentfit.jobs.export import forget_tables
+from latentfit.jobs.table_layout import Summary, WrittenTable
 from latentfit.simulation.cohort import per_person
 from latentfit.simulation.designs import TASKS
 from latentfit_api.files import Source, as_file
@@ -178,7 +178,7 @@ class Client:
         """A job's `headline`, `caveats` and main `tables`, rounded for reading."""
         answer = self._send("GET", f"/jobs/{job_id}/summary", params=_query(selection)).json()
         return Summary(
-            answer["headline"], answer["caveats"], [Table(**t) for t in answer["tables"]]
+            answer["headline"], answer["caveats"], [WrittenTable(**t) for t in answer["tables"]]
         )
 
     def save(

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.option_text import FORMS, as_texts, from_texts
 from latentfit.data.read_options import ReadOptions
+from latentfit.report.option_text import FORMS, as_texts, from_texts
 
 NO_REASON = "no reason given"
 _BEFORE_A_NAME = re.compile(r"[,\n](?=[^,\n=]*=)")

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from latentfit.data.trials import Reading
-from latentfit.inference.outcome import Flag, Restart
+from latentfit.inference.records import Flag, Restart
 
 Rows = list[dict[str, Any]]
 

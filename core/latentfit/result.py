@@ -9,9 +9,9 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.export import csv_pieces, forget_tables
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.units import ALL_CUES
+from latentfit.jobs.export import csv_pieces, forget_tables
 from latentfit.report.analysed import Analysed
 
 # They hold a row per fit, whatever is selected or excluded.

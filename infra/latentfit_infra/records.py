@@ -10,11 +10,10 @@ from sqlalchemy import Connection
 from sqlmodel import Session, col, delete, insert, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from latentfit.data.layout import Tables
-from latentfit.data.packing import from_columns, to_columns, unpack
 from latentfit.data.trials import Trials
-from latentfit.inference.outcome import Estimate, Restart
-from latentfit.inference.records import Output, Record, Rounds
+from latentfit.inference.packing import from_columns, to_columns, unpack
+from latentfit.inference.records import Estimate, Output, Record, Restart, Rounds
+from latentfit.jobs.table_layout import Tables
 from latentfit_infra.database import Database
 from latentfit_infra.errors import NotFoundError
 from latentfit_infra.tables import DatasetContent, Fit, FitDetail, Job, ResultTable

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from sqlmodel import select
 
 import latentfit
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit_api.cli import main, output, settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Job, Task

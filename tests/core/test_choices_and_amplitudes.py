@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import latentfit
 from latentfit import InputError
-from latentfit.data.export import to_csv
 from latentfit.data.units import prepared
+from latentfit.jobs.export import to_csv
 from latentfit.kinds.registry import all_kinds
 from latentfit.reading.preview import plain_table
 from latentfit.responses.registry import get_response

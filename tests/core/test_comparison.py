@@ -6,8 +6,7 @@ import latentfit
 from latentfit.analysis.comparison import compare
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
-from latentfit.inference.outcome import Estimate
-from latentfit.inference.records import Record
+from latentfit.inference.records import Estimate, Record
 from tests.support.studies import QUICK, reversal_study
 
 

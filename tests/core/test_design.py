@@ -7,9 +7,9 @@ from formulaic import model_matrix
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentfit.data.design import design_of, lacking
 from latentfit.data.errors import InputError, LimitError, SpecError
-from latentfit.data.formula import read_formula
+from latentfit.inference.design_matrix import design_of, lacking
+from latentfit.inference.formula import read_formula
 
 AGES = np.repeat([31.0, 22, 45, 28, 39, 51, 20, 33], 2)
 TABLE = pd.DataFrame({

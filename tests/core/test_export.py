@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latentfit.data.errors import LimitError
-from latentfit.data.export import to_csv, to_xlsx
+from latentfit.jobs.export import to_csv, to_xlsx
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "\uff1d1"]
 HARMLESS = ["007", "CS+", "CS-", "-", "-5", "<b>x</b>", "a,b", 'a"b', "a\rb", "a\nb", "Jörg", "NA"]

@@ -18,7 +18,7 @@ from latentfit.data.errors import SpecError
 from latentfit.drawing import canvas
 from latentfit.drawing.lettering import plain
 from latentfit.drawing.rendering import render
-from latentfit.inference.outcome import Restart
+from latentfit.inference.records import Restart
 from latentfit.jobs.spec import JobSpec
 from latentfit.report.catalogue import available, draw
 

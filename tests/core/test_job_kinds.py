@@ -11,7 +11,7 @@ from latentfit.kinds.calibration.kind import calibrated_score
 from latentfit.kinds.calibration.section import p_value
 from latentfit.kinds.recovery.tables import recovery_tables
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
-from latentfit.simulation.noise import lag_one_correlation
+from latentfit.simulation.people import lag_one_correlation
 from tests.support.studies import QUICK, assert_same, reversal_study
 
 REVERSAL = {"cues": ["reversal"], **QUICK}

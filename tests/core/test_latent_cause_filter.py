@@ -16,7 +16,7 @@ from benchmarks._listing_filter import listing_filter
 from latentfit.data.errors import LatentfitError, LimitError, SpecError
 from latentfit.data.series import Series
 from latentfit.kernels import particle_filter
-from latentfit.models.inference import InfersStructure
+from latentfit.models.base import InfersStructure
 from latentfit.models.registry import get_model
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/latent_cause_cases.json").read_text())

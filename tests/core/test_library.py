@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import latentfit
-from latentfit.data.export import to_csv
 from latentfit.inference import procedure
 from latentfit.inference.request import FitRequest
+from latentfit.jobs.export import to_csv
 from latentfit.models.one_state import OneState
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
 

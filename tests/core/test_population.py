@@ -10,8 +10,8 @@ import latentfit
 from benchmarks import _population, population_reliability, population_studies
 from benchmarks._population import MODEL, effects_of, study
 from latentfit.analysis.membership import membership
-from latentfit.data.design import design_of
-from latentfit.data.formula import read_formula
+from latentfit.inference.design_matrix import design_of
+from latentfit.inference.formula import read_formula
 from latentfit.kinds.population.reliability import agreement
 from latentfit.kinds.population.settings import PopulationSpec
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from latentfit.data.packing import pack, unpack
 from latentfit.data.series import Series
+from latentfit.inference.packing import pack, unpack
 from latentfit.inference.population import chains
 from latentfit.inference.population.convergence import shortfall
 from latentfit.inference.population.hierarchy import Hierarchy, correlations

@@ -4,11 +4,12 @@ import pandas as pd
 import pytest
 
 import latentfit
-from latentfit.data.advice import note_of, on_command_line
+from latentfit.data.advice import note_of
 from latentfit.data.errors import TableError
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit.reading import read_trials
 from latentfit.reading.preview import plain_table
+from latentfit.report.option_text import on_command_line
 from tests.support.studies import INPUTS
 
 LAYOUTS = INPUTS / "layouts"

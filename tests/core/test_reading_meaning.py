@@ -9,7 +9,7 @@ import pytest
 import latentfit
 from latentfit.data.advice import note_of
 from latentfit.data.errors import TableError
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit.reading import read_trials
 from latentfit.reading.preview import plain_table
 from tests.support.studies import INPUTS

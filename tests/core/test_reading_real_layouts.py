@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 import scipy.io
 
-from latentfit.data.advice import note_of, on_command_line
-from latentfit.data.design import design_of
+from latentfit.data.advice import note_of
 from latentfit.data.errors import InputError, TableError
-from latentfit.data.formula import read_formula
 from latentfit.data.read_options import ReadLimits
+from latentfit.inference.design_matrix import design_of
+from latentfit.inference.formula import read_formula
 from latentfit.reading import archive, read_trials
+from latentfit.report.option_text import on_command_line
 from tests.support.layouts import matio
 from tests.support.studies import INPUTS
 

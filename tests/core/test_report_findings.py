@@ -4,10 +4,8 @@ import pandas as pd
 import pytest
 
 import latentfit
-from latentfit.analysis.comparison import SERIES
-from latentfit.analysis.contrasts import with_leaders
-from latentfit.inference.outcome import Estimate, Flag
-from latentfit.inference.records import Record
+from latentfit.analysis.comparison import SERIES, with_leaders
+from latentfit.inference.records import Estimate, Flag, Record
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec, stored_spec
 from latentfit.models.registry import get_model
 from latentfit.report.findings import findings

@@ -6,7 +6,7 @@ from scipy import stats
 
 from latentfit import Prediction, Series
 from latentfit.responses.registry import get_response
-from latentfit.simulation.noise import autoregressive_noise, lag_one_correlation
+from latentfit.simulation.people import autoregressive_noise, lag_one_correlation
 
 GAUSSIAN, BETA = get_response("gaussian"), get_response("beta")
 

@@ -11,10 +11,10 @@ from scipy.special import logsumexp
 
 from latentfit.data.errors import LatentfitError
 from latentfit.data.series import Series
+from latentfit.inference.sampling.importance import resample
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.mixture import FREEDOM, Mixture
 from latentfit.inference.sampling.sampler import sample_posterior
-from latentfit.inference.sampling.weights import resample
 from latentfit.inference.target import Target
 
 TRUTH = {

@@ -11,7 +11,7 @@ import latentfit
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.models.registry import get_model
 from latentfit.responses.registry import get_response
-from latentfit.simulation.cohort import Cohort, Effects
+from latentfit.simulation.cohort import Effects, SimulatedCohort
 from latentfit.simulation.tasks import conditioning_schedule, reversal_schedule
 from tests.support.studies import QUICK
 
@@ -65,7 +65,7 @@ def test_a_studys_table_lends_its_people_gaps_and_scale():
 
 def test_effects_have_their_stated_sizes():
     effects = Effects(correlation={"rate_shock": 0.4}, difference={"initial": -0.8})
-    cohort = Cohort(get_model(RW), get_response("gaussian"), {}, effects)
+    cohort = SimulatedCohort(get_model(RW), get_response("gaussian"), {}, effects)
     rng = np.random.default_rng(0)
     drawn = (cohort.draw(number, rng) for number in range(3000))
     people = pd.DataFrame(truth | covariates for truth, covariates in drawn)

@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 import latentfit
 from latentfit import Series
 from latentfit.data.errors import ImpossibleError, InputError, LimitError, SpecError
-from latentfit.data.export import to_csv
-from latentfit.data.forecast import from_lanes
-from latentfit.data.option_text import SYNTAXES
 from latentfit.data.trials import Trials
 from latentfit.data.units import split
+from latentfit.jobs.export import to_csv
 from latentfit.jobs.offer import offer_for
+from latentfit.kernels.forecast import from_lanes
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.models.registry import get_model
 from latentfit.reading import read_for_prediction
 from latentfit.reading.preview import one_session, plain_table
+from latentfit.report.option_text import SYNTAXES
 from latentfit.simulation.cohort import draw_within
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/stimuli_cases.json").read_text())

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import latentfit
-from latentfit.data.forecast import Forecast
 from latentfit.data.series import Series
 from latentfit.inference.target import Target
+from latentfit.kernels.forecast import Forecast
 from latentfit.responses.registry import get_response
 from tests.support.studies import QUICK, reversal_study
 

@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from latentfit.data.layout import Summary
-from latentfit.data.wording import term_in_words
+from latentfit.jobs.table_layout import Summary
+from latentfit.wording import term_in_words
 from latentfit_api.cli import output
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 import latentfit
 from latentfit import ImpossibleError, Series
-from latentfit.data.forecast import from_lanes
 from latentfit.inference.procedure import fit_whole
 from latentfit.inference.request import FitRequest
 from latentfit.inference.target import Target
+from latentfit.kernels.forecast import from_lanes
 from latentfit.models.registry import get_model
 
 *CASES, IMPOSSIBLE = json.loads(

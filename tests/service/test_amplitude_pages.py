@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import latentfit
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit_api.cli import main
 from tests.core.test_choices_and_amplitudes import READING, SCR, study
 from tests.support.browsing import addresses, browser, words

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 import latentfit
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit_api.cli import main
 from tests.support.browsing import browser
 from tests.support.kinds import small_study

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit.jobs.kind import Capabilities
 from latentfit.kinds.cross_validation.kind import CrossValidation
 from latentfit.kinds.registry import get_kind

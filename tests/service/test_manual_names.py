@@ -17,6 +17,7 @@ from latentfit_api.cli import main
 ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 MANUAL = "\n".join(PAGES.values())
+DOCKERS_FLAGS = {"--scale"}
 
 
 def shown(pattern, text=MANUAL):
@@ -41,7 +42,7 @@ def test_each_command_takes_the_flags_that_it_is_shown_with():
     lines = shown(r"(?:^|`)latentfit ([a-z]+) ([^`\n]*--[^`\n]*)", MANUAL.replace("\\\n", " "))
     for name, rest in lines:
         assert set(re.findall(r"--[a-z-]+", rest)) <= flags_of(commands[name]), (name, rest)
-    assert shown(r"`(--[a-z-]+)") - flags_of(main) == set()
+    assert shown(r"`(--[a-z-]+)") - flags_of(main) <= DOCKERS_FLAGS
 
 
 def test_each_route_exists(site):

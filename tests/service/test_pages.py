@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sqlmodel import select, update
 
-from latentfit.data.export import to_csv
-from latentfit.data.layout import HUNDREDTHS
+from latentfit.jobs.export import to_csv
+from latentfit.jobs.table_layout import HUNDREDTHS
 from latentfit_api.pages.sign_in import SESSION_SECONDS
 from latentfit_api.service.drafts import KEPT_SECONDS
 from latentfit_infra import accounts

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 import latentfit
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit_api import Client
 from latentfit_api.cli import main
 from tests.core.test_simulating import RW, SCHEDULE

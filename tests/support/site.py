@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from fastapi.testclient import TestClient
 
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit_api.http.app import create_app
 from latentfit_infra import accounts
 from latentfit_infra.database import Database

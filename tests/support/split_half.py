@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from latentfit.data.layout import HUNDREDTHS, LABELS, MODEL, Column, Layout
 from latentfit.inference.step import Step
 from latentfit.jobs.fits import Planned, plan_unit, repeated_fits
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import HUNDREDTHS, LABELS, MODEL, Column, Layout
 from tests.support.odd_models import is_on
 
 GAPS = Layout(

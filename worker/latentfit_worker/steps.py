@@ -5,9 +5,9 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 from sqlmodel import col, update
 
-from latentfit.data.packing import pack
 from latentfit.inference import procedure
-from latentfit.inference.outcome import Restart
+from latentfit.inference.packing import pack
+from latentfit.inference.records import Restart
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import FitStep, unpack_step
 from latentfit.jobs.inputs import score_digests

@@ -24,7 +24,7 @@ def study(file: Path, **flags: Any) -> None:
     It chooses the response and the model by the evidence, estimates each --test, and sees whether
     the answer survives other analyses. FILE may also be the study.toml that a study wrote.
     """
-    from latentfit.data.option_text import names
+    from latentfit.report.option_text import names
     from latentfit_api.cli.study import run_whole_study
 
     run_whole_study(file, flags | {"responses": names(flags["responses"]) or None})
@@ -157,7 +157,7 @@ def simulate(file: Path | None, task: str | None, out: Path, **flags: Any) -> No
     each person.
     """
     import latentfit
-    from latentfit.data.export import to_csv
+    from latentfit.jobs.export import to_csv
     from latentfit_api.cli import output, settings
 
     design: Any = task
@@ -184,12 +184,12 @@ def measures(file: Path, **flags: Any) -> None:
     import latentfit
     from latentfit.analysis.learning_curves import history_in_words
     from latentfit.analysis.stimulus_measures import in_words
-    from latentfit.data.layout import Summary
     from latentfit.data.selection import Selection
-    from latentfit.data.wording import counted, joined
     from latentfit.drawing.behaviour import STIMULUS_FIGURES, learning_curves
     from latentfit.drawing.rendering import render
+    from latentfit.jobs.table_layout import Summary
     from latentfit.kinds.relation import wording
+    from latentfit.wording import counted, joined
     from latentfit_api.cli import output, settings
 
     folder = settings.output_folder(flags)

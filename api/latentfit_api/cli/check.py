@@ -24,7 +24,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 @options.reading
 def check(file: Path, out: Path | None, save_reading: Path | None, **flags: Any) -> None:
     """Show how FILE is understood. Nothing is fitted or stored."""
-    from latentfit.data.export import to_csv
+    from latentfit.jobs.export import to_csv
     from latentfit.reading import preview, read_trials
     from latentfit_api.cli import output, settings
     from latentfit_api.text_options import as_saved

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from latentfit.data.errors import parsed
-from latentfit.data.layout import Summary
 from latentfit.data.read_options import ReadOptions
+from latentfit.jobs.table_layout import Summary
 from latentfit.report.summary import summary
 from latentfit_api.bodies import JobRequest
 from latentfit_api.files import as_file

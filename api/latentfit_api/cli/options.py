@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from latentfit.data.option_text import FORMS
+from latentfit.report.option_text import FORMS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

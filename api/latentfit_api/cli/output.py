@@ -10,14 +10,14 @@ import click
 import pandas as pd
 from tqdm import tqdm
 
-from latentfit.data.advice import on_command_line
-from latentfit.data.export import forget_tables, to_csv
-from latentfit.data.layout import Summary
 from latentfit.data.parameters import Parameter
-from latentfit.data.signals import COMMON_SIGNALS
+from latentfit.data.prediction import COMMON_SIGNALS
 from latentfit.data.trials import Reading
-from latentfit.data.wording import counted, joined
+from latentfit.jobs.export import forget_tables, to_csv
 from latentfit.jobs.offer import Offer
+from latentfit.jobs.table_layout import Summary
+from latentfit.report.option_text import on_command_line
+from latentfit.wording import counted, joined
 
 MOST_LINES = 25
 PROGRESS_LINES = 12

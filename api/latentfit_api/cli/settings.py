@@ -9,11 +9,11 @@ import click
 import pandas as pd
 
 from latentfit.data.errors import SpecError
-from latentfit.data.option_text import names
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.study_file import StudyFile, is_study_file
 from latentfit.kinds.registry import get_kind, parse_spec
 from latentfit.models.registry import get_model
+from latentfit.report.option_text import names
 from latentfit.responses.registry import option_owners
 from latentfit.simulation.cohort import Effects, per_person
 from latentfit_api.cli.options import FOLLOW_UPS, READING

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from latentfit.data.errors import LatentfitError, SpecError
-from latentfit.data.export import to_csv
 from latentfit.inference.request import digest
+from latentfit.jobs.export import to_csv
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.jobs.study_file import NAME as STUDY_FILE

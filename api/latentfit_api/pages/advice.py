@@ -2,8 +2,8 @@
 
 from latentfit.data.advice import Note, NotedProblem, Remedy
 from latentfit.data.errors import Problem
-from latentfit.data.option_text import FORMS, as_texts
 from latentfit.kinds.registry import kind_settings
+from latentfit.report.option_text import FORMS, as_texts
 
 FIELD_LABELS = {
     **{name: form.title for name, form in FORMS.items()},

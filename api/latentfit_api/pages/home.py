@@ -5,7 +5,7 @@ from typing import Annotated
 import pandas as pd
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.registry import all_kinds
 from latentfit.simulation.people import simulate

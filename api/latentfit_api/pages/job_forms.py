@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.option_text import names
 from latentfit.data.trials import BREAK, Reading
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.offer import Offer, offer_for
 from latentfit.kinds.registry import parse_spec
 from latentfit.models.registry import get_model
+from latentfit.report.option_text import names
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Typed
 from latentfit_api.pages.kind_fields import KindField, fields_of, stated_in

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from latentfit.data.errors import SpecError
-from latentfit.data.formula import built
-from latentfit.data.option_text import names
+from latentfit.inference.formula import built
 from latentfit.jobs.kind import JobKind
+from latentfit.report.option_text import names
 from latentfit_api.pages.forms import Typed
 from latentfit_api.text_options import assignments
 

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from latentfit.analysis.comparison import SERIES
-from latentfit.analysis.contrasts import Contrast
-from latentfit.data import layout
+from latentfit.analysis.comparison import SERIES, Contrast
 from latentfit.data.units import ALL_CUES
-from latentfit.data.wording import flags_in_words
 from latentfit.inference.records import Record
 from latentfit.jobs.contents import declared_parameters
+from latentfit.jobs.table_layout import WrittenTable
 from latentfit.report.tables import MOST_ROWS
 from latentfit.result import Result
+from latentfit.wording import flags_in_words
 from latentfit_api.pages.tables import Table, cell, shown
 from latentfit_api.pages.wording import label, series_name
 
@@ -38,7 +37,7 @@ def series_tests(result: Result) -> list[Contrast]:
     return [test for part in result.parts for test in part.section.calibrated_contrasts()]
 
 
-def tables_of(result: Result, participant: str) -> list[layout.Table]:
+def tables_of(result: Result, participant: str) -> list[WrittenTable]:
     """A person's rows of each analysis beyond the fits."""
     shown = (
         pair

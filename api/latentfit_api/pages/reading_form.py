@@ -7,8 +7,8 @@ from typing import Any
 
 from latentfit.data.advice import Remedy
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.option_text import FORMS, as_texts, from_texts, names
 from latentfit.data.read_options import ReadOptions
+from latentfit.report.option_text import FORMS, as_texts, from_texts, names
 from latentfit_api.pages.forms import Typed
 
 SCALE_ENDS = ("lowest", "highest")

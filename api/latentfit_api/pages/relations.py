@@ -10,7 +10,6 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import InputError, SpecError, parsed
-from latentfit.data.wording import results_in_words
 from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.relation import wording
 from latentfit.kinds.relation.direct import relate_fitted
@@ -18,6 +17,7 @@ from latentfit.kinds.relation.layouts import layouts_of
 from latentfit.kinds.relation.question import on_offer
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
 from latentfit.report.tables import MOST_ROWS
+from latentfit.wording import results_in_words
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Posted, Queried, Typed
 from latentfit_api.pages.jobs import series_choices, visible_dataset

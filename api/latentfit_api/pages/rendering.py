@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from latentfit.data.wording import counted, joined, results_in_words
+from latentfit.wording import counted, joined, results_in_words
 from latentfit_api.http.guards import API_PREFIX
 from latentfit_api.pages import advice, wording
 from latentfit_api.progress import duration

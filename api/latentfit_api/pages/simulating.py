@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from latentfit.data.errors import InputError, Problem, parsed
-from latentfit.data.export import to_csv
+from latentfit.jobs.export import to_csv
 from latentfit.jobs.offer import offer_for
 from latentfit.simulation.cohort import Effects
 from latentfit.simulation.designs import CONTINGENCY, TASKS, TRIALS

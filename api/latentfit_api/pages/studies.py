@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, in_words, term_of
 from latentfit.data.errors import SpecError
-from latentfit.data.formula import built
 from latentfit.data.trials import BREAK, Reading, Trials
+from latentfit.inference.formula import built
 from latentfit.jobs.offer import offer_for
 from latentfit.kinds.study.kind import Study
 from latentfit.kinds.study.settings import BASELINE

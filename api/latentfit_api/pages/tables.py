@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from latentfit.data.wording import probability
+from latentfit.wording import probability
 from latentfit_api.pages.wording import label
 
 Item = TypeVar("Item")

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response, UploadFile
 
 from latentfit.data.advice import Note, note_of
 from latentfit.data.errors import InputError, Problem
-from latentfit.data.option_text import FORMS
 from latentfit.data.read_options import ROLES, ReadOptions
+from latentfit.report.option_text import FORMS
 from latentfit_api.pages.datasets import count_summary
 from latentfit_api.pages.forms import Posted, Queried, Typed, chosen_file
 from latentfit_api.pages.preview import preview

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from latentfit.data.wording import counted, joined, series_names
 from latentfit.kinds.registry import all_kinds
+from latentfit.wording import counted, joined, series_names
 
 STATUSES = {
     "queued": "Waiting",

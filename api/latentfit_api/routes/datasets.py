@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Form, Response, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from latentfit.data.option_text import FORMS
 from latentfit.data.read_options import ReadOptions
 from latentfit.jobs.spec import Text
+from latentfit.report.option_text import FORMS
 from latentfit_api.routes.shared import (
     DatasetService,
     IdempotencyKey,

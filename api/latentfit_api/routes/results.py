@@ -11,9 +11,9 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from latentfit.data.export import csv_pieces, to_xlsx
-from latentfit.data.layout import Summary
 from latentfit.data.selection import require_known
+from latentfit.jobs.export import csv_pieces, to_xlsx
+from latentfit.jobs.table_layout import Summary
 from latentfit.report.summary import summary
 from latentfit.result import Result
 from latentfit_api.http.answers import PIECE_BYTES

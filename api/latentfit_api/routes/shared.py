@@ -8,8 +8,8 @@ from fastapi import Depends, Header, Query, Request, Response, UploadFile
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from latentfit.data.export import to_csv
 from latentfit.data.selection import Selection
+from latentfit.jobs.export import to_csv
 from latentfit_api.files import File
 from latentfit_api.http.guards import NEEDS_TOKEN
 from latentfit_api.service.base import Service

@@ -10,8 +10,7 @@ from sqlmodel import Session, col, select
 
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
-from latentfit.inference.outcome import Restart
-from latentfit.inference.records import Record
+from latentfit.inference.records import Record, Restart
 from latentfit.kinds.registry import all_kinds, stored_spec
 from latentfit.result import Result
 from latentfit_api.service import guests

@@ -11,9 +11,9 @@ from sqlmodel import Session, col, select
 
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import measured
-from latentfit.data.design import as_text
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
+from latentfit.inference.design_matrix import as_text
 from latentfit.inference.step import unpack_step
 from latentfit.jobs.fits import with_covariates
 from latentfit.jobs.inputs import KEYS, changed_scores

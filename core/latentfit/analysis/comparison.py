@@ -4,18 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latentfit.analysis.group_selection import random_effects
-from latentfit.analysis.ties import wins_and_ties
-from latentfit.data.arrays import Floats
+from latentfit.data.arrays import Bools, Floats
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
-from latentfit.inference.outcome import Penalised
-from latentfit.inference.records import Record
+from latentfit.inference.records import Penalised, Record
+
+ROUNDING = 1e-6
+"""Scores this close are equal."""
 
 SERIES = ["participant", "session", "cue"]
 SERIES_COLUMNS = [
@@ -31,6 +33,24 @@ CONVINCING = 0.95
 """The protected exceedance probability from which a group is said to favour a model."""
 
 SeriesKey = tuple[str, str, str]
+
+SIGNIFICANT = 0.05
+
+
+def level_with_best(scores: Floats, variances: Floats | float = 0.0) -> Bools:
+    """Along the last axis: the lowest score, and those within rounding or two standard errors."""
+    best = scores.argmin(axis=-1)[..., None]
+    spread = np.broadcast_to(variances, scores.shape)
+    error = np.sqrt(spread + np.take_along_axis(spread, best, axis=-1))
+    behind = scores - np.take_along_axis(scores, best, axis=-1)
+    return np.asarray(behind <= np.maximum(ROUNDING, 2 * error))
+
+
+def wins_and_ties(scores: Floats, variances: Floats | float = 0.0) -> tuple[Bools, Bools]:
+    """Who is lowest alone, and who shares that place. A lone score has beaten nothing."""
+    level = level_with_best(scores, variances)
+    shared = level.sum(axis=-1, keepdims=True) > 1
+    return level & ~shared & (scores.shape[-1] > 1), level & shared
 
 
 @dataclass
@@ -177,3 +197,38 @@ def _group_rows(group: Group) -> Iterator[tuple[Any, ...]]:
 def _describe(row: Any) -> str:
     named = [f"{name} {value}" for name in ("session", "cue") if (value := getattr(row, name))]
     return ", ".join(named) or "this person"
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    first: str
+    second: str
+    series: pd.DataFrame
+    """Indexed by series. `difference` is the first minus the second, so positive for the second.
+
+    A tested one has `p_value`, and the `low` and `high` of the differences that noise gives.
+    """
+
+    @property
+    def is_tested(self) -> bool:
+        return "p_value" in self.series
+
+    def repeats(self, other: "Contrast") -> bool:
+        mine, theirs = (contrast.series["difference"].sort_index() for contrast in (self, other))
+        same_models = (self.first, self.second) == (other.first, other.second)
+        return same_models and mine.index.equals(theirs.index) and np.allclose(mine, theirs)
+
+
+def contrast(table: pd.DataFrame, score: str, first: str, second: str) -> Contrast:
+    wide = table.pivot(index=SERIES, columns="model", values=score).astype(float)
+    wide = wide.reindex(columns=[first, second])
+    return Contrast(first, second, (wide.iloc[:, 0] - wide.iloc[:, 1]).to_frame("difference"))
+
+
+def with_leaders(table: pd.DataFrame, score: str) -> Iterator[Contrast]:
+    """Each pair that holds the model with the lowest total, or the one most often lowest."""
+    models = table["model"].unique()
+    wide = table.pivot(index=SERIES, columns="model", values=score)[models].astype(float).dropna()
+    leaders = {wide.sum().idxmin(), *wide.idxmin(axis=1).mode()}
+    pairs = (pair for pair in combinations(models, 2) if leaders.intersection(pair))
+    return (contrast(table, score, *pair) for pair in pairs)

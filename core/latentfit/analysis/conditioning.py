@@ -25,7 +25,7 @@ CUE_DEFAULTS = {"cs_plus": CS_PLUS, "cs_minus": CS_MINUS}
 PHASE_DEFAULTS = {"acquisition": ACQUISITION, "extinction": EXTINCTION, "retrieval": RETRIEVAL}
 
 
-class Design(NamedTuple):
+class CuesAndPhases(NamedTuple):
     """The table's names for the cues and phases, keyed by the settings that state them."""
 
     cues: dict[str, str]
@@ -33,7 +33,7 @@ class Design(NamedTuple):
     phase_column: str
 
 
-class Ratings(NamedTuple):
+class PhaseMeans(NamedTuple):
     """Means over the first and the last few ratings of one cue in one phase."""
 
     first: float = math.nan
@@ -41,7 +41,7 @@ class Ratings(NamedTuple):
     closing_mean: float = math.nan
 
 
-Sitting = dict[str, dict[str, Ratings]]
+Sitting = dict[str, dict[str, PhaseMeans]]
 """A session's ratings, by phase and then cue."""
 
 
@@ -57,7 +57,7 @@ def learner_group(discrimination: float, recovery_plus: float, recovery_minus: f
     ]
 
 
-def find_design(table: pd.DataFrame, settings: MeasureSettings) -> Design | None:
+def find_design(table: pd.DataFrame, settings: MeasureSettings) -> CuesAndPhases | None:
     """None if this is no conditioning study, as far as the names and settings show."""
     cues = _find_names(table["cue"], settings, CUE_DEFAULTS)
     if len(cues) < len(CUE_DEFAULTS):
@@ -70,12 +70,12 @@ def find_design(table: pd.DataFrame, settings: MeasureSettings) -> Design | None
     column = "phase" if (table["phase"] != "").any() else "session"
     phases = _find_names(table[column], settings, PHASE_DEFAULTS)
     if not phases and column == "session":
-        return Design(cues, {"acquisition": ""}, "phase")
-    return Design(cues, phases, column)
+        return CuesAndPhases(cues, {"acquisition": ""}, "phase")
+    return CuesAndPhases(cues, phases, column)
 
 
 def conditioning_table(
-    table: pd.DataFrame, design: Design, settings: MeasureSettings, *, grouped: bool = True
+    table: pd.DataFrame, design: CuesAndPhases, settings: MeasureSettings, *, grouped: bool = True
 ) -> tuple[pd.DataFrame, list[str]]:
     """The group rule's thresholds are probabilities. Without `grouped` it is left out."""
     rows, joined, ambiguous = [], [], []
@@ -132,7 +132,7 @@ def _find_names(
 
 
 def _sittings(
-    table: pd.DataFrame, design: Design, settings: MeasureSettings
+    table: pd.DataFrame, design: CuesAndPhases, settings: MeasureSettings
 ) -> dict[str, dict[str, Sitting]]:
     """By participant and then session. A phase that took place is there even if it is unrated."""
     cue_part = {name: part for part, name in design.cues.items()}
@@ -154,7 +154,7 @@ def _sittings(
     people: dict[str, dict[str, Sitting]] = {}
     for (participant, session, phase, cue), *values in summary.itertuples(name=None):
         sitting = people.setdefault(participant, {}).setdefault(session, {})
-        sitting.setdefault(phase_part[phase], {})[cue_part[cue]] = Ratings(*values)
+        sitting.setdefault(phase_part[phase], {})[cue_part[cue]] = PhaseMeans(*values)
     return people
 
 
@@ -164,7 +164,7 @@ def _sessions_with(sittings: dict[str, Sitting], phase: str) -> list[str]:
 
 def _measures(phases: Sitting) -> dict[str, float | str]:
     (acquired_plus, acquired_minus), (faded_plus, faded_minus), (tested_plus, tested_minus) = (
-        [phases.get(phase, {}).get(cue, Ratings()) for cue in CUE_DEFAULTS]
+        [phases.get(phase, {}).get(cue, PhaseMeans()) for cue in CUE_DEFAULTS]
         for phase in PHASE_DEFAULTS
     )
     discrimination = acquired_plus.closing_mean - acquired_minus.closing_mean
@@ -183,7 +183,7 @@ def _measures(phases: Sitting) -> dict[str, float | str]:
 MEASURES = tuple(_measures({}))
 
 
-def _design_note(design: Design) -> str:
+def _design_note(design: CuesAndPhases) -> str:
     cues = f"CS+ is {design.cues['cs_plus']!r} and CS- is {design.cues['cs_minus']!r}."
     if design.phases == {"acquisition": ""}:
         return (
@@ -203,7 +203,7 @@ def _averaging_notes(settings: MeasureSettings) -> list[str]:
     return notes
 
 
-def _missing_notes(result: pd.DataFrame, table: pd.DataFrame, design: Design) -> list[str]:
+def _missing_notes(result: pd.DataFrame, table: pd.DataFrame, design: CuesAndPhases) -> list[str]:
     notes = []
     needs = {
         "discrimination": ["acquisition"],

@@ -9,10 +9,10 @@ import pandas as pd
 from latentfit.analysis.mixed_model import mixed_model
 from latentfit.analysis.permutation_tests import correlations, group_differences
 from latentfit.analysis.variables import FACTORS, LABELS
-from latentfit.data.design import as_text
 from latentfit.data.errors import SpecError, TableError
 from latentfit.data.selection import listed, require_known
-from latentfit.data.wording import counted, flags_in_words
+from latentfit.inference.design_matrix import as_text
+from latentfit.wording import counted, flags_in_words
 
 PERSON = ["participant", "session"]
 VALUES = ["covariate_value", "result_value"]

@@ -26,7 +26,7 @@ class GroupSelection(NamedTuple):
     """The probability that all models are equally frequent."""
 
 
-class Posterior(NamedTuple):
+class DirichletPosterior(NamedTuple):
     counts: Floats
     """The Dirichlet parameters of the models' frequencies."""
     assignment: Floats
@@ -54,7 +54,7 @@ def random_effects(log_evidence: Floats) -> GroupSelection:
     )
 
 
-def _converged_posterior(evidence: Floats) -> Posterior:
+def _converged_posterior(evidence: Floats) -> DirichletPosterior:
     """Solve counts = 1 + the summed assignments, by Newton's method.
 
     Plain iteration needs about as many rounds as there are participants when models fit alike.
@@ -72,7 +72,7 @@ def _converged_posterior(evidence: Floats) -> Posterior:
     raise LatentfitError("Random-effects model selection did not converge.")
 
 
-def _improved(evidence: Floats, current: Posterior, step: Floats) -> Posterior:
+def _improved(evidence: Floats, current: DirichletPosterior, step: Floats) -> DirichletPosterior:
     rounding = 1e-12 * evidence.shape[1]
     for fraction in STEP_FRACTIONS:
         trial = _posterior(evidence, np.maximum(current.counts + fraction * step, 1))
@@ -82,7 +82,7 @@ def _improved(evidence: Floats, current: Posterior, step: Floats) -> Posterior:
     return _posterior(evidence, 1 + current.assignment.sum(axis=1))
 
 
-def _posterior(evidence: Floats, counts: Floats) -> Posterior:
+def _posterior(evidence: Floats, counts: Floats) -> DirichletPosterior:
     log_frequency = special.digamma(counts) - special.digamma(counts.sum())
     joint = np.exp(evidence + log_frequency[:, None])
     marginal = joint.sum(axis=0)
@@ -93,7 +93,7 @@ def _posterior(evidence: Floats, counts: Floats) -> Posterior:
         + (counts - 1) @ log_frequency
     )
     free_energy = float(np.log(marginal).sum() - divergence_from_prior)
-    return Posterior(counts, joint / marginal, free_energy)
+    return DirichletPosterior(counts, joint / marginal, free_energy)
 
 
 def _exceedance(counts: Floats) -> Floats:

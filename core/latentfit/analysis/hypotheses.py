@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from latentfit.data.errors import SpecError
-from latentfit.data.formula import Formula, built, read_formula, stand_in
 from latentfit.data.selection import listed
+from latentfit.inference.formula import Formula, built, read_formula, stand_in
 from latentfit.models.registry import all_models
 from latentfit.responses.registry import all_responses
 

@@ -8,7 +8,6 @@ from latentfit.analysis.conditioning import conditioning_table, find_design
 from latentfit.analysis.cue_trials import SERIES, cue_trials
 from latentfit.analysis.learning_curves import curve_tables
 from latentfit.analysis.measure_settings import MeasureSettings
-from latentfit.analysis.state_measures import state_measures
 from latentfit.analysis.stimulus_measures import stimulus_tables
 from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes, switch_table
 from latentfit.data.errors import TableError
@@ -16,6 +15,7 @@ from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials
 from latentfit.data.units import answers_in, prepared
 from latentfit.responses.registry import responses_taking
+from latentfit.simulation.tasks import HIGH
 
 # These set a rating against an outcome or a shock rate, or fit a curve between 0 and 1.
 NEED_A_PROBABILITY = [
@@ -27,6 +27,22 @@ AMPLITUDE_NOTE = (
     "trials, so the measures are in SDs, and a difference between two sessions says little. Those "
     "that need a probability are left out: error, learning rates, steepness, switch size and group."
 )
+
+FIRST_STABLE_TRIAL = 10
+CELL = [*SERIES, "state"]
+SWITCH_MEASURES = [
+    "slope",
+    "switch_point",
+    "steepness",
+    "log_steepness",
+    "free_steepness",
+    "log_free_steepness",
+    "switch_size",
+]
+MEASURES = [
+    "stable_rating", "error", "learning_rate", "meaningful_learning_rate", "oddball_learning_rate",
+    *SWITCH_MEASURES,
+]  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,3 +161,35 @@ def _selection_notes(selection: Selection) -> list[str]:
 def _plain(table: pd.DataFrame) -> pd.DataFrame:
     """Labels as text, since categories would keep the names of those who were left out."""
     return table.astype(dict.fromkeys(table.select_dtypes("category"), "str"))
+
+
+def state_measures(
+    trials: pd.DataFrame, switches: pd.DataFrame, meaningful_trials: int
+) -> pd.DataFrame:
+    """Average a table from `cue_trials`, and the switches into each state."""
+    rating, outcome = trials["rating"], trials["outcome"]
+    outcomes = trials.groupby(["series", "state"])["outcome"]
+    running_rate = outcomes.cumsum() / (outcomes.cumcount() + 1)
+    settled = ~trials["reverses"] | (trials["state_trial"] >= FIRST_STABLE_TRIAL)
+    early = trials["state_trial"] <= meaningful_trials
+    typical = (outcome >= 0.5) == (trials["state"] == HIGH)
+    rate = _learning_rates(trials)
+    per_trial = trials[CELL].assign(
+        stable_rating=rating.where(settled),
+        error=rating - running_rate,
+        learning_rate=rate,
+        meaningful_learning_rate=rate.where(early & typical),
+        oddball_learning_rate=rate.where(~early & ~typical),
+    )
+    per_switch = switches.assign(
+        state=switches["new_state"], switch_point=switches["switch_point"].mask(switches["flat"])
+    )
+    means = per_trial.groupby(CELL).mean().join(per_switch.groupby(CELL)[SWITCH_MEASURES].mean())
+    return means[MEASURES].reset_index()
+
+
+def _learning_rates(trials: pd.DataFrame) -> pd.Series:
+    rating = trials["rating"]
+    rate = (rating.groupby(trials["series"]).shift(-1) - rating) / (trials["outcome"] - rating)
+    # Adding 0 turns the -0.0 of an unchanged rating into 0.
+    return rate.where(rate.between(0, 1)) + 0.0

@@ -11,11 +11,16 @@ import numpy as np
 from scipy.special import softmax
 
 from latentfit.data.arrays import Floats
-from latentfit.data.design import INTERCEPT, Design
+from latentfit.inference.design_matrix import INTERCEPT, DesignMatrix
+from latentfit.inference.sampling.importance import (
+    ImportanceRun,
+    clipped,
+    effective_size,
+    relative,
+    resample,
+)
 from latentfit.inference.sampling.mixture import Mixture
-from latentfit.inference.sampling.runs import Run
 from latentfit.inference.sampling.tempering import Schedule, temper
-from latentfit.inference.sampling.weights import clipped, effective_size, relative, resample
 
 INTERCEPT_SD, COEFFICIENT_SD = 1.5, 1.0
 PROPOSED, KEPT = 20_000, 8000
@@ -24,7 +29,7 @@ _CHUNK = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Membership:
+class MembershipPosterior:
     coefficients: Floats
     """`[draw, model after the first, term]`"""
     effective_draws: float
@@ -36,7 +41,9 @@ class Membership:
         return _shares(self.coefficients, rows)
 
 
-def membership(design: Design, log_evidence: Floats, rng: np.random.Generator) -> Membership:
+def membership(
+    design: DesignMatrix, log_evidence: Floats, rng: np.random.Generator
+) -> MembershipPosterior:
     """`log_evidence` is `[person, model]`. By importance sampling, from a tempered swarm."""
     prior_sd = np.array([INTERCEPT_SD if t == INTERCEPT else COEFFICIENT_SD for t in design.terms])
     shape, evidence = (log_evidence.shape[1] - 1, len(prior_sd)), softmax(log_evidence, axis=1).T
@@ -52,10 +59,10 @@ def membership(design: Design, log_evidence: Floats, rng: np.random.Generator) -
         with np.errstate(divide="ignore"):
             return np.concatenate([np.log(each.sum(axis=1)).sum(axis=1) for each in joints(z)])
 
-    def drawn(fitted: Mixture, count: int) -> Run:
+    def drawn(fitted: Mixture, count: int) -> ImportanceRun:
         proposal = fitted.widened()
         z = proposal.draw(count, rng)
-        return Run(proposal, z, log_likelihood(z))
+        return ImportanceRun(proposal, z, log_likelihood(z))
 
     swarm = temper(log_likelihood, shape[0] * shape[1], _SCHEDULE, rng)
     fitted = Mixture.fit(swarm, rng, components=2)
@@ -65,7 +72,7 @@ def membership(design: Design, log_evidence: Floats, rng: np.random.Generator) -
     z = run.z[resample(weights, KEPT, rng)]
     people = sum((each / each.sum(axis=1, keepdims=True)).sum(axis=0) for each in joints(z))
     effective = 1 / (1 / effective_size(weights) + 1 / KEPT)
-    return Membership(coefficients(z), effective, np.asarray(people).T / KEPT)
+    return MembershipPosterior(coefficients(z), effective, np.asarray(people).T / KEPT)
 
 
 def _shares(coefficients: Floats, rows: Floats) -> Floats:

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from latentfit.data.arrays import Floats
-from latentfit.data.formula import stand_in
+from latentfit.inference.formula import stand_in
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class Predictor:
     name: str
     values: Any
     """Per row: the centred number, or the level's position."""
@@ -49,11 +49,11 @@ class Variable:
         return self.at_each_level.mean(axis=0, keepdims=True) if self.levels else self.at_base
 
 
-def number(name: str, values: Floats) -> Variable:
-    return Variable(name, values - values.mean(), [])
+def number(name: str, values: Floats) -> Predictor:
+    return Predictor(name, values - values.mean(), [])
 
 
-def factor(name: str, labels: pd.DataFrame, reference: Mapping[str, str]) -> Variable:
+def factor(name: str, labels: pd.DataFrame, reference: Mapping[str, str]) -> Predictor:
     """A level for each combination of the labels that occurs: stated ones first, then sorted."""
     rows = list(labels.itertuples(index=False, name=None))
     stated = [reference.get(column) for column in labels.columns]
@@ -61,7 +61,7 @@ def factor(name: str, labels: pd.DataFrame, reference: Mapping[str, str]) -> Var
         set(rows), key=lambda level: ([a != b for a, b in zip(level, stated, strict=True)], level)
     )
     places = {level: place for place, level in enumerate(levels)}
-    return Variable(name, [places[row] for row in rows], [", ".join(level) for level in levels])
+    return Predictor(name, [places[row] for row in rows], [", ".join(level) for level in levels])
 
 
 def crossed_sets(rows: pd.DataFrame, factors: Sequence[str]) -> list[list[str]]:
@@ -82,13 +82,13 @@ def crossed_sets(rows: pd.DataFrame, factors: Sequence[str]) -> list[list[str]]:
 
 
 class Factorial:
-    def __init__(self, variables: Sequence[Variable]) -> None:
+    def __init__(self, variables: Sequence[Predictor]) -> None:
         self.variables = variables
         self.matrix = self._at([variable.values for variable in variables])
         grid = product(*(range(len(variable.at_each_level)) for variable in variables))
         self._grid = self._at(list(zip(*grid, strict=True)))
 
-    def contrast(self, chosen: Mapping[Variable, Floats]) -> Floats:
+    def contrast(self, chosen: Mapping[Predictor, Floats]) -> Floats:
         """The chosen weights for some variables, averaged over the rest."""
         weights: Any = np.ones((1, 1))
         for variable in self.variables:
@@ -108,7 +108,7 @@ class Factorial:
         return np.asarray(matrix, np.float64)
 
 
-def terms(variables: Sequence[Variable]) -> Iterator[tuple[Variable, ...]]:
+def terms(variables: Sequence[Predictor]) -> Iterator[tuple[Predictor, ...]]:
     """The main effects, and then the interactions."""
     for order in range(1, len(variables) + 1):
         yield from combinations(variables, order)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis import mixed_design
-from latentfit.analysis.mixed_design import Factorial, Variable
+from latentfit.analysis.mixed_design import Factorial, Predictor
 from latentfit.analysis.mixed_fit import MixedFit
 from latentfit.analysis.permutation_tests import holm, is_constant
 from latentfit.data.arrays import Floats, Ints
@@ -85,7 +85,7 @@ def mixed_model(
 
 def _variables(
     rows: pd.DataFrame, covariate: str, sets: list[list[str]], reference: Mapping[str, str]
-) -> list[Variable]:
+) -> list[Predictor]:
     values = rows["covariate_value"]
     numeric = pd.api.types.is_numeric_dtype(values)
     if is_constant(values.to_numpy(np.float64)) if numeric else values.nunique() == 1:
@@ -152,7 +152,7 @@ def _tests(fit: MixedFit, model: Factorial) -> pd.DataFrame:
 def _slopes(fit: MixedFit, model: Factorial) -> pd.DataFrame:
     covariate, *factors = model.variables
 
-    def family(name: str, levels: list[str], chosen: dict[Variable, Floats]) -> pd.DataFrame:
+    def family(name: str, levels: list[str], chosen: dict[Predictor, Floats]) -> pd.DataFrame:
         tests = fit.t_tests(model.contrast({covariate: covariate.effect} | chosen))
         labels = [(term, name, level) for term in covariate.labels for level in levels]
         table = pd.DataFrame(labels, columns=["term", "factor", "level"]).join(tests)
@@ -162,7 +162,7 @@ def _slopes(fit: MixedFit, model: Factorial) -> pd.DataFrame:
     return pd.concat(families or [family("", [""], {})], ignore_index=True)
 
 
-def _description(rows: pd.DataFrame, variables: list[Variable], groupings: list[str]) -> str:
+def _description(rows: pd.DataFrame, variables: list[Predictor], groupings: list[str]) -> str:
     references = [
         f"the base level of {variable.name} is {variable.levels[0]!r}"
         if variable.levels

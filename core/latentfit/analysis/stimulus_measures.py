@@ -10,7 +10,7 @@ import pandas as pd
 from latentfit.analysis.conditioning import LEAST_DISCRIMINATION
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.data.trials import BREAK
-from latentfit.data.wording import counted
+from latentfit.wording import counted
 
 MEASURES = {
     "generalisation": ("gradient_width", "gradient_height"),

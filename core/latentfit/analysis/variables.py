@@ -82,8 +82,8 @@ def scores(trials: Trials) -> Iterator[Variable]:
 
 def measured(trials: Trials, settings: MeasureSettings, selection: Selection) -> list[Variable]:
     """Nothing is measured until one of them is loaded."""
-    from latentfit.analysis import conditioning, state_measures, stimulus_measures
-    from latentfit.analysis.measures import NEED_A_PROBABILITY, measures
+    from latentfit.analysis import conditioning, stimulus_measures
+    from latentfit.analysis.measures import MEASURES, NEED_A_PROBABILITY, measures
 
     @cache
     def tables() -> dict[str, pd.DataFrame]:
@@ -98,7 +98,7 @@ def measured(trials: Trials, settings: MeasureSettings, selection: Selection) ->
 
     homes: dict[str, Sequence[str]] = {}
     if (trials.table["state"] != "").any():
-        homes["measures"] = state_measures.MEASURES
+        homes["measures"] = MEASURES
     if (design := conditioning.find_design(trials.table, settings)) and design.phases:
         homes["conditioning"] = conditioning.MEASURES
     for home, column in stimulus_measures.NEEDED.items():

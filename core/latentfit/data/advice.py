@@ -1,13 +1,11 @@
 """Faults and their remedies, kept as facts so that each way in can use its own words."""
 
 import json
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from latentfit.data.errors import Problem
-from latentfit.data.option_text import FORMS, as_texts
 
 
 @dataclass(frozen=True)
@@ -32,16 +30,6 @@ def in_python(remedy: Remedy) -> str:
         return f"with the option {remedy.option}"
     value = "True" if remedy.value is True else json.dumps(remedy.value, ensure_ascii=False)
     return f"with {remedy.option}={value}"
-
-
-def on_command_line(remedy: Remedy) -> str:
-    if (form := FORMS.get(remedy.option)) is None:
-        flag = f"--{remedy.option.replace('_', '-')}"
-        return f"with {flag}" if remedy.value is None else f"with {flag} {remedy.value}"
-    if remedy.value is None or remedy.value is True:
-        return f"with {form.flag} {form.shape}".rstrip()
-    texts = as_texts(remedy.option, remedy.value)
-    return "with " + " ".join(f"{form.flag} {shlex.quote(text)}" for text in texts)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,33 @@
-"""What a model expects on each row of a series."""
+"""What a model expects on each row of a series, and the signals that follow from that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.signals import COMMON_SIGNALS
+
+PREDICTION = "prediction"
+
+
+class CommonSignal(NamedTuple):
+    description: str
+    of: Callable[[Floats, Floats], Floats]
+    """From the predictions and the outcomes."""
+    needs_outcome: bool = False
+    """If so, a probe has none."""
+
+
+COMMON_SIGNALS: Mapping[str, CommonSignal] = {
+    PREDICTION: CommonSignal("The expectancy of the outcome", lambda p, _: p),
+    "prediction_error": CommonSignal("The outcome less the prediction", lambda p, o: o - p, True),
+    "uncertainty": CommonSignal("p (1 - p), for the prediction p", lambda p, _: p * (1 - p)),
+}
+
+
+def needs_outcome(signal: str) -> bool:
+    return signal in COMMON_SIGNALS and COMMON_SIGNALS[signal].needs_outcome
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,10 @@ from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
-from latentfit.data.wording import counted, results_in_words, series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import DARK, GREY, INK, PALE, PALETTE, WARM
 from latentfit.drawing.lettering import SMALL, literal, plain, width_of
+from latentfit.wording import counted, results_in_words, series_names
 
 DIRECTIONS = {"high": (DARK, "^"), "low": (WARM, "v")}
 CUES_PER_PANEL = 6

@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from latentfit.analysis.contrasts import SIGNIFICANT, Contrast
-from latentfit.analysis.ties import ROUNDING
-from latentfit.data.wording import series_names
+from latentfit.analysis.comparison import ROUNDING, SIGNIFICANT, Contrast
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE
 from latentfit.drawing.lettering import plain, width_of
+from latentfit.wording import series_names
 
 MOST_NAMED = 40
 

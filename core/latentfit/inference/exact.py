@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from latentfit.data.arrays import Floats
+import numpy as np
+
+from latentfit.data.arrays import Bools, Floats
 from latentfit.data.errors import LatentfitError
 from latentfit.data.parameters import Cube
 from latentfit.data.prediction import Prediction
 from latentfit.inference.bads import LIGHT_SURROGATE, run_bads
-from latentfit.inference.edges import backed_off
 from latentfit.inference.method import NOTHING_POSSIBLE, Method
 from latentfit.inference.objective import Objective
-from latentfit.inference.outcome import Point, Restart, Winner
+from latentfit.inference.records import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest
 from latentfit.inference.search import search
 
@@ -33,6 +34,12 @@ INDEPENDENT_BADS = {
 # On a piecewise likelihood, later evaluations only polish the piece where the run has stuck.
 PIECEWISE_BADS = {**INDEPENDENT_BADS, "max_fun_evals": 150}
 SCREENED_STARTS = 64
+
+MARGIN = 1e-8
+"""The relative change that a point must survive: enough for 1e-9 in every parameter at once."""
+LARGEST_JUMP = 1e-6
+RADII = np.geomspace(1e-7, 1e-2, 11)
+ACCEPTED_LOSS = 1e-3
 
 
 class ExactMethod(Method):
@@ -113,3 +120,38 @@ class ExactMethod(Method):
         steady = backed_off(objective, point, request.stream("back off"))
         # Where a fixed value itself lies on an edge, no free one can help.
         return winner if steady is None else self._scored(request.point(steady[objective.is_free]))
+
+
+def backed_off(objective: Objective, point: Floats, rng: np.random.Generator) -> Floats | None:
+    """The point if it is steady, else the best steady one found nearby, else None."""
+    if _steady(objective, point[None])[0]:
+        return point
+    low, high = objective.cube.low, objective.cube.high
+    tries, tested = (512, 32) if objective.batched else (32, 4)
+    good_enough = objective.nll(point[None])[0] + ACCEPTED_LOSS
+    best, best_nll = None, np.inf
+    for radius in RADII:
+        factors = 1 + radius * rng.standard_normal((tries, objective.dimensions))
+        cloud = objective.completed(np.clip(point[objective.is_free] * factors, low, high))
+        nll = objective.nll(cloud)
+        order = np.argsort(nll, kind="stable")[:tested]
+        steady = order[_steady(objective, cloud[order])]
+        if len(steady) and nll[steady[0]] < best_nll:
+            best, best_nll = cloud[steady[0]], nll[steady[0]]
+        if best_nll <= good_enough:
+            break
+    return best
+
+
+def _steady(objective: Objective, points: Floats) -> Bools:
+    """Whether the likelihood has no jump within MARGIN along any axis, fixed ones included."""
+    count, size = points.shape
+    low, high = np.array([p.allowed for p in objective.target.parameters]).T
+    directions = np.concatenate([np.eye(size), -np.eye(size)])
+    factors = 1 + MARGIN * np.array([directions / 2, directions])
+    nudged = np.clip(points[:, None, None] * factors, low, high)
+    here = objective.nll(points)[:, None]
+    half, whole = objective.nll(nudged.reshape(-1, size)).reshape(count, 2, -1).swapaxes(0, 1)
+    with np.errstate(invalid="ignore"):
+        # A slope cancels out of the second difference, and a jump does not.
+        return np.asarray((np.abs(whole - 2 * half + here) < LARGEST_JUMP).all(axis=1))

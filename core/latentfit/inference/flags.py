@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from latentfit.data.parameters import Cube
-from latentfit.inference.outcome import Flag, Restart, Winner
+from latentfit.inference.records import Flag, Restart, Winner
 from latentfit.inference.request import FitRequest
 from latentfit.inference.target import Target
 

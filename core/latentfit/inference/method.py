@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from latentfit.data.prediction import Prediction
-from latentfit.inference.outcome import Point, Restart, Winner
+from latentfit.inference.records import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest
 
 NOTHING_POSSIBLE = (

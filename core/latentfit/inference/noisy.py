@@ -16,8 +16,8 @@ from latentfit.data.parameters import Cube
 from latentfit.data.prediction import Prediction
 from latentfit.inference.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
 from latentfit.inference.method import NOTHING_POSSIBLE, Method
-from latentfit.inference.outcome import Point, Restart, Winner
 from latentfit.inference.profiling import Profile
+from latentfit.inference.records import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest
 from latentfit.models.base import SampledModel
 

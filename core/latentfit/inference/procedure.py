@@ -13,7 +13,7 @@ from latentfit.inference.exact import ExactMethod
 from latentfit.inference.flags import chance_flags, parameter_flags, restart_flags, series_flags
 from latentfit.inference.method import Method
 from latentfit.inference.noisy import NoisyMethod
-from latentfit.inference.outcome import Estimate, Point, Restart, Winner
+from latentfit.inference.records import Estimate, Point, Restart, Winner
 from latentfit.inference.request import PROCEDURE_VERSION, Checkpoint, FitRequest, carry_on
 
 

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast
 from latentfit.data.parameters import Cube, Parameter
 from latentfit.data.prediction import Prediction
-from latentfit.inference.outcome import Point
+from latentfit.inference.records import Point
 from latentfit.inference.target import Target
+from latentfit.kernels.forecast import Forecast
 
 GRID = np.linspace(0, 1, 13)
 # With several parameters: the points of a round, and the rounds that stand for one zoom.

@@ -1,14 +1,75 @@
-"""What became of a step, with the labels that its job gave it."""
+"""What a fit produces, and what became of a step. These are stored: give a new field a default."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from latentfit.inference.outcome import Estimate
+from pydantic import BaseModel, Field
+
+Point = dict[str, float]
+"""A value for every parameter, fixed ones included."""
 
 FitKey = tuple[str, str, str, str]
 Output = dict[str, Any]
 """JSON, which may hold NumPy arrays."""
+
+
+class Winner(NamedTuple):
+    """The best candidate, scored afresh."""
+
+    parameters: Point
+    nll: float
+    nll_se: float | None = None
+
+
+class Restart(BaseModel):
+    """One run of BADS."""
+
+    number: int
+    from_search: bool = Field(description="Whether it started from a point that the search found.")
+    start: Point
+    end: Point | None = Field(description="Null if the run crashed.")
+    nll: float | None
+    evaluations: int
+    stopped: str = Field(description="Why the run stopped.")
+
+
+class Flag(BaseModel):
+    """A reason to doubt a fit."""
+
+    code: str
+    message: str
+
+
+class Penalised:
+    """The information criteria of whatever has a likelihood and these two counts."""
+
+    if TYPE_CHECKING:
+        nll: float
+        n_ratings: int
+        n_parameters: int
+
+    @property
+    def bic(self) -> float:
+        return 2 * self.nll + self.n_parameters * math.log(self.n_ratings)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.nll + 2 * self.n_parameters
+
+
+class Estimate(BaseModel, Penalised):
+    """A fit's result."""
+
+    parameters: Point
+    nll: float
+    nll_se: float | None = Field(None, description="The Monte Carlo error of a noisy likelihood.")
+    n_ratings: int
+    n_parameters: int
+    restarts_at_best: int
+    flags: list[Flag]
+    versions: dict[str, str] = Field(description="The software that computed it.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

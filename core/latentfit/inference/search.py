@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.inference.archive import Stage, evolve
-from latentfit.inference.descent import descend
-from latentfit.inference.mutation import scattered
+from latentfit.inference.evolution import Stage, evolve, scattered
 from latentfit.inference.objective import Objective, Sample, joined
 
+SMALLEST_STEP = 1e-7
 
-class Budget(NamedTuple):
+
+class SearchBudget(NamedTuple):
     """Evaluations at an effort of 1."""
 
     islands: int
@@ -24,9 +24,9 @@ class Budget(NamedTuple):
     polishing: int
 
 
-PIECEWISE = Budget(3, 42_000, 26_000, merging=50_000, tracing=60_000, polishing=10_000)
-SMOOTH = Budget(1, 12_000, 3_000, merging=0, tracing=4_000, polishing=16_000)
-PLAIN = Budget(1, 2_000, 500, merging=0, tracing=0, polishing=4_000)
+PIECEWISE = SearchBudget(3, 42_000, 26_000, merging=50_000, tracing=60_000, polishing=10_000)
+SMOOTH = SearchBudget(1, 12_000, 3_000, merging=0, tracing=4_000, polishing=16_000)
+PLAIN = SearchBudget(1, 2_000, 500, merging=0, tracing=0, polishing=4_000)
 
 EXPLORE = Stage(8, False, 300, parents=32, neighbours=24, jitter=(3e-3, 0.2), patience=(4, 4))
 MERGE = Stage(20, False, 400, parents=48, neighbours=16, jitter=(3e-3, 0.1), patience=(2, 2))
@@ -112,3 +112,51 @@ def _distinct(sample: Sample, most: int) -> Sample:
         kept.append(left[0])
         left = left[np.abs(sample.units[left] - sample.units[left[0]]).max(axis=1) > APART]
     return sample.take(np.array(kept))
+
+
+def descend(
+    objective: Objective,
+    starts: Sample,
+    step: float,
+    population: int,
+    generations: int,
+    rng: np.random.Generator,
+) -> Sample:
+    """The best point that each descent saw, its start included."""
+    count, size = starts.units.shape
+    weights = np.log((population + 1) / 2 / np.arange(1, population // 2 + 1))
+    weights /= weights.sum()
+    # The usual learning rates, from the effective number of parents.
+    parents = 1 / (weights**2).sum()
+    path_rate = (parents + 2) / (size + parents + 5)
+    damping = 1 + path_rate + 2 * max(0, np.sqrt((parents - 1) / (size + 1)) - 1)
+    shape_rate = min(0.6, 2 * (parents - 0.75 + 1 / parents) / ((size + 2) ** 2 + parents))
+    random_length = np.sqrt(size) * (1 - 1 / (4 * size) + 1 / (21 * size**2))
+
+    best, each = starts.take(np.arange(count)), np.arange(count)
+    means, steps = starts.units, np.full(count, step)
+    shapes, paths = np.tile(np.eye(size), (count, 1, 1)), np.zeros((count, size))
+    for _ in range(generations):
+        roots = np.linalg.cholesky(shapes + 1e-12 * np.eye(size))
+        moves = rng.standard_normal((count, population, size)) @ roots.mT
+        tried = objective.sample((means[:, None] + steps[:, None, None] * moves).reshape(-1, size))
+        order = np.argsort(tried.nll.reshape(count, -1), axis=1, kind="stable")
+
+        leaders = tried.take(each * population + order[:, 0])
+        improved = leaders.nll < best.nll
+        for kept, new in zip(best, leaders, strict=True):
+            kept[improved] = new[improved]
+
+        chosen = moves[each[:, None], order[:, : len(weights)]]
+        # The mean stays in the cube. On a face, half of the candidates lie exactly on the bound.
+        moved = np.clip(means + steps[:, None] * (weights @ chosen), 0.0, 1.0)
+        shift = np.linalg.solve(roots, ((moved - means) / steps[:, None])[..., None])[..., 0]
+        paths = (1 - path_rate) * paths + np.sqrt(path_rate * (2 - path_rate) * parents) * shift
+        shapes = (1 - shape_rate) * shapes + shape_rate * (chosen.mT * weights) @ chosen
+        growth = path_rate / damping * (np.linalg.norm(paths, axis=1) / random_length - 1)
+        # The step carries the whole scale, so that the shape stays well conditioned.
+        scale = np.einsum("kii->k", shapes) / size
+        shapes /= scale[:, None, None]
+        steps = np.clip(steps * np.sqrt(scale) * np.exp(np.minimum(growth, 1)), SMALLEST_STEP, 0.5)
+        means = moved
+    return best

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
-from latentfit.data.packing import pack, serialised, unpack
 from latentfit.inference.cost import fit_costs, fit_seconds, work_name
+from latentfit.inference.packing import pack, serialised, unpack
 from latentfit.inference.procedure import fit_whole
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, FitRequest, digest

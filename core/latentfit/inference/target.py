@@ -14,8 +14,8 @@ from latentfit.data.arrays import Floats, Ints
 from latentfit.data.parameters import Distribution, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.inference.outcome import Point
 from latentfit.inference.priors import Priors, prior_of
+from latentfit.inference.records import Point
 from latentfit.models.base import BatchScores, Model, SampledModel
 from latentfit.models.registry import get_model
 from latentfit.responses.base import Response

@@ -9,12 +9,11 @@ from latentfit.data.errors import SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
 from latentfit.data.units import ALL_CUES
-from latentfit.data.wording import joined
 from latentfit.inference.records import Record
 from latentfit.jobs.job_result import JobResult
-from latentfit.models.base import Model
-from latentfit.models.inference import InfersStructure
+from latentfit.models.base import InfersStructure, Model
 from latentfit.models.registry import all_models
+from latentfit.wording import joined
 
 
 def installed_model(result: JobResult, title: str) -> Model | None:

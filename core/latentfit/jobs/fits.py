@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from latentfit.data.prediction import needs_outcome
 from latentfit.data.series import Series
-from latentfit.data.signals import needs_outcome
 from latentfit.data.trials import BREAK, Trials
 from latentfit.data.units import Unit, split
 from latentfit.inference.records import Labels

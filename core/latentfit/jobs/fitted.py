@@ -11,13 +11,12 @@ from scipy.special import ndtri
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.prediction import Prediction
 from latentfit.data.units import Unit
-from latentfit.inference.outcome import Estimate, Point
 from latentfit.inference.procedure import method_for
-from latentfit.inference.records import FitKey
+from latentfit.inference.records import Estimate, FitKey, Point
 from latentfit.inference.request import FitRequest, random_stream
 from latentfit.jobs.fits import fit_request
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.simulation.noise import MAX_CORRELATION, autoregressive_noise, lag_one_correlation
+from latentfit.simulation.people import MAX_CORRELATION, autoregressive_noise, lag_one_correlation
 
 # Keeps one wild rating from having an infinite normal score.
 QUANTILE_CLIP = 1e-6

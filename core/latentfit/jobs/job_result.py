@@ -12,17 +12,16 @@ import pandas as pd
 from latentfit.analysis.comparison import SERIES, compare
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Tables
+from latentfit.data.prediction import COMMON_SIGNALS
 from latentfit.data.selection import Selection
-from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.trials import Trials
 from latentfit.data.units import INSERTED
 from latentfit.drawing.colours import model_colours
-from latentfit.inference.outcome import Restart
-from latentfit.inference.records import Record, Rounds
+from latentfit.inference.records import Record, Restart, Rounds
 from latentfit.jobs.fits import job_units
 from latentfit.jobs.fitted import FittedPart
 from latentfit.jobs.spec import JobSpec, ModelSpec
+from latentfit.jobs.table_layout import Tables
 from latentfit.models.registry import all_models
 
 FIT_COLUMNS = [

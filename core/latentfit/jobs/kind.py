@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from latentfit.data.errors import InputError, TableError
-from latentfit.data.layout import Tables
 from latentfit.data.trials import Reading, Trials
 from latentfit.data.units import Unit, answers_in
 from latentfit.inference.records import Rounds
@@ -20,6 +19,7 @@ from latentfit.jobs.fits import Planned, Workload, fits_per_person, job_units, p
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Section
 from latentfit.jobs.spec import SCOPE, JobSpec
+from latentfit.jobs.table_layout import Tables
 
 SAMPLED_PEOPLE = 50
 LATER_ROUNDS = "(later rounds)"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES
-from latentfit.data.wording import counted, joined
 from latentfit.jobs.contents import declared_parameters, installed_model
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.models.base import SampledModel
+from latentfit.wording import counted, joined
 
 BADS_SOURCES = {
     "BADS": (

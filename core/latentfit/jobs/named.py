@@ -12,9 +12,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from latentfit.data.layout import Tables
-from latentfit.data.packing import from_columns, to_columns
 from latentfit.data.trials import Trials
+from latentfit.inference.packing import from_columns, to_columns
 from latentfit.inference.records import Output, Record, Rounds
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import Step
@@ -22,6 +21,7 @@ from latentfit.jobs.fits import Planned
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import Tables
 
 INTERIM = ""
 """In place of a job's name, for the director's own tables so far."""

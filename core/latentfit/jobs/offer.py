@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from latentfit.data.parameters import Parameter
 from latentfit.data.trials import Reading
-from latentfit.data.wording import joined
 from latentfit.models.base import Model
 from latentfit.models.design import serves
 from latentfit.models.registry import all_models
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, responses_taking
+from latentfit.wording import joined
 
 
 class Offer(NamedTuple):

@@ -11,8 +11,8 @@ from latentfit.analysis.hypotheses import (
     read_hypothesis,
     read_quantity,
 )
-from latentfit.data.design import check_reference
-from latentfit.data.formula import Formula, read_formula
+from latentfit.inference.design_matrix import check_reference
+from latentfit.inference.formula import Formula, read_formula
 from latentfit.jobs.spec import JobSpec, Text
 
 MOST_QUESTIONS = 20

@@ -9,9 +9,8 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 from latentfit.data.errors import SpecError, describe_failure
-from latentfit.data.packing import pack, unpack
-from latentfit.inference.outcome import Estimate, Restart
-from latentfit.inference.records import Record, Rounds
+from latentfit.inference.packing import pack, unpack
+from latentfit.inference.records import Estimate, Record, Restart, Rounds
 from latentfit.inference.request import carry_on
 from latentfit.inference.step import FitStep, Step, unpack_step
 from latentfit.jobs.fits import Planned

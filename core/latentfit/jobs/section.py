@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import pandas as pd
 
-from latentfit.analysis.comparison import SeriesKey
-from latentfit.analysis.contrasts import Contrast
+from latentfit.analysis.comparison import Contrast, SeriesKey
 from latentfit.analysis.variables import Variable
-from latentfit.data.layout import Layout, Table, Tables
 from latentfit.data.selection import Selection
 from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.table_layout import Layout, Tables, WrittenTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +35,7 @@ class Points(NamedTuple):
     style: Literal["list", "references", "verbatim"] = "list"
 
 
-Block = str | Points | Drawing | Table
+Block = str | Points | Drawing | WrittenTable
 """A figure's or a table's title starts with its label, as in "Table 1. Models"."""
 
 

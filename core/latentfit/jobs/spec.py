@@ -17,11 +17,11 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from latentfit.data.units import Scope
-from latentfit.data.wording import joined
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model, response_for
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response, option_owners, switched_on
+from latentfit.wording import joined
 
 # PostgreSQL stores no NUL in text.
 Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]

@@ -7,8 +7,7 @@ from itertools import permutations
 
 import pandas as pd
 
-from latentfit.analysis.comparison import SERIES
-from latentfit.analysis.contrasts import contrast
+from latentfit.analysis.comparison import SERIES, contrast
 from latentfit.analysis.variables import Variable
 from latentfit.data.units import ALL_CUES
 from latentfit.jobs.contents import declared_parameters

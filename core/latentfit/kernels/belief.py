@@ -1,11 +1,13 @@
-"""The Beta belief of `models.belief` in lanes, operation for operation."""
+"""The Beta belief of `models.belief` in lanes, operation for operation, and the 1-state model."""
+
+import math
 
 import numpy as np
 
 from latentfit.data.arrays import Floats
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.constants import CAP, FLOOR
-from latentfit.kernels.lanes import Lanes, anywhere, inlined, load, sqrt, store, where
+from latentfit.kernels.lanes import WIDTH, Lanes, anywhere, inlined, load, sqrt, store, where
 
 # The rows of a block of candidates.
 TAU_SHOCK, TAU_NOSHOCK, ALPHA0, BETA0, DECAY, ETA = range(6)
@@ -55,3 +57,19 @@ def clipped_modes(a: Floats, b: Floats) -> Floats:
             raw = mode(load(own_a, row), load(own_b, row))
             store(by_row, row, where(raw < 0, 0.0, where(raw > 1, 1.0, raw)))
     return modes
+
+
+@kernel
+def one_state(parameters: Floats, outcomes: Floats) -> tuple[Floats, Floats]:
+    """Each row's a and b. All are `[block, row, lane]`."""
+    beliefs = np.empty((2, len(parameters), len(outcomes), WIDTH))
+    for number in range(len(parameters)):
+        block, a_by_row, b_by_row = parameters[number], beliefs[0, number], beliefs[1, number]
+        tau_shock, tau_noshock = load(block, TAU_SHOCK), load(block, TAU_NOSHOCK)
+        a, b, decay = load(block, ALPHA0), load(block, BETA0), load(block, DECAY)
+        for row in range(len(outcomes)):
+            store(a_by_row, row, a)
+            store(b_by_row, row, b)
+            if not math.isnan(outcomes[row]):
+                a, b = learn(a, b, outcomes[row], tau_shock, tau_noshock, decay)
+    return beliefs[0], beliefs[1]

@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from latentfit.data.forecast import WIDTH as WIDTH
 from latentfit.kernels.compile import Function
+from latentfit.kernels.forecast import WIDTH as WIDTH
 
 # These exist only inside compiled code, where numba checks them.
 Lanes: TypeAlias = Any

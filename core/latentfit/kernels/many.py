@@ -9,8 +9,8 @@ from numba import typeof, types
 from numba.typed import List
 
 from latentfit.data.arrays import Bools, Floats
-from latentfit.data.forecast import KernelForecast, KernelScorer
 from latentfit.kernels.compile import kernel
+from latentfit.kernels.forecast import KernelForecast, KernelScorer
 from latentfit.kernels.lanes import WIDTH, load, store
 from latentfit.kernels.special import normal_cdf
 

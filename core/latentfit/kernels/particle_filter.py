@@ -36,7 +36,7 @@ from latentfit.kernels.resampling import (
     NEGLIGIBLE,
     Children,
     Indices,
-    Pools,
+    PooledCauses,
     assign_slots,
     find_threshold,
     pool,
@@ -85,7 +85,7 @@ class Particles(NamedTuple):
 
 class Scratch(NamedTuple):
     table: Floats
-    pools: Pools
+    pools: PooledCauses
     sums: Floats
     listed: Children
     parts: Children
@@ -94,7 +94,7 @@ class Scratch(NamedTuple):
     copies: Indices
 
 
-class Run(NamedTuple):
+class FilterRun(NamedTuple):
     expectancy: Floats
     weights: Floats
     """Of each slot, after the last trial."""
@@ -111,7 +111,7 @@ def run_filter(
     seed: int,
     *,
     trace: bool = False,
-) -> Run:
+) -> FilterRun:
     """`shown` has all rows' features, where each row's start among them, and how many exist."""
     if particles < 1:
         raise SpecError(f"must be at least 1, not {particles}.", field="particles")
@@ -140,7 +140,7 @@ def run_filter(
             storage.lineage,
         )
         if status == DONE:
-            return Run(expectancy, storage.particles.weights, storage.lineage)
+            return FilterRun(expectancy, storage.particles.weights, storage.lineage)
         if status == UNDERFLOW:
             raise LatentfitError(
                 f"Under these Beta priors, with {width - 1} cues, row {progress.row + 1} is "
@@ -220,7 +220,7 @@ class _Storage:
         )
         self.scratch = Scratch(
             table=np.empty((rows, slots)),
-            pools=Pools(
+            pools=PooledCauses(
                 np.empty(slots), _indices(slots), np.empty((rows, slots)), _indices(rows, slots)
             ),
             sums=np.empty((2, slots)),

@@ -38,7 +38,7 @@ class Children(NamedTuple):
     """Where, within the weight of that parent and cause, a bundle starts or a survivor lies."""
 
 
-class Pools(NamedTuple):
+class PooledCauses(NamedTuple):
     """Each particle's causes, divided into the light, which are pooled, and the heavy."""
 
     weight: Floats
@@ -51,7 +51,7 @@ class Pools(NamedTuple):
 
 
 @step
-def pool(table: Floats, rows: int, negligible: float, floor: float, pools: Pools) -> None:
+def pool(table: Floats, rows: int, negligible: float, floor: float, pools: PooledCauses) -> None:
     """Pool the entries of `table[cause, slot]` that are below the floor."""
     pooled, last_heavy, weight_before, heavy_before = pools
     for slot in range(len(pooled)):
@@ -65,7 +65,9 @@ def pool(table: Floats, rows: int, negligible: float, floor: float, pools: Pools
 
 
 @step
-def shortlist(table: Floats, pools: Pools, parents: Indices, count: int, listed: Children) -> int:
+def shortlist(
+    table: Floats, pools: PooledCauses, parents: Indices, count: int, listed: Children
+) -> int:
     """List each parent's heavy causes and its pool. Returns the list's length."""
     size = 0
     for index in range(count):
@@ -128,7 +130,7 @@ def select(
 
 
 @step
-def unpool(survivors: Children, count: int, pools: Pools, rows: int) -> None:
+def unpool(survivors: Children, count: int, pools: PooledCauses, rows: int) -> None:
     """Name the cause of each survivor that was sampled from a pool."""
     for child in range(count):
         if survivors.cause[child] == POOLED:

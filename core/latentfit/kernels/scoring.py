@@ -1,4 +1,4 @@
-"""The responses' negative log likelihoods. Arrays are `[block, row, lane]`, as in a Forecast.
+"""The responses' negative log likelihoods and draws. Arrays are `[block, row, lane]`.
 
 `terms` has a row for each row of the series, with NaN where there is no rating.
 """
@@ -10,6 +10,7 @@ import numpy as np
 from latentfit.data.arrays import Floats, Ints
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.constants import LEAST_ERROR
+from latentfit.kernels.exponential import logistic
 from latentfit.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -25,6 +26,8 @@ from latentfit.kernels.special import beta_density_parts, exp, log, normal_cdf
 
 # Likelihoods are multiplied, and a logarithm is taken only this often. None is far under 1e-12.
 ROWS_PER_LOG = 16
+
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
 @kernel
@@ -175,3 +178,76 @@ def score_anchored(expectancy: Floats, parameters: Floats, terms: Floats, lapse:
     for block in range(len(expectancy)):
         store(scores, block, anchored_nll(expectancy[block], parameters[block], terms, lapse))
     return scores
+
+
+@kernel
+def score_amplitude(
+    signal: Floats, parameters: Floats, rows: Ints, amplitudes: Floats, places: Floats
+) -> Floats:
+    """`amplitudes` and `places` belong to the scored `rows`."""
+    scores = np.empty((len(signal), WIDTH))
+    for block in range(len(signal)):
+        own, by_row = parameters[block], signal[block]
+        baseline, gain, fall, sigma = load(own, 0), load(own, 1), -load(own, 2), load(own, 3)
+        squares = spread(0.0)
+        for k in range(len(rows)):
+            rest = multiply_add(fall, places[k], baseline - amplitudes[k])
+            miss = multiply_add(gain, load(by_row, rows[k]), rest)
+            squares = multiply_add(miss, miss, squares)
+        store(scores, block, squares / (2 * sigma * sigma) + len(rows) * log(_ROOT_TWO_PI * sigma))
+    return scores
+
+
+@kernel
+def score_choice(
+    expectancy: Floats, parameters: Floats, signs: Floats, clip: tuple[float, float], lapse: float
+) -> Floats:
+    """`signs` is 1 for a yes, -1 for a no, and NaN where there is no answer."""
+    scores = np.empty((len(expectancy), WIDTH))
+    low, high = clip
+    for block in range(len(expectancy)):
+        bias, slope = load(parameters[block], 0), load(parameters[block], 1)
+        nll, by_row = spread(0.0), expectancy[block]
+        for first in range(0, len(signs), ROWS_PER_LOG):
+            product = spread(1.0)
+            for row in range(first, min(first + ROWS_PER_LOG, len(signs))):
+                if not math.isnan(signs[row]):
+                    p = load(by_row, row)
+                    nll = spoilt(nll, p)
+                    p = where(p > low, where(p < high, p, high), low)
+                    chosen = logistic(signs[row] * (bias + slope * log(p / (1 - p))))
+                    product = product * (lapse / 2 + (1 - lapse) * chosen)
+            nll = nll - log(product)
+        store(scores, block, nll)
+    return scores
+
+
+@kernel
+def drifting_ratings(
+    rows: Floats, levels: int, carry_over: float, lapse: float, heavy_tails: bool
+) -> Floats:
+    """The lowest level that reaches each rated row's quantile, on 0..1."""
+    expected, kept, scales, quantiles, rated, cues = rows
+    top, ratings = levels - 1, np.full(len(cues), np.nan)
+    drifts = np.zeros(int(cues.max()) + 1 if len(cues) else 0)
+    for row in range(len(cues)):
+        cue = int(cues[row])
+        drifts[cue] *= kept[row]
+        if not rated[row]:
+            continue
+        centre, low, high = expected[row] + drifts[cue], 0, top
+        while low < high:
+            level = (low + high) // 2
+            x = ((level + 0.5) / top - centre) / scales[row]
+            if heavy_tails:
+                u = x / math.sqrt(4 + x * x)
+                below = 0.5 + u * (3 - u * u) / 4
+            else:
+                below = math.erfc(-x / math.sqrt(2)) / 2
+            if (1 - lapse) * below + lapse / levels * (level + 1) < quantiles[row]:
+                low = level + 1
+            else:
+                high = level
+        ratings[row] = low / top
+        drifts[cue] += carry_over * (ratings[row] - centre)
+    return ratings

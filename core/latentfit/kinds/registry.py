@@ -8,10 +8,8 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.registry import gather
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.trials import Trials
-from latentfit.data.wording import joined
 from latentfit.inference.step import FitStep, Step
 from latentfit.jobs.checks import without_held
 from latentfit.jobs.inputs import changed_exclusions
@@ -28,7 +26,9 @@ from latentfit.kinds.posterior.kind import Posterior
 from latentfit.kinds.recovery.kind import Recovery
 from latentfit.kinds.relation.kind import KeptRelation
 from latentfit.kinds.study.kind import Study
+from latentfit.plugins import gather
 from latentfit.responses.registry import option_owners
+from latentfit.wording import joined
 
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,

@@ -5,19 +5,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.errors import ImpossibleError, LatentfitError, Problem, SpecError
-from latentfit.data.forecast import WIDTH, Forecast, to_lanes
 from latentfit.data.parameters import Parameter
-from latentfit.data.prediction import Prediction
+from latentfit.data.prediction import COMMON_SIGNALS, Prediction
 from latentfit.data.series import Series, per_series
-from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.stimuli import Part
 from latentfit.data.units import Scope
+from latentfit.kernels.forecast import WIDTH, Forecast, to_lanes
 from latentfit.responses.base import Response
 
 # Candidates times rows in one forecast, which then stays in the CPU's cache until it is scored.
@@ -272,3 +271,14 @@ def checked_values(parameters: tuple[Parameter, ...], given: Mapping[str, Any]) 
     if problems:
         raise SpecError(problems)
     return values
+
+
+@runtime_checkable
+class InfersStructure(Protocol):
+    def posteriors(
+        self, parameters: Mapping[str, float], series: Series, particles: int, seed: int
+    ) -> dict[str, Floats]:
+        """Per hidden variable, such as "cause", its posterior as an array `[row, value]`.
+
+        A trial's row sums to 1. A probe is no trial, so its row is NaN.
+        """

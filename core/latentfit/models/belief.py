@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import Forecast
 from latentfit.data.parameters import LOG, NEAR_ONE, SQUARE_ROOT, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.kernels.constants import CAP, FLOOR
+from latentfit.kernels.forecast import Forecast
 
 CITED_AS = "Zika et al., 2023"
 CITATION = (

@@ -10,10 +10,10 @@ from types import MappingProxyType
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series, per_series
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.across_cues import CONTEXT_SALIENCE, ON_A_BREAK, AcrossCues, clipped, ragged
 from latentfit.models.rescorla_wagner import INITIAL
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from latentfit.data.arrays import Floats
 from latentfit.data.parameters import Parameter
-from latentfit.data.prediction import Prediction
+from latentfit.data.prediction import PREDICTION, Prediction
 from latentfit.data.series import Series
-from latentfit.data.signals import PREDICTION
 from latentfit.models.base import Model
 from latentfit.responses.base import Response
 

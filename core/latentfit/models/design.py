@@ -8,9 +8,9 @@ from latentfit.data.errors import LimitError, SpecError
 from latentfit.data.selection import listed
 from latentfit.data.stimuli import MOST_LABELS
 from latentfit.data.trials import BREAK, Reading, Trials
-from latentfit.data.wording import joined
 from latentfit.models.base import Model
 from latentfit.models.registry import all_models
+from latentfit.wording import joined
 
 
 def serves(model: Model, reading: Reading) -> bool:

@@ -10,11 +10,11 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import Forecast, KernelForecast
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series, per_series
 from latentfit.data.stimuli import Stimulus
+from latentfit.kernels.forecast import Forecast, KernelForecast
 from latentfit.models.across_cues import (
     CONTEXT_SALIENCE,
     ON_A_BREAK,

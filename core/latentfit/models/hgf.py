@@ -12,10 +12,10 @@ from scipy.special import expit, logit
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import ImpossibleError
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import OPEN_UNIT, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.base import Model
 
 START = (0.1, 1.0, 1.0)
@@ -91,7 +91,7 @@ class HierarchicalGaussianFilter(Model):
         return Prediction(np.array(expectancy), signals={"volatility": np.array(volatility)})
 
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
-        from latentfit.kernels.hgf import hgf
+        from latentfit.kernels.volatility import hgf
 
         own = to_lanes(np.column_stack([candidates[:, :2], logit(candidates[:, 2])]))
         expectancy, volatility = hgf(own, START, series.outcomes)

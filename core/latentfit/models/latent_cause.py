@@ -24,7 +24,7 @@ from latentfit.models.base import SampledModel, checked_values
 
 if TYPE_CHECKING:
     from latentfit.kernels.contexts import ContextPrior
-    from latentfit.kernels.particle_filter import RecencyPrior, Run
+    from latentfit.kernels.particle_filter import FilterRun, RecencyPrior
 
 NU = Parameter(
     "nu",
@@ -174,7 +174,7 @@ class LatentCauseModel(SampledModel):
         seed: int,
         *,
         trace: bool = False,
-    ) -> "Run":
+    ) -> "FilterRun":
         # Listing the models must not load numba.
         from latentfit.kernels.causes import BetaPriors
         from latentfit.kernels.particle_filter import run_filter

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
 from latentfit.kernels.constants import DIFFICULTY, MAX_STATES
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.base import Model
 from latentfit.models.belief import (
     CITATION,

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.base import Model
 from latentfit.models.belief import (
     CITATION,
@@ -39,6 +39,6 @@ class OneState(Model):
         return prediction_from(beliefs, states=[1] * len(beliefs))
 
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
-        from latentfit.kernels.one_state import one_state
+        from latentfit.kernels.belief import one_state
 
         return forecast_from(len(candidates), *one_state(to_lanes(candidates), series.outcomes))

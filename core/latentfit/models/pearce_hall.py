@@ -7,10 +7,10 @@ from types import MappingProxyType
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.base import Model
 from latentfit.models.rescorla_wagner import INITIAL, rate
 

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any
 
 from latentfit.data.errors import SpecError
-from latentfit.data.registry import gather
 from latentfit.models.base import Model
 from latentfit.models.compound_kalman import CompoundKalman
 from latentfit.models.constant import Constant
@@ -20,6 +19,7 @@ from latentfit.models.remembering import Remembering
 from latentfit.models.rescorla_wagner import RescorlaWagner
 from latentfit.models.updating import Updating
 from latentfit.models.volatile_kalman import VolatileKalman
+from latentfit.plugins import gather
 from latentfit.responses.base import Response
 from latentfit.responses.registry import get_response
 

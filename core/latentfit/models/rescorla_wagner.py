@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, KernelForecast
 from latentfit.data.parameters import SQUARE_ROOT, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import Forecast, KernelForecast
 from latentfit.models.base import Model
 
 INITIAL = Parameter("initial", (0, 1), "The prediction before the first trial", typical=(0.2, 0.8))

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.base import Model
 
 
@@ -72,7 +72,7 @@ class VolatileKalman(Model):
         return Prediction(np.array(expectancy), signals={"volatility": np.array(volatility)})
 
     def forecast(self, candidates: Floats, series: Series) -> Forecast:
-        from latentfit.kernels.volatile_kalman import volatile_kalman
+        from latentfit.kernels.volatility import volatile_kalman
 
         expectancy, volatility = volatile_kalman(to_lanes(candidates), series.outcomes)
         return Forecast(len(candidates), lambda: expectancy, signals={"volatility": volatility})

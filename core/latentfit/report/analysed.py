@@ -12,11 +12,11 @@ import pandas as pd
 
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Layout, Tables
 from latentfit.data.selection import Selection
 from latentfit.drawing.rendering import Format, render
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import Layout, Tables
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.registry import all_kinds, changes_since
 from latentfit.report.outdated import Outdated

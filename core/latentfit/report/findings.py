@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from latentfit.data.wording import counted, joined
 from latentfit.jobs.contents import selected_records
 from latentfit.jobs.methods import departures, describe_selection
 from latentfit.kinds.registry import all_kinds
 from latentfit.report.analysed import Analysed, Part, is_finished
+from latentfit.wording import counted, joined
 
 _UNSETTLED = {
     "pending": "There is no result yet for {}, so everything here may change.",

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Tables
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import Tables
 
 MOST_CHANGES_TOLD = 5
 

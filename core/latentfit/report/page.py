@@ -17,18 +17,18 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
 from latentfit.analysis.stimulus_measures import CAPTIONS
 from latentfit.data.errors import InputError
-from latentfit.data.layout import Table
 from latentfit.data.selection import Selection
-from latentfit.data.wording import counted, joined
 from latentfit.drawing.behaviour import STIMULUS_FIGURES, learning_curves, reversal_curves
 from latentfit.drawing.rendering import render
 from latentfit.jobs.contents import estimated_records, installed_model
 from latentfit.jobs.section import Drawing
+from latentfit.jobs.table_layout import WrittenTable
 from latentfit.report.analysed import Analysed, Part
 from latentfit.report.catalogue import offered
 from latentfit.report.findings import findings, methods
 from latentfit.report.repeat import runs, software_used, table_digest
 from latentfit.report.tables import DOUBTFUL_FITS, MOST_ROWS, doubtful_fits
+from latentfit.wording import counted, joined
 
 # People get their own figures until their fits number this many, which bounds size and time.
 MOST_FITS_DRAWN = 48
@@ -47,9 +47,9 @@ class Picture:
 class Chapter:
     name: str
     title: str
-    summaries: list[Table]
+    summaries: list[WrittenTable]
     pictures: list[Picture]
-    details: list[Table]
+    details: list[WrittenTable]
 
 
 def render_report(result: Analysed) -> str:
@@ -122,7 +122,7 @@ def _picture(drawing: Drawing) -> Picture:
 
 
 def _chapter(part: Part) -> Chapter:
-    tables: dict[str, list[Table]] = {"summary": [], "series": []}
+    tables: dict[str, list[WrittenTable]] = {"summary": [], "series": []}
     for layout, table in part.shown():
         tables[layout.detail].append(layout.written(table, MOST_ROWS))
     pictures = [_picture(drawing) for drawing in offered(part) if drawing.in_report]

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentfit.data.option_text import FORMS, as_texts
 from latentfit.data.trials import Trials
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.registry import all_kinds
 from latentfit.report.analysed import Analysed
+from latentfit.report.option_text import FORMS, as_texts
 
 LABELS = ("participant", "session", "phase", "cue", "state")
 NUMBERS = ("trial", "outcome", "rating")

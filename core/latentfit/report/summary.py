@@ -1,6 +1,6 @@
 """A result in brief, as the pages, the terminal and the API give it."""
 
-from latentfit.data.layout import Summary
+from latentfit.jobs.table_layout import Summary
 from latentfit.report.analysed import Analysed
 from latentfit.report.findings import findings
 from latentfit.report.tables import MOST_ROWS

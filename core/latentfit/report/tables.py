@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from latentfit.data.layout import LABELS, MODEL, Column, Layout
 from latentfit.jobs.contents import selected_records
 from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.table_layout import LABELS, MODEL, Column, Layout
 
 MOST_ROWS = 120
 DOUBTFUL_FITS = Layout(

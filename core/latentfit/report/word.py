@@ -10,9 +10,9 @@ from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.shared import Inches, Pt, RGBColor
 
-from latentfit.data.layout import Table
 from latentfit.drawing.rendering import render
 from latentfit.jobs.section import Drawing, Manuscript, Points
+from latentfit.jobs.table_layout import WrittenTable
 
 TEXT_WIDTH, MOST_HEIGHT = 6.5, 7.5
 FONT = "Times New Roman"
@@ -29,7 +29,7 @@ def as_word(manuscript: Manuscript) -> bytes:
         for block in heading.blocks:
             if isinstance(block, Drawing):
                 _figure(document, block)
-            elif isinstance(block, Table):
+            elif isinstance(block, WrittenTable):
                 _table(document, block)
             elif isinstance(block, Points):
                 _points(document, block)
@@ -71,7 +71,7 @@ def _figure(document: Any, drawing: Drawing) -> None:
     _small(caption, drawing.caption)
 
 
-def _table(document: Any, table: Table) -> None:
+def _table(document: Any, table: WrittenTable) -> None:
     if table.title:
         title = document.add_paragraph()
         title.paragraph_format.keep_with_next, title.paragraph_format.space_after = True, Pt(3)

@@ -10,11 +10,10 @@ from pydantic import Field
 from scipy.special import ndtr, ndtri
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.data.parameters import LOG, Parameter
-from latentfit.data.prediction import Prediction
+from latentfit.data.prediction import PREDICTION, Prediction, needs_outcome
 from latentfit.data.series import Series
-from latentfit.data.signals import PREDICTION, needs_outcome
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.responses.base import Options, Response, Scorer
 
 DECIMALS = 10
@@ -122,7 +121,7 @@ class AmplitudeResponse(Response):
         return np.asarray(self.expected(prediction, series, parameters) + noise)
 
     def scorer(self, series: Series) -> Scorer:
-        from latentfit.kernels.amplitude import score_amplitude
+        from latentfit.kernels.scoring import score_amplitude
 
         rows = np.flatnonzero(series.rated)
         terms = rows, series.ratings[rows], _places(series)[rows]

@@ -12,11 +12,10 @@ from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError, parsed
-from latentfit.data.forecast import Forecast
 from latentfit.data.parameters import Parameter
-from latentfit.data.prediction import Prediction
+from latentfit.data.prediction import PREDICTION, Prediction
 from latentfit.data.series import Answers, Series, answers_of
-from latentfit.data.signals import PREDICTION
+from latentfit.kernels.forecast import Forecast
 
 Scorer = Callable[[Forecast, Floats], Floats]
 """From a forecast, and a row of the response's parameters per candidate, to their NLLs."""

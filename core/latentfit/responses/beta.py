@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import Forecast
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import Forecast
 from latentfit.responses.base import Response, Scorer
 
 RATING_CLIP = (0.005, 0.995)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import KernelScorer
 from latentfit.responses.base import Response, Scorer
 
 LAPSE = 0.02
@@ -73,7 +73,7 @@ class ChoiceResponse(Response):
         return _yes(prediction, parameters)
 
     def scorer(self, series: Series) -> Scorer:
-        from latentfit.kernels.choice import score_choice
+        from latentfit.kernels.scoring import score_choice
 
         return KernelScorer(score_choice, (2 * series.ratings - 1, CLIP, LAPSE))
 

@@ -11,10 +11,10 @@ from types import MappingProxyType
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series, per_series
+from latentfit.kernels.forecast import KernelScorer
 from latentfit.responses.base import Scorer
 from latentfit.responses.drifting import DriftingResponse
 from latentfit.responses.gaussian import LAPSE, SIGMA, level_terms, rating_levels

@@ -46,7 +46,7 @@ class DriftingResponse(GaussianResponse):
         self, prediction: Prediction, series: Series, parameters: Mapping[str, float], at: Floats
     ) -> Floats:
         """Each rating is fed back, so that it moves the next."""
-        from latentfit.kernels.drifting import drifting_ratings
+        from latentfit.kernels.scoring import drifting_ratings
 
         expected = self.expected(prediction, series, parameters)
         rows = [expected, *self.course(prediction, series, parameters), at, series.rated]

@@ -9,10 +9,10 @@ from pydantic import Field
 from scipy import special
 
 from latentfit.data.arrays import Floats
-from latentfit.data.forecast import KernelScorer
 from latentfit.data.parameters import LOG, Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
+from latentfit.kernels.forecast import KernelScorer
 from latentfit.responses.base import Options, Response, Scorer
 
 LAPSE = 0.02

@@ -5,9 +5,9 @@ from functools import cache
 from typing import Any
 
 from latentfit.data.errors import SpecError
-from latentfit.data.registry import gather
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
+from latentfit.plugins import gather
 from latentfit.responses.amplitude import AmplitudeResponse
 from latentfit.responses.anchored import AnchoredResponse
 from latentfit.responses.base import Response

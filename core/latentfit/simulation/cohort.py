@@ -59,7 +59,7 @@ class Effects(BaseModel):
 
 
 @dataclass(frozen=True)
-class Cohort:
+class SimulatedCohort:
     model: Model
     response: Response
     stated: Mapping[str, Any]

@@ -1,5 +1,6 @@
 """Simulated people, on a built-in task or on a table's schedules."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from latentfit.data.arrays import Bools, Floats
 from latentfit.data.errors import ImpossibleError, SpecError, parsed
 from latentfit.data.selection import listed
 from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
@@ -21,14 +23,15 @@ from latentfit.models.design import conditions_of, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for
 from latentfit.reading import read_trials
 from latentfit.reading.stimuli import written_parts
-from latentfit.simulation.cohort import Cohort, Effects, per_person
+from latentfit.simulation.cohort import Effects, SimulatedCohort, per_person
 from latentfit.simulation.designs import TASKS, TaskDesign, asking_for, dealt_out, refuse_shaping
-from latentfit.simulation.noise import autoregressive_noise
 
 MAX_PARTICIPANTS = 100_000
 MOST_DRAWS = 200
 
 Drawn = TypeVar("Drawn")
+
+MAX_CORRELATION = 0.99
 
 
 def simulate(
@@ -75,7 +78,7 @@ def simulate(
     require_serving(learner, schedules.reading)
     learner = learner.by_condition(by or {}, conditions_of(learner, by or {}, schedules))
     idle = uninformed(learner, schedules)
-    cohort = Cohort(learner, scatter, idle | stated, effects)
+    cohort = SimulatedCohort(learner, scatter, idle | stated, effects)
     cohort.check(len(names))
     schedules = asking_for(scatter.takes[0], schedules)
     ratings = np.full(len(schedules.table), np.nan)
@@ -179,3 +182,22 @@ def _layout(schedules: Trials, ratings: Any) -> pd.DataFrame:
     people = people.assign(outcome=outcomes, rating=ratings).assign(**written_parts(schedules))
     coarse = schedules.levels == NO_SCALE or 2 < schedules.levels < SLIDER_LEVELS
     return people.assign(**{LEVELS_COLUMN: schedules.levels}) if coarse else people
+
+
+def autoregressive_noise(rated: Bools, correlation: float, rng: np.random.Generator) -> Floats:
+    """A stationary Gaussian AR(1) process of variance 1 over the rated rows; 0 elsewhere."""
+    values = rng.standard_normal(int(rated.sum())).tolist()
+    fresh = math.sqrt(1 - correlation**2)
+    for t in range(1, len(values)):
+        values[t] = correlation * values[t - 1] + fresh * values[t]
+    noise = np.zeros(len(rated))
+    noise[rated] = values
+    return noise
+
+
+def lag_one_correlation(scores: Floats) -> float:
+    """0 where there are too few scores, or too little spread, to tell."""
+    earlier, later = scores[:-1], scores[1:]
+    if len(earlier) < 3 or min(np.ptp(earlier), np.ptp(later)) < 1e-9:
+        return 0.0
+    return float(np.clip(np.corrcoef(earlier, later)[0, 1], -MAX_CORRELATION, MAX_CORRELATION))

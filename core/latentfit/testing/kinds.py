@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit import library
-from latentfit.data.packing import serialised
+from latentfit.inference.packing import serialised
 from latentfit.inference.request import carry_on
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind

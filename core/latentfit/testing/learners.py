@@ -7,17 +7,16 @@ from typing import Any, get_args
 import numpy as np
 
 from latentfit.data.errors import ImpossibleError
-from latentfit.data.forecast import from_lanes
 from latentfit.data.parameters import Parameter
-from latentfit.data.prediction import Prediction
+from latentfit.data.prediction import COMMON_SIGNALS, Prediction
 from latentfit.data.series import NO_SCALE, SLIDER_LEVELS, Series
-from latentfit.data.signals import COMMON_SIGNALS
 from latentfit.data.stimuli import Need, Part
-from latentfit.inference.outcome import Point
 from latentfit.inference.procedure import fit_whole, method_for
+from latentfit.inference.records import Point
 from latentfit.inference.request import FitRequest
 from latentfit.inference.target import Target
 from latentfit.jobs.job_result import DOUBT_COLUMNS, FIT_COLUMNS, TRAJECTORY_COLUMNS
+from latentfit.kernels.forecast import from_lanes
 from latentfit.models.base import Model
 from latentfit.models.registry import all_models, get_model
 from latentfit.responses.base import Response

@@ -15,11 +15,11 @@ from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
-from latentfit.data.forecast import Forecast, to_lanes
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.tempering import NOTHING_POSSIBLE, Schedule, temper
 from latentfit.inference.target import Target
+from latentfit.kernels.forecast import Forecast, to_lanes
 from latentfit.models.base import SampledModel
 
 FIRST_RUNS, LATER_RUNS = 128, 80

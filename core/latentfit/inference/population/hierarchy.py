@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from latentfit.data.arrays import Bools, Floats, Ints
-from latentfit.data.design import INTERCEPT, Design
+from latentfit.inference.design_matrix import INTERCEPT, DesignMatrix
 
 INTERCEPT_SD = 1.0
 LKJ_SHAPE = 2.0
@@ -77,7 +77,7 @@ class Hierarchy:
     @classmethod
     def of(
         cls,
-        designs: Sequence[Design],
+        designs: Sequence[DesignMatrix],
         person: Ints,
         effect_prior: float,
         spread_prior: float,

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from latentfit.data.arrays import Bools, Floats
-from latentfit.data.forecast import WIDTH, KernelForecast, KernelScorer, from_lanes
 from latentfit.inference.population.emulator import Emulator
 from latentfit.inference.target import Target
+from latentfit.kernels.forecast import WIDTH, KernelForecast, KernelScorer, from_lanes
 from latentfit.models.base import Model
 
 

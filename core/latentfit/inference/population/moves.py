@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from latentfit.data.arrays import Bools, Floats, Ints
-from latentfit.data.forecast import WIDTH
 from latentfit.inference.population.hierarchy import Hierarchy, Position
 from latentfit.inference.population.likelihood import Likelihood
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.population.tuning import Tuning
+from latentfit.kernels.forecast import WIDTH
 
 CHAINS = WIDTH
 """One in each lane of the kernels."""

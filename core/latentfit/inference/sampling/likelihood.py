@@ -9,13 +9,13 @@ from scipy.special import ndtr, ndtri
 
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.errors import ImpossibleError
-from latentfit.data.forecast import Forecast
 from latentfit.data.prediction import Prediction
 from latentfit.inference.objective import BATCHED_ROWS
 from latentfit.inference.request import Checkpoint
+from latentfit.inference.sampling.importance import log_prior
 from latentfit.inference.sampling.mixture import Mixture
-from latentfit.inference.sampling.weights import log_prior
 from latentfit.inference.target import Target
+from latentfit.kernels.forecast import Forecast
 from latentfit.models.base import Model, SampledModel
 
 # Candidates times rows between two checkpoints, for a model in plain Python.

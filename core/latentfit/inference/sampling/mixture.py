@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.forecast import WIDTH, to_lanes
+from latentfit.kernels.forecast import WIDTH, to_lanes
 
 FREEDOM = 6
 WIDE_SHARE, WIDE_STRETCH = 0.1, 1.5

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.inference.outcome import Point
+from latentfit.inference.records import Point
 from latentfit.inference.request import Checkpoint, carry_on, digest, random_stream
 from latentfit.inference.sampling.budget import (
     CHAIN_MOVES,
@@ -24,11 +24,10 @@ from latentfit.inference.sampling.budget import (
     Budget,
     tiers,
 )
+from latentfit.inference.sampling.importance import ImportanceRun, Pool, clipped, log_mean, resample
 from latentfit.inference.sampling.likelihood import Likelihood, likelihood_of, to_probit
 from latentfit.inference.sampling.mixture import Mixture
-from latentfit.inference.sampling.runs import Pool, Run
 from latentfit.inference.sampling.tempering import scout, temper, wander
-from latentfit.inference.sampling.weights import clipped, log_mean, resample
 from latentfit.inference.target import Target
 from latentfit.models.base import SampledModel
 
@@ -174,7 +173,10 @@ def _scouted(
     found: list[Mixture] = []
     scores = likelihood(suspects)
     for _ in range(MOST_SCOUTS):
-        excess = Run(Mixture.pooled([known, *found]), suspects, scores).log_weights() - log_evidence
+        excess = (
+            ImportanceRun(Mixture.pooled([known, *found]), suspects, scores).log_weights()
+            - log_evidence
+        )
         worst = int(excess.argmax())
         if not excess[worst] > UNCOVERED:
             break
@@ -193,9 +195,11 @@ def _overlooked(pool: Pool, explored: Sequence[Mixture]) -> float:
     return float(pool.weights[pool.log_joint - density > pool.log_evidence + UNREACHED].sum())
 
 
-def _drawn(likelihood: Likelihood, proposal: Mixture, count: int, rng: np.random.Generator) -> Run:
+def _drawn(
+    likelihood: Likelihood, proposal: Mixture, count: int, rng: np.random.Generator
+) -> ImportanceRun:
     z = proposal.draw(count, rng, shuffled=False)
-    return Run(proposal, z, likelihood(z))
+    return ImportanceRun(proposal, z, likelihood(z))
 
 
 def _run(
@@ -204,7 +208,7 @@ def _run(
     leads: Sequence[Mixture],
     budget: Budget,
     rng: np.random.Generator,
-) -> tuple[Mixture, Run]:
+) -> tuple[Mixture, ImportanceRun]:
     """The fitted shape, and the draws that count."""
     fitted = first = Mixture.pooled([own, Mixture.pooled(leads)]) if leads else own
     if budget.chains:

@@ -11,14 +11,14 @@ import numpy as np
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
-from latentfit.inference.sampling.mixture import Mixture
-from latentfit.inference.sampling.weights import (
+from latentfit.inference.sampling.importance import (
     clipped,
     log_prior,
     power_keeping,
     relative,
     resample,
 )
+from latentfit.inference.sampling.mixture import Mixture
 
 LogLikelihood = Callable[[Floats], Floats]
 

@@ -9,7 +9,7 @@ import numpy as np
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
-from latentfit.inference.outcome import Point
+from latentfit.inference.records import Point
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.sampling.likelihood import predicted, to_values
 from latentfit.inference.target import Target

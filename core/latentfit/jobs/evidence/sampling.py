@@ -9,11 +9,9 @@ from pydantic import Field
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.data.units import answers_in
-from latentfit.inference.outcome import Estimate
-from latentfit.inference.records import FitKey, Rounds, estimates_by_key
+from latentfit.inference.records import Estimate, FitKey, Rounds, estimates_by_key
 from latentfit.inference.step import NO_RATINGS
 from latentfit.jobs.checks import checked, suited, without_held
 from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, changing_states
@@ -21,6 +19,7 @@ from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, PosteriorStep
 from latentfit.jobs.fits import Planned, Workload, fit_request, job_response, plan_unit
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelSpec
+from latentfit.jobs.table_layout import Tables
 
 SEARCH_SHARE = 0.25
 """The effort of the search before the sampling, as a share of a fit's."""

@@ -10,8 +10,7 @@ from scipy.special import ndtr
 from latentfit.data.arrays import Floats
 from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.flags import chance_flags, series_flags
-from latentfit.inference.outcome import Flag
-from latentfit.inference.records import Output
+from latentfit.inference.records import Flag, Output
 from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior

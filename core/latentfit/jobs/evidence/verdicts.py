@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.comparison import SERIES, Group, Score, SeriesKey, groups_of
+from latentfit.analysis.comparison import SERIES, Group, Score, SeriesKey, groups_of, wins_and_ties
 from latentfit.analysis.group_selection import random_effects
-from latentfit.analysis.ties import wins_and_ties
 from latentfit.data.arrays import Floats
 from latentfit.data.units import ALL_CUES
 from latentfit.jobs.evidence.step import UNSETTLED

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, SeriesKey, comparable_scores
-from latentfit.data.layout import (
+from latentfit.data.selection import Selection
+from latentfit.data.units import ALL_CUES
+from latentfit.inference.records import Record
+from latentfit.inference.sampling.budget import HIGHEST_PARETO_K, RUNS
+from latentfit.jobs.evidence import verdicts, wording
+from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import (
     GROUP,
     HUNDREDTHS,
     LABELS,
@@ -18,13 +25,6 @@ from latentfit.data.layout import (
     Layout,
     Tables,
 )
-from latentfit.data.selection import Selection
-from latentfit.data.units import ALL_CUES
-from latentfit.inference.records import Record
-from latentfit.inference.sampling.budget import HIGHEST_PARETO_K, RUNS
-from latentfit.jobs.evidence import verdicts, wording
-from latentfit.jobs.evidence.step import UNSETTLED
-from latentfit.jobs.spec import JobSpec
 
 SOURCES = {
     "Sequential Monte Carlo": (

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import CONVINCING, OVERALL
-from latentfit.data.wording import MOST_LISTED, counted, joined, probability
 from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs.evidence.step import FEW_PARTICLES, UNSETTLED
 from latentfit.jobs.evidence.verdicts import ODDS, People, flagged
+from latentfit.wording import MOST_LISTED, counted, joined, probability
 
 FLAGS = {
     "failed": "The sampling failed, which leaves those people out of the comparison,",

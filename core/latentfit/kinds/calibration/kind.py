@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from latentfit.analysis.comparison import OVERALL, SERIES, comparable_scores
-from latentfit.analysis.ties import ROUNDING
+from latentfit.analysis.comparison import OVERALL, ROUNDING, SERIES, comparable_scores
 from latentfit.data.arrays import Floats
-from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Record, Rounds, estimates_by_key
@@ -20,6 +18,7 @@ from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.calibration.section import CalibrationSection, p_value
 from latentfit.kinds.calibration.settings import CalibrationSpec, chosen_pair
 

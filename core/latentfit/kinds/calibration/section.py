@@ -6,12 +6,20 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit.analysis.comparison import OVERALL, SERIES, main_groups, parts_of
-from latentfit.analysis.contrasts import SIGNIFICANT, Contrast
-from latentfit.analysis.ties import ROUNDING
+from latentfit.analysis.comparison import (
+    OVERALL,
+    ROUNDING,
+    SERIES,
+    SIGNIFICANT,
+    Contrast,
+    main_groups,
+    parts_of,
+)
 from latentfit.analysis.variables import Variable
 from latentfit.data.arrays import Floats
-from latentfit.data.layout import (
+from latentfit.jobs.section import Section
+from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import (
     GROUP,
     HUNDREDTHS,
     LABELS,
@@ -23,11 +31,9 @@ from latentfit.data.layout import (
     Tables,
     p_figures,
 )
-from latentfit.data.wording import MOST_LISTED, counted, p_is
-from latentfit.jobs.section import Section
-from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variables import flagged, paired
 from latentfit.kinds.calibration.settings import CalibrationSpec
+from latentfit.wording import MOST_LISTED, counted, p_is
 
 GROUP_COLUMNS = [
     "group", "session", "cue", "n_participants", "simulations",

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.comparison import SERIES
-from latentfit.analysis.ties import wins_and_ties
+from latentfit.analysis.comparison import SERIES, wins_and_ties
 from latentfit.data.arrays import Ints
-from latentfit.data.layout import Tables
 from latentfit.data.units import Unit
 from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.cross_validation.section import CrossValidationSection, CrossValidationSpec
 
 UNRATED = -1

@@ -9,11 +9,19 @@ import pandas as pd
 from pydantic import Field
 from scipy.special import stdtrit
 
-from latentfit.analysis.comparison import OVERALL, groups_of, main_groups
-from latentfit.analysis.contrasts import with_leaders
-from latentfit.analysis.ties import ROUNDING, wins_and_ties
+from latentfit.analysis.comparison import (
+    OVERALL,
+    ROUNDING,
+    groups_of,
+    main_groups,
+    wins_and_ties,
+    with_leaders,
+)
 from latentfit.analysis.variables import Variable
-from latentfit.data.layout import (
+from latentfit.jobs.contents import comparable
+from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import (
     GROUP,
     LABELS,
     MODEL,
@@ -24,11 +32,8 @@ from latentfit.data.layout import (
     Layout,
     Tables,
 )
-from latentfit.data.wording import MOST_LISTED, counted, joined
-from latentfit.jobs.contents import comparable
-from latentfit.jobs.section import Drawing, Section
-from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.variables import differences
+from latentfit.wording import MOST_LISTED, counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from latentfit.analysis.comparison import OVERALL, SERIES
-from latentfit.data.wording import counted, joined
 from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs.contents import (
     declared_parameters,
@@ -12,6 +11,7 @@ from latentfit.jobs.contents import (
     tilt,
 )
 from latentfit.jobs.job_result import JobResult
+from latentfit.wording import counted, joined
 
 
 def caveats(result: JobResult) -> Iterator[str]:

@@ -5,7 +5,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK
 from latentfit.drawing.lettering import plain, width_of
@@ -15,6 +14,7 @@ from latentfit.jobs.contents import (
     restarted_records,
 )
 from latentfit.jobs.job_result import JobResult
+from latentfit.wording import series_names
 
 FEWEST_FOR_QUARTILES = 5
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from latentfit.data.layout import Tables
 from latentfit.inference.records import Rounds
 from latentfit.jobs.evidence.sampling import Sampling
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.fit.section import FitSection, FitSpec
 
 

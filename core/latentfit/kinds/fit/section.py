@@ -10,9 +10,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from pydantic import Field
 
-from latentfit.analysis.comparison import OVERALL, SeriesKey, main_groups
-from latentfit.analysis.contrasts import contrast, with_leaders
-from latentfit.data.layout import (
+from latentfit.analysis.comparison import OVERALL, SeriesKey, contrast, main_groups, with_leaders
+from latentfit.data.selection import require_known
+from latentfit.data.units import ALL_CUES
+from latentfit.inference.flags import FLAG_MEANINGS
+from latentfit.jobs import contents
+from latentfit.jobs.evidence import weighed, wording
+from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, fitting
+from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import (
     GROUP,
     LABELS,
     MODEL,
@@ -24,17 +31,9 @@ from latentfit.data.layout import (
     Layout,
     Tables,
 )
-from latentfit.data.selection import require_known
-from latentfit.data.units import ALL_CUES
-from latentfit.data.wording import MOST_LISTED, counted, joined
-from latentfit.inference.flags import FLAG_MEANINGS
-from latentfit.jobs import contents
-from latentfit.jobs.evidence import weighed, wording
-from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, fitting
-from latentfit.jobs.section import Drawing, Section
-from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.fit.caveats import caveats
 from latentfit.responses.registry import all_responses, get_response
+from latentfit.wording import MOST_LISTED, counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

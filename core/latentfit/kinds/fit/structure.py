@@ -13,15 +13,14 @@ from matplotlib.patches import Patch
 from latentfit.data.arrays import Floats
 from latentfit.data.trials import BREAK
 from latentfit.data.units import INSERTED
-from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE
 from latentfit.drawing.lettering import plain, width_of
 from latentfit.jobs.contents import structured_records
 from latentfit.jobs.fitted import FittedPart
 from latentfit.jobs.job_result import JobResult
-from latentfit.models.base import SampledModel
-from latentfit.models.inference import InfersStructure
+from latentfit.models.base import InfersStructure, SampledModel
+from latentfit.wording import series_names
 
 MOST_ROWS = 9
 # A value that is never this probable gets no row of its own.

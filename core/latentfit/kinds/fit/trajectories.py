@@ -14,7 +14,6 @@ from matplotlib.patches import Patch
 
 from latentfit.data.trials import BREAK
 from latentfit.data.units import INSERTED
-from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WARM, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
@@ -22,6 +21,7 @@ from latentfit.drawing.ratings import RatingAxis
 from latentfit.jobs.contents import predictable_records
 from latentfit.jobs.fits import job_response
 from latentfit.jobs.job_result import JobResult
+from latentfit.wording import series_names
 
 MODELS_PER_PANEL = 4
 # Heights on the ratings' axis.

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from latentfit.data.layout import Tables
 from latentfit.drawing import canvas
 from latentfit.drawing.lettering import plain, width_of
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population.figures import band, cell_strips, shades_of, short_names
 
 

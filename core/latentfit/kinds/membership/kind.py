@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
-from latentfit.data.design import check_reference
 from latentfit.data.errors import SpecError
-from latentfit.data.formula import read_formula
-from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.data.units import answers_in
+from latentfit.inference.design_matrix import check_reference
+from latentfit.inference.formula import read_formula
 from latentfit.inference.records import Rounds
 from latentfit.jobs.checks import suited
 from latentfit.jobs.evidence.sampling import PosteriorSpec, Sampling
 from latentfit.jobs.fits import Planned, Workload, with_covariates
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import SAME_FITS, Capabilities, JobKind
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.section import MembershipSection
 from latentfit.kinds.membership.settings import MembershipSpec

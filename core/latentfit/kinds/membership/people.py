@@ -3,15 +3,15 @@
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
-from latentfit.data.design import Design, design_of, lacking
 from latentfit.data.errors import LimitError, SpecError
-from latentfit.data.formula import MOST_TERMS, read_formula
+from latentfit.inference.design_matrix import DesignMatrix, design_of, lacking
+from latentfit.inference.formula import MOST_TERMS, read_formula
 from latentfit.kinds.membership.settings import MembershipSpec
 
 
 def design_for(
     spec: MembershipSpec, series: pd.DataFrame, left_out: dict[str, str]
-) -> tuple[pd.DataFrame, Design, dict[str, str]]:
+) -> tuple[pd.DataFrame, DesignMatrix, dict[str, str]]:
     """A row of covariates for each person, their design, and why anyone is left out."""
     formula = read_formula(spec.formula)
     lacking(series, [formula])

@@ -10,20 +10,20 @@ import pandas as pd
 from scipy.special import softmax
 
 from latentfit.analysis.membership import COEFFICIENT_SD, INTERCEPT_SD, membership
-from latentfit.data.design import INTERCEPT, Design, as_text
 from latentfit.data.errors import InputError, SpecError
-from latentfit.data.layout import HUNDREDTHS, MODEL, PROBABILITY, Column, Layout, Tables
-from latentfit.data.wording import counted, joined, probability, term_in_words
+from latentfit.inference.design_matrix import INTERCEPT, DesignMatrix, as_text
 from latentfit.inference.population.convergence import FEWEST_DRAWS
 from latentfit.inference.request import random_stream
 from latentfit.jobs.contents import tilt
 from latentfit.jobs.evidence.step import UNSETTLED
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import HUNDREDTHS, MODEL, PROBABILITY, Column, Layout, Tables
 from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.settings import MembershipSpec
 from latentfit.kinds.population.cohort import cell_name
 from latentfit.kinds.population.tables import FLAGS, ON_Z, POSITIVE
 from latentfit.kinds.population.typical import CURVE_POINTS, FIGURES, figures
+from latentfit.wording import counted, joined, probability, term_in_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +34,7 @@ DECIDED = 0.75
 
 class _Fitted(NamedTuple):
     tables: Tables
-    design: Design | None
+    design: DesignMatrix | None
     left_out: dict[str, str]
     obstacle: str = ""
 
@@ -250,7 +250,7 @@ class MembershipSection(Section):
         return shares(self.tables, covariates, self.whole.colours, self._evidence)
 
 
-def _claim(row: dict[Any, Any], design: Design) -> str:
+def _claim(row: dict[Any, Any], design: DesignMatrix) -> str:
     odds = f"the odds of following {row['model']} rather than {row['against']}"
     term, clear = term_in_words(row["term"]), row["lower"] > 0 or row["upper"] < 0
     bases = {
@@ -268,7 +268,9 @@ def _claim(row: dict[Any, Any], design: Design) -> str:
     return f"it stays open whether {odds} depend on {term}"
 
 
-def _places(design: Design, people: pd.DataFrame) -> list[tuple[dict[str, Any], tuple[Any, ...]]]:
+def _places(
+    design: DesignMatrix, people: pd.DataFrame
+) -> list[tuple[dict[str, Any], tuple[Any, ...]]]:
     """Covariates with their labels: each cell along each score, or without one on its own."""
     means, names = {s.name: s.mean for s in design.scores}, [v.name for v in design.labels]
     found: list[tuple[dict[str, Any], tuple[Any, ...]]] = []

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from latentfit.data.formula import read_formula
+from latentfit.inference.formula import read_formula
 from latentfit.jobs.regression import References, WholeNumbers
 from latentfit.jobs.spec import JobSpec, Text
 

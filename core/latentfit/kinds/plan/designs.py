@@ -12,11 +12,11 @@ import pandas as pd
 from latentfit.data.errors import LimitError, parsed
 from latentfit.data.trials import BREAK, Trials
 from latentfit.data.units import ALL_CUES, Unit
-from latentfit.data.wording import counted, joined
 from latentfit.inference.request import random_stream
 from latentfit.jobs.schedules import simulation_units
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.simulation.designs import TaskDesign, refuse_shaping
+from latentfit.wording import counted, joined
 
 MOST_DESIGNS = 12
 SAMPLED_SCHEDULES = 10

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from latentfit.data.errors import LatentfitError, SpecError
-from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
 from latentfit.jobs.checks import check_ranges
@@ -15,6 +14,7 @@ from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import ModelSpec
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.plan.designs import SAMPLED_SCHEDULES, Design, designs, open_design
 from latentfit.kinds.plan.pilot import SOURCES, pilot_of
 from latentfit.kinds.plan.pools import Pools, estimating, gathered, simulated

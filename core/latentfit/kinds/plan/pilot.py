@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from latentfit.data.design import SD_PERSON, SD_SERIES
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES, answers_in
+from latentfit.inference.design_matrix import SD_PERSON, SD_SERIES
 from latentfit.inference.records import Record
 from latentfit.inference.request import random_stream
 from latentfit.jobs.checks import suited

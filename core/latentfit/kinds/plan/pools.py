@@ -10,8 +10,7 @@ import pandas as pd
 
 from latentfit.data.errors import LatentfitError
 from latentfit.data.units import Unit
-from latentfit.inference.outcome import Point
-from latentfit.inference.records import Record
+from latentfit.inference.records import Point, Record
 from latentfit.inference.request import random_stream
 from latentfit.inference.step import FitStep
 from latentfit.jobs.fits import Planned, fit_request

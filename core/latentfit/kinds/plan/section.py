@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from latentfit.analysis.power import WANTED
-from latentfit.data.layout import Layout, Tables
-from latentfit.data.wording import MOST_LISTED, counted, joined
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import Layout, Tables
 from latentfit.kinds.plan import wording
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.kinds.plan.tables import (
@@ -21,6 +20,7 @@ from latentfit.kinds.plan.tables import (
     searched_sizes,
 )
 from latentfit.responses.registry import all_responses
+from latentfit.wording import MOST_LISTED, counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentfit.analysis.comparison import wins_and_ties
 from latentfit.analysis.power import WANTED, Power, normal_scores, pearson
-from latentfit.analysis.ties import wins_and_ties
-from latentfit.data.layout import HUNDREDTHS, MODEL, WHOLE, Column, Layout, Tables
 from latentfit.inference.records import Record
+from latentfit.jobs.table_layout import HUNDREDTHS, MODEL, WHOLE, Column, Layout, Tables
 from latentfit.kinds.plan.designs import Design
 from latentfit.kinds.plan.pools import Pools
 from latentfit.kinds.plan.questions import Asked

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from latentfit.analysis.power import ALPHA, CONVINCING, SEARCHED, WANTED
-from latentfit.data.layout import Tables
-from latentfit.data.wording import counted, joined
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.kinds.plan.tables import MANY_FALSE, power_figure
+from latentfit.wording import counted, joined
 
 Row = Mapping[Any, Any]
 SOURCES = {

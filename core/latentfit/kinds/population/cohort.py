@@ -11,18 +11,18 @@ import pandas as pd
 from latentfit.analysis.comparison import SERIES
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, Quantity
 from latentfit.data.arrays import Floats
-from latentfit.data.design import (
+from latentfit.data.errors import LimitError, SpecError
+from latentfit.data.trials import Trials
+from latentfit.data.units import Unit
+from latentfit.inference.design_matrix import (
     RELIABILITY,
     SD_PERSON,
     SD_SERIES,
-    Design,
+    DesignMatrix,
     as_text,
     design_of,
     lacking,
 )
-from latentfit.data.errors import LimitError, SpecError
-from latentfit.data.trials import Trials
-from latentfit.data.units import Unit
 from latentfit.inference.population.hierarchy import Hierarchy
 from latentfit.inference.target import Target
 from latentfit.jobs.fits import fit_request, with_covariates
@@ -40,7 +40,7 @@ class Cohort:
     targets: list[Target]
     table: pd.DataFrame
     """A row for each series, with its covariates."""
-    designs: dict[str, Design]
+    designs: dict[str, DesignMatrix]
     """By free parameter."""
     left_out: pd.DataFrame
     hierarchy: Hierarchy

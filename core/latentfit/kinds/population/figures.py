@@ -11,15 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from latentfit.analysis.hypotheses import LEARNING_RATES
-from latentfit.data.design import INTERCEPT, RELIABILITY
-from latentfit.data.layout import HUNDREDTHS, Tables
-from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import plain, width_of
+from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY
+from latentfit.jobs.table_layout import HUNDREDTHS, Tables
 from latentfit.kinds.population.reliability import by_session
 from latentfit.kinds.population.summaries import SPREADS
 from latentfit.kinds.population.wording import Account
+from latentfit.wording import series_names
 
 Colours = Mapping[str, str]
 Panel = tuple[tuple[str, ...], pd.DataFrame]

@@ -10,9 +10,8 @@ import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, Quantity, terms_of
 from latentfit.data.arrays import Floats
-from latentfit.data.design import INTERCEPT, Label, Score
 from latentfit.data.errors import SpecError
-from latentfit.data.wording import joined
+from latentfit.inference.design_matrix import INTERCEPT, Label, ScaledScore
 from latentfit.inference.population.leaving_out import smoothed
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
@@ -20,6 +19,7 @@ from latentfit.kinds.population.new_people import weighed_places
 from latentfit.kinds.population.rates import implied
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.typical import SCORE_LEVELS, Typical
+from latentfit.wording import joined
 
 INTERVAL = ["mean", "lower", "upper"]
 PRIOR_WIDTHS = {"half_prior": 0.5, "double_prior": 2.0}
@@ -156,9 +156,9 @@ def _aside(clause: str) -> str:
     return clause and f" ({clause.strip(', ')})"
 
 
-def _phrases(variable: Label | Score, levels: Sequence[str]) -> tuple[str, str]:
+def _phrases(variable: Label | ScaledScore, levels: Sequence[str]) -> tuple[str, str]:
     """Its contrast as a noun, and as what follows "higher". Between a and b means a minus b."""
-    if isinstance(variable, Score):
+    if isinstance(variable, ScaledScore):
         return f"the change per SD of {variable.name}", f"with higher {variable.name}"
     first = level_words(variable.name, variable.levels[0])
     later, average = (
@@ -180,12 +180,14 @@ def level_words(label: str, level: str) -> str:
     return level if len(level) > 2 and level[0].isalpha() else f"{label} {level}"
 
 
-def _levels(variable: Label | Score) -> Sequence[str]:
+def _levels(variable: Label | ScaledScore) -> Sequence[str]:
     return variable.levels if isinstance(variable, Label) else _SCORE_CELLS
 
 
-def _session_last(variables: Sequence[Label | Score]) -> list[Label | Score]:
-    return sorted(variables, key=lambda each: (each.name == "session", isinstance(each, Score)))
+def _session_last(variables: Sequence[Label | ScaledScore]) -> list[Label | ScaledScore]:
+    return sorted(
+        variables, key=lambda each: (each.name == "session", isinstance(each, ScaledScore))
+    )
 
 
 def answered(questions: Iterable[Question]) -> pd.DataFrame:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from latentfit.data.errors import LatentfitError
-from latentfit.data.layout import Tables
 from latentfit.data.selection import require_known
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit
@@ -21,6 +20,7 @@ from latentfit.inference.step import Step
 from latentfit.jobs.evidence.predictive import REPEATS, changing_states
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import GROUPS, Draws, of_stage, warm_up
 from latentfit.kinds.population.hypotheses import Asked, require_answerable

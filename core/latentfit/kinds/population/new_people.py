@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.layout import Tables
 from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.population.emulator import Emulator
 from latentfit.inference.population.leaving_out import MOST_PARETO_K, Person, Prior, smoothed
@@ -18,6 +17,7 @@ from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.step import Step
 from latentfit.jobs.fits import Planned
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
 from latentfit.kinds.population.steps import StartStep

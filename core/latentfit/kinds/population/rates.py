@@ -15,7 +15,6 @@ from scipy.special import ndtr
 from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import ImpossibleError
-from latentfit.data.forecast import from_lanes
 from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.records import Output, Rounds
 from latentfit.inference.request import Checkpoint, random_stream
@@ -24,6 +23,7 @@ from latentfit.inference.step import Step
 from latentfit.inference.target import Target
 from latentfit.jobs.evidence.replay import ImpliedRates
 from latentfit.jobs.fits import Planned
+from latentfit.kernels.forecast import from_lanes
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
 

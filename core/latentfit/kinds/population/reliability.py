@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri, softmax
 from scipy.stats import multivariate_t
 
 from latentfit.data.arrays import Floats
-from latentfit.data.design import RELIABILITY
+from latentfit.inference.design_matrix import RELIABILITY
 from latentfit.inference.request import random_stream
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws

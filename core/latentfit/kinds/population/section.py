@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from latentfit.data.design import RELIABILITY, SD_SERIES
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Layout, Tables
-from latentfit.data.wording import counted, joined
+from latentfit.inference.design_matrix import RELIABILITY, SD_SERIES
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.emulator import RUNS
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
@@ -18,6 +16,7 @@ from latentfit.jobs import methods
 from latentfit.jobs.contents import installed_model
 from latentfit.jobs.evidence.wording import priors
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import Layout, Tables
 from latentfit.kinds.population import wording
 from latentfit.kinds.population.draws import WARM_UP
 from latentfit.kinds.population.export import draws_file
@@ -25,6 +24,7 @@ from latentfit.kinds.population.rates import SCHEDULES
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.summaries import NOT_CONVERGED
 from latentfit.kinds.population.tables import LAYOUTS
+from latentfit.wording import counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,12 +11,12 @@ from scipy.special import ndtr
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.arrays import Floats
-from latentfit.data.design import RELIABILITY, SD_PERSON, SD_SERIES
-from latentfit.data.layout import Tables
+from latentfit.inference.design_matrix import RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.inference.population.convergence import SUPERCHAIN, diagnostics, is_enough
 from latentfit.inference.records import Output, Rounds, estimates_by_key
 from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, compared
 from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, summary
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population import typical
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage

@@ -1,7 +1,10 @@
 """A population job's tables as readers see them."""
 
-from latentfit.data.design import INTERCEPT, RELIABILITY
-from latentfit.data.layout import (
+from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY
+from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
+from latentfit.inference.population.leaving_out import MOST_PARETO_K
+from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.table_layout import (
     FIGURES,
     HUNDREDTHS,
     LABELS,
@@ -14,9 +17,6 @@ from latentfit.data.layout import (
     Layout,
     p_figures,
 )
-from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
-from latentfit.inference.population.leaving_out import MOST_PARETO_K
-from latentfit.jobs.evidence.predictive import STATISTICS
 
 PARAMETER = {**MODEL, "parameter": Column("Parameter")}
 FLAGS = {"flags": Column("Flags")}

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity
 from latentfit.data.arrays import Floats
-from latentfit.data.design import Label, Score
+from latentfit.inference.design_matrix import Label, ScaledScore
 from latentfit.kinds.population.cohort import Cohort, cell_name
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.new_people import weighed_places
@@ -57,7 +57,9 @@ class Typical:
         self._curve_points = CURVE_POINTS // 3 if is_costly else CURVE_POINTS
         self._coefficients = [flat[p, : len(designs[p][1].terms)][:, self.places] for p in focus]
         self.variables = list(dict.fromkeys(v for d in self._designs.values() for v in d.variables))
-        self._scores = [variable for variable in self.variables if isinstance(variable, Score)]
+        self._scores = [
+            variable for variable in self.variables if isinstance(variable, ScaledScore)
+        ]
 
     def values(self) -> Iterator[list[Any]]:
         """Rows of VALUE_COLUMNS. A score that is not named is at its mean."""
@@ -114,7 +116,7 @@ class Typical:
                 *figures(draws), (draws > 0).mean(), terms[involved[0]] if same else "",
             ]  # fmt: skip
 
-    def cells(self, *varied: Label | Score) -> list[dict[str, str]]:
+    def cells(self, *varied: Label | ScaledScore) -> list[dict[str, str]]:
         """Of the labels but those."""
         labels = [v for v in self.variables if isinstance(v, Label) and v not in varied]
         names, levels = [label.name for label in labels], (label.levels for label in labels)
@@ -157,7 +159,7 @@ class Typical:
         return np.asarray(np.array(self.quantity.signs) @ [*map(of, self.quantity.names)])
 
 
-def _pairs(variable: Label | Score) -> list[Pair]:
+def _pairs(variable: Label | ScaledScore) -> list[Pair]:
     levels = variable.levels if isinstance(variable, Label) else tuple(SCORE_LEVELS)
     pairs = [Pair(variable.name, later, earlier) for earlier, later in combinations(levels, 2)]
     return pairs if len(levels) <= MOST_LEVELS_PAIRED else pairs[: len(levels) - 1]

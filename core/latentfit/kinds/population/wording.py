@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, read_quantity
-from latentfit.data.design import INTERCEPT, RELIABILITY, SD_PERSON, SD_SERIES
-from latentfit.data.formula import read_formula
-from latentfit.data.layout import FIGURES, HUNDREDTHS, TENTHS, Tables
-from latentfit.data.wording import counted, joined, term_in_words
+from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY, SD_PERSON, SD_SERIES
+from latentfit.inference.formula import read_formula
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, TENTHS, Tables
 from latentfit.kinds.population.summaries import (
     MOST_EMULATOR_ERROR,
     NEAR_BOUND,
@@ -23,6 +22,7 @@ from latentfit.kinds.population.summaries import (
     SPREADS,
 )
 from latentfit.kinds.population.typical import OUTER
+from latentfit.wording import counted, joined, term_in_words
 
 Row = Mapping[Any, Any]
 MOST_TOLD, MOST_TERMS_TOLD = 3, 4

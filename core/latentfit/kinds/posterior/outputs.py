@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
-from latentfit.data.draws import Variable, to_netcdf
 from latentfit.data.units import INSERTED
 from latentfit.inference.records import Record
 from latentfit.jobs.evidence.step import EXPECTED_BAND, PREDICTION_BAND
+from latentfit.jobs.export import NamedArray, to_netcdf
 from latentfit.jobs.fits import job_response, job_units
 from latentfit.jobs.job_result import JobResult
 
@@ -73,12 +73,12 @@ def draws_file(records: Sequence[Record]) -> bytes:
         telling = [
             names for name, names in labels.items() if name == SERIES[0] or len(set(names)) > 1
         ]
-        coordinates[axis] = Variable(
+        coordinates[axis] = NamedArray(
             (axis,), [", ".join(row) for row in zip(*telling, strict=True)]
         )
         for name, values in (labels | {"flags": flags}).items():
-            coordinates[f"{axis}.{name}"] = Variable((axis,), values)
+            coordinates[f"{axis}.{name}"] = NamedArray((axis,), values)
         for name, example in {name: x for each in draws for name, x in each.items()}.items():
             columns = [each.get(name, np.full(len(example), np.nan)) for each in draws]
-            variables[f"{model}.{name}"] = Variable((axis,), np.column_stack(columns)[None])
+            variables[f"{model}.{name}"] = NamedArray((axis,), np.column_stack(columns)[None])
     return to_netcdf(variables, coordinates)

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from latentfit.data.arrays import Floats
-from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
@@ -22,6 +21,7 @@ from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.fits import job_response
 from latentfit.kinds.fit import trajectories as observed
 from latentfit.kinds.posterior.outputs import trajectory_parts
+from latentfit.wording import series_names
 
 if TYPE_CHECKING:
     from latentfit.kinds.posterior.section import PosteriorSection

@@ -9,8 +9,6 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SeriesKey
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import Tables
-from latentfit.data.wording import counted, joined
 from latentfit.inference.records import Record
 from latentfit.inference.sampling.sampler import DRAWS
 from latentfit.jobs import methods
@@ -23,9 +21,11 @@ from latentfit.jobs.evidence.weighed import SOURCES, Weighed
 from latentfit.jobs.evidence.wording import flag_caveats, priors
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.posterior import outputs, wording
 from latentfit.kinds.posterior.tables import LAYOUTS, across_people
 from latentfit.responses.registry import all_responses
+from latentfit.wording import counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from latentfit.data.wording import series_names
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, WASH
 from latentfit.drawing.contrasts import MOST_NAMED
@@ -20,6 +19,7 @@ from latentfit.jobs.evidence.replay import IMPLIED_RATES
 from latentfit.jobs.evidence.sampling import UNINFORMED
 from latentfit.jobs.evidence.step import UNSETTLED
 from latentfit.jobs.evidence.verdicts import ODDS, UNDECIDED, flagged
+from latentfit.wording import series_names
 
 if TYPE_CHECKING:
     from latentfit.kinds.posterior.section import PosteriorSection

@@ -2,7 +2,12 @@
 
 import pandas as pd
 
-from latentfit.data.layout import (
+from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED
+from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.verdicts import flagged
+from latentfit.jobs.evidence.weighed import BAYES_FACTORS, BY_GROUP, BY_SERIES
+from latentfit.jobs.table_layout import (
     FIGURES,
     HUNDREDTHS,
     LABELS,
@@ -12,11 +17,6 @@ from latentfit.data.layout import (
     Layout,
     p_figures,
 )
-from latentfit.jobs.evidence.predictive import STATISTICS
-from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED
-from latentfit.jobs.evidence.step import UNSETTLED
-from latentfit.jobs.evidence.verdicts import flagged
-from latentfit.jobs.evidence.weighed import BAYES_FACTORS, BY_GROUP, BY_SERIES
 
 MISFIT = 0.05
 FLAGS = {"flags": Column("Flags")}

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from latentfit.data.layout import HUNDREDTHS
-from latentfit.data.wording import joined
 from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED
 from latentfit.jobs.evidence.verdicts import flagged
+from latentfit.jobs.table_layout import HUNDREDTHS
 from latentfit.kinds.posterior.tables import MISFIT
 from latentfit.responses.base import Response
 from latentfit.responses.beta import BetaResponse
 from latentfit.responses.gaussian import GaussianResponse
+from latentfit.wording import joined
 
 COMMON_MISFIT = 0.2
 """The share of fits that must fail a check before it is more than chance."""

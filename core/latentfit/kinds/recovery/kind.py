@@ -10,12 +10,10 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, comparable_scores
 from latentfit.data.errors import LatentfitError, SpecError
-from latentfit.data.layout import Tables
 from latentfit.data.parameters import Parameter
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit
-from latentfit.inference.outcome import Point
-from latentfit.inference.records import Record, Rounds, estimates_by_key
+from latentfit.inference.records import Point, Record, Rounds, estimates_by_key
 from latentfit.inference.request import FitRequest, random_stream
 from latentfit.jobs.checks import check_ranges
 from latentfit.jobs.fits import (
@@ -29,6 +27,7 @@ from latentfit.jobs.fitted import FittedPart, FittedUnit
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.schedules import simulation_units
 from latentfit.jobs.spec import ModelSpec
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.recovery.section import RecoverySection
 from latentfit.kinds.recovery.settings import RecoverySpec
 from latentfit.simulation.cohort import draw_within

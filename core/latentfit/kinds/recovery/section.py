@@ -7,15 +7,24 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from latentfit.data.errors import SpecError
-from latentfit.data.layout import FIGURES, HUNDREDTHS, MODEL, TENTHS, WHOLE, Column, Layout, Tables
 from latentfit.data.selection import Selection
-from latentfit.data.wording import counted, joined
 from latentfit.jobs.schedules import is_per_cue
 from latentfit.jobs.section import Drawing, Section
+from latentfit.jobs.table_layout import (
+    FIGURES,
+    HUNDREDTHS,
+    MODEL,
+    TENTHS,
+    WHOLE,
+    Column,
+    Layout,
+    Tables,
+)
 from latentfit.kinds.recovery.settings import RecoverySpec
 from latentfit.kinds.recovery.tables import recovery_tables
 from latentfit.responses.registry import all_responses
 from latentfit.simulation.designs import TASKS
+from latentfit.wording import counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.ties import wins_and_ties
+from latentfit.analysis.comparison import wins_and_ties
 
 MODEL_COLUMNS = [
     "generator", "fitted", "wins", "proportion", "mean_bic", "simulations",

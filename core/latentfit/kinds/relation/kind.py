@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.variables import FACTORS, Variable
-from latentfit.data.design import as_text
 from latentfit.data.errors import LatentfitError, SpecError
-from latentfit.data.layout import Tables
 from latentfit.data.selection import Selection, require_known
 from latentfit.data.units import ALL_CUES
+from latentfit.inference.design_matrix import as_text
 from latentfit.inference.records import Output, Record, Rounds
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import Step
@@ -21,6 +20,7 @@ from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import Tables
 from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.relation.question import Question, ask, chosen, on_offer
 from latentfit.kinds.relation.section import RelationSection

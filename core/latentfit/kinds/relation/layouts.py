@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from latentfit.data.layout import FIGURES, HUNDREDTHS, TENTHS, WHOLE, Column, Layout, p_figures
+from latentfit.jobs.table_layout import (
+    FIGURES,
+    HUNDREDTHS,
+    TENTHS,
+    WHOLE,
+    Column,
+    Layout,
+    p_figures,
+)
 
 SESSION, TERM = {"session": Column("Session")}, {"term": Column("Term")}
 TESTED = {**SESSION, "method": Column("Method"), "n": Column("People", WHOLE)}

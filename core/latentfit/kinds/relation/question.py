@@ -13,9 +13,9 @@ from latentfit.data.parameters import LOG, LOGIT
 from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials
 from latentfit.data.units import ALL_CUES
-from latentfit.data.wording import results_in_words
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
+from latentfit.wording import results_in_words
 
 if TYPE_CHECKING:
     from latentfit.analysis.covariates import Relation

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from latentfit.analysis.contrasts import SIGNIFICANT
-from latentfit.data.layout import Layout, Tables
-from latentfit.data.wording import counted, joined, results_in_words
+from latentfit.analysis.comparison import SIGNIFICANT
 from latentfit.jobs.methods import fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
+from latentfit.jobs.table_layout import Layout, Tables
 from latentfit.kinds.relation import wording
 from latentfit.kinds.relation.layouts import layouts_of
 from latentfit.kinds.relation.settings import RelationSpec
+from latentfit.wording import counted, joined, results_in_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

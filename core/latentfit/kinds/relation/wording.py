@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit.analysis.contrasts import SIGNIFICANT
-from latentfit.data.layout import FIGURES, HUNDREDTHS, Tables, p_figures
-from latentfit.data.wording import MOST_LISTED, counted, joined, results_in_words
+from latentfit.analysis.comparison import SIGNIFICANT
+from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, Tables, p_figures
+from latentfit.wording import MOST_LISTED, counted, joined, results_in_words
 
 Row = Mapping[Any, Any]
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from latentfit.data.errors import TableError
-from latentfit.data.layout import Tables
 from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
 from latentfit.jobs.checks import checked, for_design
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.named import KeepTable, Waiting
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.study import tables
 from latentfit.kinds.study.layouts import RECORD
 from latentfit.kinds.study.protocol import Protocol, is_slow

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from latentfit.data.layout import (
+from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.table_layout import (
     HUNDREDTHS,
     LABELS,
     MODEL,
@@ -15,7 +16,6 @@ from latentfit.data.layout import (
     Column,
     Layout,
 )
-from latentfit.jobs.evidence.predictive import STATISTICS
 
 PEOPLE_STEP, BEHAVIOUR, RESPONSE, MODELS, EFFECTS, ROBUSTNESS, RECOVERY = STEPS = (
     "1-people", "2-behaviour", "3-response", "4-model", "5-effects", "6-robustness", "7-recovery",

@@ -5,18 +5,18 @@ from dataclasses import replace
 from importlib.metadata import version
 from itertools import takewhile
 
-from latentfit.data.layout import Table
 from latentfit.data.trials import Reading
-from latentfit.data.wording import counted, joined
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
 from latentfit.jobs import methods
 from latentfit.jobs.section import Block, Drawing, Heading, Manuscript, Points
+from latentfit.jobs.table_layout import WrittenTable
 from latentfit.kinds.study.layouts import LAYOUTS, short
 from latentfit.kinds.study.prose import MOST_TOLD, Prose
 from latentfit.kinds.study.protocol import MAIN
 from latentfit.kinds.study.robustness import FITTED, MOST_PARETO_K
 from latentfit.models.registry import all_models
+from latentfit.wording import counted, joined
 
 MOST_WORDS, MOST_ROWS = 500, 200
 IN_RESULTS = ("models", "hypotheses", "robustness")
@@ -61,7 +61,7 @@ class Paper:
         layouts = {short(each.name): each for each in LAYOUTS if short(each.name) in prose.tables}
         first = [name for name in IN_RESULTS if name in layouts]
         later = [name for name in layouts if name not in (*first, "steps")]
-        self.tables: dict[str, Table] = {}
+        self.tables: dict[str, WrittenTable] = {}
         for names, prefix in ((first, ""), (later, "S")):
             for number, name in enumerate(names, 1):
                 layout, frame = layouts[name], prose.tables[name]
@@ -270,7 +270,7 @@ class Paper:
         software = f"The latentfit developers. latentfit, version {version('latentfit')}."
         return sorted({*cited, *SOURCES, *[REWEIGHTING] * bool(self.spec.tests), software})
 
-    def _checklist(self) -> Table:
+    def _checklist(self) -> WrittenTable:
         places = {"Methods": "Methods", "draws.nc": "draws.nc"}
         if not self.spec.tests:
             places["hypotheses"] = "5-effects/typical_values.csv"
@@ -279,7 +279,7 @@ class Paper:
             for item, place in CHECKLIST.items()
         ]
         note = "After Wilson and Collins (2019) and Kruschke (2021)."
-        return Table("", note, ["Item", "Where"], [False, False], rows, omitted=0, file="")
+        return WrittenTable("", note, ["Item", "Where"], [False, False], rows, omitted=0, file="")
 
     def _appendix(self) -> Iterator[Block]:
         excluded = (f"Excluded {name}: {why}" for name, why in self.spec.exclude.items())
@@ -290,7 +290,7 @@ class Paper:
         yield from (table for name, table in self.tables.items() if name not in IN_RESULTS)
 
 
-def _without_repeats(table: Table) -> list[list[str]]:
+def _without_repeats(table: WrittenTable) -> list[list[str]]:
     """As in a printed table, a row's first labels are left out where they are those above."""
     rows = [list(row) for row in table.rows]
     for row, above in zip(rows[1:], table.rows, strict=False):

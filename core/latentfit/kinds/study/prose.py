@@ -9,14 +9,14 @@ import pandas as pd
 from latentfit.analysis.comparison import CONVINCING
 from latentfit.analysis.hypotheses import read_hypothesis
 from latentfit.analysis.learning_curves import RECENT
-from latentfit.data.layout import HUNDREDTHS, TENTHS, Tables
-from latentfit.data.wording import counted, joined, probability
 from latentfit.jobs.evidence.predictive import STATISTICS
+from latentfit.jobs.table_layout import HUNDREDTHS, TENTHS, Tables
 from latentfit.kinds.study.layouts import estimate, percent, short
 from latentfit.kinds.study.protocol import MAIN
 from latentfit.kinds.study.robustness import FRAGILE, HOLDS, NOT_SHOWN, UNSETTLED, analyses_of, side
 from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec
 from latentfit.models.registry import all_models
+from latentfit.wording import counted, joined, probability
 
 Row = Mapping[Any, Any]
 NOUNS = {"graded": "rating", "binary": "choice", "amplitude": "amplitude"}

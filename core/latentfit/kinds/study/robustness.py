@@ -9,10 +9,10 @@ import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis
 from latentfit.data.errors import InputError
-from latentfit.data.wording import joined
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.study.protocol import Analysis, Protocol
 from latentfit.kinds.study.settings import BASELINE, Scoring
+from latentfit.wording import joined
 
 HOLDS, FRAGILE, NOT_SHOWN, UNSETTLED = "holds", "fragile", "not shown", "unsettled"
 PROVISIONAL = "provisional"

@@ -12,17 +12,17 @@ import pandas as pd
 
 from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.data.errors import SpecError
-from latentfit.data.export import to_csv
-from latentfit.data.layout import Layout, Tables
-from latentfit.data.wording import counted, joined
 from latentfit.jobs import study_file
+from latentfit.jobs.export import to_csv
 from latentfit.jobs.named import NamedJobs
 from latentfit.jobs.section import Drawing, Manuscript, Section
+from latentfit.jobs.table_layout import Layout, Tables
 from latentfit.kinds.study import layouts
 from latentfit.kinds.study.layouts import EFFECTS, LAYOUTS, RECORD, STEPS, short
 from latentfit.kinds.study.paper import IN_RESULTS, Paper
 from latentfit.kinds.study.prose import Prose
 from latentfit.kinds.study.settings import Scoring, StudySpec
+from latentfit.wording import counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,9 @@ import pandas as pd
 from pydantic import Field
 
 from latentfit.data.errors import SpecError
-from latentfit.data.formula import read_formula
 from latentfit.data.selection import Selection
 from latentfit.data.trials import BREAK, Trials
+from latentfit.inference.formula import read_formula
 from latentfit.jobs.offer import offer_for
 from latentfit.jobs.regression import RegressionSpec
 from latentfit.jobs.spec import JobSpec, ModelEntry, ModelSpec, Text

@@ -12,8 +12,6 @@ from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity, read_quantit
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
 from latentfit.data.errors import ImpossibleError
-from latentfit.data.layout import Tables
-from latentfit.data.wording import joined
 from latentfit.inference.request import random_stream
 from latentfit.inference.sampling.likelihood import predicted, to_values
 from latentfit.inference.target import Target
@@ -21,6 +19,7 @@ from latentfit.jobs.evidence.predictive import REPEATS, statistics
 from latentfit.jobs.evidence.replay import ImpliedRates
 from latentfit.jobs.fits import fit_request
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.study import rankings, robustness
 from latentfit.kinds.study.layouts import (
     BEHAVIOUR,
@@ -33,6 +32,7 @@ from latentfit.kinds.study.layouts import (
     ROBUSTNESS,
 )
 from latentfit.kinds.study.protocol import RECOVERED_MODELS, Protocol
+from latentfit.wording import joined
 
 Named = Iterator[tuple[str, pd.DataFrame]]
 CHANCE = 0.05

@@ -3,7 +3,7 @@
 from functools import cache
 from operator import call
 
-from latentfit.data.registry import gather
+from latentfit.plugins import gather
 from latentfit.reading.layouts.base import Layout
 from latentfit.reading.layouts.bids import Bids
 from latentfit.reading.layouts.jspsych import JsPsych

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from latentfit.data.wording import flags_in_words, probability, term_in_words
+from latentfit.wording import flags_in_words, probability, term_in_words
 
 Tables = dict[str, pd.DataFrame]
 
@@ -40,7 +40,7 @@ PEOPLE = {"n_participants": Column("People", WHOLE)}
 
 
 @dataclass(frozen=True)
-class Table:
+class WrittenTable:
     """Rounded for reading. The CSV file keeps every row and digit."""
 
     title: str
@@ -56,7 +56,7 @@ class Table:
 class Summary:
     headline: list[str]
     caveats: list[str]
-    tables: list[Table]
+    tables: list[WrittenTable]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Layout:
     only: Callable[[pd.DataFrame], Any] | None = None
     """Marks the rows that a reader sees, if not all."""
 
-    def written(self, frame: pd.DataFrame, most_rows: int) -> Table:
+    def written(self, frame: pd.DataFrame, most_rows: int) -> WrittenTable:
         """A column with nothing in it, like the session of a one-session study, is dropped."""
         columns = {
             key: column
@@ -84,7 +84,7 @@ class Layout:
             ["n/a" if pd.isna(row[key]) else write(row[key]) for key, write in writers.items()]
             for row in frame.head(most_rows).to_dict("records")
         ]
-        return Table(
+        return WrittenTable(
             self.title,
             self.note,
             [column.heading for column in columns.values()],

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
+from latentfit.data.advice import Remedy
 from latentfit.data.errors import SpecError
 from latentfit.data.read_options import ReadOptions, Written
 
@@ -188,3 +190,13 @@ def as_texts(option: str, value: Any) -> list[str]:
         if from_texts(option, texts) == json.loads(as_json):
             return texts
     return [as_json]
+
+
+def on_command_line(remedy: Remedy) -> str:
+    if (form := FORMS.get(remedy.option)) is None:
+        flag = f"--{remedy.option.replace('_', '-')}"
+        return f"with {flag}" if remedy.value is None else f"with {flag} {remedy.value}"
+    if remedy.value is None or remedy.value is True:
+        return f"with {form.flag} {form.shape}".rstrip()
+    texts = as_texts(remedy.option, remedy.value)
+    return "with " + " ".join(f"{form.flag} {shlex.quote(text)}" for text in texts)

@@ -1,4 +1,4 @@
-"""Result tables as files that R, pandas and spreadsheets open safely."""
+"""Results as files: tables that R, pandas and spreadsheets open safely, and draws for ArviZ."""
 
 import io
 import math
@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -113,3 +114,47 @@ def _write_text(sheet: Any, row: int, position: int, text: str, style: Any) -> N
         sheet.write_rich_string(row, position, text[0], text[1], text[2:], style)
     else:
         sheet.write_string(row, position, text.encode(errors="replace").decode(), style)
+
+
+class NamedArray(NamedTuple):
+    axes: tuple[str, ...]
+    """For draws: those after the chain and the draw."""
+    values: Any
+
+
+def to_netcdf(
+    posterior: Mapping[str, NamedArray],
+    coordinates: Mapping[str, NamedArray],
+    **groups: Mapping[str, NamedArray],
+) -> bytes:
+    """Each group gets the coordinates of its own axes."""
+    # With xarray, it takes a second to import.
+    from arviz_base import dict_to_dataset
+    from xarray import DataTree
+
+    tree = {}
+    for group, variables in {"posterior": posterior, **groups}.items():
+        axes = {axis for each in variables.values() for axis in each.axes}
+        own = {name: each for name, each in coordinates.items() if axes.issuperset(each.axes)}
+        tree[group] = draws = dict_to_dataset(
+            {_name(name): each.values for name, each in variables.items()},
+            dims={_name(name): list(map(_name, each.axes)) for name, each in variables.items()},
+            sample_dims=["chain", "draw"],
+            check_conventions=False,  # It would warn of more chains than draws.
+        ).assign_coords(
+            {_label(name, x): (list(map(_name, x.axes)), x.values) for name, x in own.items()}
+        )
+        # Without the time of writing, the same draws give the same file.
+        draws.attrs.pop("created_at", None)
+        draws.attrs["inference_library"] = "latentfit"
+    return bytes(DataTree.from_dict(tree).to_netcdf(engine="h5netcdf"))
+
+
+def _label(name: str, coordinate: NamedArray) -> str:
+    """With a space in its name, one that is not its own axis would be read back as draws."""
+    return _name(name) if coordinate.axes == (name,) else _name(name).replace(" ", "%20")
+
+
+def _name(text: str) -> str:
+    """A model's label may hold what a name in the file may not, such as a slash."""
+    return quote(text, safe=" :[](),=+*")

@@ -15,8 +15,8 @@ import pandas as pd
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import LimitError, SpecError
-from latentfit.data.formula import MOST_TERMS, Formula, stand_in
 from latentfit.data.selection import listed
+from latentfit.inference.formula import MOST_TERMS, Formula, stand_in
 
 INTERCEPT = "Intercept"
 SD_PERSON, SD_SERIES, RELIABILITY = "sd_person", "sd_series", "reliability"
@@ -41,7 +41,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Score:
+class ScaledScore:
     name: str
     mean: float
     sd: float
@@ -51,9 +51,9 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class DesignMatrix:
     formula: Formula
-    variables: tuple[Label | Score, ...]
+    variables: tuple[Label | ScaledScore, ...]
     terms: tuple[str, ...]
     matrix: Floats
     """`[row, term]`."""
@@ -63,8 +63,8 @@ class Design:
         return [variable for variable in self.variables if isinstance(variable, Label)]
 
     @property
-    def scores(self) -> list[Score]:
-        return [variable for variable in self.variables if isinstance(variable, Score)]
+    def scores(self) -> list[ScaledScore]:
+        return [variable for variable in self.variables if isinstance(variable, ScaledScore)]
 
     def at(self, table: pd.DataFrame) -> Floats:
         """The matrix for other values of the same covariates."""
@@ -114,7 +114,7 @@ def design_of(
     reference: Mapping[str, str],
     field: str = "formula",
     whole_numbers: str = "ask",
-) -> Design:
+) -> DesignMatrix:
     """`table` has a `participant` column, and no gap in the formula's columns."""
     people = table["participant"].nunique()
     if people < FEWEST_PEOPLE:
@@ -124,7 +124,7 @@ def design_of(
         raise SpecError(message, field=field)
     variables = tuple(_variable(name, table[name], reference, field) for name in formula.columns)
     for variable in variables:
-        if isinstance(variable, Score) and whole_numbers == "ask":
+        if isinstance(variable, ScaledScore) and whole_numbers == "ask":
             _ask_if_labels(variable.name, table[variable.name])
     cells = math.prod(len(v.levels) for v in variables if isinstance(v, Label))
     if cells > MOST_CELLS:
@@ -136,7 +136,7 @@ def design_of(
 
     def named(match: re.Match[str]) -> str:
         variable = variables[int(match[1])]
-        if isinstance(variable, Score):
+        if isinstance(variable, ScaledScore):
             return variable.name
         return f"{variable.name}[{match[2] or ''}{variable.levels[int(match[3])]}]"
 
@@ -150,7 +150,7 @@ def design_of(
         raise SpecError("it leaves no term, not even the intercept.", field=field)
     if len(terms) > MOST_TERMS:
         raise LimitError(f"it has {len(terms)} terms, and the limit is {MOST_TERMS}.", field=field)
-    design = Design(formula, variables, terms, columns.to_numpy(np.float64))
+    design = DesignMatrix(formula, variables, terms, columns.to_numpy(np.float64))
     _require_people(design, table["participant"], field)
     _require_independent(design, table, field)
     return design
@@ -165,7 +165,7 @@ def check_reference(reference: Mapping[str, str], formulas: Iterable[Formula]) -
 
 def _variable(
     name: str, values: pd.Series, reference: Mapping[str, str], field: str
-) -> Label | Score:
+) -> Label | ScaledScore:
     """A number with a stated reference is a label, such as a group coded 1 and 2."""
     if name in (INTERCEPT, SD_PERSON, SD_SERIES, RELIABILITY):
         raise SpecError(f"{name!r} is the name of a result. Rename that column.", field=field)
@@ -197,17 +197,17 @@ def _ask_if_labels(name: str, values: pd.Series) -> None:
         raise SpecError([Note(fault, remedies=remedies).as_problem()])
 
 
-def _score(name: str, values: pd.Series, field: str) -> Score:
+def _score(name: str, values: pd.Series, field: str) -> ScaledScore:
     if not 1 / MOST_SIZE < (size := values.abs().max()) < MOST_SIZE:
         message = f"{name} has values near {size:.0e}, past what can be computed with. Rescale it."
         raise SpecError(message, field=field)
     # Squares of very small or large numbers leave the floats' range. A power of 2 divides exactly.
     unit = 2.0 ** math.frexp(size)[1]
-    return Score(name, float(values.mean()), float((values / unit).std(ddof=1)) * unit)
+    return ScaledScore(name, float(values.mean()), float((values / unit).std(ddof=1)) * unit)
 
 
 def _columns(
-    formula: Formula, variables: Iterable[Label | Score], table: pd.DataFrame
+    formula: Formula, variables: Iterable[Label | ScaledScore], table: pd.DataFrame
 ) -> pd.DataFrame:
     from formulaic import model_matrix
 
@@ -216,7 +216,7 @@ def _columns(
     return pd.DataFrame(model_matrix(formula.safe, data, context={}, na_action="raise"))
 
 
-def _require_people(design: Design, participants: pd.Series, field: str) -> None:
+def _require_people(design: DesignMatrix, participants: pd.Series, field: str) -> None:
     by_person = pd.DataFrame(design.matrix).groupby(participants.to_numpy())
     between = int((by_person.nunique() == 1).all().sum())
     if by_person.ngroups < (needed := between + _SPARE_PEOPLE):
@@ -227,7 +227,7 @@ def _require_people(design: Design, participants: pd.Series, field: str) -> None
         )
 
 
-def _require_independent(design: Design, table: pd.DataFrame, field: str) -> None:
+def _require_independent(design: DesignMatrix, table: pd.DataFrame, field: str) -> None:
     for k, term in enumerate(design.terms):
         column, earlier = design.matrix[:, k], design.matrix[:, :k]
         weights = np.linalg.lstsq(earlier, column)[0]
@@ -241,7 +241,7 @@ def _require_independent(design: Design, table: pd.DataFrame, field: str) -> Non
             )
 
 
-def _require_cells(design: Design, term: str, table: pd.DataFrame, field: str) -> None:
+def _require_cells(design: DesignMatrix, term: str, table: pd.DataFrame, field: str) -> None:
     """An interaction needs someone in each combination of its labels."""
     crossed = [label for label in design.labels if f":{label.name}[" in f":{term}"]
     present = set(zip(*(as_text(table[label.name]) for label in crossed), strict=True))

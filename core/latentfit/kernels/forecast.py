@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.prediction import Prediction
-from latentfit.data.signals import COMMON_SIGNALS
+from latentfit.data.prediction import COMMON_SIGNALS, Prediction
 
 WIDTH = 16
 """How many candidates a kernel works on at once."""
