@@ -24,7 +24,7 @@ def test_a_task_has_the_trials_that_are_asked_for(task, trials):
 
 def test_a_simulated_table_is_read_again_with_its_stimuli():
     truth = LEARNER | {"unique_salience": 0}
-    people = latentfit.simulate("blocking", "elemental", truth, participants=3)
+    people = latentfit.simulate("blocking", "elemental", truth, participants=3, contingency=100)
     assert "true_context_salience" not in people
     again = latentfit.predict("elemental", truth | {"sigma": 0.1}, people)
     assert again["prediction"].tolist() == pytest.approx(people["rating"].tolist())
@@ -74,7 +74,9 @@ def test_renewal_follows_how_little_extinction_transfers():
 
 
 def test_a_recovery_on_a_task_holds_what_that_task_cannot_inform():
-    result = latentfit.recover(None, "generalising", task="generalisation", simulations=3)
+    result = latentfit.recover(
+        None, "generalising", task="generalisation", simulations=3, restarts=0, effort=0.02
+    )
     assert {*result.table("parameter_recovery")["parameter"]} == {
         *LEARNER, "width_shock", "width_noshock"
     }  # fmt: skip
