@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -29,6 +30,10 @@ OLDEST_SQLITE = (3, 35)
 """The first with RETURNING."""
 ROOM_BYTES = 2**18
 """With less than this free, a disk counts as full."""
+LOCAL_FILE_SYSTEMS = (
+    "apfs", "btrfs", "ext3", "ext4", "f2fs", "hfs", "ntfs", "overlay", "refs", "tmpfs", "xfs",
+    "zfs",
+)  # fmt: skip
 
 
 class Now(FunctionElement[float]):
@@ -192,11 +197,15 @@ def _sqlite(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(
         url, max_overflow=MORE_CONNECTIONS, connect_args={"timeout": SQLITE_PATIENCE_SECONDS}
     )
+    # WAL needs shared memory, and corrupts a file that two machines open (sqlite.org/wal.html).
+    # A rollback journal needs only locks, but waits for the disk at each commit.
+    local = _is_on_local_disk(Path(url.database or "").resolve())
+    journal, synchronous = ("WAL", "NORMAL") if local else ("TRUNCATE", "FULL")
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         connection.isolation_level = None
-        for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+        for pragma in (f"journal_mode={journal}", f"synchronous={synchronous}", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")
@@ -206,3 +215,11 @@ def _sqlite(url: sa.URL) -> sa.Engine:
             connection.exec_driver_sql(statement)
 
     return engine
+
+
+def _is_on_local_disk(path: Path) -> bool:
+    """False where in doubt."""
+    # Network drives must be listed where they lie inside a local one. Windows calls them NTFS.
+    mounts = psutil.disk_partitions(all=not psutil.WINDOWS)
+    types = {Path(mount.mountpoint): mount.fstype.lower() for mount in mounts}
+    return next((types[p] for p in (path, *path.parents) if p in types), "") in LOCAL_FILE_SYSTEMS

@@ -1,14 +1,21 @@
+import ast
 import json
 import os
 import subprocess
+import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.servers import NotInstalledError, program
 
 ROOT = Path(__file__).parents[2]
+LAYERS = ("core", "infra", "worker", "api")
 SECRETS = {"POSTGRES_PASSWORD": "one", "REDIS_PASSWORD": "two"}
 
 
@@ -56,7 +63,7 @@ def test_the_wheel_holds_every_file_of_the_four_packages(installed, tmp_path):
         packed = set(wheel.namelist())
     sources = {
         path.relative_to(ROOT / layer).as_posix()
-        for layer in ("core", "infra", "worker", "api")
+        for layer in LAYERS
         for path in (ROOT / layer).glob("latentfit*/**/*.*")
         if "__pycache__" not in path.parts
     }
@@ -67,3 +74,31 @@ def test_the_wheel_holds_every_file_of_the_four_packages(installed, tmp_path):
 def test_the_lock_files_name_no_host():
     for lock in ("requirements.lock", "requirements-dev.lock"):
         assert "://" not in (ROOT / lock).read_text()
+
+
+def declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return {canonicalize_name(r.name): r for r in map(Requirement, project["dependencies"])}
+
+
+def test_whatever_is_imported_is_declared():
+    modules = set()
+    for path in (path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules.add(node.module.partition(".")[0])
+    others = {m for m in modules - sys.stdlib_module_names if not m.startswith("latentfit")}
+    providers, names = packages_distributions(), set(declared())
+    assert len(others) > 30
+    assert not {m for m in others if names.isdisjoint(map(canonicalize_name, providers[m]))}
+
+
+@pytest.mark.parametrize("lock", ["requirements.lock", "requirements-dev.lock"])
+def test_the_locks_hold_what_is_declared(lock):
+    lines = (ROOT / lock).read_text().splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    for name, wanted in declared().items():
+        versions = [each.version for pin in pins if pin.name == name for each in pin.specifier]
+        assert versions and all(version in wanted.specifier for version in versions), name

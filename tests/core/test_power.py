@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.power import TTestIndPower
+from statsmodels.stats.proportion import proportion_confint
 
 from latentfit.analysis.power import (
     Correlation,
@@ -17,6 +18,7 @@ from latentfit.analysis.power import (
     pearson,
     power_of,
     size_needed,
+    wilson_interval,
 )
 from latentfit.inference.request import random_stream
 
@@ -117,3 +119,9 @@ def test_a_model_that_always_wins_is_counted_where_it_is_false():
     always = Leadership([np.array([[0.0, 9.0]])] * 2, np.array([0.0, 1.0]), 1)
     found = power_of(always, 20, 100, STREAM)
     assert (found.power, found.false_wins) == (1, 1)
+
+
+@given(st.floats(0, 1), st.floats(1, 1e5))
+def test_wilsons_interval_is_that_of_statsmodels(share, count):
+    expected = proportion_confint(share * count, count, method="wilson")
+    assert wilson_interval(share, count) == pytest.approx(expected, abs=1e-12)

@@ -12,8 +12,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
+import psutil
 import psycopg
 import pytest
 
@@ -118,6 +120,29 @@ def test_an_id_too_long_for_postgresql_is_named_at_once(postgres, tmp_path, monk
         job = me.submit(dataset_id)
         site.work()
         assert (me.read(job)["status"], "too long" in me.read(job)["error"]) == ("failed", True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "journal"),
+    [("ext4", "wal"), ("NTFS", "wal"), ("nfs4", "truncate"), ("fuse.unheard-of", "truncate")],
+)
+def test_only_a_local_disk_gets_a_write_ahead_log(tmp_path, monkeypatch, kind, journal):
+    drive, link = tmp_path / "drive", tmp_path / "link"
+    drive.mkdir()
+    link.symlink_to(drive)
+    with Site(home=link) as site:
+        dataset_id = site.visitor().upload()
+    mounts = {"/": "ext4", str(drive): kind, f"{drive}/late": "ext4"}
+    listed = [SimpleNamespace(mountpoint=at, fstype=its) for at, its in mounts.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+    with Site(home=link) as site:
+        with site.database.engine.connect() as connection:
+            assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == journal
+        me = site.visitor()
+        job = me.submit(dataset_id, models=["constant"], participants=["7"])
+        site.work()
+        assert me.read(job)["status"] == "succeeded"
+        assert (drive / "latentfit.sqlite3-shm").exists() == (journal == "wal")
 
 
 def test_an_old_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
