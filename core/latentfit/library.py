@@ -24,6 +24,7 @@ from latentfit.jobs.kind import JobKind
 from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.study_file import Data, StudyFile, is_study_file
+from latentfit.kinds.batch import MAIN, Settings, checked_batch, run_batch
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.direct import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
@@ -50,21 +51,34 @@ def run(
     runner = Runner(settings.pop("workers", 1), settings.pop("progress", False))
     settings = _with_models(models, settings)
     if isinstance(source, Result):
-        if kind == "fit":
-            raise SpecError("fit takes a table. To fit a result's table again, pass its `trials`.")
-        selected = source.spec.model_copy(update=source.selection.model_dump(exclude_none=True))
-        job = job_for(follow_up(selected, kind, settings, lambda: source), source.trials)
-        runner.remember(source)
-    else:
-        spec = parse_spec({**settings, "kind": kind})
-        job = _job(spec, source)
+        return _follow_up(source, kind, settings, runner)
+    spec = parse_spec({**settings, "kind": kind})
+    trials = _read_for(spec, source)
+
+    def run_one(stated: Settings, followed: Result | None, _: object) -> Result:
+        if followed is None:
+            return _run(job_for(parse_spec(stated), trials), runner)
+        return _run(_job_after(followed, stated["kind"], stated, runner), runner)
+
+    batch = checked_batch(spec, [], lambda each: job_for(each, trials).spec)
+    return dict(run_batch(batch, run_one))[MAIN]
+
+
+def _follow_up(earlier: Result, kind: str, settings: Settings, runner: Runner) -> Result:
+    if kind == "fit":
+        raise SpecError("fit takes a table. To fit a result's table again, pass its `trials`.")
+    job = _job_after(earlier, kind, settings, runner)
     own = _run(job, runner)
-    if isinstance(source, Result) and not (
-        kind == source.spec.kind and kind in job.capabilities.follows
-    ):
-        chosen = source.select(exclude=job.spec.exclude)
-        return replace(chosen, follow_ups=[*source.follow_ups, own])
-    return own
+    if kind == earlier.spec.kind and kind in job.capabilities.follows:
+        return own
+    chosen = earlier.select(exclude=job.spec.exclude)
+    return replace(chosen, follow_ups=[*earlier.follow_ups, own])
+
+
+def _job_after(earlier: Result, kind: str, settings: Settings, runner: Runner) -> JobKind:
+    runner.remember(earlier)
+    selected = earlier.spec.model_copy(update=earlier.selection.model_dump(exclude_none=True))
+    return job_for(follow_up(selected, kind, settings, lambda: earlier), earlier.trials)
 
 
 def _run(job: JobKind, runner: Runner) -> Result:
@@ -201,7 +215,8 @@ def dry_run(
     """
     if isinstance(trials, int | list):
         trials, settings = None, {**settings, "trials": trials}
-    return _job(parse_spec(_with_models(models, settings)), trials).workload()
+    spec = parse_spec(_with_models(models, settings))
+    return job_for(spec, _read_for(spec, trials)).workload()
 
 
 def measures(trials: Table, **settings: Any) -> Measures:
@@ -302,11 +317,11 @@ def predict(
     return answer.reset_index(drop=True)
 
 
-def _job(spec: JobSpec, table: Table | None) -> JobKind:
+def _read_for(spec: JobSpec, table: Table | None) -> Trials | None:
     if table is None:
-        return job_for(spec, None)
+        return None
     schedule = get_kind(spec.kind).capabilities.takes_schedule
-    return job_for(spec, read_trials(table, schedule=schedule, **_scale_for(spec.response, table)))
+    return read_trials(table, schedule=schedule, **_scale_for(spec.response, table))
 
 
 def _scale_for(response: str | None, table: Table) -> dict[str, Any]:

@@ -166,6 +166,13 @@ def test_people_are_drawn_like_a_pilots(pilot, source):
     assert "The pilot has 3 people" in told(result)
 
 
+def test_given_a_table_the_pilots_job_is_run_first(pilot):
+    small = {"estimator": "likelihood", "sizes": [20], "pool": 10, "cohorts": 100, "effort": 0.01}
+    result = latentfit.plan(pilot, RW, people_from="fit", cues=["reversal"], **small)
+    assert (result.spec.kind, result.spec.people_from) == ("plan", "fit")
+    assert result.spec.taken_over.participants == 4
+
+
 def test_a_pilots_noise_is_not_carried_into_another_response(pilot):
     fitted = latentfit.fit(pilot, RW, restarts=0, effort=0.01, cues=["reversal"])
     spec = job_for(follow_up(fitted.spec, "plan", {}, lambda: fitted), pilot).spec

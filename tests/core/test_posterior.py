@@ -223,6 +223,18 @@ def test_a_stated_prior_rules_and_a_flat_likelihood_is_said():
         latentfit.sample(table, [entry | {"priors": {"rate_shock": {"uniform": [2, 1]}}}])
 
 
+def test_a_posterior_with_other_priors_stands_beside_the_first(study):
+    brief = {"participants": ["007"], "effort": 0.05, "cues": ["reversal"]}
+    fitted = latentfit.fit(study, MODELS[0], restarts=0, **brief)
+    first = latentfit.sample(fitted)
+    both = latentfit.sample(first, [{"name": MODELS[0], "priors": {"initial": {"beta": [2, 50]}}}])
+    pd.testing.assert_frame_equal(both.table("posterior_1"), first.table("posterior"))
+    assert not both.table("posterior").equals(first.table("posterior"))
+    said = " ".join(findings(both).headline)
+    assert "With a beta(2, 50) prior on initial" in said and "With the default priors" in said
+    assert "posterior_2" not in latentfit.sample(both, seed=1).table_names
+
+
 def test_a_series_with_nothing_to_score_is_named(study):
     table = study.assign(rating=study["rating"].mask(study["participant"] == "007"))
     found = latentfit.sample(table, ["constant", MODELS[0]], **BRIEF)

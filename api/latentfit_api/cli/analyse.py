@@ -25,9 +25,9 @@ def study(file: Path, **flags: Any) -> None:
     the answer survives other analyses. FILE may also be the study.toml that a study wrote.
     """
     from latentfit.report.option_text import names
-    from latentfit_api.cli.study import run_whole_study
+    from latentfit_api.cli.running import run_study
 
-    run_whole_study(file, flags | {"responses": names(flags["responses"]) or None})
+    run_study(file, flags | {"responses": names(flags["responses"]) or None})
 
 
 @click.command()
@@ -49,9 +49,9 @@ def fit(file: Path, **flags: Any) -> None:
     Results are kept in LATENTFIT_HOME. The same command carries on after an interruption, and
     one with other exclusions or analyses refits nothing.
     """
-    from latentfit_api.cli.study import run_study
+    from latentfit_api.cli.running import run_command
 
-    run_study("fit", file, flags)
+    run_command("fit", file, flags)
 
 
 @click.command()
@@ -67,9 +67,9 @@ def sample(file: Path, **flags: Any) -> None:
 
     The response is `anchored` unless another is named. State priors in --spec.
     """
-    from latentfit_api.cli.study import run_study
+    from latentfit_api.cli.running import run_command
 
-    run_study("posterior", file, flags)
+    run_command("posterior", file, flags)
 
 
 @click.command()
@@ -90,9 +90,9 @@ def population(file: Path, **flags: Any) -> None:
 
     The response is `anchored` unless another is named. --effort multiplies the longest run.
     """
-    from latentfit_api.cli.study import run_study
+    from latentfit_api.cli.running import run_command
 
-    run_study("population", file, flags)
+    run_command("population", file, flags)
 
 
 @click.command()
@@ -120,9 +120,9 @@ def recover(file: Path | None, **flags: Any) -> None:
 
     FILE may be a schedule without ratings. People then come from the typical ranges.
     """
-    from latentfit_api.cli.study import run_study
+    from latentfit_api.cli.running import run_command
 
-    run_study("recovery", file, flags)
+    run_command("recovery", file, flags)
 
 
 @click.command()

@@ -69,6 +69,6 @@ def plan(file: Path | None, **flags: Any) -> None:
     FILE gives the schedules, and needs no ratings. Each of its sessions is a design. The pools
     are kept in LATENTFIT_HOME, so another effect or size costs no fit.
     """
-    from latentfit_api.cli.study import run_study
+    from latentfit_api.cli.running import run_command
 
-    run_study("plan", file, flags)
+    run_command("plan", file, flags)

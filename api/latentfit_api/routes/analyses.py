@@ -10,6 +10,7 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.data.errors import parsed
 from latentfit.data.selection import require_known
 from latentfit.jobs.kind import JobKind
+from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.registry import all_kinds
 from latentfit.kinds.relation.direct import relate_fitted
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
@@ -111,7 +112,7 @@ def kinds_router() -> APIRouter:
     """A route for each installed job kind's tables."""
     kinds = APIRouter(tags=["Analyses"])
     for kind in all_kinds().values():
-        if kind.name not in ("fit", "relation"):
+        if kind is not Fit and not kind.capabilities.reads_variables:  # Theirs take more.
             _add_route(kinds, kind)
     return kinds
 
@@ -134,5 +135,6 @@ def _tables(result: Result, name: str) -> Analysis:
     notes = result.selection.notes()
     if unfinished := sum(r.status in ("pending", "provisional") for r in result.records):
         notes.append(f"{unfinished} fits are not final yet, so these figures may change.")
-    names = (layout.name for layout in section.layouts if layout.name in section.tables)
+    layouts = section.layouts or section.shown
+    names = (layout.name for layout in layouts if layout.name in section.tables)
     return analysis({name: section.tables[name] for name in names}, [*notes, *section.caveats()])

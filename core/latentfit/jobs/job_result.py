@@ -58,10 +58,6 @@ class JobResult:
     outdated: Sequence[str] = ()
     """A sentence for each of its stored inputs that has changed since it ran."""
 
-    @staticmethod
-    def before_any_work(spec: JobSpec) -> "JobResult":
-        return JobResult(spec, (), {}, lambda: None, lambda _: [])
-
     @cached_property
     def trials(self) -> Trials | None:
         return self.load_trials()

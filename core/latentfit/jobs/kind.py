@@ -52,6 +52,8 @@ class Capabilities:
     """Whether its work depends on who is excluded, who must then be known at the start."""
     uses_covariates: bool = False
     """Whether its results tell of covariates, and so are hidden wherever the dataset is."""
+    reads_variables: bool = False
+    """Whether it takes other jobs' results per person. It is then asked for with them in view."""
 
     # How it is reported.
     must_match: frozenset[str] = SAME_FITS

@@ -184,6 +184,20 @@ class JobSpec(BaseModel):
         """False if the job is its fits alone, and ends with the last of them."""
         return True
 
+    def stated_priors(self) -> list[str]:
+        """In words, those that are not the defaults."""
+        of_models = [
+            f"a {family}({', '.join(f'{x:g}' for x in numbers)}) prior on {name} of {entry.title}"
+            for entry in self.models
+            for name, prior in entry.priors.items()
+            for family, numbers in prior.items()
+        ]
+        return of_models + [
+            f"{name.replace('_', ' ')} {getattr(self, name)}"
+            for name, field in self.own_fields().items()
+            if name.endswith("_prior") and getattr(self, name) != field.default
+        ]
+
     def unused_notes(self) -> list[str]:
         """To be shown before any fit, once the settings are settled."""
         blind: dict[str, list[str]] = {}

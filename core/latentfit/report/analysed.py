@@ -1,12 +1,11 @@
 """A job's fits together with what it, and the jobs that follow it up, have to tell."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, Self, get_args
 
 import pandas as pd
 
@@ -27,6 +26,30 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Question(NamedTuple):
+    """What a job asks. A report has one part for each question."""
+
+    kind: str
+    subject: str
+    models: tuple[str, ...]
+    priors: tuple[str, ...]
+
+    @classmethod
+    def of(cls, section: Section) -> Self:
+        spec = section.spec
+        titles = sorted(entry.title for entry in spec.models)
+        return cls(spec.kind, section.subject, tuple(titles), tuple(sorted(spec.stated_priors())))
+
+    def distinction(self, others: Sequence["Question"]) -> str:
+        alike = [other for other in others if other.subject == self.subject]
+        facts = []
+        if any(other.models != self.models for other in alike):
+            facts.append(", ".join(self.models))
+        if any(other.priors != self.priors for other in alike):
+            facts.append(", ".join(self.priors) or "the default priors")
+        return " and ".join(facts)
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """A section under the names that it has in one result."""
@@ -36,6 +59,8 @@ class Part:
     title: str
     suffix: str = ""
     """The latest job of a kind has the plain names. Earlier ones add `_1`, `_2` and so on."""
+    distinction: str = ""
+    """The models or priors that set it apart from another part with the same subject."""
 
     @property
     def name(self) -> str:
@@ -98,26 +123,24 @@ class Analysed(JobResult):
     def parts(self) -> list[Part]:
         """The fits' part first, then those of the finished jobs, in the order of their kinds."""
         peers: list[Section] = []
-        latest: dict[tuple[str, str], Section] = {}
+        standing: dict[Question, Section] = {}
         for job in filter(_has_section, (*self.follow_ups, self)):
             if job.spec.kind != Fit.name:
                 section = self._section(job, peers)
-                asked = job.spec.kind, section.subject
-                if (
-                    job is self
-                    or asked not in latest
-                    or _standing(section) >= _standing(latest[asked])
-                ):
-                    latest.pop(asked, None)
-                    latest[asked] = section
+                rival = standing.get(asked := Question.of(section))
+                if job is self or rival is None or _rank(section) >= _rank(rival):
+                    standing.pop(asked, None)
+                    standing[asked] = section
 
         parts = [Part(Fit.section(self, self, peers), Fit.name, self._fits_title)]
-        totals = Counter(name for name, _ in latest)
         for name, kind in all_kinds().items():
-            own = [section for (its, _), section in latest.items() if its == name]
-            for number, section in reversed(list(enumerate(own, 1))):
-                title = f"{kind.title}: {section.subject}" if totals[name] > 1 else kind.title
-                parts.append(Part(section, name, title, f"_{number}" * (number < len(own))))
+            questions = [asked for asked in standing if asked.kind == name]
+            for number, asked in reversed(list(enumerate(questions, 1))):
+                distinction = asked.distinction(questions)
+                about = ", with ".join(filter(None, [asked.subject, distinction]))
+                title = f"{kind.title}: {about}" if len(questions) > 1 else kind.title
+                suffix = f"_{number}" * (number < len(questions))
+                parts.append(Part(standing[asked], name, title, suffix, distinction))
         peers += [part.section for part in parts]
         beside = filter(is_finished, self.siblings)
         peers += [self._section(job, peers) for job in beside]
@@ -190,7 +213,7 @@ def _has_section(job: JobResult) -> bool:
     return is_finished(job) or bool(kind and kind.capabilities.reports_while_running)
 
 
-def _standing(section: Section) -> tuple[float, ...]:
+def _rank(section: Section) -> tuple[float, ...]:
     settings = all_kinds()[section.spec.kind].capabilities.thoroughness
     return not isinstance(section, Outdated), *(getattr(section.spec, name) for name in settings)
 

@@ -27,7 +27,11 @@ class Findings:
 
 def findings(result: Analysed) -> Findings:
     sections = [part.section for part in result.reported_parts]
-    headline = [line for section in sections for line in section.findings()]
+    headline = [
+        f"With {part.distinction}: {line}" if part.distinction else line
+        for part in result.reported_parts
+        for line in part.section.findings()
+    ]
     doubts = (line for section in sections for line in section.caveats())
     caveats = dict.fromkeys([*_unfinished(result), *doubts, *_left_out(result)])
     return Findings(headline or ["There are no results yet."], list(caveats))

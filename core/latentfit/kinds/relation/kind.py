@@ -52,7 +52,11 @@ class KeptRelation(JobKind):
     section = RelationSection
     steps = (RelationStep,)
     capabilities = Capabilities(
-        uses_covariates=True, fixes_exclusions=True, must_match=frozenset(), reports_fits=False
+        uses_covariates=True,
+        reads_variables=True,
+        fixes_exclusions=True,
+        must_match=frozenset(),
+        reports_fits=False,
     )
     spec: RelationSpec
 
