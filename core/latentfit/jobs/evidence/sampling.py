@@ -1,6 +1,6 @@
 """The work behind the evidence: a short search of each series, and then its sampling."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +10,7 @@ from pydantic import Field
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.errors import SpecError
 from latentfit.data.trials import Trials
-from latentfit.data.units import answers_in
+from latentfit.data.units import Unit, answers_in
 from latentfit.inference.records import Estimate, FitKey, Rounds, estimates_by_key
 from latentfit.inference.step import NO_RATINGS
 from latentfit.jobs.checks import checked, suited, without_held
@@ -74,8 +74,7 @@ class Sampling(JobKind):
 
     def first_round(self) -> list[Planned]:
         """The search gives a BIC, and points the sampler to modes that are easily missed."""
-        spec = self.spec.model_copy(update={"effort": self.spec.effort * SEARCH_SHARE})
-        return [fit for unit in self.units for fit in plan_unit(spec, unit)]
+        return short_searches(self.spec, self.units)
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:
         if len(rounds) == 1:
@@ -145,6 +144,11 @@ def _of_the_model_alone(entry: ModelSpec) -> ModelSpec:
     }
     tie = {name: leader for name, leader in entry.tie.items() if {name, leader} <= names}
     return entry.model_copy(update={**kept, "tie": tie})
+
+
+def short_searches(spec: JobSpec, units: Sequence[Unit]) -> list[Planned]:
+    spec = spec.model_copy(update={"effort": spec.effort * SEARCH_SHARE})
+    return [fit for unit in units for fit in plan_unit(spec, unit)]
 
 
 def _labels(key: FitKey) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.inference.request import digest, random_stream
 from latentfit.inference.step import Step
 from latentfit.jobs.evidence.predictive import REPEATS, changing_states
+from latentfit.jobs.evidence.sampling import short_searches
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.table_layout import Tables
@@ -84,6 +85,10 @@ class Population(JobKind):
     def cohorts(self) -> list[Cohort]:
         assert self.trials is not None
         return [Cohort.of(self.spec, entry, self.trials, self.units) for entry in self.spec.models]
+
+    def first_round(self) -> list[Planned]:
+        """The separate fits only start the chains, and stand beside their estimates."""
+        return short_searches(self.spec, self.units)
 
     def later_work(self) -> Workload:
         require_answerable(self.spec, self.cohorts)
