@@ -24,6 +24,8 @@ _RATES = (0.1, 0.5)
 """Two learners between them account for most of what earlier outcomes do to a rating."""
 _FOLDS = 40
 _LEAST_FOLDS = 4
+_LEAST_SPARE = 10
+"""Degrees of freedom. A handful of ratings can follow anything exactly."""
 _TINY = 1e-9
 _LEAST_WEIGHT = 0.02
 """Of the scale. Below it, a large study would be asked about a trace of foresight."""
@@ -153,7 +155,7 @@ def _regressed(
     inverses = np.linalg.pinv(sums[:, :-1, :-1], rtol=_TINY, hermitian=True)
     spare = len(centred) - groups.ngroups - len(terms)
     is_identified = np.allclose((inverses @ sums[:, :-1, :-1])[:, 0, 0], 1)
-    if len(telling) < _LEAST_FOLDS or spare < 1 or not is_identified:
+    if len(telling) < _LEAST_FOLDS or spare < _LEAST_SPARE or not is_identified:
         return np.full(len(terms), np.nan), False
     weights, *without = (inverses @ sums[:, :-1, -1:])[:, :, 0]
     ordinary = (whole[-1, -1] - weights @ whole[:-1, -1]) / spare * inverses[0, 0, 0]
