@@ -49,6 +49,8 @@ def _cache_on_disk(compiled: Any, source: Path) -> None:
         compiled.enable_caching()
         # numba watches only the kernel's own file, and would keep an edited callee's old code.
         compiled._cache._cache_file._source_stamp = _stamp(source)
+        # Only this is compared before an old index is unpickled, whose classes may be gone.
+        compiled._cache._cache_file._version = numba.__version__, _stamp(source)
         # A folder that passed numba's check can still be full, or hold another user's files.
         compiled._cache._guard_against_spurious_io_errors = partial(suppress, OSError)
 
