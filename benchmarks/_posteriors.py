@@ -10,8 +10,7 @@ from latentfit.inference import procedure
 from latentfit.inference.records import Point
 from latentfit.inference.request import FitRequest, carry_on
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior
-from latentfit.jobs.evidence.sampling import SEARCH_SHARE
-from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, UNSETTLED, PosteriorStep
+from latentfit.jobs.evidence.sampling import SEARCH_SHARE, SUMMARY_COLUMNS, UNSETTLED, PosteriorStep
 
 
 class Sampled(NamedTuple):

@@ -26,7 +26,7 @@ from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.study_file import Data, StudyFile, is_study_file
 from latentfit.kinds.batch import MAIN, Settings, checked_batch, run_batch
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
-from latentfit.kinds.relation.direct import relate_fitted, relate_measured
+from latentfit.kinds.relation.question import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.design import as_named, require_serving, uninformed

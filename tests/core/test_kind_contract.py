@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from latentfit.kinds.registry import BUILT_IN
-from latentfit.report.summary import summary
+from latentfit.report.findings import summary
 from latentfit.testing import check_kind
 from latentfit_api.cli import output
 from tests.support.split_half import Gap

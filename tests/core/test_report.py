@@ -11,10 +11,9 @@ import pytest
 
 import latentfit
 from latentfit.report import page
-from latentfit.report.findings import findings, methods
+from latentfit.report.findings import findings, methods, summary
 from latentfit.report.page import render_report
 from latentfit.report.repeat import reading_flags, runs, table_digest
-from latentfit.report.summary import summary
 from latentfit_api.cli import options, settings
 
 INPUTS = Path(__file__).parent.parent / "inputs"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import latentfit
-from latentfit.jobs.evidence.step import PosteriorStep
+from latentfit.jobs.evidence.sampling import PosteriorStep
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.report.findings import findings, methods

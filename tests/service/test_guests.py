@@ -9,7 +9,7 @@ import pytest
 
 from latentfit.jobs.export import to_csv
 from latentfit.jobs.kind import Capabilities
-from latentfit.kinds.cross_validation.kind import CrossValidation
+from latentfit.kinds.cross_validation import CrossValidation
 from latentfit.kinds.registry import get_kind
 from latentfit_api.service.guests import WITHHELD
 from tests.support.browsing import addresses, browser

@@ -11,7 +11,7 @@ import pandas as pd
 from latentfit.data.errors import parsed
 from latentfit.data.read_options import ReadOptions
 from latentfit.jobs.table_layout import Summary
-from latentfit.report.summary import summary
+from latentfit.report.findings import summary
 from latentfit_api.bodies import JobRequest
 from latentfit_api.files import as_file
 from latentfit_api.service.datasets import Datasets

@@ -10,7 +10,7 @@ from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Record
 from latentfit.jobs.contents import declared_parameters
 from latentfit.jobs.table_layout import WrittenTable
-from latentfit.report.tables import MOST_ROWS
+from latentfit.report.findings import MOST_ROWS
 from latentfit.result import Result
 from latentfit.wording import flags_in_words
 from latentfit_api.pages.tables import Table, cell, shown

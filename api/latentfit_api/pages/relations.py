@@ -12,11 +12,10 @@ from latentfit.analysis.variables import Variable
 from latentfit.data.errors import InputError, SpecError, parsed
 from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.relation import wording
-from latentfit.kinds.relation.direct import relate_fitted
 from latentfit.kinds.relation.layouts import layouts_of
-from latentfit.kinds.relation.question import on_offer
+from latentfit.kinds.relation.question import on_offer, relate_fitted
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
-from latentfit.report.tables import MOST_ROWS
+from latentfit.report.findings import MOST_ROWS
 from latentfit.wording import results_in_words
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Posted, Queried, Typed

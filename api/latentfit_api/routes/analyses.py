@@ -12,7 +12,7 @@ from latentfit.data.selection import require_known
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.registry import all_kinds
-from latentfit.kinds.relation.direct import relate_fitted
+from latentfit.kinds.relation.question import relate_fitted
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
 from latentfit.report.outdated import Outdated
 from latentfit.result import Result

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from latentfit.data.selection import require_known
 from latentfit.jobs.export import csv_pieces, to_xlsx
 from latentfit.jobs.table_layout import Summary
-from latentfit.report.summary import summary
+from latentfit.report.findings import summary
 from latentfit.result import Result
 from latentfit_api.http.answers import PIECE_BYTES
 from latentfit_api.routes.shared import (

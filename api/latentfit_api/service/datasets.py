@@ -16,7 +16,7 @@ from latentfit.data.errors import SpecError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.selection import Selection, listed, require_known
 from latentfit.data.trials import Reading, Trials
-from latentfit.kinds.relation.direct import relate_measured
+from latentfit.kinds.relation.question import relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.reading import add_covariates, read_upload
 from latentfit.reading.scores import scores_of, with_scores

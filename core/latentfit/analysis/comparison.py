@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -106,7 +106,7 @@ def compare(records: Sequence[Record], selection: Selection) -> dict[str, pd.Dat
     rows = [row for key, scores in unit_scores(records).items() for row in _ranked(key, scores)]
     series = selection.apply_to_part(pd.DataFrame(rows, columns=SERIES_COLUMNS))
 
-    groups: list[tuple[Any, ...]] = []
+    groups: list[dict[str, Any]] = []
     left_out = [(OVERALL, name, f"Excluded: {why}") for name, why in selection.exclude.items()]
     for group in groups_of(series.assign(variance=series["bic_se"] ** 2), "bic"):
         left_out += [
@@ -114,7 +114,7 @@ def compare(records: Sequence[Record], selection: Selection) -> dict[str, pd.Dat
             for row in group.lacking.itertuples()
         ]
         if group.people:
-            groups += [(*group.labels, *row) for row in _group_rows(group)]
+            groups += group.rows_with(_by_bic(group))
     return {
         "comparison": pd.DataFrame(groups, columns=GROUP_COLUMNS),
         "comparison_series": series,
@@ -136,6 +136,25 @@ class Group:
         """As [person, model]."""
         sums = self.rows.groupby(["participant", "model"], sort=False)[column].sum()
         return sums.unstack().reindex(index=self.people, columns=self.models).to_numpy(float)
+
+    def tally(self, column: str, variance: str | None = None) -> dict[str, Any]:
+        """For how many people each model is lowest alone, and for how many level with another."""
+        wins, ties = wins_and_ties(self.total(column), self.total(variance) if variance else 0.0)
+        return {"wins": wins.sum(axis=0), "ties": ties.sum(axis=0)}
+
+    def rows_with(self, figures: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """Its rows in a table of groups. Each of `figures` has a value for each model."""
+        labels = dict(zip(("group", "session", "cue"), self.labels, strict=True))
+        for k, model in enumerate(self.models):
+            own = {name: values[k] for name, values in figures.items()}
+            yield {**labels, "model": model, "n_participants": len(self.people), **own}
+
+
+def frequencies(log_evidence: Floats) -> dict[str, Floats]:
+    """The columns of random-effects model selection."""
+    selected = random_effects(log_evidence)
+    names = ("expected_frequency", "exceedance", "protected_exceedance")
+    return {name: getattr(selected, name) for name in names}
 
 
 def groups_of(table: pd.DataFrame, score: str) -> Iterator[Group]:
@@ -179,19 +198,12 @@ def _ranked(key: SeriesKey, scores: dict[str, Score | None]) -> Iterator[tuple[A
             yield *key, model, *figures, *rank, math.sqrt(score.bic_variance)
 
 
-def _group_rows(group: Group) -> Iterator[tuple[Any, ...]]:
-    values = group.total("bic")
+def _by_bic(group: Group) -> dict[str, Any]:
+    bics = group.total("bic")
+    own = {"mean_bic": [each.mean() for each in bics.T], "sum_bic": [each.sum() for each in bics.T]}
     if len(group.models) == 1:  # A lone model has beaten nothing.
-        yield group.models[0], len(values), values.mean(), values.sum(), *[math.nan] * 5
-        return
-    selected = random_effects(-values / 2)
-    wins, ties = (marks.sum(axis=0) for marks in wins_and_ties(values, group.total("variance")))
-    for k, model in enumerate(group.models):
-        yield (
-            model, len(values), values[:, k].mean(), values[:, k].sum(), wins[k],
-            selected.expected_frequency[k], selected.exceedance[k],
-            selected.protected_exceedance[k], ties[k],
-        )  # fmt: skip
+        return own
+    return own | group.tally("bic", "variance") | frequencies(-bics / 2)
 
 
 def _describe(row: Any) -> str:

@@ -1,7 +1,8 @@
-"""The settings that a population fit and a study share: what is regressed on what, and asked."""
+"""What the kinds with a formula share: their settings, and how their draws are summarised."""
 
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from latentfit.analysis.hypotheses import (
@@ -11,6 +12,7 @@ from latentfit.analysis.hypotheses import (
     read_hypothesis,
     read_quantity,
 )
+from latentfit.data.arrays import Floats
 from latentfit.inference.design_matrix import check_reference
 from latentfit.inference.formula import Formula, read_formula
 from latentfit.jobs.spec import JobSpec, Text
@@ -37,6 +39,8 @@ WholeNumbers = Annotated[
     ),
 ]
 PriorScale = Annotated[float, Field(ge=0.01, le=10)]
+CURVE_POINTS = 21
+DRAW_SUMMARY = ["mean", "sd", "median", "lower", "upper"]
 
 
 class RegressionSpec(JobSpec):
@@ -117,3 +121,11 @@ class RegressionSpec(JobSpec):
             read_quantity(text)
         own = (formula for formula, _ in map(self.formula_of, self.formulas))
         check_reference(self.reference, [read_formula(self.whole_formula), *own])
+
+
+def cell_name(levels: dict[str, str]) -> str:
+    return ", ".join(f"{name} = {level}" for name, level in levels.items())
+
+
+def summary_of(draws: Floats) -> list[float]:
+    return [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.5, 0.025, 0.975]).tolist()]

@@ -37,6 +37,14 @@ GROUP = {"group": Column("Group")}
 IN_WORDS: dict[str, Callable[[str], str]] = {"flags": flags_in_words, "term": term_in_words}
 """The columns that hold codes in a file, and words for a reader."""
 PEOPLE = {"n_participants": Column("People", WHOLE)}
+FLAGS = {"flags": Column("Flags")}
+POSITIVE = {"p_positive": Column("P(> 0)", PROBABILITY)}
+OWN_UNITS = {
+    "mean": Column("Mean", FIGURES),
+    "lower": Column("2.5%", FIGURES),
+    "upper": Column("97.5%", FIGURES),
+}
+ON_Z = {name: Column(column.heading, HUNDREDTHS) for name, column in OWN_UNITS.items()}
 
 
 @dataclass(frozen=True)

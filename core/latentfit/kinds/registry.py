@@ -17,12 +17,12 @@ from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.calibration.kind import Calibration
-from latentfit.kinds.cross_validation.kind import CrossValidation
+from latentfit.kinds.cross_validation import CrossValidation
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.membership.kind import Membership
 from latentfit.kinds.plan.kind import Plan
 from latentfit.kinds.population.kind import Population
-from latentfit.kinds.posterior.kind import Posterior
+from latentfit.kinds.posterior.kind import Posteriors
 from latentfit.kinds.recovery.kind import Recovery
 from latentfit.kinds.relation.kind import KeptRelation
 from latentfit.kinds.study.kind import Study
@@ -33,7 +33,7 @@ from latentfit.wording import joined
 BUILT_IN: tuple[type[JobKind], ...] = (
     Fit,
     Study,
-    Posterior,
+    Posteriors,
     Population,
     Membership,
     Calibration,

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Question(NamedTuple):
-    """What a job asks. A report has one part for each question."""
+class PartKey(NamedTuple):
+    """What a job asks. Of two jobs that ask the same, a report has one."""
 
     kind: str
     subject: str
@@ -40,7 +40,7 @@ class Question(NamedTuple):
         titles = sorted(entry.title for entry in spec.models)
         return cls(spec.kind, section.subject, tuple(titles), tuple(sorted(spec.stated_priors())))
 
-    def distinction(self, others: Sequence["Question"]) -> str:
+    def distinction(self, others: Sequence["PartKey"]) -> str:
         alike = [other for other in others if other.subject == self.subject]
         facts = []
         if any(other.models != self.models for other in alike):
@@ -123,11 +123,11 @@ class Analysed(JobResult):
     def parts(self) -> list[Part]:
         """The fits' part first, then those of the finished jobs, in the order of their kinds."""
         peers: list[Section] = []
-        standing: dict[Question, Section] = {}
+        standing: dict[PartKey, Section] = {}
         for job in filter(_has_section, (*self.follow_ups, self)):
             if job.spec.kind != Fit.name:
                 section = self._section(job, peers)
-                rival = standing.get(asked := Question.of(section))
+                rival = standing.get(asked := PartKey.of(section))
                 if job is self or rival is None or _rank(section) >= _rank(rival):
                     standing.pop(asked, None)
                     standing[asked] = section

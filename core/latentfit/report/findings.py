@@ -1,11 +1,15 @@
-"""What a result says and how far to trust it, in plain sentences, for the report and the pages."""
+"""What a result says and how far to trust it, for the report, the pages and the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import pandas as pd
+
 from latentfit.jobs.contents import selected_records
+from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.methods import departures, describe_selection
+from latentfit.jobs.table_layout import LABELS, MODEL, Column, Layout, Summary
 from latentfit.kinds.registry import all_kinds
 from latentfit.report.analysed import Analysed, Part, is_finished
 from latentfit.wording import counted, joined
@@ -16,6 +20,14 @@ _UNSETTLED = {
     "failed": "Fitting failed for {}.",
     "skipped": "There was no rating to fit for {}.",
 }
+MOST_ROWS = 120
+DOUBTFUL_FITS = Layout(
+    "fits",
+    "Fits with a warning",
+    "",
+    {**LABELS, **MODEL, "status": Column("Status"), "warnings": Column("Warnings")},
+    detail="series",
+)
 
 
 @dataclass(frozen=True)
@@ -86,3 +98,22 @@ def _left_out(result: Analysed) -> Iterator[str]:
         own = [name for name in part.selection.exclude if name not in selection.exclude]
         if own and not part.is_outdated:
             yield f"The {part.kind} job also leaves out {joined(own)}."
+
+
+def summary(result: Analysed) -> Summary:
+    found = findings(result)
+    tables = [
+        layout.written(table, MOST_ROWS)
+        for part in result.reported_parts
+        for layout, table in part.shown()
+        if layout.detail == "summary"
+    ]
+    return Summary(found.headline, found.caveats, tables)
+
+
+def doubtful_fits(result: JobResult) -> pd.DataFrame:
+    """Those without a result come first, so that a long table cannot hide them."""
+    selected = {record.id for record in selected_records(result)}
+    fits = result.fits.loc[[record.id in selected for record in result.records]]
+    doubtful = fits[fits["warnings"] != ""]
+    return doubtful.sort_values("status", key=lambda status: status != "failed", kind="stable")

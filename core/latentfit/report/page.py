@@ -25,9 +25,8 @@ from latentfit.jobs.section import Drawing
 from latentfit.jobs.table_layout import WrittenTable
 from latentfit.report.analysed import Analysed, Part
 from latentfit.report.catalogue import offered
-from latentfit.report.findings import findings, methods
+from latentfit.report.findings import DOUBTFUL_FITS, MOST_ROWS, doubtful_fits, findings, methods
 from latentfit.report.repeat import runs, software_used, table_digest
-from latentfit.report.tables import DOUBTFUL_FITS, MOST_ROWS, doubtful_fits
 from latentfit.wording import counted, joined
 
 # People get their own figures until their fits number this many, which bounds size and time.

@@ -22,7 +22,7 @@ NUMBERS = ("trial", "outcome", "rating")
 
 
 @dataclass(frozen=True)
-class Run:
+class Repetition:
     kind: str
     seed: int
     file_name: str
@@ -31,7 +31,7 @@ class Run:
     command: str
 
 
-def runs(result: Analysed) -> list[Run]:
+def runs(result: Analysed) -> list[Repetition]:
     """The job, then the follow-ups whose tables are shown."""
     later = (part for part in result.parts if part.section.job is not result)
     return [
@@ -40,7 +40,7 @@ def runs(result: Analysed) -> list[Run]:
     ]
 
 
-def _run(job: JobResult, whole: JobResult, name: str) -> Run:
+def _run(job: JobResult, whole: JobResult, name: str) -> Repetition:
     spec, chosen = job.spec.to_repeat(), whole.selection
     kind = all_kinds().get(spec.kind, JobKind)
     settings = spec.model_dump(mode="json", exclude_none=True)
@@ -61,7 +61,7 @@ def _run(job: JobResult, whole: JobResult, name: str) -> Run:
         for key, value in settings.items()
     )
     text = "{\n" + ",\n".join(lines) + "\n}"
-    return Run(spec.kind, spec.seed, f"{name}.json", text, shlex.join(words))
+    return Repetition(spec.kind, spec.seed, f"{name}.json", text, shlex.join(words))
 
 
 def reading_flags(trials: Trials) -> list[str]:

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.comparison import SERIES, Group, Score, SeriesKey, groups_of, wins_and_ties
-from latentfit.analysis.group_selection import random_effects
+from latentfit.analysis.comparison import (
+    SERIES,
+    Group,
+    Score,
+    SeriesKey,
+    frequencies,
+    groups_of,
+    wins_and_ties,
+)
 from latentfit.data.arrays import Floats
 from latentfit.data.units import ALL_CUES
-from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.sampling import UNSETTLED
 
 ODDS = 3
 UNDECIDED = "undecided"
@@ -94,12 +101,24 @@ class People:
     """What the evidence, and BIC, say of each person of a group."""
 
     def __init__(self, group: Group) -> None:
+        self.group = group
         self.models, self.names = group.models, group.people
         self.log_evidence, self.variance = group.total("log_evidence"), group.total("variance")
         self.unsettled = group.total(UNSETTLED) > 0
         self.favoured = favoured(self.log_evidence, self.variance)
         has_bic = group.total("no_bic").sum(axis=1) == 0
         self.lowest_bic = wins_and_ties(group.total("bic"))[0] & has_bic[:, None]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "favoured": self.favoured.sum(axis=0),
+            "undecided": [int((~self.favoured.any(axis=1)).sum())] * len(self.models),
+            "lowest_bic": self.lowest_bic.sum(axis=0),
+            "sum_log_evidence": [each.sum() for each in self.log_evidence.T],
+            "sum_log_evidence_se": [math.sqrt(each.sum()) for each in self.variance.T],
+            "unsettled": self.unsettled.sum(axis=0),
+            **frequencies(self.log_evidence),
+        }
 
 
 def comparable_groups(units: pd.DataFrame) -> dict[tuple[str, str, str], People]:
@@ -109,16 +128,5 @@ def comparable_groups(units: pd.DataFrame) -> dict[tuple[str, str, str], People]
 
 
 def group_table(groups: Mapping[tuple[str, str, str], People]) -> pd.DataFrame:
-    rows = []
-    for labels, people in groups.items():
-        selected = random_effects(people.log_evidence)
-        undecided = int((~people.favoured.any(axis=1)).sum())
-        for k, model in enumerate(people.models):
-            rows.append((
-                *labels, model, len(people.names), people.favoured[:, k].sum(), undecided,
-                people.lowest_bic[:, k].sum(), people.log_evidence[:, k].sum(),
-                math.sqrt(people.variance[:, k].sum()), selected.expected_frequency[k],
-                selected.exceedance[k], selected.protected_exceedance[k],
-                people.unsettled[:, k].sum(),
-            ))  # fmt: skip
+    rows = [row for each in groups.values() for row in each.group.rows_with(each.figures())]
     return pd.DataFrame(rows, columns=GROUP_COLUMNS)

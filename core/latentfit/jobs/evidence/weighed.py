@@ -10,7 +10,7 @@ from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Record
 from latentfit.inference.sampling.budget import HIGHEST_PARETO_K, RUNS
 from latentfit.jobs.evidence import verdicts, wording
-from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.sampling import UNSETTLED
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.table_layout import (
     GROUP,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from latentfit.analysis.comparison import CONVINCING, OVERALL
 from latentfit.inference.flags import FLAG_MEANINGS
-from latentfit.jobs.evidence.step import FEW_PARTICLES, UNSETTLED
+from latentfit.jobs.evidence.sampling import FEW_PARTICLES, UNSETTLED
 from latentfit.jobs.evidence.verdicts import ODDS, People, flagged
 from latentfit.wording import MOST_LISTED, counted, joined, probability
 

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,17 +14,26 @@ from matplotlib.patches import Patch
 from latentfit.data.trials import BREAK
 from latentfit.data.units import INSERTED
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WARM, WASH
-from latentfit.drawing.lettering import SMALL, literal, plain
-from latentfit.drawing.ratings import RatingAxis
+from latentfit.drawing.colours import GREY, INK, PALE, WASH
+from latentfit.drawing.lettering import SMALL, plain
+from latentfit.drawing.ratings import (
+    FIRST_STRIP,
+    NO_SHOCK_ROW,
+    SHOCK_ROW,
+    STRIP_HEIGHT,
+    RatingAxis,
+    breaks_between,
+    draw_schedule,
+    reverses,
+    schedule_legend,
+    stretches,
+)
 from latentfit.jobs.contents import predictable_records
 from latentfit.jobs.fits import job_response
 from latentfit.jobs.job_result import JobResult
 from latentfit.wording import series_names
 
 MODELS_PER_PANEL = 4
-# Heights on the ratings' axis.
-SHOCK_ROW, NO_SHOCK_ROW, FIRST_STRIP, STRIP_HEIGHT = 1.13, -0.13, -0.22, 0.12
 
 Curves = dict[str, pd.DataFrame]
 """By model: `expected`, `scored`, and any `sd` and `state`, indexed as the trial table is."""
@@ -111,64 +119,6 @@ def _legend(
     return keys | schedule_legend(tables)
 
 
-def breaks_between(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
-    """Between which of these rows time passed: break trials, or the end of a joined session."""
-    elapsed = (table["cue"] == BREAK).cumsum().loc[rows.index].to_numpy()
-    sessions = rows["session"].to_numpy()
-    after = np.flatnonzero((np.diff(elapsed) != 0) | (sessions[1:] != sessions[:-1]))
-    return [position + 1.5 for position in after.tolist()]
-
-
-def reverses(rows: pd.DataFrame) -> bool:
-    return {"high", "low"} <= set(rows["state"])
-
-
-def draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
-    trials = np.arange(1, len(rows) + 1)
-    axes.set_xlim(0.5, len(rows) + 0.5)
-    canvas.whole_ticks(axes.xaxis)
-    if reverses(rows):
-        high = [(start, length) for state, start, length in _runs(rows["state"]) if state == "high"]
-        axes.broken_barh(high, (0, 1), color=WASH, linewidth=0, zorder=0)
-    if rows["phase"].nunique() > 1:
-        _draw_phases(axes, rows["phase"])
-    outcomes = rows["outcome"].to_numpy()
-    for outcome, height, colour in ((1, SHOCK_ROW, INK), (0, NO_SHOCK_ROW, GREY)):
-        at = trials[np.sign(outcomes) == outcome]
-        axes.plot(at, np.full(len(at), height), "|", color=colour, markersize=5)
-    if ((outcomes > 0) & (outcomes < 1)).any():
-        axes.plot(trials[outcomes > 0], outcomes[outcomes > 0], "x", color=WARM, markersize=3.5)
-    for name, shade in _context_colours(rows).items():
-        runs = [(start, length) for each, start, length in _runs(rows["context"]) if each == name]
-        axes.broken_barh(runs, (NO_SHOCK_ROW - 0.06, 0.12), color=shade, linewidth=0, zorder=0)
-
-
-def _context_colours(rows: pd.DataFrame) -> dict[str, tuple[str, float]]:
-    """The design's own contexts, which are not those that a model infers."""
-    names = sorted(filter(None, rows["context"].cat.categories)) if "context" in rows else []
-    return {name: (colour, 0.3) for name, colour in zip(names, PALETTE, strict=False)}
-
-
-def schedule_legend(tables: list[pd.DataFrame]) -> dict[str, Artist]:
-    keys: dict[str, Artist] = {
-        f"In context {plain(name, 14)}": Patch(color=colour, linewidth=0)
-        for name, colour in _context_colours(tables[0]).items()
-    }
-    if any(rows["outcome"].between(0, 1, inclusive="neither").any() for rows in tables):
-        keys["Outcome's magnitude"] = canvas.marker_key(WARM, "x")
-    return keys
-
-
-def _draw_phases(axes: Axes, phases: pd.Series) -> None:
-    for phase, start, length in _runs(phases):
-        if start > 1:
-            axes.axvline(start, color=PALE, linewidth=0.8, zorder=1)
-        if (room := int(110 * length / len(phases))) >= 4:
-            name = plain(phase, room)
-            axes.text(start + length / 2, 1.22, name, ha="center", color=GREY, **literal(SMALL - 1))
-    axes.set_ylim(top=1.34)
-
-
 def _draw_models(axes: Axes, curves: Curves, colours: dict[str, str], scale: RatingAxis) -> None:
     ticks = {SHOCK_ROW: "shock", **scale.ticks, NO_SHOCK_ROW: "no shock"}
     floor = FIRST_STRIP
@@ -191,7 +141,7 @@ def _draw_models(axes: Axes, curves: Curves, colours: dict[str, str], scale: Rat
 
 
 def _draw_states(axes: Axes, states: pd.Series, top: float, colour: str) -> None:
-    runs = list(_runs(states))
+    runs = list(stretches(states))
     shades = np.linspace(0.15, 0.7, max(2, states.max()))
     axes.broken_barh(
         [(start, length) for _, start, length in runs],
@@ -204,11 +154,3 @@ def _draw_states(axes: Axes, states: pd.Series, top: float, colour: str) -> None
         if length / len(states) > 0.012 * len(str(state)):
             middle = start + length / 2, top - STRIP_HEIGHT * 0.55
             axes.text(*middle, str(state), ha="center", va="center", color=INK, size=SMALL - 1)
-
-
-def _runs(column: pd.Series) -> Iterator[tuple[Any, float, int]]:
-    """Each stretch of one value, with its left edge on the axis of trials and its length."""
-    values = column.to_numpy()
-    starts = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1)]
-    for start, end in zip(starts, [*starts[1:], len(values)], strict=True):
-        yield values[start], start + 0.5, end - start

@@ -20,9 +20,8 @@ from latentfit.jobs.fits import Planned, Workload, with_covariates
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import SAME_FITS, Capabilities, JobKind
 from latentfit.jobs.table_layout import Tables
-from latentfit.kinds.membership.people import design_for
 from latentfit.kinds.membership.section import MembershipSection
-from latentfit.kinds.membership.settings import MembershipSpec
+from latentfit.kinds.membership.settings import MembershipSpec, design_for
 
 SAMPLED_WITH = {"response", "response_options", "effort", "seed", "search", "restarts", "particles"}
 COLUMNS = [*SERIES, "model", "status", "log_evidence", "flags"]

@@ -15,14 +15,21 @@ from latentfit.inference.design_matrix import INTERCEPT, DesignMatrix, as_text
 from latentfit.inference.population.convergence import FEWEST_DRAWS
 from latentfit.inference.request import random_stream
 from latentfit.jobs.contents import tilt
-from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.sampling import UNSETTLED
+from latentfit.jobs.regression import CURVE_POINTS, DRAW_SUMMARY, cell_name, summary_of
 from latentfit.jobs.section import Drawing, Section
-from latentfit.jobs.table_layout import HUNDREDTHS, MODEL, PROBABILITY, Column, Layout, Tables
-from latentfit.kinds.membership.people import design_for
-from latentfit.kinds.membership.settings import MembershipSpec
-from latentfit.kinds.population.cohort import cell_name
-from latentfit.kinds.population.tables import FLAGS, ON_Z, POSITIVE
-from latentfit.kinds.population.typical import CURVE_POINTS, FIGURES, figures
+from latentfit.jobs.table_layout import (
+    FLAGS,
+    HUNDREDTHS,
+    MODEL,
+    ON_Z,
+    POSITIVE,
+    PROBABILITY,
+    Column,
+    Layout,
+    Tables,
+)
+from latentfit.kinds.membership.settings import MembershipSpec, design_for
 from latentfit.wording import counted, joined, probability, term_in_words
 
 if TYPE_CHECKING:
@@ -113,7 +120,7 @@ class MembershipSection(Section):
             + [UNSETTLED] * bool(unsettled & set(names))
         )
         effects = [
-            (model, term, *figures(draws), (draws > 0).mean())
+            (model, term, *summary_of(draws), (draws > 0).mean())
             for model, own in zip(models[1:], found.coefficients.transpose(1, 2, 0), strict=True)
             for term, draws in zip(design.terms, own, strict=True)
         ]
@@ -122,7 +129,7 @@ class MembershipSection(Section):
             design.at(pd.DataFrame([row for row, _ in places], range(len(places))))
         )
         curves = [
-            (model, *labels, *figures(shares[:, k, number]))
+            (model, *labels, *summary_of(shares[:, k, number]))
             for k, model in enumerate(models)
             for number, (_, labels) in enumerate(places)
         ]
@@ -134,12 +141,12 @@ class MembershipSection(Section):
         ]
         tables = {
             "membership": pd.DataFrame(
-                effects, columns=["model", "term", *FIGURES, "p_positive"]
+                effects, columns=["model", "term", *DRAW_SUMMARY, "p_positive"]
             ).assign(
                 against=models[0], ess=found.effective_draws, evidence=self._evidence, flags=flags
             ),
             "membership_shares": pd.DataFrame(
-                curves, columns=["model", "cell", "score", "score_value", *FIGURES]
+                curves, columns=["model", "cell", "score", "score_value", *DRAW_SUMMARY]
             ).assign(flags=flags),
             "membership_people": pd.DataFrame({
                 "participant": np.repeat(names.to_numpy(), len(models)),
@@ -244,7 +251,7 @@ class MembershipSection(Section):
             raise SpecError(self._fitted.obstacle)
 
     def _drawn(self) -> "Figure":
-        from latentfit.kinds.membership.figure import shares
+        from latentfit.drawing.cells import shares
 
         covariates = self._selected("membership_covariates").groupby("participant").first()
         return shares(self.tables, covariates, self.whole.colours, self._evidence)

@@ -21,8 +21,7 @@ from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import sample_posterior
 from latentfit.inference.step import Step
 from latentfit.inference.target import Target
-from latentfit.jobs.evidence.sampling import SEARCH_SHARE
-from latentfit.jobs.evidence.step import PosteriorStep
+from latentfit.jobs.evidence.sampling import SEARCH_SHARE, PosteriorStep
 
 SECONDS_PER_DRAWN_PERSON, SECONDS_PER_VERDICT = 1.5e-6, 3e-3
 """Per cohort that is asked for, and so with its bootstrap."""

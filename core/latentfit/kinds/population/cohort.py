@@ -26,6 +26,7 @@ from latentfit.inference.design_matrix import (
 from latentfit.inference.population.hierarchy import Hierarchy
 from latentfit.inference.target import Target
 from latentfit.jobs.fits import fit_request, with_covariates
+from latentfit.jobs.regression import cell_name
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.settings import PopulationSpec
@@ -130,7 +131,3 @@ class Cohort:
         names = dict.fromkeys(label.name for design in designs for label in design.labels)
         levels = pd.DataFrame({name: as_text(self.table[name]) for name in names}, self.table.index)
         return [cell_name(dict(zip(names, row, strict=True))) for row in levels.to_numpy()]
-
-
-def cell_name(levels: dict[str, str]) -> str:
-    return ", ".join(f"{name} = {level}" for name, level in levels.items())

@@ -1,18 +1,17 @@
 """A population's figures. Each takes its title, the stored tables and the models' colours."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
-from itertools import cycle
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
+from latentfit.drawing.cells import band, cell_strips, shades_of, short_names
+from latentfit.drawing.colours import GREY, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import plain, width_of
 from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY
 from latentfit.jobs.table_layout import HUNDREDTHS, Tables
@@ -40,37 +39,6 @@ def _of(table: pd.DataFrame, key: tuple[str, ...]) -> pd.DataFrame:
 def _title(key: tuple[str, ...], tables: Tables) -> str:
     several = len(tables["sampling"]) > 1
     return canvas.heading(key[0] * several, key[1], most=34)
-
-
-def short_names(cells: Iterable[str]) -> list[str]:
-    """Of several labels, the levels alone."""
-    parts = (cell.split(", ") for cell in cells)
-    names = (each if len(each) < 2 else [part.split(" = ")[-1] for part in each] for each in parts)
-    return [plain(", ".join(each) or "everyone", 30) for each in names]
-
-
-def shades_of(cells: Iterable[str]) -> tuple[dict[str, str], dict[str, Artist]]:
-    """A colour for each cell, and their legend."""
-    shades = dict(zip(dict.fromkeys(filter(None, cells)), cycle(PALETTE), strict=False))
-    return shades, {plain(cell, 60): canvas.line_key(shade) for cell, shade in shades.items()}
-
-
-def cell_strips(
-    axes: Axes, rows: pd.DataFrame, cells: pd.Series, points: pd.Series, colour: str
-) -> None:
-    for y, row in enumerate(rows.to_dict("records")):
-        own = points[cells == row["cell"]]
-        canvas.dots(axes, own, y + canvas.spread(len(own)), colour, alpha=0.45)
-        axes.plot([row["lower"], row["upper"]], [y, y], color=INK, linewidth=1.6)
-        axes.plot(row["mean"], y, "D", color=INK, markersize=4.5)
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    canvas.name_ticks(axes.yaxis, short_names(rows["cell"]))
-
-
-def band(axes: Axes, line: pd.DataFrame, colour: str) -> None:
-    x = line["score_value"]
-    axes.fill_between(x, line["lower"], line["upper"], color=colour, alpha=0.18, linewidth=0)
-    axes.plot(x, line["mean"], color=colour, linewidth=1.5)
 
 
 def effects(title: str, tables: Tables, colours: Colours) -> Figure:

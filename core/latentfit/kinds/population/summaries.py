@@ -15,7 +15,8 @@ from latentfit.inference.design_matrix import RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.inference.population.convergence import SUPERCHAIN, diagnostics, is_enough
 from latentfit.inference.records import Output, Rounds, estimates_by_key
 from latentfit.jobs.evidence.predictive import CHECK_COLUMNS, compared
-from latentfit.jobs.evidence.step import SUMMARY_COLUMNS, summary
+from latentfit.jobs.evidence.sampling import SUMMARY_COLUMNS, summary
+from latentfit.jobs.regression import summary_of
 from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population import typical
 from latentfit.kinds.population.cohort import Cohort
@@ -118,7 +119,7 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
 def _effects(named: Mapping[tuple[str, str], Floats]) -> pd.DataFrame:
     rows = []
     for key, draws in named.items():
-        mean, sd, _, lower, upper = typical.figures(draws)
+        mean, sd, _, lower, upper = summary_of(draws)
         found = diagnostics(draws)
         rows.append((*key, mean, sd, lower, upper, (draws > 0).mean(), *found, is_enough(*found)))
     columns = ["mean", "sd", "lower", "upper", "p_positive", "r_hat", "ess", "converged"]

@@ -6,11 +6,14 @@ from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.jobs.table_layout import (
     FIGURES,
+    FLAGS,
     HUNDREDTHS,
     LABELS,
     MODEL,
+    ON_Z,
+    OWN_UNITS,
     PEOPLE,
-    PROBABILITY,
+    POSITIVE,
     TENTHS,
     WHOLE,
     Column,
@@ -19,16 +22,8 @@ from latentfit.jobs.table_layout import (
 )
 
 PARAMETER = {**MODEL, "parameter": Column("Parameter")}
-FLAGS = {"flags": Column("Flags")}
 SERIES_COUNT = {"n_series": Column("Series", WHOLE)}
-POSITIVE = {"p_positive": Column("P(> 0)", PROBABILITY)}
 R_HAT = "{:.3f}".format
-OWN_UNITS = {
-    "mean": Column("Mean", FIGURES),
-    "lower": Column("2.5%", FIGURES),
-    "upper": Column("97.5%", FIGURES),
-}
-ON_Z = {name: Column(column.heading, HUNDREDTHS) for name, column in OWN_UNITS.items()}
 
 IN_WORDS = {**MODEL, "quantity_words": Column("Quantity"), "contrast_words": Column("Contrast")}
 

@@ -12,7 +12,8 @@ from scipy.special import ndtr
 from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity
 from latentfit.data.arrays import Floats
 from latentfit.inference.design_matrix import Label, ScaledScore
-from latentfit.kinds.population.cohort import Cohort, cell_name
+from latentfit.jobs.regression import CURVE_POINTS, DRAW_SUMMARY, cell_name, summary_of
+from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.new_people import weighed_places
 from latentfit.kinds.population.rates import Rates
@@ -20,25 +21,19 @@ from latentfit.kinds.population.rates import Rates
 OUTER = 0.05
 MOST_LEVELS_PAIRED = 4
 """A label with more is set against its reference alone."""
-CURVE_POINTS = 21
 SCORE_LEVELS = {"1 SD below its mean": -1.0, "1 SD above its mean": 1.0}
-FIGURES = ["mean", "sd", "median", "lower", "upper"]
-VALUE_COLUMNS = ["cell", "score", "score_value", *FIGURES, "near_bound"]
+VALUE_COLUMNS = ["cell", "score", "score_value", *DRAW_SUMMARY, "near_bound"]
 DIFFERENCE_COLUMNS = [
-    "factor", "level", "against", "by", "by_level", "by_against", "at", *FIGURES, "p_positive",
+    "factor", "level", "against", "by", "by_level", "by_against", "at", *DRAW_SUMMARY, "p_positive",
     "term",
 ]  # fmt: skip
-CURVE_COLUMNS = ["cell", "score", "score_value", *FIGURES]
+CURVE_COLUMNS = ["cell", "score", "score_value", *DRAW_SUMMARY]
 
 
 class Pair(NamedTuple):
     name: str
     level: str
     against: str
-
-
-def figures(draws: Floats) -> list[float]:
-    return [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.5, 0.025, 0.975]).tolist()]
 
 
 class Typical:
@@ -71,7 +66,7 @@ class Typical:
         rows = self._rows([{**cell, **({name: at} if name else {})} for cell, name, at in places])
         for (cell, name, at), row in zip(places, rows, strict=True):
             outer = (abs(np.median(ndtr(self._z(row)), axis=1) - 0.5) > 0.5 - OUTER).any()
-            yield [cell_name(cell), name, at, *figures(self._value(row)), outer]
+            yield [cell_name(cell), name, at, *summary_of(self._value(row)), outer]
 
     def counts(self) -> Counter[str]:
         """The series in each cell."""
@@ -84,7 +79,7 @@ class Typical:
             grid = np.linspace(had.min(), had.max(), self._curve_points)
             each = self.at([{**cell, score.name: at} for at in grid])
             for at, values in zip(grid, each, strict=True):
-                yield [cell_name(cell), score.name, at, *figures(values)]
+                yield [cell_name(cell), score.name, at, *summary_of(values)]
 
     def differences(self) -> Iterator[list[Any]]:
         """Rows of DIFFERENCE_COLUMNS. `term` names the coefficient that is the same contrast."""
@@ -113,7 +108,7 @@ class Typical:
             draws = signs @ np.array([self._value(row) for row in own])
             yield [
                 *pairs[0], *(pairs[1] if len(pairs) > 1 else [""] * 3), cell_name(rest),
-                *figures(draws), (draws > 0).mean(), terms[involved[0]] if same else "",
+                *summary_of(draws), (draws > 0).mean(), terms[involved[0]] if same else "",
             ]  # fmt: skip
 
     def cells(self, *varied: Label | ScaledScore) -> list[dict[str, str]]:

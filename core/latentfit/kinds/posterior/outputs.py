@@ -8,7 +8,7 @@ import pandas as pd
 from latentfit.analysis.comparison import SERIES
 from latentfit.data.units import INSERTED
 from latentfit.inference.records import Record
-from latentfit.jobs.evidence.step import EXPECTED_BAND, PREDICTION_BAND
+from latentfit.jobs.evidence.sampling import EXPECTED_BAND, PREDICTION_BAND
 from latentfit.jobs.export import NamedArray, to_netcdf
 from latentfit.jobs.fits import job_response, job_units
 from latentfit.jobs.job_result import JobResult

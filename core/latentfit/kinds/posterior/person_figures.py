@@ -14,17 +14,25 @@ from latentfit.data.arrays import Floats
 from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
-from latentfit.drawing.ratings import RatingAxis
+from latentfit.drawing.ratings import (
+    FIRST_STRIP,
+    NO_SHOCK_ROW,
+    SHOCK_ROW,
+    RatingAxis,
+    breaks_between,
+    draw_schedule,
+    reverses,
+    schedule_legend,
+)
 from latentfit.inference.records import Output
-from latentfit.jobs.evidence.step import EXPECTED_BAND, PREDICTION_BAND, PRIOR_GRID, UNSETTLED
+from latentfit.jobs.evidence.sampling import EXPECTED_BAND, PREDICTION_BAND, PRIOR_GRID, UNSETTLED
 from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.fits import job_response
-from latentfit.kinds.fit import trajectories as observed
 from latentfit.kinds.posterior.outputs import trajectory_parts
 from latentfit.wording import series_names
 
 if TYPE_CHECKING:
-    from latentfit.kinds.posterior.section import PosteriorSection
+    from latentfit.kinds.posterior.kind import PosteriorSection
 
 SWITCH_HEIGHT = 0.22
 BINS, PAIRED_DRAWS = 40, 500
@@ -45,10 +53,10 @@ def posterior_predictions(section: "PosteriorSection", participant: str) -> Figu
     scale, colours = RatingAxis.of(trials, response, shown), section.whole.colours
     keys = scale.legend() | _model_keys(section, participant)
     keys["95% band"] = Patch(color=GREY, alpha=0.3, linewidth=0)
-    if any(map(observed.reverses, tables)):
+    if any(map(reverses, tables)):
         keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
-    keys |= observed.schedule_legend(tables)
-    if any(breaks := [observed.breaks_between(trials.table, rows) for rows in tables]):
+    keys |= schedule_legend(tables)
+    if any(breaks := [breaks_between(trials.table, rows) for rows in tables]):
         keys["Break"] = canvas.line_key(GREY, linestyle=":")
     figure, panels = canvas.panels(
         _title("Participant", participant),
@@ -61,7 +69,7 @@ def posterior_predictions(section: "PosteriorSection", participant: str) -> Figu
     for axes, (key, curves), rows, pauses in zip(
         panels, views.items(), tables, breaks, strict=False
     ):
-        observed.draw_schedule(axes, rows)
+        draw_schedule(axes, rows)
         scale.draw(axes, np.arange(1, len(rows) + 1), rows["scored"])
         for position in pauses:
             axes.axvline(position, color=GREY, linestyle=":", zorder=1)
@@ -80,8 +88,8 @@ def _draw_bands(
     scale: RatingAxis,
     band: list[str],
 ) -> None:
-    ticks = {observed.SHOCK_ROW: "shock", **scale.ticks, observed.NO_SHOCK_ROW: "no shock"}
-    floor = observed.FIRST_STRIP
+    ticks = {SHOCK_ROW: "shock", **scale.ticks, NO_SHOCK_ROW: "no shock"}
+    floor = FIRST_STRIP
     for width, (title, curve) in zip(np.linspace(1.8, 1, len(curves)), curves.items(), strict=True):
         trials, colour = np.arange(1, len(curve) + 1), colours[title]
         mean, lower, upper = scale.height(curve[band].to_numpy().T)

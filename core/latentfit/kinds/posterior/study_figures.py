@@ -16,13 +16,12 @@ from latentfit.drawing.contrasts import MOST_NAMED
 from latentfit.drawing.lettering import plain, width_of
 from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.jobs.evidence.replay import IMPLIED_RATES
-from latentfit.jobs.evidence.sampling import UNINFORMED
-from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.sampling import UNINFORMED, UNSETTLED
 from latentfit.jobs.evidence.verdicts import ODDS, UNDECIDED, flagged
 from latentfit.wording import series_names
 
 if TYPE_CHECKING:
-    from latentfit.kinds.posterior.section import PosteriorSection
+    from latentfit.kinds.posterior.kind import PosteriorSection
 
 # Beyond this, an axis of log odds turns logarithmic, so that one clear case cannot hide the rest.
 LINEAR_UP_TO = 3

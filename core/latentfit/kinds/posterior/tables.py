@@ -3,8 +3,7 @@
 import pandas as pd
 
 from latentfit.jobs.evidence.predictive import STATISTICS
-from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED
-from latentfit.jobs.evidence.step import UNSETTLED
+from latentfit.jobs.evidence.sampling import LITTLE_CONTRACTION, UNINFORMED, UNSETTLED
 from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.evidence.weighed import BAYES_FACTORS, BY_GROUP, BY_SERIES
 from latentfit.jobs.table_layout import (

@@ -1,4 +1,4 @@
-"""From the names in a relation's settings to the table that is tested."""
+"""From the names in a relation's settings to its answer. A kept relation stores the same."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,18 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentfit.analysis.covariates import Relation
 from latentfit.analysis.variables import LABELS, Variable, find, measured, scores
 from latentfit.data.errors import SpecError
 from latentfit.data.parameters import LOG, LOGIT
 from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials
 from latentfit.data.units import ALL_CUES
+from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
 from latentfit.wording import results_in_words
 
 if TYPE_CHECKING:
     from latentfit.analysis.covariates import Relation
+
 
 TRANSFORMS = {"log": (LOG, np.inf, "above 0"), "logit": (LOGIT, 1, "between 0 and 1")}
 
@@ -178,3 +182,22 @@ def _matched(
     if "flags" in other:
         found["flags"] = cells["flags"].agg(" ".join)
     return table[keys].merge(found.reset_index(), how="left", on=keys)
+
+
+def relate_fitted(fitted: JobResult, settings: RelationSettings) -> Relation:
+    if fitted.trials is None:
+        raise SpecError("this job has no table of trials, and so no covariates.", field="covariate")
+    spec, selection = fitted.spec, fitted.selection
+    offered = on_offer(fitted.trials, spec, fit_variables(fitted), settings, selection)
+    question = ask(settings, offered, selection, joined=bool(spec.join_sessions))
+    found, notes = question.answer(settings.permutations, settings.seed), selection.notes()
+    if any(record.status == "provisional" for record in fitted.records):
+        notes.append("Some fits are still provisional.")
+    return Relation(found.tables, notes + found.notes)
+
+
+def relate_measured(trials: Trials, settings: RelationSettings, selection: Selection) -> Relation:
+    selection.apply(trials.table)  # Refuses names that the table lacks.
+    offered = on_offer(trials, None, (), settings, selection)
+    found = ask(settings, offered, selection, False).answer(settings.permutations, settings.seed)
+    return Relation(found.tables, selection.notes() + found.notes)

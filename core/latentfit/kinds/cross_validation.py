@@ -1,10 +1,12 @@
-"""What a cross-validation tells."""
+"""Cross-validation: a fit of every model for each fold, scored on the ratings that it hid."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 from scipy.special import stdtrit
@@ -12,13 +14,21 @@ from scipy.special import stdtrit
 from latentfit.analysis.comparison import (
     OVERALL,
     ROUNDING,
+    SERIES,
+    Group,
     groups_of,
     main_groups,
     wins_and_ties,
     with_leaders,
 )
 from latentfit.analysis.variables import Variable
+from latentfit.data.arrays import Ints
+from latentfit.data.units import Unit
+from latentfit.inference.records import Rounds, estimates_by_key
 from latentfit.jobs.contents import comparable
+from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
+from latentfit.jobs.fitted import FittedUnit
+from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.table_layout import (
@@ -37,6 +47,7 @@ from latentfit.wording import MOST_LISTED, counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
 
 GROUP_COLUMNS = [
     "group", "session", "cue", "model", "n_participants", "mean_held_out_nll", "wins",
@@ -67,6 +78,8 @@ BY_SERIES = Layout(
     },
     detail="series",
 )  # fmt: skip
+UNRATED = -1
+COLUMNS = [*SERIES, "model", "n_held_out", "held_out_nll", "nll_difference", "winner"]
 
 
 class CrossValidationSpec(JobSpec):
@@ -86,7 +99,9 @@ class CrossValidationSection(Section):
     @cached_property
     def tables(self) -> Tables:
         series = self.selection.apply_to_part(self.job.stored["cross_validation"])
-        groups = pd.DataFrame(_group_rows(series), columns=GROUP_COLUMNS)
+        scored = (group for group in groups_of(series, "held_out_nll") if group.people)
+        rows = [row for group in scored for row in group.rows_with(_by_held_out_nll(group))]
+        groups = pd.DataFrame(rows, columns=GROUP_COLUMNS)
         return {"cross_validation": series, "cross_validation_groups": groups}
 
     def findings(self) -> Iterator[str]:
@@ -164,20 +179,20 @@ class CrossValidationSection(Section):
         return contrast_figure(contrasts, self.whole.colours, title, "Held-out NLL")
 
 
-def _group_rows(series: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    for group in groups_of(series, "held_out_nll"):
-        if not group.people:
-            continue
-        totals = pd.DataFrame(group.total("held_out_nll"), columns=group.models)
-        wins, ties = (marks.sum(axis=0) for marks in wins_and_ties(totals.to_numpy(float)))
-        lowest = totals.mean().idxmin()
-        for k, model in enumerate(totals):
-            behind = totals[model] - totals[lowest]
-            error = math.nan if model == lowest else behind.sem()
-            compared = (wins[k], ties[k], lowest, behind.mean(), error)
-            alone = (math.nan, math.nan, "", math.nan, math.nan)
-            scores = (*group.labels, model, len(totals), totals[model].mean())
-            yield *scores, *(compared if totals.shape[1] > 1 else alone)
+def _by_held_out_nll(group: Group) -> dict[str, Any]:
+    totals = pd.DataFrame(group.total("held_out_nll"), columns=group.models)
+    own = {"mean_held_out_nll": [totals[model].mean() for model in totals]}
+    if len(group.models) == 1:
+        return own | {"lowest_model": [""]}
+    lowest = totals.mean().idxmin()
+    behind = {model: totals[model] - totals[lowest] for model in totals}
+    return {
+        **own,
+        **group.tally("held_out_nll"),
+        "lowest_model": [lowest] * len(behind),
+        "mean_difference": [each.mean() for each in behind.values()],
+        "difference_se": [math.nan if m == lowest else each.sem() for m, each in behind.items()],
+    }
 
 
 def _is_beaten(row: dict[Any, Any]) -> bool:
@@ -194,3 +209,57 @@ def _lead(best: dict[Any, Any], rival: dict[Any, Any]) -> str:
         f"{rival['model']} ({doubt}), and it is best for {best['wins']:,} of "
         f"{counted(best['n_participants'], 'participant')}."
     )
+
+
+class CrossValidation(JobKind):
+    name = "cross-validation"
+    title = "Cross-validation"
+    purpose = (
+        "Which model predicts ratings that it has not seen? Hides blocks of ratings, fits the "
+        "rest, and scores what was hidden."
+    )
+    settings = CrossValidationSpec
+    section = CrossValidationSection
+    capabilities = Capabilities(
+        for_guests=("cross_validation",), per_series=True, thoroughness=("folds", "effort")
+    )
+    spec: CrossValidationSpec
+
+    def next_round(self, rounds: Rounds) -> Iterator[Planned]:
+        for unit in self.units if len(rounds) == 1 else ():
+            folds = self.folds_of(unit)
+            for fold in np.unique(folds[folds != UNRATED]).tolist():
+                shown = unit.with_ratings(np.where(folds == fold, np.nan, unit.series.ratings))
+                yield from plan_unit(self.spec, shown, fold=fold)
+
+    def later_work(self) -> Workload:
+        return repeated_fits(self.spec, self.units, self.spec.folds)
+
+    def folds_of(self, unit: Unit) -> Ints:
+        """Each row's fold. Blocks shrink where a series is too short to fill every fold."""
+        count = unit.series.n_ratings
+        block = max(1, min(self.spec.block_ratings, count // self.spec.folds))
+        folds = np.full(len(unit.series), UNRATED)
+        folds[unit.series.rated] = np.arange(count) // block % self.spec.folds
+        return folds
+
+    def conclude(self, rounds: Rounds) -> Tables:
+        by_fold = defaultdict(list)
+        for record in (record for later in rounds[1:] for record in later):
+            by_fold[record.tag["fold"]].append(record)
+        estimates = {fold: estimates_by_key(records) for fold, records in by_fold.items()}
+
+        rows = []
+        for unit in self.units:
+            folds = self.folds_of(unit)
+            scores = dict.fromkeys((entry.title for entry in self.spec.models), 0.0)
+            for fold in np.unique(folds[folds != UNRATED]).tolist():
+                for entry in self.spec.models:
+                    fitted = FittedUnit.find(self.spec, entry, unit, estimates[fold])
+                    hidden = fitted.log_likelihood()[folds == fold].sum() if fitted else np.nan
+                    scores[entry.title] -= hidden
+            count = unit.series.n_ratings
+            nll = np.array(list(scores.values())) if count else np.full(len(scores), np.nan)
+            ranked = zip(scores, nll, nll - nll.min(), wins_and_ties(nll)[0], strict=True)
+            rows += [(*unit.key, model, count, *figures) for model, *figures in ranked]
+        return {"cross_validation": pd.DataFrame(rows, columns=COLUMNS)}
