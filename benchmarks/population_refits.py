@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import latentfit
 from benchmarks._population import MODEL, study
 from latentfit.inference.population.leaving_out import MOST_PARETO_K
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.likelihood import CohortLikelihood
 from latentfit.jobs.fits import job_units
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
@@ -70,7 +70,7 @@ def _densities(main: Any, without: Any, person: str) -> Iterator[tuple[str, str,
         cohort = Cohort.of(spec, entry, main.trials, job_units(spec, main.trials))
         draws = Draws(without.load_rounds(), entry.title)
         own = np.flatnonzero(cohort.table["participant"] == person)
-        score = Likelihood([cohort.targets[s] for s in own])
+        score = CohortLikelihood([cohort.targets[s] for s in own])
         centres = np.einsum("psk,pkcd->spcd", cohort.hierarchy.matrix[:, own], draws.coefficients)
         centres = centres.reshape(*centres.shape[:2], -1)
         covariances = draws.correlations * draws.sds[:, None] * draws.sds[:, :, None]

@@ -29,8 +29,8 @@ from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.question import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
 from latentfit.models.base import Model, SampledModel, checked_values
-from latentfit.models.design import as_named, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for
+from latentfit.models.suitability import as_named, require_serving, uninformed
 from latentfit.reading import read_for_prediction, read_trials
 from latentfit.responses.gaussian import ENDS
 from latentfit.responses.registry import all_responses, get_response, responses_taking

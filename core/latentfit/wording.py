@@ -65,3 +65,12 @@ def series_names(session: object, cue: object) -> tuple[str, str]:
     """A session and a cue in words. Each is empty in a study that has none."""
     cues = "all cues" if cue == ALL_CUES else f"cue {cue}" if cue else ""
     return f"session {session}" if session else "", cues
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves names as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def with_minus_signs(number: str) -> str:
+    return number.replace("-", "\N{MINUS SIGN}")

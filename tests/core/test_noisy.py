@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks._conditioning import conditioning_series
 from latentfit.data.series import Series
 from latentfit.inference import noisy, procedure
-from latentfit.inference.bads import BadsRun
+from latentfit.inference.method import BadsRun
 from latentfit.inference.request import FitRequest
 from latentfit.models.forgetting import Forgetting
 from latentfit.models.registry import get_model

@@ -11,7 +11,7 @@ from latentfit.inference.packing import pack, unpack
 from latentfit.inference.population import chains
 from latentfit.inference.population.convergence import shortfall
 from latentfit.inference.population.hierarchy import Hierarchy, correlations
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.likelihood import CohortLikelihood
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.target import Target
@@ -121,7 +121,7 @@ def test_many_series_at_once_score_as_each_target_does(model, response):
         asked = {"shared": True, "response_options": {"rescale": True}}
         targets.append(Target(series, model, response, {"initial": 0.4}, **asked))
     z = rng.standard_normal((3, len(targets[0].free), 21))
-    found = Likelihood(targets)(z, np.array([True, True, False]))
+    found = CohortLikelihood(targets)(z, np.array([True, True, False]))
     for target, points, scores in zip(targets[:2], z, found, strict=False):
         plain = [-target.nll(target.point(values)) for values in to_values(target, points.T)]
         np.testing.assert_allclose(scores, plain, rtol=1e-9)

@@ -137,7 +137,9 @@ def test_a_mixture_has_the_density_of_its_components(seed, axes):
     points = mixture.draw(21, rng)
     parts = [
         math.log(weight) + stats.multivariate_t(mean, factor @ factor.T, FREEDOM).logpdf(points)
-        for weight, mean, factor in zip(*mixture.to_arrays().values(), strict=True)
+        for weight, mean, factor in zip(
+            mixture.weights, mixture.means, mixture.factors, strict=True
+        )
     ]
     assert mixture.log_density(points) == pytest.approx(logsumexp(parts, axis=0), abs=1e-7)
 

@@ -12,8 +12,8 @@ from latentfit.data.parameters import Parameter
 from latentfit.data.prediction import Prediction
 from latentfit.data.series import Series
 from latentfit.inference import exact, procedure
-from latentfit.inference.bads import BadsRun
 from latentfit.inference.exact import ExactMethod
+from latentfit.inference.method import BadsRun
 from latentfit.inference.request import FitRequest, carry_on
 from latentfit.models.base import Model
 from latentfit.models.registry import get_model

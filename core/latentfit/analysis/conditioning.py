@@ -57,7 +57,7 @@ def learner_group(discrimination: float, recovery_plus: float, recovery_minus: f
     ]
 
 
-def find_design(table: pd.DataFrame, settings: MeasureSettings) -> CuesAndPhases | None:
+def find_cues_and_phases(table: pd.DataFrame, settings: MeasureSettings) -> CuesAndPhases | None:
     """None if this is no conditioning study, as far as the names and settings show."""
     cues = _find_names(table["cue"], settings, CUE_DEFAULTS)
     if len(cues) < len(CUE_DEFAULTS):

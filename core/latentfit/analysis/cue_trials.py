@@ -2,11 +2,10 @@
 
 import pandas as pd
 
+from latentfit.analysis.comparison import SERIES
 from latentfit.data.selection import listed
 from latentfit.data.trials import BREAK
 from latentfit.simulation.tasks import HIGH, LOW
-
-SERIES = ["participant", "session", "cue"]
 
 
 def cue_trials(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
+import pandas as pd
+
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import listed
 from latentfit.inference.formula import Formula, built, read_formula, stand_in
@@ -178,3 +180,8 @@ def in_words(name: str, *owners: str) -> str:
     words = words.replace("after an omitted outcome", "after no shock")
     words = words.replace("an omitted outcome", "an omitted shock").replace("an outcome", "a shock")
     return words if words[:2].isupper() else words[0].lower() + words[1:]
+
+
+def side(rows: pd.DataFrame) -> pd.Series:
+    """1 where the interval is above 0, -1 where it is below, and 0 where it holds 0."""
+    return (rows["lower"] > 0).astype(int) - (rows["upper"] < 0).astype(int)

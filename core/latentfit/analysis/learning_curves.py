@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from latentfit.analysis.cue_trials import SERIES
+from latentfit.analysis.comparison import SERIES
 from latentfit.data.trials import BREAK
 
 MOST_POINTS = 40

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from latentfit.analysis.conditioning import conditioning_table, find_design
-from latentfit.analysis.cue_trials import SERIES, cue_trials
+from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.conditioning import conditioning_table, find_cues_and_phases
+from latentfit.analysis.cue_trials import cue_trials
 from latentfit.analysis.learning_curves import curve_tables
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.stimulus_measures import stimulus_tables
@@ -122,7 +123,7 @@ def _reversal_measures(table: pd.DataFrame, settings: MeasureSettings, scaled: b
 def _conditioning_measures(
     table: pd.DataFrame, selected: pd.DataFrame, settings: MeasureSettings, scaled: bool
 ) -> Measures:
-    design = find_design(table, settings)
+    design = find_cues_and_phases(table, settings)
     if design is None:
         return Measures({}, [])
     if not design.phases:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.cue_trials import SERIES
+from latentfit.analysis.comparison import SERIES
 from latentfit.analysis.steepness import STEEPEST, Sigmoids, fit_sigmoids
 from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.simulation.tasks import HIGH

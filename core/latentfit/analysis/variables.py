@@ -99,7 +99,7 @@ def measured(trials: Trials, settings: MeasureSettings, selection: Selection) ->
     homes: dict[str, Sequence[str]] = {}
     if (trials.table["state"] != "").any():
         homes["measures"] = MEASURES
-    if (design := conditioning.find_design(trials.table, settings)) and design.phases:
+    if (design := conditioning.find_cues_and_phases(trials.table, settings)) and design.phases:
         homes["conditioning"] = conditioning.MEASURES
     for home, column in stimulus_measures.NEEDED.items():
         if column in trials.table:

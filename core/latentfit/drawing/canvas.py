@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -174,3 +175,15 @@ def logarithmic(parameter: Parameter | None, values: np.ndarray) -> bool:
     """Whether these values of a parameter are best shown on a log scale."""
     searched_so = parameter is not None and (parameter.search_scale or parameter.scale) is LOG
     return searched_so and bool(0 < WIDE_RATIO * values.min() <= values.max())
+
+
+def true_and_recovered(axes: Axes, points: pd.DataFrame, colour: str) -> Floats:
+    """A square panel of a table's `true` and `recovered`, with the diagonal. Returns both."""
+    values: Floats = points[["true", "recovered"]].to_numpy(float)
+    ends = [values.min(), values.max()]
+    axes.plot(ends, ends, color=GREY, linewidth=0.8)
+    dots(axes, points["true"], points["recovered"], colour)
+    axes.locator_params(axis="x", nbins=3, min_n_ticks=2)
+    axes.set_box_aspect(1)
+    axes.set_anchor("W")
+    return values

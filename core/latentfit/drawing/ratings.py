@@ -19,6 +19,7 @@ from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WARM, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
 from latentfit.responses.base import Response
+from latentfit.wording import with_minus_signs
 
 RUNNING_ANSWERS = 7
 NAMES = {"graded": "Rating", "binary": "Answer", "amplitude": "Scored amplitude"}
@@ -52,7 +53,7 @@ class RatingAxis:
         if self.answers == "amplitude":
             values = np.asarray(MaxNLocator(4, integer=True).tick_values(self.low, self.high))
         return {
-            self.height(value): f"{value + 0.0:g}".replace("-", "\N{MINUS SIGN}")
+            self.height(value): with_minus_signs(f"{value + 0.0:g}")
             for value in values.tolist()
             if self.low <= value <= self.high
         }

@@ -9,8 +9,7 @@ from latentfit.data.arrays import Bools, Floats
 from latentfit.data.errors import LatentfitError
 from latentfit.data.parameters import Cube
 from latentfit.data.prediction import Prediction
-from latentfit.inference.bads import LIGHT_SURROGATE, run_bads
-from latentfit.inference.method import NOTHING_POSSIBLE, Method
+from latentfit.inference.method import LIGHT_SURROGATE, NOTHING_POSSIBLE, Method, run_bads
 from latentfit.inference.objective import Objective
 from latentfit.inference.records import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest

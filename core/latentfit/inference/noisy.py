@@ -14,8 +14,14 @@ from latentfit.data.arrays import Floats
 from latentfit.data.errors import ImpossibleError, LatentfitError
 from latentfit.data.parameters import Cube
 from latentfit.data.prediction import Prediction
-from latentfit.inference.bads import LIGHT_SURROGATE, PENALTY, BadsRun, run_bads
-from latentfit.inference.method import NOTHING_POSSIBLE, Method
+from latentfit.inference.method import (
+    LIGHT_SURROGATE,
+    NOTHING_POSSIBLE,
+    PENALTY,
+    BadsRun,
+    Method,
+    run_bads,
+)
 from latentfit.inference.profiling import Profile
 from latentfit.inference.records import Point, Restart, Winner
 from latentfit.inference.request import Checkpoint, FitRequest

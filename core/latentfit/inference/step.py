@@ -1,4 +1,4 @@
-"""A step: the unit of work that the library and the queue both run."""
+"""A step: the unit of work that the library and the queue both run, and its rough CPU cost."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -7,14 +7,18 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
-from latentfit.inference.cost import fit_costs, fit_seconds, work_name
 from latentfit.inference.packing import pack, serialised, unpack
-from latentfit.inference.procedure import fit_whole
+from latentfit.inference.procedure import fit_whole, restarts_needed
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, FitRequest, digest
 from latentfit.inference.target import Target
 
 NO_RATINGS = "The series has no rating."
+
+REFERENCE_ROWS = 200
+SCORING_SECONDS = 0.02
+COMPILE_SECONDS = 6
+"""For one model under one response, once per machine."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,3 +110,43 @@ class FitStep(Step):
 def unpack_step(packed: bytes, known: Mapping[str, type[Step]]) -> Step:
     content = unpack(packed)
     return known[content.get("step", FitStep.name)].from_content(content)
+
+
+def work_name(stage: str, target: Target | None) -> str:
+    """Work of one name runs at one pace, which the service learns."""
+    return f"{stage}: {target.model_name}, {target.response_name}" if target else stage
+
+
+def subject_of(work: str) -> str:
+    return work.rpartition(": ")[2]
+
+
+def restarts_name(request: FitRequest) -> str:
+    return work_name("restarts" if request.search else "plain restarts", request)
+
+
+def search_seconds(request: FitRequest) -> float:
+    if not (request.search and request.free):
+        return SCORING_SECONDS
+    length = len(request.series) / REFERENCE_ROWS
+    return SCORING_SECONDS + request.model.search_seconds * request.effort * length
+
+
+def restart_seconds(request: FitRequest) -> float:
+    # BADS's own surrogate dominates, unless the likelihood is a particle filter.
+    likelihood_share, with_default_options = (0.5, 12) if request.is_sampled else (0.05, 3.5)
+    seconds = request.model.restart_seconds * (1 if request.search else with_default_options)
+    return seconds * (1 + likelihood_share * (len(request.series) / REFERENCE_ROWS - 1))
+
+
+def fit_costs(request: FitRequest) -> dict[str, float]:
+    if not request.series.n_ratings:
+        return {}
+    costs = {work_name("search", request): search_seconds(request)}
+    if restarts := restarts_needed(request):
+        costs[restarts_name(request)] = restarts * restart_seconds(request)
+    return costs
+
+
+def fit_seconds(request: FitRequest) -> float:
+    return sum(fit_costs(request).values())

@@ -11,8 +11,8 @@ from latentfit.data.series import Answers
 from latentfit.data.trials import Trials
 from latentfit.inference.priors import prior_of, require_offered
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.models.design import conditions_of, require_serving, uninformed, unused_parts
 from latentfit.models.registry import get_model
+from latentfit.models.suitability import conditions_of, require_serving, uninformed, unused_parts
 from latentfit.responses.registry import get_response, responses_taking
 from latentfit.simulation.designs import TaskDesign
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from latentfit.data.parameters import Parameter
 from latentfit.data.trials import Reading
 from latentfit.models.base import Model
-from latentfit.models.design import serves
 from latentfit.models.registry import all_models
+from latentfit.models.suitability import serves
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, responses_taking
 from latentfit.wording import joined

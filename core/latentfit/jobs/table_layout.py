@@ -6,13 +6,14 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from latentfit.wording import flags_in_words, probability, term_in_words
+from latentfit.wording import flags_in_words, probability, term_in_words, with_minus_signs
 
 Tables = dict[str, pd.DataFrame]
+Row = Mapping[Any, Any]
 
 
 def _number(pattern: str) -> Callable[[Any], str]:
-    return lambda value: format(value, pattern).replace("-", "\N{MINUS SIGN}")
+    return lambda value: with_minus_signs(format(value, pattern))
 
 
 WHOLE, TENTHS, HUNDREDTHS, FIGURES = map(_number, (",.0f", "z,.1f", "z.2f", ".3g"))
@@ -33,6 +34,7 @@ class Column(NamedTuple):
 
 LABELS = {name: Column(name.capitalize()) for name in ("participant", "session", "cue")}
 MODEL = {"model": Column("Model")}
+FLAGS = {"flags": Column("Flags")}
 GROUP = {"group": Column("Group")}
 IN_WORDS: dict[str, Callable[[str], str]] = {"flags": flags_in_words, "term": term_in_words}
 """The columns that hold codes in a file, and words for a reader."""

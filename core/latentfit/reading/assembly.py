@@ -15,7 +15,7 @@ from latentfit.reading.checks.rare_labels import check_rare_labels
 from latentfit.reading.checks.stray_rows import doubt_stray_rows
 from latentfit.reading.covariates import KEYS, constant_columns
 from latentfit.reading.edits import recoded, with_phases
-from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, name_column, named
+from latentfit.reading.findings import KEEP_TRIALS, Findings, name_column, named
 from latentfit.reading.labels import (
     LABEL_ROLES,
     check_labels,
@@ -34,6 +34,7 @@ from latentfit.reading.stimuli import (
     read_stimuli,
     with_written_options,
 )
+from latentfit.wording import counted
 
 
 def assemble(

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.errors import Problem
-from latentfit.reading.findings import counted, named, quoted
+from latentfit.reading.findings import named, quoted
 from latentfit.reading.numbers import USUAL_MISSING
+from latentfit.wording import counted
 
 Codes = NDArray[np.int32]
 

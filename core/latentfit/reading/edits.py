@@ -11,10 +11,11 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, Origin, encode, numbering
 from latentfit.reading.checks.totals import tell_change, tell_totals, totals_of
 from latentfit.reading.columns import called, fitting
-from latentfit.reading.findings import Findings, counted, name_column, named, quoted, refusal
+from latentfit.reading.findings import Findings, name_column, named, quoted, refusal
 from latentfit.reading.grid import Table
 from latentfit.reading.numbers import as_written, code_of, to_numbers
 from latentfit.reading.outcomes import usual_outcome
+from latentfit.wording import counted
 
 _CORRECT_KEEP = Remedy("Correct the rows to keep", "keep")
 _VALUES_NAMED = 12

@@ -6,6 +6,7 @@ from dataclasses import replace
 from latentfit.data.advice import Note, Remedy, note_of
 from latentfit.data.errors import Problem, TableError
 from latentfit.reading.numbers import NUMBER, as_written
+from latentfit.wording import counted
 
 _PROBLEMS_SHOWN = 30
 _CHARACTERS_SHOWN = 60
@@ -102,10 +103,6 @@ def named(cells: Iterable[str], most: int = 12) -> str:
     cells = list(cells)
     more = f" and {len(cells) - most:,} more" if len(cells) > most else ""
     return ", ".join(map(quoted, cells[:most])) + more
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def proposal(action: str, option: str, value: object) -> Remedy:

@@ -15,8 +15,9 @@ from latentfit.data.errors import LimitError, TableError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.cells import Codes, Column, Origin, encode, numbering
 from latentfit.reading.columns import plain, roles_among
-from latentfit.reading.findings import Findings, counted, named, quoted, refusal
+from latentfit.reading.findings import Findings, named, quoted, refusal
 from latentfit.reading.numbers import NUMBER
+from latentfit.wording import counted
 
 Record = tuple[int, list[str]]
 """A row's number in its file, and its cells."""

@@ -11,7 +11,6 @@ from latentfit.reading.cells import Cells, Column
 from latentfit.reading.findings import (
     KEEP_TRIALS,
     Findings,
-    counted,
     declare_missing,
     name_column,
     named,
@@ -19,6 +18,7 @@ from latentfit.reading.findings import (
     recode,
 )
 from latentfit.reading.numbers import USUAL_MISSING, code_of, to_numbers
+from latentfit.wording import counted
 
 _TRUTH = {"true": 1.0, "t": 1.0, "wahr": 1.0, "false": 0.0, "f": 0.0, "falsch": 0.0}
 _SHOCK_WORDS = {"yes", "y", "ja", "shock", "shocked", "us", "reinforced", "scream"}

@@ -15,7 +15,6 @@ from latentfit.reading.findings import (
     KEEP_TRIALS,
     STATE_SCALE,
     Findings,
-    counted,
     declare_missing,
     name_column,
     named,
@@ -27,6 +26,7 @@ from latentfit.reading.numbers import (
     missing_codes,
     to_numbers,
 )
+from latentfit.wording import counted
 
 Scale = tuple[float, float]
 

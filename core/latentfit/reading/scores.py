@@ -10,7 +10,8 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import ScoresFile, Trials
 from latentfit.reading.cells import Cells, as_text, first_rows
 from latentfit.reading.covariates import KEYS, key_table, per_group
-from latentfit.reading.findings import Findings, counted, named, quoted
+from latentfit.reading.findings import Findings, named, quoted
+from latentfit.wording import counted
 
 Scores = tuple[ScoresFile, pd.DataFrame]
 

@@ -19,8 +19,8 @@ from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, naming_the_trial, split
 from latentfit.inference.request import random_stream
-from latentfit.models.design import conditions_of, require_serving, uninformed
 from latentfit.models.registry import get_model, response_for
+from latentfit.models.suitability import conditions_of, require_serving, uninformed
 from latentfit.reading import read_trials
 from latentfit.reading.stimuli import written_parts
 from latentfit.simulation.cohort import Effects, SimulatedCohort, per_person

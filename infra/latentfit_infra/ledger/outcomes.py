@@ -6,10 +6,10 @@ import pandas as pd
 from sqlalchemy import Connection, Update, bindparam
 from sqlmodel import col, select, update
 
-from latentfit.inference.cost import restart_seconds, restarts_name
 from latentfit.inference.procedure import Searched, restarts_needed
 from latentfit.inference.records import Estimate, Restart
 from latentfit.inference.request import FitRequest
+from latentfit.inference.step import restart_seconds, restarts_name
 from latentfit_infra.ledger.jobs import (
     UNSETTLED,
     WHOLE_JOB,

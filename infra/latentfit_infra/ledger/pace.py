@@ -10,7 +10,7 @@ from typing import Self
 
 from sqlmodel import Session, col, select
 
-from latentfit.inference.cost import COMPILE_SECONDS, subject_of
+from latentfit.inference.step import COMPILE_SECONDS, subject_of
 from latentfit.jobs.fits import Workload
 from latentfit_infra.tables import Job, JobState
 

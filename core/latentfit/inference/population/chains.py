@@ -14,7 +14,7 @@ from latentfit.data.arrays import Floats
 from latentfit.data.errors import LatentfitError
 from latentfit.inference.population.convergence import SUPERCHAIN
 from latentfit.inference.population.hierarchy import Hierarchy, Position
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.likelihood import CohortLikelihood
 from latentfit.inference.population.moves import CHAINS, Mover, Tally
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.population.tuning import Tuning, reshared, tuned
@@ -64,7 +64,7 @@ class State:
         return cls(**{**data, "position": Position(**position), "tuning": tuning, "recent": recent})
 
 
-def start(hierarchy: Hierarchy, likelihood: Likelihood, places: Floats, key: str) -> State:
+def start(hierarchy: Hierarchy, likelihood: CohortLikelihood, places: Floats, key: str) -> State:
     """`places` is `[series, parameter, point]`, from the series' separate posteriors.
 
     Those are wider than the population's, so the chains start far apart.
@@ -105,7 +105,7 @@ def _window_end(sweep: int) -> int:
 
 def advance(
     hierarchy: Hierarchy,
-    likelihood: Likelihood,
+    likelihood: CohortLikelihood,
     own: Sites,
     state: State,
     sweeps: int,

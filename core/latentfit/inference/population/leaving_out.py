@@ -25,7 +25,7 @@ _SMALL_MISFIT = 0.25
 """A variance in log likelihood. Within it, least squares gives better sites than moments do."""
 
 
-class Prior(NamedTuple):
+class PersonPrior(NamedTuple):
     """What each draw of the population expects of one person."""
 
     centres: Floats
@@ -51,7 +51,7 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
 class _Level:
     """One normal deviation, given a site that it is added into."""
 
-    def __init__(self, precision: Floats, shift: Floats, prior: Prior, level: int) -> None:
+    def __init__(self, precision: Floats, shift: Floats, prior: PersonPrior, level: int) -> None:
         self.covariance = np.linalg.inv(precision + prior.precisions[level])
         self.factor = np.linalg.cholesky(self.covariance)
         self.mean, self.gain = _times(self.covariance, shift), self.covariance @ precision
@@ -63,7 +63,7 @@ class _Level:
 class _Conditional:
     """One person's z given their sites, under each draw."""
 
-    def __init__(self, precision: Floats, shift: Floats, prior: Prior) -> None:
+    def __init__(self, precision: Floats, shift: Floats, prior: PersonPrior) -> None:
         self._centres, precision, shift = prior.centres, precision[:, None], shift[:, None]
         about_centre = precision, shift - _times(precision, prior.centres)
         self.log_mass = np.vecdot(prior.centres, shift + about_centre[1]).sum(axis=0) / 2
@@ -102,7 +102,7 @@ def _moments(z: Floats) -> tuple[Floats, Floats]:
 class Person:
     """`z` is their posterior's draws, and `score` their series' exact log likelihoods at such."""
 
-    def __init__(self, z: Floats, score: Callable[[Floats], Floats], prior: Prior) -> None:
+    def __init__(self, z: Floats, score: Callable[[Floats], Floats], prior: PersonPrior) -> None:
         self._z, self._score, self._prior, self._scores = z, score, prior, score(z)
 
     @cached_property
@@ -134,7 +134,7 @@ class Person:
         )
         return conditional.log_mass + level, error
 
-    def relative_log_likelihood(self, prior: Prior) -> Floats:
+    def relative_log_likelihood(self, prior: PersonPrior) -> Floats:
         """Under other draws, up to a constant."""
         return np.asarray(_Conditional(*self.sites, prior).log_mass)
 

@@ -11,7 +11,7 @@ from latentfit.kernels.forecast import WIDTH, KernelForecast, KernelScorer, from
 from latentfit.models.base import Model
 
 
-class Likelihood:
+class CohortLikelihood:
     """The targets differ in their series alone. A sampled model needs an emulator for each.
 
     It gives what their `nll_batch` gives, from the same forecasts and scorers. Where each of those

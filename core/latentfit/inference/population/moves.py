@@ -12,7 +12,7 @@ import numpy as np
 
 from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.inference.population.hierarchy import Hierarchy, Position
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.likelihood import CohortLikelihood
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.population.tuning import Tuning
 from latentfit.kernels.forecast import WIDTH
@@ -75,7 +75,7 @@ class Mover:
     def __init__(
         self,
         hierarchy: Hierarchy,
-        likelihood: Likelihood,
+        likelihood: CohortLikelihood,
         own: Sites,
         tuning: Tuning,
         tally: Tally,

@@ -1,10 +1,10 @@
 """A mixture of Student t's: a proposal that can be fitted to draws, and whose density is known."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -134,13 +134,6 @@ class Mixture:
         volumes = self.factors.diagonal(0, 1, 2).prod(axis=1) * (FREEDOM * math.pi) ** (axes / 2)
         whiteners = np.ascontiguousarray(np.linalg.inv(self.factors))
         return np.array(self.means, order="C"), whiteners, constant * self.weights / volumes
-
-    def to_arrays(self) -> dict[str, Floats]:
-        return {"weights": self.weights, "means": self.means, "factors": self.factors}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
-        return cls(**{name: np.array(values, np.float64) for name, values in arrays.items()})
 
 
 def _shares(points: Floats, weights: Floats | None) -> Floats:

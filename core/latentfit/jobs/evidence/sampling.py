@@ -15,13 +15,12 @@ from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
 from latentfit.data.trials import Trials
 from latentfit.data.units import Unit, answers_in
-from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.flags import chance_flags, series_flags
 from latentfit.inference.records import Estimate, FitKey, Flag, Output, Rounds, estimates_by_key
 from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior
-from latentfit.inference.step import NO_RATINGS, Step
+from latentfit.inference.step import NO_RATINGS, REFERENCE_ROWS, Step
 from latentfit.inference.target import Target
 from latentfit.jobs.checks import checked, suited, without_held
 from latentfit.jobs.evidence.predictive import (

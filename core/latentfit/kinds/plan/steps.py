@@ -13,13 +13,12 @@ from latentfit.analysis.power import (
     power_of,
     size_needed,
 )
-from latentfit.inference.cost import fit_seconds
 from latentfit.inference.procedure import fit_whole
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, FitRequest, random_stream
 from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import sample_posterior
-from latentfit.inference.step import Step
+from latentfit.inference.step import Step, fit_seconds
 from latentfit.inference.target import Target
 from latentfit.jobs.evidence.sampling import SEARCH_SHARE, PosteriorStep
 

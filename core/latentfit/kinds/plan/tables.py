@@ -9,7 +9,7 @@ import pandas as pd
 from latentfit.analysis.comparison import wins_and_ties
 from latentfit.analysis.power import WANTED, Power, normal_scores, pearson
 from latentfit.inference.records import Record
-from latentfit.jobs.table_layout import HUNDREDTHS, MODEL, WHOLE, Column, Layout, Tables
+from latentfit.jobs.table_layout import FLAGS, HUNDREDTHS, MODEL, WHOLE, Column, Layout, Tables
 from latentfit.kinds.plan.designs import Design
 from latentfit.kinds.plan.pools import Pools
 from latentfit.kinds.plan.questions import Asked
@@ -29,7 +29,6 @@ def power_figure(value: float) -> str:
 
 
 ASKED = {"question": Column("Question"), "design": Column("Design")}
-FLAGS = {"flags": Column("Flags")}
 FALSE_WINS = {"false_wins": Column("Named when false", "{:.3f}".format)}
 LAYOUTS = (
     Layout(

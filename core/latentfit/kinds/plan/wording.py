@@ -1,18 +1,16 @@
 """A plan in sentences: its answers, its procedure, and a paragraph for a preregistration."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any
 
 import pandas as pd
 
 from latentfit.analysis.power import ALPHA, CONVINCING, SEARCHED, WANTED
-from latentfit.jobs.table_layout import Tables
+from latentfit.jobs.table_layout import Row, Tables
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.kinds.plan.tables import MANY_FALSE, power_figure
 from latentfit.wording import counted, joined
 
-Row = Mapping[Any, Any]
 SOURCES = {
     "fit": "the separate fits",
     "posterior": "the posteriors",

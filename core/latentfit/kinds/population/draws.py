@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latentfit.data.arrays import Floats, Ints
+from latentfit.data.arrays import Floats
 from latentfit.inference.population.chains import keeping_every
 from latentfit.inference.population.hierarchy import correlations
 from latentfit.inference.records import Record, Rounds
@@ -87,13 +87,8 @@ class Draws:
         return correlations(self._gathered[1], len(self.effects))
 
     @property
-    def draws_of_z(self) -> Ints:
-        """The places on the draw axis at which every chain's z was kept."""
-        return np.flatnonzero(self.numbers % keeping_every(self.sweeps) == 0)
-
-    @property
     def z_by_chain(self) -> Floats:
-        """`[series, parameter, chain, draw]`, at `draws_of_z`."""
+        """`[series, parameter, chain, draw]`, at the sweeps at which z was kept."""
         return self.z.reshape(*self.z.shape[:2], -1, self.effects.shape[2]).swapaxes(2, 3)
 
     def of_terms(self, parameter: int, coefficients: int, levels: int) -> list[Floats]:

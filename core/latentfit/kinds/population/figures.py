@@ -18,7 +18,7 @@ from latentfit.jobs.table_layout import HUNDREDTHS, Tables
 from latentfit.kinds.population.reliability import by_session
 from latentfit.kinds.population.summaries import SPREADS
 from latentfit.kinds.population.wording import Account
-from latentfit.wording import series_names
+from latentfit.wording import capitalised, series_names
 
 Colours = Mapping[str, str]
 Panel = tuple[tuple[str, ...], pd.DataFrame]
@@ -101,7 +101,7 @@ def finding(title: str, account: Account, colours: Colours) -> Figure:
 
 def _in_words(words: str) -> str:
     lines = textwrap.wrap(words.removeprefix("the "), 40, max_lines=3)
-    return canvas.stacked(lines[0][0].upper() + lines[0][1:], *lines[1:], most=44)
+    return canvas.stacked(capitalised(lines[0]), *lines[1:], most=44)
 
 
 def _estimated(tables: Tables, name: str) -> Tables:

@@ -27,7 +27,7 @@ _BELOW, _ABOVE = SCORE_LEVELS
 _SCORE_CELLS = (_BELOW, "its mean", _ABOVE)
 
 
-class Asked(NamedTuple):
+class Reportable(NamedTuple):
     """What one model's population reports on."""
 
     quantities: list[Quantity]
@@ -56,7 +56,7 @@ def require_answerable(spec: PopulationSpec, cohorts: Sequence[Cohort]) -> None:
         raise SpecError("it needs a hypothesis to test.", field="sensitivity")
     if not spec.quantities:
         return
-    asked, tested = [Asked.of(spec, c) for c in cohorts], {h.measured for h in spec.hypotheses}
+    asked, tested = [Reportable.of(spec, c) for c in cohorts], {h.measured for h in spec.hypotheses}
     for quantity in spec.quantities:
         field = "tests" if quantity in tested else "contrasts"
         quantity.require_among([_estimated(cohort) for cohort in cohorts], field)
@@ -85,7 +85,7 @@ def interval(draws: Floats) -> list[float]:
     return [draws.mean(), *np.quantile(draws, [0.025, 0.975]).tolist()]
 
 
-class Question:
+class AskedTerm:
     """A term is averaged over the levels of the other labels, with other scores at their means."""
 
     def __init__(self, hypothesis: Hypothesis, typical: Typical) -> None:
@@ -190,7 +190,7 @@ def _session_last(variables: Sequence[Label | ScaledScore]) -> list[Label | Scal
     )
 
 
-def answered(questions: Iterable[Question]) -> pd.DataFrame:
+def answered(questions: Iterable[AskedTerm]) -> pd.DataFrame:
     rows = [
         [
             q.hypothesis.text, a.contrast, q.words, a.words, *interval(a.draws),
@@ -204,22 +204,22 @@ def answered(questions: Iterable[Question]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*labels, *INTERVAL, *more])
 
 
-def cells_of(questions: Iterable[Question]) -> pd.DataFrame:
+def cells_of(questions: Iterable[AskedTerm]) -> pd.DataFrame:
     rows = [[q.hypothesis.text, *row] for q in questions for row in q.cells()]
     return pd.DataFrame(rows, columns=["hypothesis", "cell", "levels", *INTERVAL])
 
 
-def every_term(cohort: Cohort, persons: Iterable[Typical]) -> Iterator[Question]:
+def every_term(cohort: Cohort, persons: Iterable[Typical]) -> Iterator[AskedTerm]:
     """Of each quantity, its typical value and each term of its formulas."""
     terms = [terms_of(design.formula) for design in cohort.designs.values()]
     for person in persons:
         own = (term for p in cohort.focus(person.quantity) for term in terms[p])
         for columns in {frozenset(term): term for term in ((), *own)}.values():
-            yield Question(Hypothesis(person.quantity, columns), person)
+            yield AskedTerm(Hypothesis(person.quantity, columns), person)
 
 
 def sensitivity(
-    questions: Sequence[Question], cohort: Cohort, draws: Draws, people: Mapping[str, Floats]
+    questions: Sequence[AskedTerm], cohort: Cohort, draws: Draws, people: Mapping[str, Floats]
 ) -> pd.DataFrame:
     """Each change reweights the draws by how it bears on the quantity's own parameters.
 

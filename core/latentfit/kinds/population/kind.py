@@ -24,7 +24,7 @@ from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import GROUPS, Draws, of_stage, warm_up
-from latentfit.kinds.population.hypotheses import Asked, require_answerable
+from latentfit.kinds.population.hypotheses import Reportable, require_answerable
 from latentfit.kinds.population.new_people import STEP_SERIES, PeopleStep, comparison, people_steps
 from latentfit.kinds.population.rates import SCHEDULES, RateStep, rate_steps
 from latentfit.kinds.population.section import PopulationSection
@@ -170,7 +170,7 @@ class Population(JobKind):
                 "emulator": start.load_output()["emulator"] if target.is_sampled else None,
             }
             yield _of_series(cohort, unit, CheckStep([target], request))
-        yield from people_steps(cohort, draws, rounds, Asked.of(self.spec, cohort).foci)
+        yield from people_steps(cohort, draws, rounds, Reportable.of(self.spec, cohort).foci)
         yield from rate_steps(cohort, draws, self.spec.seed)
 
     def conclude(self, rounds: Rounds) -> Tables:

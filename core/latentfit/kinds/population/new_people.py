@@ -8,14 +8,13 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from latentfit.data.arrays import Floats, Ints
-from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.population.emulator import Emulator
-from latentfit.inference.population.leaving_out import MOST_PARETO_K, Person, Prior, smoothed
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.leaving_out import MOST_PARETO_K, Person, PersonPrior, smoothed
+from latentfit.inference.population.likelihood import CohortLikelihood
 from latentfit.inference.records import Output, Rounds
 from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import to_values
-from latentfit.inference.step import Step
+from latentfit.inference.step import REFERENCE_ROWS, Step
 from latentfit.jobs.fits import Planned
 from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.population.cohort import Cohort
@@ -56,7 +55,7 @@ class PeopleStep(Step):
         for first, end in zip(asked["starts"], asked["starts"][1:], strict=False):
             checkpoint()
             whole, *parts = (each._replace(centres=each.centres[first:end]) for each in priors)
-            score = Likelihood(self.targets[first:end], emulators[first:end])
+            score = CohortLikelihood(self.targets[first:end], emulators[first:end])
             z = asked["z"][first:end].astype(np.float64)
             person = Person(z.reshape(*z.shape[:2], -1), score, whole)
             focused = [person.relative_log_likelihood(part) for part in parts]
@@ -71,8 +70,8 @@ class PeopleStep(Step):
         return dict(zip(names, columns, strict=True)) | {"values": values.astype(np.float32)}
 
 
-def _prior(centres: Floats, sds: Floats, correlations: Floats) -> Prior:
-    return Prior.of(centres, correlations * sds[..., None] * sds[..., None, :])
+def _prior(centres: Floats, sds: Floats, correlations: Floats) -> PersonPrior:
+    return PersonPrior.of(centres, correlations * sds[..., None] * sds[..., None, :])
 
 
 def weighed_draws(chains: int, draws: int) -> Ints:

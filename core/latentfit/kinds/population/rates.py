@@ -15,11 +15,10 @@ from scipy.special import ndtr
 from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import ImpossibleError
-from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.records import Output, Rounds
 from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import predicted, to_values
-from latentfit.inference.step import Step
+from latentfit.inference.step import REFERENCE_ROWS, Step
 from latentfit.inference.target import Target
 from latentfit.jobs.evidence.replay import ImpliedRates
 from latentfit.jobs.fits import Planned

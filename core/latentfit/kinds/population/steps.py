@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from latentfit.data.arrays import Floats
-from latentfit.inference.cost import REFERENCE_ROWS
 from latentfit.inference.population import chains
 from latentfit.inference.population.emulator import (
     CHECKED_POINTS,
@@ -16,15 +15,14 @@ from latentfit.inference.population.emulator import (
     places,
 )
 from latentfit.inference.population.hierarchy import Hierarchy
-from latentfit.inference.population.likelihood import Likelihood
+from latentfit.inference.population.likelihood import CohortLikelihood
 from latentfit.inference.population.sites import Sites
 from latentfit.inference.records import Output
 from latentfit.inference.request import Checkpoint, random_stream
-from latentfit.inference.sampling.likelihood import Likelihood as SeriesLikelihood
-from latentfit.inference.sampling.likelihood import to_probit
+from latentfit.inference.sampling.likelihood import Likelihood, to_probit
 from latentfit.inference.sampling.sampler import FARTHEST_START, sample_posterior
 from latentfit.inference.sampling.tempering import Schedule, temper
-from latentfit.inference.step import Step
+from latentfit.inference.step import REFERENCE_ROWS, Step
 from latentfit.inference.target import Target
 from latentfit.jobs.evidence.predictive import REPEATS, statistics
 from latentfit.jobs.evidence.replay import replays
@@ -80,7 +78,7 @@ class StartStep(Step):
         asked, size = self.request, len(target.free)
         starts = [] if asked["start"] is None else [asked["start"]]
         if starts and target.is_batched and not target.is_piecewise:
-            score = SeriesLikelihood(target, checkpoint)
+            score = Likelihood(target, checkpoint)
             z = rng.permutation(temper(score, size, _SWARM, rng))
             if score(z).max() > score(to_probit(target, starts[0][None], FARTHEST_START))[0] - size:
                 return z
@@ -104,7 +102,9 @@ class ChainStep(Step):
         asked = self.request
         hierarchy, starts = Hierarchy(**asked["hierarchy"]), asked["starts"]
         pairs = zip(self.targets, asked["emulators"], strict=False)
-        likelihood = Likelihood(self.targets, [Emulator(target, **each) for target, each in pairs])
+        likelihood = CohortLikelihood(
+            self.targets, [Emulator(target, **each) for target, each in pairs]
+        )
         own = Sites(*asked["sites"])
         if starts is None:
             state = chains.State.from_json(asked["state"], hierarchy)

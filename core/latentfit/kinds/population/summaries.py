@@ -23,8 +23,8 @@ from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws, of_stage
 from latentfit.kinds.population.hypotheses import (
     INTERVAL,
-    Asked,
-    Question,
+    AskedTerm,
+    Reportable,
     answered,
     cells_of,
     every_term,
@@ -58,9 +58,9 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
         bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
     )
     doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
-    asked, rates = Asked.of(spec, cohort), Rates(cohort, rounds)
+    asked, rates = Reportable.of(spec, cohort), Rates(cohort, rounds)
     persons = {each: typical.Typical(each, cohort, draws, rates) for each in asked.quantities}
-    questions = [Question(each, persons[each.measured]) for each in asked.hypotheses]
+    questions = [AskedTerm(each, persons[each.measured]) for each in asked.hypotheses]
     people = gathered(rounds, cohort.model)
     reweighted = questions if spec.sensitivity else []
     tables = {

@@ -1,19 +1,19 @@
 """What a population job found and how far to trust it, in plain sentences."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
-from latentfit.analysis.hypotheses import LEARNING_RATES, read_quantity
+from latentfit.analysis.hypotheses import LEARNING_RATES, read_quantity, side
 from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.inference.formula import read_formula
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
-from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, TENTHS, Tables
+from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, TENTHS, Row, Tables
 from latentfit.kinds.population.summaries import (
     MOST_EMULATOR_ERROR,
     NEAR_BOUND,
@@ -22,9 +22,8 @@ from latentfit.kinds.population.summaries import (
     SPREADS,
 )
 from latentfit.kinds.population.typical import OUTER
-from latentfit.wording import counted, joined, term_in_words
+from latentfit.wording import capitalised, counted, joined, term_in_words
 
-Row = Mapping[Any, Any]
 MOST_TOLD, MOST_TERMS_TOLD = 3, 4
 MISFIT = 0.01
 FEW_PEOPLE = 10
@@ -111,9 +110,7 @@ class Account:
         ]
         for number, line in enumerate(lines):
             yield (
-                line[0].upper() + line[1:]
-                if number
-                else opening + line.replace("95% ", "95% credible ", 1)
+                capitalised(line) if number else opening + line.replace("95% ", "95% credible ", 1)
             )
 
     def in_brief(self) -> str:
@@ -152,11 +149,11 @@ class Account:
 
     def _sensitivity(self, main: pd.DataFrame) -> str:
         key = ["hypothesis", "contrast"]
-        rows = self.tables["sensitivity"].merge(main[key].assign(side=_side(main)))
+        rows = self.tables["sensitivity"].merge(main[key].assign(side=side(main)))
         if rows.empty:
             return ""
         sure = rows["pareto_k"] <= MOST_PARETO_K
-        changed = _changes(rows[sure & (_side(rows) != rows["side"])])
+        changed = _changes(rows[sure & (side(rows) != rows["side"])])
         if changed:
             said = f" Whether an interval includes 0 changes {changed}."
         elif sure.all():
@@ -298,13 +295,8 @@ def _records(rows: pd.DataFrame) -> list[Any]:
     return rows.iloc[first[:MOST_TOLD]].to_dict("records")
 
 
-def _side(rows: pd.DataFrame) -> pd.Series:
-    """1 or -1 where the interval excludes 0."""
-    return (rows["lower"] > 0).astype(int) - (rows["upper"] < 0)
-
-
 def _clear(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[_side(rows) != 0]
+    return rows[side(rows) != 0]
 
 
 def _effect(term: Any) -> str:
@@ -335,7 +327,7 @@ def _shown(row: Row) -> str:
 
 def _sentences(lines: Any) -> str:
     first, *later = lines
-    return " ".join([first, *(line[0].upper() + line[1:] for line in later)])
+    return " ".join([first, *(capitalised(line) for line in later)])
 
 
 def _by_chance(rows: pd.DataFrame, which: str) -> str:

@@ -29,7 +29,7 @@ from latentfit.jobs.evidence.sampling import EXPECTED_BAND, PREDICTION_BAND, PRI
 from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.fits import job_response
 from latentfit.kinds.posterior.outputs import trajectory_parts
-from latentfit.wording import series_names
+from latentfit.wording import series_names, with_minus_signs
 
 if TYPE_CHECKING:
     from latentfit.kinds.posterior.kind import PosteriorSection
@@ -274,4 +274,4 @@ def _values_at(units: Floats | list[float], output: Output, name: str) -> list[s
         written = [f"{value:.{digits}g}" for value in values]
         if np.abs(np.array(written, dtype=float) - values).max() <= 0.03 * np.ptp(values):
             break
-    return [f"{float(text):g}".replace("-", "\N{MINUS SIGN}") for text in written]
+    return [with_minus_signs(f"{float(text):g}") for text in written]

@@ -18,7 +18,7 @@ from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.jobs.evidence.replay import IMPLIED_RATES
 from latentfit.jobs.evidence.sampling import UNINFORMED, UNSETTLED
 from latentfit.jobs.evidence.verdicts import ODDS, UNDECIDED, flagged
-from latentfit.wording import series_names
+from latentfit.wording import capitalised, series_names, with_minus_signs
 
 if TYPE_CHECKING:
     from latentfit.kinds.posterior.kind import PosteriorSection
@@ -79,7 +79,7 @@ def _odds_axis(axes: Axes, reach: float, count: int) -> None:
     steps = [tick for tick in ODDS_TICKS if tick <= reach]
     steps = steps if len(steps) <= 5 else steps[1::2]
     ticks = [*(-tick for tick in reversed(steps)), 0, *steps]
-    axes.set_xticks(ticks, [f"{tick:g}".replace("-", "\N{MINUS SIGN}") for tick in ticks])
+    axes.set_xticks(ticks, [with_minus_signs(f"{tick:g}") for tick in ticks])
     axes.set_xticks([], minor=True)
     margin = max(0.7, count / 50)
     axes.set(xlim=(-reach, reach), ylim=(-margin, count - 1 + margin), yticks=[])
@@ -145,7 +145,7 @@ def predictive_checks(section: "PosteriorSection") -> Figure:
             _marks(axes, x, own["predicted"], own, colour, 2 * len(rows))
         axes.set(xlim=ends, ylim=ends)
         title = STATISTICS[name]
-        canvas.label(axes, title[0].upper() + title[1:], "Observed", "Simulated")
+        canvas.label(axes, capitalised(title), "Observed", "Simulated")
     return figure
 
 

@@ -8,6 +8,7 @@ from latentfit.jobs.evidence.verdicts import flagged
 from latentfit.jobs.evidence.weighed import BAYES_FACTORS, BY_GROUP, BY_SERIES
 from latentfit.jobs.table_layout import (
     FIGURES,
+    FLAGS,
     HUNDREDTHS,
     LABELS,
     MODEL,
@@ -18,7 +19,6 @@ from latentfit.jobs.table_layout import (
 )
 
 MISFIT = 0.05
-FLAGS = {"flags": Column("Flags")}
 CELL = {"session": LABELS["session"], "cue": LABELS["cue"], **MODEL}
 FITS = {"n_fits": Column("Fits", WHOLE)}
 UNSETTLED_FITS = {"unsettled": Column("Unsettled", WHOLE)}

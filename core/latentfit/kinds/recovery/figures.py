@@ -9,10 +9,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import DARK, GREY, INK, WASH
+from latentfit.drawing.colours import DARK, INK, WASH
 from latentfit.drawing.lettering import SMALL, plain, width_of
 from latentfit.jobs.contents import declared_parameters
 from latentfit.jobs.job_result import JobResult
+from latentfit.wording import with_minus_signs
 
 SHADES = LinearSegmentedColormap.from_list("share", [WASH, DARK])
 
@@ -67,7 +68,7 @@ def _draw_matrix(
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     for (row, column), value in np.ndenumerate(values.to_numpy()):
-        text = "never won" if np.isnan(value) else written(value).replace("-", "\N{MINUS SIGN}")
+        text = "never won" if np.isnan(value) else with_minus_signs(written(value))
         colour = "white" if darkness[row, column] > 0.55 else INK
         axes.text(column, row, text, ha="center", va="center", color=colour, size=SMALL)
 
@@ -88,17 +89,11 @@ def parameter_recovery(result: JobResult, pairs: pd.DataFrame, summary: pd.DataF
     )
     for axes, (key, points) in zip(panels, views, strict=False):
         title, name = map(str, key)
-        values = points[["true", "recovered"]].to_numpy(float)
-        ends = [values.min(), values.max()]
-        axes.plot(ends, ends, color=GREY, linewidth=0.8)
-        canvas.dots(axes, points["true"], points["recovered"], colours[title])
-        axes.locator_params(axis="x", nbins=3, min_n_ticks=2)
+        values = canvas.true_and_recovered(axes, points, colours[title])
         if canvas.logarithmic(declared_parameters(result, title).get(name), values):
             axes.set(xscale="log", yscale="log")
             canvas.log_ticks(axes.xaxis)
             canvas.log_ticks(axes.yaxis)
-        axes.set_box_aspect(1)
-        axes.set_anchor("W")
         r = pearson[title, name]
         agreement = "r undefined" if pd.isna(r) else f"r = {r:.2f}"
         canvas.label(

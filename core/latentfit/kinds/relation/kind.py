@@ -22,7 +22,7 @@ from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.table_layout import Tables
 from latentfit.jobs.variables import fit_variables
-from latentfit.kinds.relation.question import Question, ask, chosen, on_offer
+from latentfit.kinds.relation.question import RelationQuestion, ask, chosen, on_offer
 from latentfit.kinds.relation.section import RelationSection
 from latentfit.kinds.relation.settings import RelationSpec, Taken
 
@@ -34,7 +34,7 @@ class RelationStep(Step):
 
     def run(self, checkpoint: Checkpoint) -> Output:
         asked = self.request
-        found = Question(**asked["question"]).answer(asked["permutations"], asked["seed"])
+        found = RelationQuestion(**asked["question"]).answer(asked["permutations"], asked["seed"])
         tables = {name: table.to_dict("list") for name, table in found.tables.items()}
         return {"tables": tables, "notes": found.notes}
 
@@ -132,7 +132,7 @@ class KeptRelation(JobKind):
             of_fits = (taken.variable() for taken in spec.taken_over)
         return on_offer(self.trials, spec, of_fits, spec, self._selection)
 
-    def _question(self, records: Sequence[Record]) -> Question:
+    def _question(self, records: Sequence[Record]) -> RelationQuestion:
         joined = bool(self.spec.join_sessions)
         return ask(self.spec, self._offered(records), self._selection, joined)
 

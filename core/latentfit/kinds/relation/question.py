@@ -28,7 +28,7 @@ TRANSFORMS = {"log": (LOG, np.inf, "above 0"), "logit": (LOGIT, 1, "between 0 an
 
 
 @dataclass(frozen=True)
-class Question:
+class RelationQuestion:
     """All that the tests need, as JSON. SciPy's statistics are loaded only when they are."""
 
     table: dict[str, list[Any]]
@@ -83,7 +83,7 @@ def chosen(settings: RelationSettings, offered: Sequence[Variable]) -> dict[str,
 
 def ask(
     settings: RelationSettings, offered: Sequence[Variable], selection: Selection, joined: bool
-) -> Question:
+) -> RelationQuestion:
     """`joined` says that a fit spans sessions."""
     variables, stated = chosen(settings, offered), settings.names
     doubts = {role: find(name, offered, role)[1] for role, name in stated.items()}
@@ -114,7 +114,7 @@ def ask(
             flags.append(matched["flags"].fillna(""))
 
     aliases = {stated["covariate"]: columns["covariate"]}
-    return Question(
+    return RelationQuestion(
         table={str(k): v.astype(object).where(v.notna(), None).tolist() for k, v in table.items()},
         arguments={
             "grouping": None,

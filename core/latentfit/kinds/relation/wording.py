@@ -1,15 +1,12 @@
 """A relation in sentences, whether it is kept or only looked at."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from latentfit.analysis.comparison import SIGNIFICANT
-from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, Tables, p_figures
+from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, Row, Tables, p_figures
 from latentfit.wording import MOST_LISTED, counted, joined, results_in_words
-
-Row = Mapping[Any, Any]
 
 
 def titles(tables: Tables) -> tuple[str, str]:

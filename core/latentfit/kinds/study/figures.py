@@ -10,11 +10,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from latentfit.analysis.hypotheses import side
 from latentfit.drawing import canvas
-from latentfit.drawing.colours import DARK, GREY, INK, PALE, PALETTE
+from latentfit.drawing.colours import DARK, INK, PALE, PALETTE
 from latentfit.drawing.lettering import plain, width_of
 from latentfit.kinds.study.prose import Prose
-from latentfit.kinds.study.robustness import analyses_of, side
+from latentfit.kinds.study.robustness import analyses_of
+from latentfit.wording import capitalised
 
 ROW_HEIGHT = 0.22
 
@@ -53,7 +55,7 @@ def effects(prose: Prose, colours: Mapping[str, str]) -> Figure:
     for axes, (hypothesis, cells) in zip(panels, views, strict=False):
         across = _draw_cells(axes, cells)
         title = plain(words[hypothesis].removeprefix("the "), 120)
-        canvas.label(axes, fill(title[0].upper() + title[1:], 48), across, "Typical participant")
+        canvas.label(axes, fill(capitalised(title), 48), across, "Typical participant")
     return figure
 
 
@@ -109,7 +111,7 @@ def robustness(prose: Prose, colours: Mapping[str, str]) -> Figure:
         axes.set_ylim(len(rows) - 0.5, -0.5)
         title = f"{row['verdict'].capitalize()}: {row['quantity_words']}"
         across = row["contrast_words"].removeprefix("the ")
-        canvas.label(axes, plain(title, 80), fill(plain(across[0].upper() + across[1:], 170), 90))
+        canvas.label(axes, plain(title, 80), fill(plain(capitalised(across), 170), 90))
     return figure
 
 
@@ -126,13 +128,8 @@ def recovery(prose: Prose, colours: Mapping[str, str]) -> Figure:
     )
     for axes, row in zip(panels, shown, strict=False):
         own = points[points["parameter"] == row["parameter"]]
-        values = own[["true", "recovered"]].to_numpy(float)
-        axes.plot(*[[values.min(), values.max()]] * 2, color=GREY, linewidth=0.8)
-        canvas.dots(axes, own["true"], own["recovered"], colour)
-        axes.locator_params(axis="x", nbins=3, min_n_ticks=2)
-        axes.set_box_aspect(1)
-        axes.set_anchor("W")
+        canvas.true_and_recovered(axes, own, colour)
         title = plain(row["parameter_words"].removeprefix("the "), 48)
         agreement = "" if pd.isna(row["pearson"]) else f" (r = {row['pearson']:.2f})"
-        canvas.label(axes, fill(title[0].upper() + title[1:] + agreement, 24), "True", "Recovered")
+        canvas.label(axes, fill(capitalised(title) + agreement, 24), "True", "Recovered")
     return figure

@@ -16,6 +16,7 @@ from latentfit.jobs.table_layout import (
     Column,
     Layout,
 )
+from latentfit.wording import with_minus_signs
 
 PEOPLE_STEP, BEHAVIOUR, RESPONSE, MODELS, EFFECTS, ROBUSTNESS, RECOVERY = STEPS = (
     "1-people", "2-behaviour", "3-response", "4-model", "5-effects", "6-robustness", "7-recovery",
@@ -29,11 +30,11 @@ def estimate(value: float) -> str:
         text = f"{value:,.{3 if abs(value) < 10 else 1}f}"
     else:
         text = np.format_float_positional(value, precision=2, fractional=False, trim="-")
-    return text.replace("-", "\N{MINUS SIGN}")
+    return with_minus_signs(text)
 
 
 def percent(share: float) -> str:
-    return f"{share:z.0%}".replace("-", "\N{MINUS SIGN}")
+    return with_minus_signs(f"{share:z.0%}")
 
 
 def _text(heading: str, write: Any) -> Column:

@@ -1,24 +1,22 @@
 """What a study found and how far to trust it, in sentences whose numbers are all in its tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
 from latentfit.analysis.comparison import CONVINCING
-from latentfit.analysis.hypotheses import read_hypothesis
+from latentfit.analysis.hypotheses import read_hypothesis, side
 from latentfit.analysis.learning_curves import RECENT
 from latentfit.jobs.evidence.predictive import STATISTICS
-from latentfit.jobs.table_layout import HUNDREDTHS, TENTHS, Tables
+from latentfit.jobs.table_layout import HUNDREDTHS, TENTHS, Row, Tables
 from latentfit.kinds.study.layouts import estimate, percent, short
 from latentfit.kinds.study.protocol import MAIN
-from latentfit.kinds.study.robustness import FRAGILE, HOLDS, NOT_SHOWN, UNSETTLED, analyses_of, side
+from latentfit.kinds.study.robustness import FRAGILE, HOLDS, NOT_SHOWN, UNSETTLED, analyses_of
 from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec
 from latentfit.models.registry import all_models
 from latentfit.wording import counted, joined, probability
 
-Row = Mapping[Any, Any]
 NOUNS = {"graded": "rating", "binary": "choice", "amplitude": "amplitude"}
 MEAN = "mean"
 MOST_TOLD = 4

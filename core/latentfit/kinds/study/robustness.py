@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis
+from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, side
 from latentfit.data.errors import InputError
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.study.protocol import Analysis, Protocol
@@ -174,11 +174,6 @@ def _least_favourable_first(rows: pd.DataFrame, main: pd.DataFrame) -> pd.DataFr
     ordered = ordered.sort_values("margin", kind="stable")
     ordered["place"] = ordered.groupby(KEY).cumcount()
     return ordered.sort_values("place", kind="stable").drop(columns="margin")
-
-
-def side(rows: pd.DataFrame) -> pd.Series:
-    """1 where the interval is above 0, -1 where it is below, and 0 where it holds 0."""
-    return (rows["lower"] > 0).astype(int) - (rows["upper"] < 0).astype(int)
 
 
 def analyses_of(row: Any, robustness: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,8 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, combined
 from latentfit.reading.checks.rare_labels import as_cue, rival_cues
 from latentfit.reading.covariates import KEYS
-from latentfit.reading.findings import RATED_AFTER, Findings, counted, quoted
+from latentfit.reading.findings import RATED_AFTER, Findings, quoted
+from latentfit.wording import counted
 
 _CHOICE = re.compile(r"choice|cho+se|pick|select|option|bandit|(?<![a-z])(action|arm|deck)", re.I)
 _FALSE_ALARMS = 0.002

@@ -16,12 +16,12 @@ from latentfit.reading.findings import (
     EMPTY_IS_NO_SHOCK,
     OUTCOME_IS_LATER,
     Findings,
-    counted,
     name_column,
     named,
     quoted,
     refusal,
 )
+from latentfit.wording import counted
 
 _MANY_PROBES = 4
 _CLEAR_Z = 2

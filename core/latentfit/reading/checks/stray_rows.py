@@ -8,8 +8,9 @@ from latentfit.data.arrays import Bools, Floats
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.columns import is_general, plain
-from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, named, proposal, quoted
+from latentfit.reading.findings import KEEP_TRIALS, Findings, named, proposal, quoted
 from latentfit.reading.outcomes import usual_outcome
+from latentfit.wording import counted
 
 _FEW = 8
 _ENOUGH = 3

@@ -7,9 +7,10 @@ import numpy as np
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import FROM_NAME, Cells, Column, first_rows
-from latentfit.reading.findings import Findings, counted, named, quoted
+from latentfit.reading.findings import Findings, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING, as_written, code_of
 from latentfit.reading.outcomes import usual_outcome
+from latentfit.wording import counted
 
 _PEOPLE_NAMED = 200
 

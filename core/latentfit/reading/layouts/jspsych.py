@@ -9,8 +9,9 @@ from latentfit.data.arrays import Bools
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Column, as_text, combined
 from latentfit.reading.columns import plain
-from latentfit.reading.findings import Findings, counted, named, proposal, quoted, refusal
+from latentfit.reading.findings import Findings, named, proposal, quoted, refusal
 from latentfit.reading.layouts.base import Layout
+from latentfit.wording import counted
 
 _RESPONSES = ("response", "responses", "keypress", "buttonpressed")
 

@@ -9,9 +9,10 @@ from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column
 from latentfit.reading.checks.totals import shocks_in
-from latentfit.reading.findings import Findings, counted, named, quoted
+from latentfit.reading.findings import Findings, named, quoted
 from latentfit.reading.layouts.base import Layout
 from latentfit.reading.layouts.jspsych import plugin_column
+from latentfit.wording import counted
 
 _NEARLY_ALL = 0.95
 

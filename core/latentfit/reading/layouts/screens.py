@@ -15,9 +15,10 @@ from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, Column, combined, count_in, first_rows, run_numbers
-from latentfit.reading.findings import KEEP_TRIALS, Findings, counted, proposal, quoted
+from latentfit.reading.findings import KEEP_TRIALS, Findings, proposal, quoted
 from latentfit.reading.layouts.base import Layout
 from latentfit.reading.layouts.jspsych import plugin_column
+from latentfit.wording import counted
 
 _ASKS_FOR_RATING = re.compile("slider|likert")
 _NEARLY_ALL = 0.95
