@@ -8,17 +8,17 @@ import pytest
 
 from latentfit.data.errors import TableError
 from latentfit.reading import read_trials
-from latentfit.reading.cells import Column
+from latentfit.reading.cells import TextColumn
 from latentfit.reading.findings import refusal
 from latentfit.reading.grid import Table
 from latentfit.reading.layouts import all_layouts
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from tests.support.plugins import declare
 
 LISTS = {"ratings_list": "rating", "shocks_list": "outcome"}
 
 
-class Lists(Layout):
+class Lists(FileLayout):
     """A row for each person, whose trials stand as lists in two cells. Backups are no data."""
 
     name = "lists"
@@ -41,7 +41,7 @@ class Lists(Layout):
         rest = replace(table, columns=[c for c in table.columns if c.name not in LISTS])
         rest = rest.take(np.repeat(np.arange(len(table)), sizes))
         trials = [
-            Column.of_texts(role, (str(value) for own in people for value in own))
+            TextColumn.of_texts(role, (str(value) for own in people for value in own))
             for role, people in lists.items()
         ]
         return replace(file, grid=file.grid.with_table(Table(rest.columns + trials, rest.lines)))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import pandas as pd
 
@@ -170,7 +171,7 @@ def in_words(name: str, *owners: str) -> str:
     name, bracket, condition = name.removesuffix("]").partition("[")
     if bracket:
         return f"{in_words(name, *owners)} ({condition})"
-    every = [*all_models().values(), *all_responses().values()]
+    every: list[Any] = [*all_models().values(), *all_responses().values()]
     searched = [each for each in every if each.name in owners] or every
     found = (p.description or name for each in searched for p in each.parameters if p.name == name)
     description = next(found, None)

@@ -33,7 +33,7 @@ def _over_trials(rows: pd.DataFrame) -> pd.DataFrame:
     is_trial = rows["outcome"].notna()
     phases = is_trial.groupby([rows[name] for name in (*SERIES, "phase")])
     # A probe belongs to the next trial, unless its phase has nothing but probes.
-    trial = (phases.cumsum() - is_trial).where(phases.transform("any"), phases.cumcount()) + 1
+    trial = phases.cumsum().sub(is_trial).where(phases.transform("any"), phases.cumcount()) + 1
     lengths = rows.assign(trial=trial).groupby([*SERIES, "phase"])["trial"].max()
     block = math.ceil(lengths.groupby(SERIES).sum().max() / MOST_POINTS)
     rows = rows.assign(first_trial=(trial - 1) // block * block + 1, trial=trial)
@@ -59,7 +59,7 @@ def _after_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _between_people(rows: pd.DataFrame, point: Sequence[str]) -> pd.DataFrame:
     people = rows.groupby([*point, "participant"])["rating"].mean()
-    return people.groupby(list(point)).agg(mean="mean", sem="sem", n="count")
+    return people.groupby(list(point)).agg(["mean", "sem", "count"]).rename(columns={"count": "n"})
 
 
 def history_in_words(history: pd.DataFrame) -> Iterator[str]:
@@ -67,7 +67,7 @@ def history_in_words(history: pd.DataFrame) -> Iterator[str]:
         ends = rows.iloc[[0, -1]].to_dict("records")
         if len(rows) > 1:
             yield (
-                f"{f'In session {session}, the' if session else 'The'} mean rating is "
+                f"{f'In session {session!s}, the' if session else 'The'} mean rating is "
                 f"{ends[0]['mean']:.2f} when {ends[0]['recent_outcomes']} of a cue's last {RECENT} "
                 f"trials had the outcome, and {ends[1]['mean']:.2f} when "
                 f"{ends[1]['recent_outcomes']} had."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -161,7 +161,7 @@ def _extinction(rows: pd.DataFrame) -> tuple[Any, str] | None:
     calm = ~reinforced.groupby(stretch).transform("any") & reinforced.cummax()
     if not calm.any():
         return None
-    start = calm.idxmax()
+    start = cast(int, calm.idxmax())
     earlier = rows.loc[:start][reinforced.loc[:start]]
     if earlier["context"].nunique() > 1:
         return None

@@ -1,6 +1,7 @@
 """Figures that need no model: learning curves, and a result against a covariate."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -94,8 +95,13 @@ def _draw_over_trials(axes: Axes, rows: pd.DataFrame, with_outcomes: bool) -> No
             if with_outcomes:
                 axes.plot(x, part["outcome_rate"], ":", color=colour, linewidth=0.9)
     if any(keys):
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(keys), "borderpad": 0}
-        tight = {"handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 0.9}
+        place: Any = {
+            "loc": "lower left",
+            "bbox_to_anchor": (0, 1),
+            "ncols": len(keys),
+            "borderpad": 0,
+        }
+        tight: Any = {"handlelength": 0.8, "handletextpad": 0.4, "columnspacing": 0.9}
         key = axes.legend(keys.values(), keys, frameon=False, fontsize=SMALL, **place, **tight)
         for text in key.get_texts():
             text.set(**literal(SMALL))

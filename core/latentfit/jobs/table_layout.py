@@ -34,7 +34,6 @@ class Column(NamedTuple):
 
 LABELS = {name: Column(name.capitalize()) for name in ("participant", "session", "cue")}
 MODEL = {"model": Column("Model")}
-FLAGS = {"flags": Column("Flags")}
 GROUP = {"group": Column("Group")}
 IN_WORDS: dict[str, Callable[[str], str]] = {"flags": flags_in_words, "term": term_in_words}
 """The columns that hold codes in a file, and words for a reader."""

@@ -125,9 +125,9 @@ def _trial_cells(cells: Cells, options: ReadOptions, findings: Findings) -> Cell
     """One row for each trial, and no others."""
     refuse_second_headers(cells)
     for layout in all_layouts():
-        before, told = cells, findings.told
+        before, found = cells, findings.warning_count
         cells = layout.trials(cells, options, findings)
-        if cells is not before and findings.told == told:
+        if cells is not before and findings.warning_count == found:
             totals.tell_change("Joining the rows of each trial", before, cells, options, findings)
     plausibility.check_rows_meet(cells, options, findings)
     unrated = ~cells.role("outcome").given() & ~cells.role("rating").given()

@@ -40,7 +40,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
     name: str
     codes: Codes
     """Each row's position in `labels`."""
@@ -96,25 +96,25 @@ class Column:
 
 @dataclass(frozen=True)
 class Cells:
-    roles: dict[str, Column]
-    others: list[Column]
+    roles: dict[str, TextColumn]
+    others: list[TextColumn]
     origins: list[Origin]
     files: Codes
     """Each row's position in `origins`."""
     lines: Ints
     rows: Ints
     """Each row's position among all that were read."""
-    headings: dict[str, Column] = field(default_factory=dict)
+    headings: dict[str, TextColumn] = field(default_factory=dict)
     """For a column that was gathered from several, by its name: which of them each cell is from."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def role(self, role: str) -> Column:
+    def role(self, role: str) -> TextColumn:
         """The role's column, or an empty one."""
-        return self.roles.get(role) or Column.constant(role, "", len(self))
+        return self.roles.get(role) or TextColumn.constant(role, "", len(self))
 
-    def with_role(self, role: str, column: Column) -> Self:
+    def with_role(self, role: str, column: TextColumn) -> Self:
         return replace(self, roles=self.roles | {role: column})
 
     def filled_from(self, role: str, sources: Ints) -> Self:
@@ -157,14 +157,14 @@ class Cells:
         # A wide table has many trials on one line.
         return "; ".join(origin.at(*dict.fromkeys(at)) for origin, at in lines.items()) + more
 
-    def problem(self, row: int, column: Column, fault: str, *remedies: Remedy) -> Problem:
+    def problem(self, row: int, column: TextColumn, fault: str, *remedies: Remedy) -> Problem:
         headings = self.headings.get(column.name)
         name = (headings and headings.text(row)) or column.name
         note = Note(fault, f"{self.place([row])}, column {quoted(name)}", remedies)
         return note.as_problem(int(self.lines[row]), name)
 
     def problems(
-        self, faulty: Bools, column: Column, fault: Callable[[int], str], *remedies: Remedy
+        self, faulty: Bools, column: TextColumn, fault: Callable[[int], str], *remedies: Remedy
     ) -> list[Problem]:
         """One problem for all the faulty rows, if there are any, in the words of the first."""
         rows = np.flatnonzero(faulty)
@@ -184,7 +184,7 @@ def stacked(parts: Sequence[Cells]) -> Cells:
     if len(parts) == 1:
         return parts[0]
 
-    def stack(each_files: list[dict[str, Column]]) -> dict[str, Column]:
+    def stack(each_files: list[dict[str, TextColumn]]) -> dict[str, TextColumn]:
         columns = {}
         for key in dict.fromkeys(key for own in each_files for key in own):
             positions = numbering()
@@ -195,7 +195,7 @@ def stacked(parts: Sequence[Cells]) -> Cells:
                 for own, part in zip(each_files, parts, strict=True)
             ]
             name = next(own[key].name for own in each_files if key in own)
-            columns[key] = Column(name, np.concatenate(codes), list(positions))
+            columns[key] = TextColumn(name, np.concatenate(codes), list(positions))
         return columns
 
     return Cells(
@@ -233,7 +233,7 @@ def as_text(cell: Any) -> str:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
-def trimmed(column: Column) -> Column:
+def trimmed(column: TextColumn) -> TextColumn:
     return column.relabelled([label.strip().strip(_INVISIBLE) for label in column.labels])
 
 

@@ -9,7 +9,7 @@ from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import LEVELS_COLUMN
-from latentfit.reading.cells import Cells, Column, first_rows
+from latentfit.reading.cells import Cells, TextColumn, first_rows
 from latentfit.reading.findings import Findings, declare_missing, named, proposal, quoted
 from latentfit.reading.labels import spellings_of_one
 from latentfit.reading.numbers import USUAL_MISSING, code_of, maybe_thousands, missing_codes
@@ -53,7 +53,7 @@ def key_table(cells: Cells, rows: Ints) -> pd.DataFrame:
 
 
 def per_group(
-    column: Column, groups: Ints, options: ReadOptions, findings: Findings, *, ask: bool
+    column: TextColumn, groups: Ints, options: ReadOptions, findings: Findings, *, ask: bool
 ) -> pd.Series | None:
     """Each group's one value, ignoring empty cells. None if any group has two.
 
@@ -69,7 +69,7 @@ def per_group(
     return pd.Series(values).reindex(chosen).reset_index(drop=True)
 
 
-def _values(column: Column, options: ReadOptions, findings: Findings, ask: bool) -> pd.Series:
+def _values(column: TextColumn, options: ReadOptions, findings: Findings, ask: bool) -> pd.Series:
     """Each label as a number if all are numbers, or else as text."""
     place = f"Covariate {quoted(column.name)}"
     codes = {label: code_of(label) for label in column.labels}

@@ -8,7 +8,7 @@ import pandas as pd
 from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, Column, Origin, encode, numbering
+from latentfit.reading.cells import Cells, Origin, TextColumn, encode, numbering
 from latentfit.reading.checks.totals import tell_change, tell_totals, totals_of
 from latentfit.reading.columns import called, fitting
 from latentfit.reading.findings import Findings, name_column, named, quoted, refusal
@@ -87,7 +87,7 @@ def with_joined_columns(table: Table, options: ReadOptions, origin: Origin) -> T
             codes[given] = new[given]
         meanings = {code: text for column in columns for code, text in column.meanings.items()}
         rest = [column for at, column in enumerate(table.columns) if at not in found]
-        table = replace(table, columns=[*rest, Column(name, codes, list(positions), meanings)])
+        table = replace(table, columns=[*rest, TextColumn(name, codes, list(positions), meanings)])
     return table
 
 
@@ -123,11 +123,13 @@ def with_phases(cells: Cells, options: ReadOptions, findings: Findings) -> Cells
     if (outside := codes == len(options.phases)).any():
         fault = f"{counted(outside.sum(), 'trial')} outside the stated phases, kept without one."
         findings.warn(fault, place=cells.place(outside))
-    phases = Column("(trial numbers)", codes, [*options.phases, ""])
+    phases = TextColumn("(trial numbers)", codes, [*options.phases, ""])
     return cells.with_role("phase", phases.take(np.arange(len(cells))))
 
 
-def with_labels(column: Column, role: str, options: ReadOptions, findings: Findings) -> Column:
+def with_labels(
+    column: TextColumn, role: str, options: ReadOptions, findings: Findings
+) -> TextColumn:
     """Where a statistics program stored a label for each code, choose which of the two is read.
 
     `role` is empty for a covariate. A code that the options speak of stays a code.

@@ -59,7 +59,7 @@ class Findings:
         return list(map(self.adapt, notes) if self.adapt else notes)
 
     @property
-    def told(self) -> int:
+    def warning_count(self) -> int:
         return sum(map(len, self._warnings.values()))
 
     def raise_problems(self) -> None:

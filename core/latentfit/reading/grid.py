@@ -13,7 +13,7 @@ from latentfit.data.advice import Note
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.errors import LimitError, TableError
 from latentfit.data.read_options import ReadLimits, ReadOptions
-from latentfit.reading.cells import Codes, Column, Origin, encode, numbering
+from latentfit.reading.cells import Codes, Origin, TextColumn, encode, numbering
 from latentfit.reading.columns import plain, roles_among
 from latentfit.reading.findings import Findings, named, quoted, refusal
 from latentfit.reading.numbers import NUMBER
@@ -51,9 +51,9 @@ class Source:
 
 @dataclass(frozen=True)
 class Table:
-    columns: list[Column]
+    columns: list[TextColumn]
     lines: Ints
-    headings: dict[str, Column] = field(default_factory=dict)
+    headings: dict[str, TextColumn] = field(default_factory=dict)
     """As in `Cells`."""
 
     def __len__(self) -> int:
@@ -155,7 +155,9 @@ def table_of(header: list[str], records: Iterator[Record], limits: ReadLimits) -
             codes.append(encode(texts, known))
         lines.append(np.array(numbers, np.int64))
     # Popping frees each column's index of its texts before the next is finished.
-    columns = [Column(n, np.concatenate(pieces.pop()), list(positions.pop())) for n in header[::-1]]
+    columns = [
+        TextColumn(n, np.concatenate(pieces.pop()), list(positions.pop())) for n in header[::-1]
+    ]
     return Table(columns[::-1], np.concatenate(lines))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, Column
+from latentfit.reading.cells import Cells, TextColumn
 from latentfit.reading.findings import (
     KEEP_TRIALS,
     Findings,
@@ -66,7 +66,7 @@ def usual_outcome(label: str) -> int | None:
     return _meanings([_code(label)], None).get(_code(label))
 
 
-def _declared(column: Column, options: ReadOptions) -> Bools:
+def _declared(column: TextColumn, options: ReadOptions) -> Bools:
     codes = set(map(_code, options.missing))
     return column.given() & column.where(lambda label: _code(label) in codes)
 

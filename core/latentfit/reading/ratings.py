@@ -9,7 +9,7 @@ from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
-from latentfit.reading.cells import Cells, Column
+from latentfit.reading.cells import Cells, TextColumn
 from latentfit.reading.findings import (
     HAS_NO_SCALE,
     KEEP_TRIALS,
@@ -128,7 +128,7 @@ def _rounded(ratings: Floats) -> Floats:
     return np.floor(ratings * _STEPS + 0.5005) / _STEPS
 
 
-def _if_codes(column: Column, rows: Bools) -> list[Remedy]:
+def _if_codes(column: TextColumn, rows: Bools) -> list[Remedy]:
     """Declaring many values missing would hide a wrong column or scale, so that is not offered."""
     texts = column.take(rows).labels
     return [declare_missing(text, "rating") for text in texts] if len(texts) <= _FEW_CODES else []

@@ -14,7 +14,7 @@ from latentfit.data.errors import Problem, TableError
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import FILE_NAME_FIELDS, ReadLimits, ReadOptions
 from latentfit.reading.archive import Archive, is_first_choice, open_zip, sort_files
-from latentfit.reading.cells import FROM_NAME, Cells, Column, Origin, stacked
+from latentfit.reading.cells import FROM_NAME, Cells, Origin, TextColumn, stacked
 from latentfit.reading.columns import assign_roles, called, roles_among
 from latentfit.reading.edits import Keeper, with_joined_columns, with_labels
 from latentfit.reading.findings import (
@@ -245,14 +245,14 @@ class Loader:
         if not (kept := self._keeper.rows(table, positions.get("outcome"), file.grid.place)).all():
             table, rows = table.take(kept), rows[kept]
 
-        def labelled(column: Column, role: str, name: str) -> Column:
+        def labelled(column: TextColumn, role: str, name: str) -> TextColumn:
             return replace(with_labels(column, role, options, self.findings), name=name)
 
         roles = {
             role: labelled(table.columns[at], role, options.wide.get(role, table.columns[at].name))
             for role, at in positions.items()
         }
-        roles |= {role: Column.constant(FROM_NAME, t, len(table)) for role, t in labels.items()}
+        roles |= {role: TextColumn.constant(FROM_NAME, t, len(table)) for role, t in labels.items()}
         others = _other_columns(table.columns, positions)
         self._rows_kept += len(table)
         self._columns |= {*roles, *others}
@@ -318,7 +318,7 @@ class Loader:
                 STATE_PATTERN,
             )
         return [
-            part.with_role("participant", Column.constant(FROM_NAME, ids[path], len(part)))
+            part.with_role("participant", TextColumn.constant(FROM_NAME, ids[path], len(part)))
             if path in ids
             else part
             for path, part in self._parts
@@ -344,9 +344,11 @@ def _roles_by_pattern(path: str, pattern: Pattern) -> dict[str, str]:
     return roles
 
 
-def _other_columns(columns: Sequence[Column], positions: Mapping[str, int]) -> dict[str, Column]:
+def _other_columns(
+    columns: Sequence[TextColumn], positions: Mapping[str, int]
+) -> dict[str, TextColumn]:
     """Each column without a role under a distinct name, except for a column of row names."""
-    others: dict[str, Column] = {}
+    others: dict[str, TextColumn] = {}
     for position, column in enumerate(columns):
         name = column.name
         row_names = position == 0 and name in ("", "Unnamed: 0", "...1")

@@ -15,7 +15,7 @@ from latentfit.data.errors import SpecError, parsed
 from latentfit.data.read_options import STIMULUS_ROLES, ReadOptions
 from latentfit.data.stimuli import CONDITION, MOST_LABELS, Stimuli
 from latentfit.data.trials import BREAK, Trials
-from latentfit.reading.cells import Cells, Column
+from latentfit.reading.cells import Cells, TextColumn
 from latentfit.reading.columns import plain
 from latentfit.reading.findings import Findings, named, proposal, quoted, refusal
 from latentfit.reading.numbers import USUAL_MISSING, as_written, to_numbers
@@ -61,12 +61,12 @@ def written_parts(trials: Trials) -> dict[str, Any]:
 
 def read_stimuli(
     cells: Cells, outcomes: Floats, options: ReadOptions, findings: Findings
-) -> tuple[Stimuli, dict[str, Column | Floats]]:
+) -> tuple[Stimuli, dict[str, TextColumn | Floats]]:
     """The account of them, and the columns that they add to the table."""
     cue = cells.role("cue")
     is_trial = cue.where(BREAK.__ne__)
     elements = _elements(cue, options, findings)
-    columns: dict[str, Column | Floats] = {}
+    columns: dict[str, TextColumn | Floats] = {}
     contexts: list[str] = []
     if context := cells.roles.get("context"):
         findings.problems += cells.problems(
@@ -83,7 +83,7 @@ def read_stimuli(
     return Stimuli(elements=elements, contexts=contexts, positions=ends, magnitudes=graded), columns
 
 
-def conditions_among(cells: Cells, varying: list[str]) -> dict[str, Column]:
+def conditions_among(cells: Cells, varying: list[str]) -> dict[str, TextColumn]:
     """The columns of a few labels that change within a session."""
     few = (c for c in cells.others if c.name in varying and len(c.labels) <= 2 * MOST_LABELS)
     tidy = {
@@ -99,7 +99,7 @@ def conditions_among(cells: Cells, varying: list[str]) -> dict[str, Column]:
     return {name: tidy[name] for name in kept[:MOST_CONDITIONS]}
 
 
-def _elements(cue: Column, options: ReadOptions, findings: Findings) -> dict[str, list[str]]:
+def _elements(cue: TextColumn, options: ReadOptions, findings: Findings) -> dict[str, list[str]]:
     labels = [label for label in cue.labels if label != BREAK]
     if options.no_cue is not None and options.no_cue not in labels:
         fault = f"No trial has the cue {quoted(options.no_cue)}. The cues are {named(labels)}."
@@ -170,9 +170,9 @@ def _hint_at_roles(cells: Cells, options: ReadOptions, findings: Findings) -> No
                 )
 
 
-def as_column(values: Column | Floats, rows: Any) -> Any:
+def as_column(values: TextColumn | Floats, rows: Any) -> Any:
     """These rows, for the table."""
-    if not isinstance(values, Column):
+    if not isinstance(values, TextColumn):
         return values[rows]
     taken = values.take(rows)
     return pd.Categorical.from_codes(taken.codes, pd.Index(taken.labels, dtype="str"))

@@ -31,13 +31,13 @@ DOUBTFUL_FITS = Layout(
 
 
 @dataclass(frozen=True)
-class Findings:
+class Conclusions:
     headline: list[str]
     """Never empty. The first is the main finding."""
     caveats: list[str]
 
 
-def findings(result: Analysed) -> Findings:
+def findings(result: Analysed) -> Conclusions:
     sections = [part.section for part in result.reported_parts]
     headline = [
         f"With {part.distinction}: {line}" if part.distinction else line
@@ -46,7 +46,7 @@ def findings(result: Analysed) -> Findings:
     ]
     doubts = (line for section in sections for line in section.caveats())
     caveats = dict.fromkeys([*_unfinished(result), *doubts, *_left_out(result)])
-    return Findings(headline or ["There are no results yet."], list(caveats))
+    return Conclusions(headline or ["There are no results yet."], list(caveats))
 
 
 def methods(result: Analysed) -> list[str]:

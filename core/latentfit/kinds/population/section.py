@@ -16,7 +16,7 @@ from latentfit.jobs import methods
 from latentfit.jobs.contents import installed_model
 from latentfit.jobs.evidence.wording import priors
 from latentfit.jobs.section import Drawing, Section
-from latentfit.jobs.table_layout import Layout, Tables
+from latentfit.jobs.table_layout import Layout, Row, Tables
 from latentfit.kinds.population import wording
 from latentfit.kinds.population.draws import WARM_UP
 from latentfit.kinds.population.export import draws_file
@@ -231,7 +231,7 @@ class PopulationSection(Section):
                 "the draws, with Pareto smoothing (Vehtari et al., 2017)."
             )
 
-    def _sampling(self, row: wording.Row) -> Iterator[str]:
+    def _sampling(self, row: Row) -> Iterator[str]:
         verdict = "DID NOT CONVERGE" if NOT_CONVERGED in row["flags"] else "converged"
         yield (
             f"For {row['model']}, on {row['n_series']:,} series of "

@@ -84,7 +84,7 @@ class Account:
     @property
     def columns(self) -> set[str]:
         """The covariates that the finding opens with."""
-        rows = self._tested if len(self._tested) else self._told
+        rows = self._tested if len(self._tested) else self._reported_effects
         return {name for term in rows["term"][:1] for name in read_formula(term).columns}
 
     def alarm(self) -> Iterator[str]:
@@ -115,7 +115,7 @@ class Account:
 
     def in_brief(self) -> str:
         """Of a model that predicts less well than another."""
-        rows, said = self._tested if len(self._tested) else self._told, []
+        rows, said = self._tested if len(self._tested) else self._reported_effects, []
         for term, own in rows.groupby("term", sort=False):
             clear = joined(map(self.words, _clear(own)["parameter"].unique()))
             found = f"an {_effect(term)} on {clear}" if term != "1" else f"that {clear} is not 0"
@@ -123,7 +123,7 @@ class Account:
         return f"Under {self.model}, the fit showed {'; '.join(said)}." * bool(said)
 
     @cached_property
-    def _told(self) -> pd.DataFrame:
+    def _reported_effects(self) -> pd.DataFrame:
         """The terms' effects on those quantities, with interactions first."""
         rows = pd.DataFrame({"parameter": self.quantities}).merge(
             self._effects.query("term != '1'")
@@ -163,7 +163,7 @@ class Account:
         return said + f" It takes a new fit to judge it {_changes(rows[~sure])}." * (not sure.all())
 
     def _terms(self) -> Iterator[str]:
-        terms = list(self._told.groupby("term", sort=False))
+        terms = list(self._reported_effects.groupby("term", sort=False))
         for term, rows in terms[:MOST_TERMS_TOLD]:
             clear = _clear(rows).drop_duplicates("parameter")
             if clear.empty:
@@ -182,8 +182,8 @@ class Account:
             )
         if later := joined(f"the {_effect(term)}" for term, _ in terms[MOST_TERMS_TOLD:]):
             yield f"the table of effects also has {later}."
-        if len(_clear(self._told)):
-            yield _by_chance(self._told, "on learning")
+        if len(_clear(self._reported_effects)):
+            yield _by_chance(self._reported_effects, "on learning")
         rows = pd.DataFrame({"parameter": self.quantities}).merge(
             self._effects.query("term == '1'")
         )

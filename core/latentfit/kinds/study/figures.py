@@ -85,7 +85,7 @@ def _draw_cells(axes: Axes, cells: pd.DataFrame) -> str:
 
 def robustness(prose: Prose, colours: Mapping[str, str]) -> Figure:
     table = prose.tables["robustness"]
-    told = prose.told(canvas.MOST_PANELS // 8)
+    told = prose.leading_answers(canvas.MOST_PANELS // 8)
     views = [analyses_of(row, table) for row in told]
     legend: dict[str, Artist] = {
         "Excludes 0": canvas.marker_key(DARK),
@@ -130,6 +130,6 @@ def recovery(prose: Prose, colours: Mapping[str, str]) -> Figure:
         own = points[points["parameter"] == row["parameter"]]
         canvas.true_and_recovered(axes, own, colour)
         title = plain(row["parameter_words"].removeprefix("the "), 48)
-        agreement = "" if pd.isna(row["pearson"]) else f" (r = {row['pearson']:.2f})"
+        agreement: str = "" if pd.isna(row["pearson"]) else f" (r = {row['pearson']:.2f})"
         canvas.label(axes, fill(capitalised(title) + agreement, 24), "True", "Recovered")
     return figure

@@ -137,7 +137,7 @@ class Paper:
             prose.fit(),
             *cited([prose.checks()], "checks"),
         ]
-        named, told = set(), prose.told(most)
+        named, told = set[str](), prose.leading_answers(most)
         for row in told:
             effect = prose.effect(row, with_name=row["quantity_words"] not in named)
             said = [f"F{effect[1:]}."], [prose.verdict(row)]

@@ -51,7 +51,7 @@ class Prose:
 
     # The hypotheses.
 
-    def told(self, most: int = MOST_TOLD) -> list[Row]:
+    def leading_answers(self, most: int = MOST_TOLD) -> list[Row]:
         """Every contrast if there are few. Otherwise a term's several stand under their mean."""
         rows = self.rows("hypotheses")
         averaged = {row["hypothesis"] for row in rows if row["contrast"] == MEAN}
@@ -59,7 +59,7 @@ class Prose:
         return rows if len(rows) <= most else brief[:most]
 
     def headline(self) -> Iterator[str]:
-        told, rows = self.told(), self.rows("hypotheses")
+        told, rows = self.leading_answers(), self.rows("hypotheses")
         for row in told:
             yield f"{row['verdict'].capitalize()}: {self.effect(row)}. {self.verdict(row)}"
         if rest := [row["verdict"] for row in rows if row not in told]:

@@ -50,7 +50,7 @@ def of_models(evidence: pd.DataFrame) -> pd.DataFrame:
     """By random-effects selection, as people may learn in different ways. The best comes first."""
     totals = per_person(evidence)
     selected = random_effects(totals.to_numpy(float))
-    table = _against(totals, totals.columns[selected.expected_frequency.argmax()]).assign(
+    table = _against(totals, totals.columns[int(selected.expected_frequency.argmax())]).assign(
         expected_frequency=selected.expected_frequency,
         protected_exceedance=selected.protected_exceedance,
         variance_explained=evidence.groupby("model")["variance_explained"].median(),

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.comparison import SERIES, SeriesKey
 from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity, read_quantity
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
@@ -125,12 +126,12 @@ def _described(table: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
     quantities = [read_quantity(text) for text in table["parameter"]]
     of_response = {p.name for p in protocol.scoring.made.parameters}
     tested = {each.measured for each in spec.hypotheses}
-    described = {
+    described: dict[str, Any] = {
         "parameter_words": [q.words(entry.name, protocol.scoring.response) for q in quantities],
         "of_learner": [of_response.isdisjoint(each.names) for each in quantities],
         "tested": [each in tested for each in quantities],
     }
-    types = dict(zip(described, ("str", bool, bool), strict=True))
+    types: dict[str, Any] = dict(zip(described, ("str", bool, bool), strict=True))
     return table.assign(**described).astype(types).reset_index(drop=True)
 
 
@@ -189,7 +190,9 @@ def _recovery(protocol: Protocol) -> Tables:
     targets, rows = _targets(job) if derived else {}, []
     for (*key, number), own in points.groupby([*SERIES, "simulation"]) if derived else ():
         pair = own.set_index("parameter")[["true", "recovered"]].to_dict().values()
-        values = [_quantities(derived, targets[tuple(key)], point) for point in pair]
+        values = [
+            _quantities(derived, targets[cast(SeriesKey, tuple(key))], point) for point in pair
+        ]
         rows += [(number, each.text, *both) for each, *both in zip(derived, *values, strict=True)]
     columns = ["simulation", "parameter", "true", "recovered"]
     points = pd.DataFrame([*rows, *points[columns].to_numpy()], columns=columns).dropna()

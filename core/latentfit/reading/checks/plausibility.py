@@ -9,7 +9,7 @@ from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, combined, first_rows, run_numbers
+from latentfit.reading.cells import Cells, TextColumn, combined, first_rows, run_numbers
 from latentfit.reading.covariates import KEYS
 from latentfit.reading.findings import (
     CHOOSE_FILES,
@@ -186,7 +186,7 @@ def note_direction(table: pd.DataFrame, scale: tuple[float, float], findings: Fi
 def note_empty_columns(cells: Cells, findings: Findings) -> None:
     consequences = {"cue": "all rows were taken as one cue", "trial": "the rows' order was kept"}
     for role, consequence in consequences.items():
-        column: Column | None = cells.roles.get(role)
+        column: TextColumn | None = cells.roles.get(role)
         if column and not (column.given().any() or (role == "cue" and len(column.labels) > 1)):
             findings.doubted.add((role, ""))
             fault = f"The {role} column {quoted(column.name)} is empty, so {consequence}."

@@ -8,7 +8,7 @@ from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, combined, first_rows, run_numbers
+from latentfit.reading.cells import Cells, TextColumn, combined, first_rows, run_numbers
 from latentfit.reading.columns import is_general
 from latentfit.reading.covariates import KEYS
 from latentfit.reading.findings import (
@@ -60,7 +60,7 @@ def check_rare_labels(cells: Cells, options: ReadOptions, findings: Findings) ->
         _doubt_pictures(cells, sessions, options, findings)
 
 
-def _is_out_of_place(phase: Column, rare: Bools, sessions: Ints) -> bool:
+def _is_out_of_place(phase: TextColumn, rare: Bools, sessions: Ints) -> bool:
     """A phase of one test trial is usual, unless it interrupts another or is one session's own."""
     interrupts = rare[1:-1] & ~rare[2:] & (phase.codes[:-2] == phase.codes[2:])
     return bool(interrupts.any() or (sessions.any() and len(np.unique(sessions[rare])) == 1))
@@ -109,7 +109,7 @@ def _slip_of(label: str, common: list[str]) -> str | None:
     return near[0] if len(near) == 1 else None
 
 
-def rival_cues(cells: Cells, sessions: Ints) -> list[Column]:
+def rival_cues(cells: Cells, sessions: Ints) -> list[TextColumn]:
     """A cue recurs throughout a session, unlike a block or a score."""
     return [
         column
@@ -119,14 +119,14 @@ def rival_cues(cells: Cells, sessions: Ints) -> list[Column]:
     ]
 
 
-def as_cue(columns: list[Column]) -> list[Remedy]:
+def as_cue(columns: list[TextColumn]) -> list[Remedy]:
     return [
         proposal(f"If {quoted(column.name)} is the cue, say so", "columns", {"cue": column.name})
         for column in columns[:3]
     ]
 
 
-def _is_guessed(cue: Column, options: ReadOptions) -> bool:
+def _is_guessed(cue: TextColumn, options: ReadOptions) -> bool:
     return is_general(cue.name) and "cue" not in options.columns
 
 

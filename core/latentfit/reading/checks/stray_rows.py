@@ -6,7 +6,7 @@ import numpy as np
 
 from latentfit.data.arrays import Bools, Floats
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column
+from latentfit.reading.cells import Cells, TextColumn
 from latentfit.reading.columns import is_general, plain
 from latentfit.reading.findings import KEEP_TRIALS, Findings, named, proposal, quoted
 from latentfit.reading.outcomes import usual_outcome
@@ -86,7 +86,7 @@ def _doubt_further_ratings(cells: Cells, rated: Bools, findings: Findings) -> No
     """PsychoPy numbers the copy of a slider, so each phase may have a column of its own."""
     name = cells.role("rating").name
 
-    def is_further(column: Column) -> bool:
+    def is_further(column: TextColumn) -> bool:
         twin = plain(_COPY_NUMBER.sub("", column.name)) == plain(_COPY_NUMBER.sub("", name))
         if not twin and not (name.endswith(".response") and column.name.endswith(".response")):
             return False

@@ -6,7 +6,7 @@ import numpy as np
 
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import FROM_NAME, Cells, Column, first_rows
+from latentfit.reading.cells import FROM_NAME, Cells, TextColumn, first_rows
 from latentfit.reading.findings import Findings, named, quoted
 from latentfit.reading.numbers import USUAL_MISSING, as_written, code_of
 from latentfit.reading.outcomes import usual_outcome
@@ -15,7 +15,7 @@ from latentfit.wording import counted
 _PEOPLE_NAMED = 200
 
 
-def shocks_in(outcome: Column, options: ReadOptions) -> Bools:
+def shocks_in(outcome: TextColumn, options: ReadOptions) -> Bools:
     """As far as can be told before the column's codes have been judged."""
     if options.shock is None:
         return outcome.where(lambda text: usual_outcome(text) == 1)
@@ -24,7 +24,7 @@ def shocks_in(outcome: Column, options: ReadOptions) -> Bools:
     return outcome.given() if shock == "filled" and not coded.any() else coded
 
 
-def totals_of(outcome: Column, options: ReadOptions) -> Ints:
+def totals_of(outcome: TextColumn, options: ReadOptions) -> Ints:
     """The numbers of outcomes and of shocks."""
     return np.array([outcome.given().sum(), shocks_in(outcome, options).sum()])
 

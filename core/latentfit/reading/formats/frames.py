@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.data.advice import Remedy
-from latentfit.reading.cells import Column, Origin, as_text
+from latentfit.reading.cells import Origin, TextColumn, as_text
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import named, quoted, refusal
 from latentfit.reading.grid import Grid, NoTableError, Source, Table, check_size
@@ -19,7 +19,7 @@ ValueLabels = Mapping[str, Mapping[Any, str]]
 _NAME_TABLE = Remedy("Save one of them alone, or name that of the trials", "sheet")
 
 
-def column_of(name: str, series: pd.Series, *, short_floats: bool = False) -> Column:
+def column_of(name: str, series: pd.Series, *, short_floats: bool = False) -> TextColumn:
     """With `short_floats`, a single-precision 0.1 is 0.1 rather than 0.10000000149."""
     absent = series.isna().to_numpy()
     if pd.api.types.is_numeric_dtype(series) or isinstance(series.dtype, pd.CategoricalDtype):
@@ -29,9 +29,11 @@ def column_of(name: str, series: pd.Series, *, short_floats: bool = False) -> Co
         labels = list(map(as_text, distinct.tolist()))
     else:
         # Not pandas' factorize, which merges 1 with True and ends text at a NUL.
-        texts = Column.of_texts(name, map(as_text, series.to_numpy(object)))
+        texts = TextColumn.of_texts(name, map(as_text, series.to_numpy(object)))
         codes, labels = texts.codes.astype(np.int64), texts.labels
-    return Column.merged(name, np.where(absent, len(labels), codes).astype(np.int32), [*labels, ""])
+    return TextColumn.merged(
+        name, np.where(absent, len(labels), codes).astype(np.int32), [*labels, ""]
+    )
 
 
 def grid_of_frame(

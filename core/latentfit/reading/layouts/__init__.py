@@ -4,7 +4,7 @@ from functools import cache
 from operator import call
 
 from latentfit.plugins import gather
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from latentfit.reading.layouts.bids import Bids
 from latentfit.reading.layouts.jspsych import JsPsych
 from latentfit.reading.layouts.other_rows import OtherRows
@@ -17,7 +17,7 @@ BUILT_IN = (Wide, Bids, JsPsych, SplitTrials, OtherRows, PsychoPy, Screens)
 
 
 @cache
-def all_layouts() -> list[Layout]:
+def all_layouts() -> list[FileLayout]:
     """In the order in which they act. Installed ones go first, and see the file as it is."""
-    layouts: dict[str, Layout] = gather(BUILT_IN, "latentfit.layouts", "layout", call)
+    layouts: dict[str, FileLayout] = gather(BUILT_IN, "latentfit.layouts", "layout", call)
     return sorted(layouts.values(), key=lambda layout: type(layout) in BUILT_IN)

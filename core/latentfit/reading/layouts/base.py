@@ -35,7 +35,7 @@ class File:
     sidecar: Callable[[str], bytes | None] = lambda _: None
 
 
-class Layout:
+class FileLayout:
     """Every layout sees every upload, and returns what is not of its kind as it came.
 
     The steps are in the order in which they are taken. Most layouts need only one.

@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from latentfit.reading.cells import Column
+from latentfit.reading.cells import TextColumn
 from latentfit.reading.columns import called, roles_among
 from latentfit.reading.grid import Table
-from latentfit.reading.layouts.base import File, Folder, Layout
+from latentfit.reading.layouts.base import File, FileLayout, Folder
 from latentfit.reading.numbers import NUMBER, to_numbers
 
 RUN = "run-"
@@ -27,7 +27,7 @@ _SESSIONS = re.compile(r"(^|/)(sub-[^_/]+_)?sessions\.tsv$")
 _PHENOTYPE = re.compile(r"(^|/)phenotype/[^/]+\.tsv$")
 
 
-class Bids(Layout):
+class Bids(FileLayout):
     name = "bids"
 
     def sort(self, folder: Folder) -> Folder:
@@ -127,7 +127,7 @@ def _as_scores(file: File) -> File:
         file.source.findings.warn(f"{_sidecar_of(path)} is not valid, and was left out.")
         return file
 
-    def with_levels(column: Column) -> Column:
+    def with_levels(column: TextColumn) -> TextColumn:
         with suppress(AttributeError, KeyError, TypeError):
             levels = described[column.name]["Levels"].items()
             texts = {c: t["Description"] if isinstance(t, dict) else t for c, t in levels}

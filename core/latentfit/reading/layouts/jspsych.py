@@ -7,16 +7,16 @@ import numpy as np
 
 from latentfit.data.arrays import Bools
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, Column, as_text, combined
+from latentfit.reading.cells import Cells, TextColumn, as_text, combined
 from latentfit.reading.columns import plain
 from latentfit.reading.findings import Findings, named, proposal, quoted, refusal
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from latentfit.wording import counted
 
 _RESPONSES = ("response", "responses", "keypress", "buttonpressed")
 
 
-class JsPsych(Layout):
+class JsPsych(FileLayout):
     name = "jspsych"
 
     def answers(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
@@ -25,7 +25,7 @@ class JsPsych(Layout):
         return _with_answers(cells, options)
 
 
-def plugin_column(cells: Cells) -> Column | None:
+def plugin_column(cells: Cells) -> TextColumn | None:
     """The kind of screen on each row, if jsPsych saved the table."""
     columns = {plain(column.name): column for column in [*cells.others, *cells.roles.values()]}
     stamped = columns.keys() & {"timeelapsed", "internalnodeid", "pluginversion", "trialindex"}
@@ -73,7 +73,7 @@ def _answers(label: str) -> dict[str, Any]:
         return {}
 
 
-def _only_go_on(rating: Column, answered: Bools, has_outcome: Bools) -> Bools:
+def _only_go_on(rating: TextColumn, answered: Bools, has_outcome: Bools) -> Bools:
     """The outcomes' screens, if all have one answer, such as "Next", after answers that vary."""
     own, before = (
         answered & has_outcome,
@@ -84,7 +84,7 @@ def _only_go_on(rating: Column, answered: Bools, has_outcome: Bools) -> Bools:
 
 
 def _without_other_responses(
-    cells: Cells, plugins: Column, options: ReadOptions, findings: Findings
+    cells: Cells, plugins: TextColumn, options: ReadOptions, findings: Findings
 ) -> Cells:
     """Blank the responses that are not ratings, such as the button under the instructions."""
     rating = cells.role("rating")

@@ -7,17 +7,17 @@ from latentfit.data.arrays import Bools
 from latentfit.data.errors import TableError
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column
+from latentfit.reading.cells import Cells, TextColumn
 from latentfit.reading.checks.totals import shocks_in
 from latentfit.reading.findings import Findings, named, quoted
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from latentfit.reading.layouts.jspsych import plugin_column
 from latentfit.wording import counted
 
 _NEARLY_ALL = 0.95
 
 
-class OtherRows(Layout):
+class OtherRows(FileLayout):
     name = "other-rows"
 
     def trials(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
@@ -86,7 +86,7 @@ def _without_aborted_rows(cells: Cells, options: ReadOptions, findings: Findings
     return cells.take(~aborted)
 
 
-def _trial_rows(cells: Cells, informative: Bools, plugins: Column | None) -> Bools:
+def _trial_rows(cells: Cells, informative: Bools, plugins: TextColumn | None) -> Bools:
     """Rows with an outcome or a rating, and rows that lack both but are labelled like those."""
     alike = np.ones(len(cells), bool)
     if "participant" in cells.roles:

@@ -7,7 +7,7 @@ import numpy as np
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, count_in, run_numbers
 from latentfit.reading.findings import Findings, quoted
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from latentfit.reading.layouts.screens import agreeing, joined_rows
 
 _COUNTER = re.compile(r"[._ ]this_?n$", re.IGNORECASE)
@@ -16,7 +16,7 @@ _ONE_KEY = re.compile(r"\[u?'([^']*)'\]")
 _ENOUGH_RUNS = 6
 
 
-class PsychoPy(Layout):
+class PsychoPy(FileLayout):
     name = "psychopy"
 
     def answers(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:

@@ -14,9 +14,9 @@ from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, combined, count_in, first_rows, run_numbers
+from latentfit.reading.cells import Cells, TextColumn, combined, count_in, first_rows, run_numbers
 from latentfit.reading.findings import KEEP_TRIALS, Findings, proposal, quoted
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from latentfit.reading.layouts.jspsych import plugin_column
 from latentfit.wording import counted
 
@@ -30,7 +30,7 @@ _LONE_SHARE = 0.2
 _KEEP = "If so, keep one row of each trial"
 
 
-class Screens(Layout):
+class Screens(FileLayout):
     name = "screens"
 
     def trials(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
@@ -42,7 +42,7 @@ def _with_outcome(cells: Cells, options: ReadOptions) -> Bools:
     return rows & ~cells.role("cue").where(BREAK.__eq__)
 
 
-def agreeing(groups: Ints, column: Column) -> Bools:
+def agreeing(groups: Ints, column: TextColumn) -> Bools:
     """The groups whose filled cells are all alike."""
     rows = np.flatnonzero(column.given())
     distinct = np.zeros(len(groups), bool)

@@ -6,9 +6,9 @@ import pandas as pd
 from latentfit.data.arrays import Bools, Ints
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
-from latentfit.reading.cells import Cells, Column, run_numbers
+from latentfit.reading.cells import Cells, TextColumn, run_numbers
 from latentfit.reading.findings import KEEP_TRIALS, RATED_AFTER, Findings, name_column, named
-from latentfit.reading.layouts.base import Layout
+from latentfit.reading.layouts.base import FileLayout
 from latentfit.reading.layouts.jspsych import plugin_column
 
 _NONE = -1
@@ -18,7 +18,7 @@ _NEARLY_ALL = 0.95
 _ENOUGH = 6
 
 
-class SplitTrials(Layout):
+class SplitTrials(FileLayout):
     name = "split-trials"
 
     def trials(self, cells: Cells, options: ReadOptions, findings: Findings) -> Cells:
@@ -29,7 +29,7 @@ class SplitTrials(Layout):
         return cells
 
 
-def _with_later_outcomes(cells: Cells, plugins: Column | None, findings: Findings) -> Cells:
+def _with_later_outcomes(cells: Cells, plugins: TextColumn | None, findings: Findings) -> Cells:
     """Move each outcome up to the row of its rating, be that a missed one, and drop its own."""
     outcome, cue = cells.role("outcome"), cells.role("cue")
     rated, has_outcome = cells.role("rating").given(), outcome.given()
@@ -90,7 +90,7 @@ def _always_repeated(later: Bools, moved: Bools, before: Ints) -> bool:
     return bool(moved.any() and followed[moved].mean() > 0.95)
 
 
-def _with_earlier_cues(cells: Cells, plugins: Column | None, findings: Findings) -> Cells:
+def _with_earlier_cues(cells: Cells, plugins: TextColumn | None, findings: Findings) -> Cells:
     """Where every rating stands on the same question, the cue was shown just before it."""
     cue, rated = cells.role("cue"), cells.role("rating").given()
     question = cue.take(rated).labels

@@ -13,7 +13,7 @@ from latentfit.data.arrays import Bools
 from latentfit.data.errors import TableError
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import WIDE_FIELDS, ReadLimits, ReadOptions
-from latentfit.reading.cells import Column, combined, encode, numbering
+from latentfit.reading.cells import TextColumn, combined, encode, numbering
 from latentfit.reading.columns import KNOWN_NAMES, plain, roles_among
 from latentfit.reading.findings import (
     EMPTY_IS_NO_SHOCK,
@@ -24,7 +24,7 @@ from latentfit.reading.findings import (
     refusal,
 )
 from latentfit.reading.grid import Table, check_size
-from latentfit.reading.layouts.base import File, Layout
+from latentfit.reading.layouts.base import File, FileLayout
 
 Key = tuple[tuple[str, str], ...]
 """The fields that a column's name holds, with their values."""
@@ -45,7 +45,7 @@ _PHASE_WORD = re.compile(
 _SESSION_WORD = re.compile(r"day|ses|visit", re.IGNORECASE)
 
 
-class Wide(Layout):
+class Wide(FileLayout):
     name = "wide"
 
     def reshape(self, file: File) -> File:
@@ -119,10 +119,12 @@ def _unpivot(
     values = [_gathered(role, positions, table) for role, positions in places.items()]
     header = table.header
     headings = {
-        options.wide[role]: Column.of_texts(role, ("" if at is None else header[at] for at in own))
+        options.wide[role]: TextColumn.of_texts(
+            role, ("" if at is None else header[at] for at in own)
+        )
         for role, own in places.items()
     }
-    labels = [Column.of_texts(field, (dict(key)[field] for key in keys)) for field in fields]
+    labels = [TextColumn.of_texts(field, (dict(key)[field] for key in keys)) for field in fields]
     long = Table(
         [replace(column, codes=np.repeat(column.codes, len(keys))) for column in rest]
         + [replace(column, codes=np.tile(column.codes, len(table))) for column in labels]
@@ -229,7 +231,7 @@ def _places(family: dict[Key, int], keys: list[Key]) -> list[int | None]:
     return [family.get(tuple(pair for pair in key if pair[0] in fields)) for key in keys]
 
 
-def _gathered(role: str, places: list[int | None], table: Table) -> Column:
+def _gathered(role: str, places: list[int | None], table: Table) -> TextColumn:
     positions = numbering()
     codes = np.full((len(table), len(places)), positions[""], np.int32)
     meanings: dict[str, str] = {}
@@ -238,7 +240,7 @@ def _gathered(role: str, places: list[int | None], table: Table) -> Column:
             column = table.columns[position]
             codes[:, at] = encode(column.labels, positions)[column.codes]
             meanings |= column.meanings
-    return Column(role, codes.ravel(), list(positions), meanings)
+    return TextColumn(role, codes.ravel(), list(positions), meanings)
 
 
 def _served(families: Families) -> Iterator[tuple[Key, Key, int]]:
@@ -291,7 +293,7 @@ def _with_outcomes_placed(families: Families, options: ReadOptions, place: str) 
     return families | {"outcome": outcomes}
 
 
-def _one_cue_per_number(long: Table, filled: Bools, labels: list[Column]) -> bool:
+def _one_cue_per_number(long: Table, filled: Bools, labels: list[TextColumn]) -> bool:
     """Whether trials count through the session, so that the other cues' cells are no trials."""
     if not {"cue", "trial"} <= {column.name for column in labels}:
         return False
