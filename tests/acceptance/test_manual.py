@@ -1,5 +1,6 @@
 """Runs the manual's examples, as they stand, against a real server."""
 
+import json
 import os
 import re
 import subprocess
@@ -9,10 +10,18 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import latentfit
+from latentfit.jobs.study_file import StudyFile
 from tests.support.lab import Lab
 from tests.support.studies import read_fits, reversal_study
 
 ROOT = Path(__file__).parents[2]
+QUICKLY = 'latentfit() { [ $1 != study ] || set -- "$@" --effort 0.1; command latentfit "$@"; }'
+
+
+def examples(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
 
 
 @pytest.fixture(scope="module")
@@ -24,10 +33,8 @@ def run_page(tmp_path_factory):
         signed_in = {"LATENTFIT_URL": lab.url, "LATENTFIT_TOKEN": lab.add_user("ann")}
         lab.serve("--workers", 1)
 
-        def run(page, language, *interpreter):
-            text = (ROOT / "docs" / page).read_text()
-            blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-            (lab.folder / "example").write_text("\n".join(blocks))
+        def run(page, language, *interpreter, first=""):
+            (lab.folder / "example").write_text(f"{first}\n{examples(page, language)}")
             done = subprocess.run(
                 [*interpreter, "example"],
                 cwd=lab.folder,
@@ -62,19 +69,27 @@ def test_the_python_and_r_examples(run_page, installed):
     )
 
 
-def test_the_tutorial_leads_to_the_effect_that_it_promises(run_page):
-    folder, _ = run_page("tutorial.md", "bash", "bash", "-euo", "pipefail")
-    people = pd.read_csv(folder / "results/people/evidence_comparison.csv").set_index("model")
-    assert people.loc[["rescorla-wagner"], "favoured"].iloc[0] == 20
-    effects = pd.read_csv(folder / "results/groups/effects.csv").set_index(["parameter", "term"])
-    drug, anxiety = (effects.loc["rate_shock", term] for term in ("arm[T.verum]", "stai"))
-    assert drug["upper"] < 0 and anxiety["lower"] < 0 < anxiety["upper"]
-    report = (folder / "results/groups/report.html").read_text()
-    assert "rate_shock was lower for arm = verum" in report and "NOT CONVERGED" not in report
+def test_the_tutorial_leads_to_the_verdict_that_it_promises(run_page):
+    folder, printed = run_page("tutorial.md", "bash", "bash", "-euo", "pipefail", first=QUICKLY)
+    (drug,) = pd.read_csv(folder / "results/study/hypotheses.csv").itertuples()
+    assert (drug.contrast, drug.verdict) == ("arm[T.verum]", "holds") and "Holds" in printed
+    assert drug.lower < -0.2 < drug.upper < 0
+    assert (folder / "results/study/results.docx").read_bytes().startswith(b"PK")
+
+
+def test_the_examples_of_settings_are_accepted(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "study.toml").write_text(examples("study.md", "toml"))
+    stated = StudyFile.read(tmp_path / "study.toml")
+    trials = latentfit.read_trials(
+        stated.data.file, covariates=stated.data.covariates, **stated.reading
+    )
+    assert latentfit.dry_run(trials, kind="study", **stated.settings).fits > 0
+    assert latentfit.dry_run(reversal_study(2), **json.loads(examples("jobs.md", "json"))).fits > 0
 
 
 def test_every_link_between_pages_leads_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), (page.name, target)
