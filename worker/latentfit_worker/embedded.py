@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
@@ -87,10 +88,9 @@ def _work(settings: Settings, worker_id: str, only_job_id: str | None, parent: C
     signal.signal(signal.SIGTERM, lambda *_: draining.set())
 
     def stop_with_parent() -> None:
-        try:
+        with suppress(OSError):  # Windows raises if the pipe is closed already.
             parent.poll(None)
-        finally:
-            runner.stopping = True
+        runner.stopping = True
 
     threading.Thread(target=stop_with_parent, daemon=True).start()
     hand_out = through_outages(Turns(database).hand_out)
