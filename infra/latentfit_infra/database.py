@@ -71,7 +71,10 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        """One snapshot: what its first statement finds, no deletion takes from the next."""
+        """One snapshot: what its first statement finds, no deletion takes from the next.
+
+        Open no other transaction inside it: on a network drive, a writer between them blocks both.
+        """
         with named_troubles(), Session(self._reader, expire_on_commit=False) as session:
             yield session
 

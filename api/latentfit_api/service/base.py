@@ -56,11 +56,10 @@ class Service:
             found.revision += 1
         return found
 
-    def _owner(self, thing: Owned) -> str | None:
+    def _owner(self, session: Session, thing: Owned) -> str | None:
         if thing.owner_id in (None, self.caller.user_id):
             return thing.owner_id and self.caller.name
-        with self.database.read() as session:
-            return session.exec(select(User.name).where(User.id == thing.owner_id)).first()
+        return session.exec(select(User.name).where(User.id == thing.owner_id)).first()
 
     def _submission(self, key: str | None, content: Any) -> dict[str, Any]:
         """The columns that mark a new row as the caller's, and as made under this key."""

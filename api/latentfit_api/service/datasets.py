@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
-from sqlmodel import col, delete, select, update
+from sqlmodel import Session, col, delete, select, update
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
@@ -113,13 +113,14 @@ class Datasets(Service):
             if same := self._submitted_before(Dataset, submission):
                 return self.get(same.id)
             raise
-        return self._view(dataset, trials.reading)
+        with self.database.read() as session:
+            return self._view(session, dataset, trials.reading)
 
     def recent(self, offset: int = 0, limit: int = 100) -> list[DatasetSummary]:
         query = select(Dataset).where(self.caller.sees_datasets())
         newest = query.order_by(col(Dataset.created_at).desc()).offset(offset).limit(limit)
         with self.database.read() as session:
-            return [self._summary(dataset) for dataset in session.exec(newest)]
+            return [self._summary(session, dataset) for dataset in session.exec(newest)]
 
     def names(self, dataset_ids: Iterable[str]) -> dict[str, str]:
         """Of those that the caller can see."""
@@ -131,7 +132,7 @@ class Datasets(Service):
         reading = select(DatasetContent.reading).where(DatasetContent.dataset_id == dataset_id)
         with self.database.read() as session:
             dataset = self._dataset(session, dataset_id)
-            return self._view(dataset, Reading.model_validate(session.exec(reading).one()))
+            return self._view(session, dataset, Reading.model_validate(session.exec(reading).one()))
 
     def open(self, dataset_id: str, *, change: bool = False) -> tuple[Dataset, Trials]:
         with self.database.read() as session:
@@ -247,16 +248,16 @@ class Datasets(Service):
         dataset, trials = self.open(dataset_id)
         return relate_measured(trials, settings, selection.also_excluding(dataset.exclusions))
 
-    def _summary(self, dataset: Dataset) -> DatasetSummary:
+    def _summary(self, session: Session, dataset: Dataset) -> DatasetSummary:
         return DatasetSummary(
             **dataset.model_dump(exclude={"created_at"}),
             mine=self.caller.owns(dataset),
-            owner=self._owner(dataset),
+            owner=self._owner(session, dataset),
             created_at=moment(dataset.created_at),
         )
 
-    def _view(self, dataset: Dataset, reading: Reading) -> DatasetView:
-        summary = self._summary(dataset).model_dump()
+    def _view(self, session: Session, dataset: Dataset, reading: Reading) -> DatasetView:
+        summary = self._summary(session, dataset).model_dump()
         return DatasetView(**summary, warnings=reading.warnings, reading=reading)
 
 

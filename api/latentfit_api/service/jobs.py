@@ -267,7 +267,7 @@ class Jobs(Service):
                 "versions": job.requires,
                 "outdated": outdated(session, job),
                 "mine": self.caller.owns(job),
-                "owner": self._owner(job),
+                "owner": self._owner(session, job),
                 **{name: (time := getattr(job, name)) and moment(time) for name in TIMES},
             }
             if job.dataset_id not in known and guests.is_guest(session, self.caller, job):
