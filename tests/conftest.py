@@ -2,18 +2,20 @@ import gc
 import os
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
-from latentfit.kinds.registry import all_kinds
-from latentfit.models.registry import all_models
-from latentfit.responses.registry import all_responses
+from latentfit.report import analysed, page
+from latentfit_api.cli import main
 from tests.support import odd_models
 from tests.support.lab import Lab
-from tests.support.plugins import EXAMPLE, declare, example_entry_points
+from tests.support.plugins import EXAMPLE, declare, example_entry_points, forget_registries
 from tests.support.servers import NotInstalledError, postgres_server, program, redis_server
 from tests.support.site import Site
+from tests.support.warm import WarmLab, warm_context
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -77,8 +79,33 @@ def redis_url(broker):
 @pytest.fixture
 def lab(tmp_path):
     """An installation with SQLite and embedded workers. Nothing runs yet."""
+    with WarmLab(tmp_path) as installation:
+        yield installation
+
+
+@pytest.fixture
+def fresh_lab(tmp_path):
+    """The same, but each command starts a new interpreter."""
     with Lab(tmp_path) as installation:
         yield installation
+
+
+@pytest.fixture
+def invoke(tmp_path, monkeypatch):
+    """Runs a command in this process, on `lab`'s store. Its workers are warm forks."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("latentfit_infra.logs.configure_logs", lambda service: None)
+    forks = SimpleNamespace(get_context=lambda _: warm_context())
+    monkeypatch.setattr("latentfit_worker.embedded.multiprocessing", forks)
+    runner = CliRunner(env={"LATENTFIT_HOME": str(tmp_path / "home")}, catch_exceptions=False)
+    return lambda *arguments: runner.invoke(main, list(map(str, arguments)))
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports and folders made in this process get blank figures. Drawing takes seconds."""
+    monkeypatch.setattr(page, "_picture", lambda each: page.Picture(each.title, each.caption, ""))
+    monkeypatch.setattr(analysed, "_rendered", lambda draw, format: b"")
 
 
 @pytest.fixture(scope="module")
@@ -100,19 +127,15 @@ def plugins(tmp_path_factory):
             patch.syspath_prepend(path)
         patch.setenv("PYTHONPATH", os.pathsep.join(paths))
         patch.setenv("TEST_SWITCHES", str(folder))
-        _forget_registries()
+        forget_registries()
         yield folder
-    _forget_registries()
+    forget_registries()
 
 
-def _forget_registries():
-    for registry in (all_models, all_responses, all_kinds):
-        registry.cache_clear()
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture
 def site(request, tmp_path):
-    """The application in this process, on each kind of database."""
-    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
+    """The application in this process: on SQLite, unless the test is marked `on_both_databases`."""
+    on_postgres = getattr(request, "param", None) == "postgresql"
+    url = request.getfixturevalue("postgres").new_database() if on_postgres else None
     with Site(home=tmp_path, database_url=url) as made:
         yield made

@@ -1,5 +1,6 @@
 """A real Chromium against a real server."""
 
+import itertools
 import re
 import threading
 from functools import partial
@@ -14,6 +15,7 @@ import latentfit
 from benchmarks._population import study
 from tests.support.layouts import zipped
 from tests.support.studies import INPUTS, QUICK
+from tests.support.warm import WarmLab
 
 QUIET = [
     "--disable-background-networking",
@@ -23,26 +25,39 @@ QUIET = [
     "--no-first-run",
 ]
 PATIENCE_MS = 120_000
+NAMES = map("ada{}".format, itertools.count())
 FIGURES_LOADED = """() => Promise.all([...document.images].map(image => {
     image.loading = "eager";
     return image.decode();
 }))"""
 
 
-@pytest.fixture
-def page(installed):
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """One server for all tests. Each has a user of its own, and so sees nothing of the others."""
+    with WarmLab(tmp_path_factory.mktemp("browser"), require_tokens=True) as installation:
+        installation.serve("--workers", 1)
+        yield installation
+
+
+@pytest.fixture(scope="module")
+def chromium(installed):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET)
-        opened = browser.new_page(viewport={"width": 390, "height": 800})
-        opened.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
-        yield opened
+        yield browser
         browser.close()
 
 
+@pytest.fixture
+def page(chromium):
+    with chromium.new_page(viewport={"width": 390, "height": 800}) as opened:
+        opened.set_default_timeout(PATIENCE_MS)
+        yield opened
+
+
 def sign_in(page, lab):
-    token = lab.add_user("ada")
-    lab.serve("--workers", 1)
+    token = lab.add_user(next(NAMES))
     page.goto(lab.url)
     page.get_by_label("Your token").fill(token)
     page.keyboard.press("Enter")

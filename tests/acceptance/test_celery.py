@@ -18,10 +18,10 @@ import latentfit
 from latentfit_api.service.operations import list_workers
 from latentfit_infra.settings import Settings
 from latentfit_worker.celery_app import broker_answers
-from tests.support.lab import Lab
 from tests.support.servers import tls_proxy
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
 from tests.support.waiting import free_port, until
+from tests.support.warm import WarmLab
 
 ENDLESS = {"task": "reversal", "model": "held"}
 """A simulation that goes on while `hold` is on."""
@@ -30,7 +30,7 @@ ENDLESS = {"task": "reversal", "model": "held"}
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, postgres, redis_url, plugins):
     settings = {"database_url": postgres.new_database(), "broker_url": redis_url}
-    with Lab(tmp_path_factory.mktemp("service"), **settings) as lab:
+    with WarmLab(tmp_path_factory.mktemp("service"), **settings) as lab:
         for module in ("latentfit_api", "tests.support.spawning"):
             lab.start("worker", "--concurrency", 1, module=module)
         lab.token = lab.add_user("ann")
@@ -125,10 +125,11 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
         assert -own["log_likelihood"].sum() == pytest.approx(fit["nll"], abs=1e-9)
 
 
-def test_recovery_on_celery_gives_the_matrices_of_the_command_line(service, lab):
+@pytest.mark.usefixtures("undrawn")
+def test_recovery_on_celery_gives_the_matrices_of_the_command_line(service, lab, invoke):
     reversal_study(2).to_csv(lab.folder / "study.csv", index=False)
     flags = ["study.csv", "--cues=reversal", "--restarts=0", "--effort=0.02", "--simulations=3"]
-    lab.run("recover", *flags, "--workers=1", "--out=here")
+    assert invoke("recover", *flags, "--workers=1", "--out=here").exit_code == 0
     lab.run(
         "recover", *flags, "--server", service.url, "--out=there", LATENTFIT_TOKEN=service.token
     )
@@ -142,7 +143,7 @@ def test_a_backup_restored_into_an_empty_database_serves_the_same(service, postg
     job = client.submit(client.upload(INPUTS / "clean.csv").id, kind="cross-validation", **QUICK)
     client.wait(job.id, progress=False)
 
-    with Lab(tmp_path, database_url=copy_of(service, postgres)) as restored:
+    with WarmLab(tmp_path, database_url=copy_of(service, postgres)) as restored:
         restored.serve("--workers", 0)
         for name in ("fits", "cross_validation", "trajectories"):
             assert (
@@ -265,7 +266,7 @@ def test_a_builder_is_ended_once_its_client_has_gone(service):
 
 
 def test_a_builder_is_ended_at_its_deadline(plugins, tmp_path):
-    with Lab(tmp_path, max_build_seconds=1) as lab, holding(lab):
+    with WarmLab(tmp_path, max_build_seconds=1) as lab, holding(lab):
         builders = psutil.Process(lab.serve("--workers", 0).pid).children()
         answer = httpx.post(f"{lab.url}/simulate", data=ENDLESS, timeout=120)
         assert (answer.status_code, "MAX_BUILD_SECONDS" in answer.text) == (413, True)

@@ -9,7 +9,6 @@ from functools import partial
 import httpx
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from sqlmodel import select
 
 import latentfit
@@ -17,15 +16,23 @@ from latentfit.jobs.export import to_csv
 from latentfit_api.cli import main, output, settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Job, Task
-from tests.support.lab import Lab, kill
+from tests.support.lab import kill
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits
 from tests.support.waiting import until
+from tests.support.warm import WarmLab
 
 CLEAN = INPUTS / "clean.csv"
 BRIEF = ["--restarts=0", "--effort=0.02", "--workers=1"]
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
-def test_fit_writes_every_file_and_a_second_run_refits_nothing(lab):
+def succeeds(done):
+    assert done.exit_code == 0, done.output
+    return done
+
+
+def test_fit_writes_every_file_and_a_second_run_refits_nothing(fresh_lab, invoke):
+    lab = fresh_lab
     (lab.folder / "spec.json").write_text(
         '{"models": ["one-state", {"name": "n-state", "fixed": {"eta": 3}}]}'
     )
@@ -45,7 +52,7 @@ def test_fit_writes_every_file_and_a_second_run_refits_nothing(lab):
             return len(session.exec(select(Task)).all())
 
     before = count_tasks()
-    lab.run("fit", *flags, "--exclude", "7=fell asleep")
+    succeeds(invoke("fit", *flags, "--exclude", "7=fell asleep"))
     assert count_tasks() == before
     assert pd.read_csv(out / "comparison.csv")["n_participants"].tolist() == [1, 1]
 
@@ -76,15 +83,6 @@ def test_an_interrupted_fit_carries_on_to_the_same_result(plugins, lab, how):
         assert session.get(Task, 1).attempt == 1
 
 
-@pytest.fixture
-def invoke(tmp_path, monkeypatch):
-    """Runs a command that starts no worker, in this process."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("latentfit_infra.logs.configure_logs", lambda service: None)
-    runner = CliRunner(env={"LATENTFIT_HOME": str(tmp_path / "home")}, catch_exceptions=False)
-    return lambda *arguments: runner.invoke(main, list(map(str, arguments)))
-
-
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
@@ -109,19 +107,17 @@ def test_bad_input_exits_with_2_and_names_the_cause(invoke, arguments, named):
     assert (done.exit_code, named in done.stderr) == (2, True), done.stderr
 
 
-def test_a_mistyped_covariate_starts_no_job_and_relations_are_kept(lab):
+def test_a_mistyped_covariate_starts_no_job_and_relations_are_kept(lab, invoke):
     people = latentfit.simulate("reversal", "rescorla-wagner", participants=4)
     people.query("cue == 'reversal'").to_csv(lab.folder / "people.csv", index=False)
     flags = ["people.csv", "--models=constant,rescorla-wagner", *BRIEF, "--out=out"]
     flags.append("--covariate=true_rate_shock")
-    refused = lab.run(
-        "fit", *flags, "--result=bic_difference", "--covariate=true_rate", check=False
-    )
-    assert (refused.returncode, "no 'true_rate'" in refused.stderr) == (2, True)
+    refused = invoke("fit", *flags, "--result=bic_difference", "--covariate=true_rate")
+    assert (refused.exit_code, "no 'true_rate'" in refused.stderr) == (2, True)
     with lab.database().read() as session:
         assert not session.exec(select(Job)).all()
     for result in ("bic_difference", "rescorla-wagner.rate_shock"):
-        lab.run("fit", *flags, f"--result={result}")
+        succeeds(invoke("fit", *flags, f"--result={result}"))
     kept = [pd.read_csv(lab.folder / f"out/relation_correlations{end}.csv") for end in ("_1", "")]
     assert [table["result"][0] for table in kept] == [
         "bic_difference (constant minus rescorla-wagner)",
@@ -174,25 +170,30 @@ def test_accounts_and_listening_beyond_loopback(invoke):
     assert invoke("user", "list").stdout == "ann\tadmin\t0\n"
 
 
-def test_a_backup_of_the_running_embedded_store_serves_the_same(lab, tmp_path):
-    lab.serve("--workers=1")
-    client = lab.client()
-    job = client.wait(client.submit(client.upload(CLEAN).id, **QUICK).id, progress=False)
+def only_job(lab):
+    with lab.database().read() as session:
+        return session.exec(select(Job.id)).one()
+
+
+def test_a_backup_of_the_running_embedded_store_serves_the_same(lab, invoke, tmp_path):
+    lab.serve("--workers=0")
+    succeeds(invoke("fit", CLEAN, *BRIEF, "--out=out"))
+    client, job_id = lab.client(), only_job(lab)
     lab.run("backup", "backup.sqlite3")
-    with Lab(tmp_path / "restored") as restored:
+    with WarmLab(tmp_path / "restored") as restored:
         restored.settings["home"].mkdir()
         shutil.copy(lab.folder / "backup.sqlite3", restored.settings["home"] / SQLITE_FILE)
         restored.serve("--workers=0")
-        assert restored.client().table(job.id).equals(client.table(job.id))
+        assert restored.client().table(job_id).equals(client.table(job_id))
 
 
-def test_a_fresh_server_draws_several_figures_at_once(lab):
-    lab.run("fit", CLEAN, *BRIEF, "--out=out")
+def test_a_fresh_server_draws_several_figures_at_once(fresh_lab, invoke):
+    lab = fresh_lab
+    succeeds(invoke("fit", CLEAN, *BRIEF, "--out=out"))
     # Python then logs each import, and none of ours may be left to the requests' threads.
     lab.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     lab.serve("--workers=0")
-    with lab.database().read() as session:
-        job = f"{lab.url}/api/v1/jobs/{session.exec(select(Job.id)).one()}"
+    job = f"{lab.url}/api/v1/jobs/{only_job(lab)}"
     figures = ["parameters.svg", "bic_differences.pdf", "participant.svg?participant=7"]
     addresses = [f"{job}/report", *(f"{job}/figures/{name}" for name in figures)]
     with ThreadPoolExecutor() as pool:
@@ -213,9 +214,9 @@ def test_flags_win_over_a_spec_file_but_exclusions_add_up(tmp_path):
     assert (job.restarts_of(job.models[0]), job.seed, [*job.exclude]) == (0, 3, ["7", "007"])
 
 
-def test_sample_gives_the_librarys_numbers_on_two_workers(lab):
+def test_sample_gives_the_librarys_numbers_on_two_workers(lab, invoke):
     flags = ["--models=constant,rescorla-wagner", "--effort=0.05", "--workers=2", "--out=out"]
-    done = lab.run("sample", CLEAN, *flags)
+    done = succeeds(invoke("sample", CLEAN, *flags))
     assert "The evidence" in done.stdout
     expected = latentfit.sample(CLEAN, ["constant", "rescorla-wagner"], effort=0.05)
     for name in ("posterior", "evidence", "predictive_checks"):
@@ -223,10 +224,12 @@ def test_sample_gives_the_librarys_numbers_on_two_workers(lab):
     assert {"draws.nc", "report.html"} <= {path.name for path in (lab.folder / "out").iterdir()}
 
 
-def test_plan_with_no_file_and_from_a_pilot(lab):
+def test_plan_with_no_file_and_from_a_pilot(lab, invoke):
     flags = ["--participants=20,40", "--pool=10", "--cohorts=100", "--effort=0.02", "--workers=1"]
     flags += ["--correlation=rate_shock=0.3", "--correlation=rate_shock=0.6", "--out=out"]
-    done = lab.run("plan", "--task=reversal", "--trials=30,60", "--estimator=likelihood", *flags)
+    done = succeeds(
+        invoke("plan", "--task=reversal", "--trials=30,60", "--estimator=likelihood", *flags)
+    )
     power = pd.read_csv(lab.folder / "out/power.csv")
     assert (len(power), set(power["trials"]), set(power["effect"])) == (8, {30, 60}, {0.3, 0.6})
     assert "Power was estimated" in (lab.folder / "out/preregistration.txt").read_text()
@@ -234,7 +237,7 @@ def test_plan_with_no_file_and_from_a_pilot(lab):
 
     people = latentfit.simulate("reversal", "rescorla-wagner", participants=3, trials=40)
     people.to_csv(lab.folder / "pilot.csv", index=False)
-    lab.run("plan", "pilot.csv", "--cues=reversal", "--people-from=fit", *flags)
+    succeeds(invoke("plan", "pilot.csv", "--cues=reversal", "--people-from=fit", *flags))
     paragraph = (lab.folder / "out/preregistration.txt").read_text()
     assert "separate fits of 3 participants" in paragraph and "posterior means" in paragraph
     assert set(pd.read_csv(lab.folder / "out/power.csv")["design"]) == {"own schedules"}

@@ -1,10 +1,11 @@
 """A job of each kind in the registry meets every fault, and then every route."""
 
 import json
+import re
 import subprocess
+from itertools import product
 from types import SimpleNamespace
 
-import httpx
 import psutil
 import pytest
 import redis
@@ -14,14 +15,17 @@ from latentfit.kinds.registry import get_kind
 from latentfit_api.service.operations import list_workers
 from latentfit_worker.celery_app import RUN_TASK, celery_app, own_queue
 from tests.acceptance.test_faults import tasks
-from tests.service.test_access import every_route
 from tests.support.kinds import EVERY_KIND, small_study
-from tests.support.lab import Lab, kill
+from tests.support.lab import kill
+from tests.support.site import Site
 from tests.support.studies import assert_same
 from tests.support.waiting import until
+from tests.support.warm import WarmLab
 
 HOLDING = {"module": "tests.support.holding"}
 PATIENCE = 300
+WITHOUT_OWN_FITS = {"study", "plan"}
+NEED_OWN_FITS = {"/comparison": 409, "/figures/relation.{format}": 422}
 pytestmark = pytest.mark.timeout(900)
 
 
@@ -61,10 +65,13 @@ def assert_undisturbed(client, job_id, expected):
 
 
 @pytest.fixture(scope="module")
-def survivors(tmp_path_factory, plugins, postgres, redis_url, study):
-    """Each fault strikes while every job has a result that is computed and not yet stored."""
+def survivors(tmp_path_factory, plugins, postgres, redis_url, study, undisturbed):
+    """Each fault strikes while every job has a result that is computed and not yet stored.
+
+    The undisturbed run comes first, or every worker would compile the kernels for itself.
+    """
     urls = {"database_url": postgres.new_database(), "broker_url": redis_url}
-    with Lab(tmp_path_factory.mktemp("kinds"), lease_seconds=6, max_attempts=20, **urls) as lab:
+    with WarmLab(tmp_path_factory.mktemp("kinds"), lease_seconds=6, max_attempts=20, **urls) as lab:
         (plugins / "hold").touch()
         database, token = lab.database(), lab.add_user("ann", "--admin")
         start_worker = ("worker", "--concurrency", len(EVERY_KIND) + 1)
@@ -111,38 +118,84 @@ def test_faults_under_celery_change_no_result(kind, survivors, undisturbed):
     assert_undisturbed(survivors.client, task.job_id, undisturbed[kind])
 
 
-def test_embedded_mode_killed_with_every_kind_under_way(lab, plugins, study, undisturbed):
+@pytest.mark.usefixtures("undrawn")
+def test_a_written_study_file_gives_the_librarys_tables_through_a_killed_run(
+    lab, invoke, plugins, study, undisturbed
+):
+    (spec := lab.folder / "spec.json").write_text(json.dumps(EVERY_KIND["study"]))
+    planned = invoke("study", study, f"--spec={spec}", "--dry-run")
+    assert (planned.exit_code, "study.toml" in planned.output) == (0, True), planned.output
+    assert not tasks(lab.database(), "done") and not tasks(lab.database(), "waiting")
+
+    command = ["study", "study.toml", "--workers=1", "--out=out"]
+    earlier = set(plugins.glob("held-*"))
     (plugins / "hold").touch()
-    server, client = lab.serve("--workers", 1, **HOLDING), lab.client()
-    jobs = submit_all(client, study)
-    until(lambda: any((plugins / f"held-{job}").is_symlink() for job in jobs.values()), PATIENCE)
-    kill(server)
+    process = lab.start(*command, **HOLDING)
+    until(lambda: set(plugins.glob("held-*")) - earlier, PATIENCE)
+    kill(process)
     (plugins / "hold").unlink()
-    lab.serve("--workers", 1)
-    for kind, job_id in jobs.items():
-        assert_undisturbed(client, job_id, undisturbed[kind])
+    done = invoke(*command)
+    assert done.exit_code == 0, done.output
+    assert len(done.output.splitlines()) <= 25, done.output
+    assert max(task.attempt for task in tasks(lab.database(), "done")) == 2
+
+    undisturbed["study"].save(lab.folder / "library")
+    ours, librarys = (
+        {file.relative_to(folder): file.read_text() for file in folder.rglob("*.csv")}
+        for folder in (lab.folder / "out", lab.folder / "library")
+    )
+    assert len(ours) > 10 and ours == librarys
 
 
 @pytest.fixture(scope="module")
 def owner(survivors):
-    signed = {"Authorization": f"Bearer {survivors.token}"}
-    with httpx.Client(base_url=survivors.lab.url, headers=signed, timeout=PATIENCE) as http:
-        yield http
+    with Site(**survivors.lab.settings) as site:
+        yield site.visitor(survivors.token)
 
 
+@pytest.mark.parametrize("form", [str, lambda path: {"file": str(path)}], ids=["path", "table"])
+def test_a_study_sent_over_http_names_no_path(survivors, owner, study, form):
+    dataset_id, jobs = (
+        owner.read(f"/jobs/{survivors.jobs['study']}")["dataset_id"],
+        owner.read("/jobs"),
+    )
+    for route, source in product(["/jobs", "/jobs/dry-run"], [{}, {"dataset_id": dataset_id}]):
+        body = {"kind": "study", **EVERY_KIND["study"], **source, "data": form(study)}
+        answer = owner.post(route, json=body)
+        assert answer.status_code == 422 and re.search(r"\bdata\b", answer.json()["detail"])
+    assert len(owner.read("/jobs")) == len(jobs)
+
+
+def right_status(route, kind):
+    """Of a finished job that has no follow-up."""
+    if route[1:] in EVERY_KIND:
+        return 200 if route[1:] == kind else 409
+    if route in NEED_OWN_FITS and kind in WITHOUT_OWN_FITS:
+        return NEED_OWN_FITS[route]
+    return 200
+
+
+@pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize("kind", EVERY_KIND)
-def test_every_route_answers_for_a_finished_job(kind, survivors, owner):
-    job = f"/jobs/{(job_id := survivors.jobs[kind])}"
-    described = owner.get("/openapi.json").json()
-    for path, method, url, parts in every_route(described, job_id=job_id, dataset_id=""):
-        # The zip holds the report, which draws every figure.
-        if method == "GET" and "{job_id}" in path and not path.endswith("/report"):
-            answer = owner.get(httpx.URL(url).path, **parts)
-            # The route of a relation takes the two names, and is not the kind's own.
-            own = path.endswith((kind, "zip", "xlsx", "summary")) and not path.endswith("relation")
-            allowed = {200} if own else {200, 409, 422}
-            assert answer.status_code in allowed | ({404} if "{number}" in path else set()), path
-    assert owner.get(job).status_code == 200
+def test_every_route_answers_for_a_finished_job(kind, survivors, owner, undisturbed):
+    job, prefix = f"/jobs/{survivors.jobs[kind]}", "/api/v1/jobs/{job_id}"
+    files = list(undisturbed[kind].other_files)
+    names = {
+        "tables": owner.read(f"{job}/tables")[-1],
+        "figures": owner.read(f"{job}/figures")[-1]["name"],
+        "files": files[0] if files else "none",
+    }
+    related = {"result": "bic_difference", "covariate": "true_rate_shock"}
+    found, right = {}, {}
+    for path, methods in owner.app.openapi()["paths"].items():
+        if "get" in methods and path.startswith(prefix):
+            route = path.removeprefix(prefix)
+            name = names.get(route[1:].partition("/")[0])
+            address = job + route.format(number=0, name=name, format="svg")
+            query = related if route.startswith("/figures/relation") else None
+            found[route] = owner.get(address, params=query).status_code
+            right[route] = 422 if name == "none" else right_status(route, kind)
+    assert len(found) > 20 and found == right
 
 
 def test_schemathesis_finds_no_server_error(survivors, owner, tmp_path, installed):
@@ -150,7 +203,7 @@ def test_schemathesis_finds_no_server_error(survivors, owner, tmp_path, installe
     kinds = {
         kind: {
             "job_id": job_id,
-            "tables": owner.get(f"/api/v1/jobs/{job_id}/tables").json(),
+            "tables": owner.read(f"/jobs/{job_id}/tables"),
             "settings": EVERY_KIND[kind],
             "own_settings": list(get_kind(kind).settings.own_fields() or EVERY_KIND[kind]),
         }

@@ -14,10 +14,11 @@ import latentfit
 from latentfit_api.service.operations import list_workers
 from latentfit_infra.tables import Task
 from latentfit_worker.celery_app import RUN_TASK, celery_app, own_queue
-from tests.support.lab import Lab, kill
+from tests.support.lab import kill
 from tests.support.outages import SHORT_TASKS, run_through_outages
 from tests.support.studies import INPUTS, assert_same, reversal_study
 from tests.support.waiting import until
+from tests.support.warm import WarmLab
 
 CLEAN = INPUTS / "clean.csv"
 SETTINGS = {
@@ -38,7 +39,9 @@ def undisturbed(plugins):
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, plugins, postgres, redis_url):
     settings = {"database_url": postgres.new_database(), "broker_url": redis_url}
-    with Lab(tmp_path_factory.mktemp("cluster"), lease_seconds=LEASE_SECONDS, **settings) as lab:
+    with WarmLab(
+        tmp_path_factory.mktemp("cluster"), lease_seconds=LEASE_SECONDS, **settings
+    ) as lab:
         yield SimpleNamespace(
             lab=lab,
             database=lab.database(),

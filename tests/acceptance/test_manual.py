@@ -12,8 +12,8 @@ import pytest
 
 import latentfit
 from latentfit.jobs.study_file import StudyFile
-from tests.support.lab import Lab
 from tests.support.studies import read_fits, reversal_study
+from tests.support.warm import WarmLab
 
 ROOT = Path(__file__).parents[2]
 QUICKLY = 'latentfit() { [ $1 != study ] || set -- "$@" --effort 0.1; command latentfit "$@"; }'
@@ -26,7 +26,7 @@ def examples(page, language):
 
 @pytest.fixture(scope="module")
 def run_page(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("manual")) as lab:
+    with WarmLab(tmp_path_factory.mktemp("manual")) as lab:
         reversal_study(2).to_csv(lab.folder / "study.csv", index=False)
         (lab.folder / "examples").symlink_to(ROOT / "examples")
         programs = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

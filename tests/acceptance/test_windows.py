@@ -13,8 +13,8 @@ from tests.support.site import Site
 from tests.support.studies import INPUTS
 
 
-def test_piped_output_is_utf_8_under_a_code_page(lab):
-    done = lab.run(
+def test_piped_output_is_utf_8_under_a_code_page(fresh_lab):
+    done = fresh_lab.run(
         "check",
         INPUTS / "clean.csv",
         "--column",

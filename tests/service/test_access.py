@@ -7,7 +7,7 @@ from latentfit.kinds.registry import get_kind
 from latentfit_infra import accounts
 from latentfit_infra.tables import Job
 from tests.support.kinds import EVERY_KIND, small_study
-from tests.support.site import Site
+from tests.support.site import Site, on_both_databases
 from tests.support.studies import reversal_study
 
 ROOT = "http://127.0.0.1"
@@ -31,6 +31,7 @@ def every_route(described, **values):
             yield path, method, url, VALID.get(method) or VALID.get(last, {})
 
 
+@on_both_databases
 def test_every_route_refuses_no_token_and_hides_anothers_work(site):
     ann, bob, admin = site.user("ann"), site.user("bob"), site.user("root", admin=True)
     dataset_id = ann.upload()
@@ -72,6 +73,7 @@ def test_no_kind_of_job_shows_to_another_or_tells_a_guest_of_covariates(tmp_path
         assert bob.read("/jobs") == []
 
 
+@on_both_databases
 def test_shared_work_can_be_read_but_not_changed_and_can_be_withdrawn(site):
     ann, bob = site.user("ann"), site.user("bob")
     dataset = f"/datasets/{(dataset_id := ann.upload(shared=True))}"
@@ -84,6 +86,7 @@ def test_shared_work_can_be_read_but_not_changed_and_can_be_withdrawn(site):
     assert [bob.get(path).status_code for path in (dataset, bobs, anns)] == [404, 404, 200]
 
 
+@on_both_databases
 def test_fits_are_reused_only_from_jobs_that_the_user_can_see(site):
     ann, bob = site.user("ann"), site.user("bob")
     first = ann.submit(ann.upload())
@@ -98,6 +101,7 @@ def test_fits_are_reused_only_from_jobs_that_the_user_can_see(site):
     assert bob.read(bob.submit(bob.upload()))["counts"]["reused"] == 4
 
 
+@on_both_databases
 def test_deleting_a_dataset_leaves_nothing_of_it(site):
     ann, bob = site.user("ann"), site.user("bob")
     dataset_id = ann.upload(shared=True)
@@ -112,6 +116,7 @@ def test_deleting_a_dataset_leaves_nothing_of_it(site):
     assert filled == {"account", "token"}
 
 
+@on_both_databases
 def test_tokens_are_stored_hashed_and_can_be_revoked(site):
     ann = site.user("ann")
     token = ann.headers["Authorization"].removeprefix("Bearer ")
@@ -121,6 +126,7 @@ def test_tokens_are_stored_hashed_and_can_be_revoked(site):
     assert ann.get("/datasets").status_code == site.visitor().get("/datasets").status_code == 401
 
 
+@on_both_databases
 def test_work_from_before_accounts_belongs_to_the_admins(site):
     dataset = f"/datasets/{site.visitor().upload()}"
     assert site.user("ann").get(dataset).status_code == 404
@@ -157,6 +163,7 @@ def test_a_shared_job_does_not_share_its_datasets_covariates(site):
     assert "no 'true_alpha0'" in bob.get(f"{job}/relation", params=asked).json()["detail"]
 
 
+@on_both_databases
 def test_a_fit_shows_only_follow_ups_that_speak_for_it(site):
     ann, bob = site.user("ann"), site.user("bob")
     fit = ann.submit(ann.upload(shared=True), shared=True)

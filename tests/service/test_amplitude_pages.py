@@ -12,7 +12,6 @@ from latentfit.jobs.export import to_csv
 from latentfit_api.cli import main
 from tests.core.test_choices_and_amplitudes import READING, SCR, study
 from tests.support.browsing import addresses, browser, words
-from tests.support.site import Site
 from tests.support.studies import INPUTS, QUICK, assert_same
 
 FIELDS = {
@@ -27,12 +26,6 @@ FLAGS = [
 ]  # fmt: skip
 
 
-@pytest.fixture
-def site(tmp_path):
-    with Site(home=tmp_path) as made:
-        yield made
-
-
 def responses_offered(form):
     menu = re.search(r'name="response".*?</select>', form, re.S)[0]
     return re.findall(r'value="(\w*)"', menu)
@@ -43,7 +36,7 @@ def expected_nll(model, **settings):
     return pytest.approx(latentfit.fit(trials, [model], **QUICK, **settings).fits["nll"].tolist())
 
 
-def test_skin_conductance_is_fitted_from_the_pages(site):
+def test_skin_conductance_is_fitted_from_the_pages(site, undrawn):
     ann = browser(site)
     draft = ann.upload(SCR.read_bytes())
     assert "Rating scale: amplitude" in words(
@@ -62,9 +55,9 @@ def test_skin_conductance_is_fitted_from_the_pages(site):
     assert "--rating-scale=amplitude" in ann.see(f"/api/v1{job}/report")
 
 
-def test_skin_conductance_is_fitted_from_the_command_line(lab):
+def test_skin_conductance_is_fitted_from_the_command_line(lab, invoke, undrawn):
     quick = ["--restarts=0", "--effort=0.02", "--workers=1", "--out=out"]
-    lab.run("fit", SCR, *FLAGS, "--models=hgf", "--signal=volatility", *quick)
+    assert invoke("fit", SCR, *FLAGS, "--models=hgf", "--signal=volatility", *quick).exit_code == 0
     assert pd.read_csv(lab.folder / "out/fits.csv")["nll"].tolist() == expected_nll(
         "hgf", signal="volatility"
     )

@@ -13,7 +13,7 @@ from latentfit_infra.ledger.turns import Turns
 from latentfit_infra.ledger.versions import installed_versions
 from latentfit_infra.tables import Fit, Task, Worker
 from latentfit_worker import steps
-from tests.support.site import Site
+from tests.support.site import Site, on_both_databases
 from tests.support.studies import reversal_study
 
 MODELS = {"models": ["constant", "rescorla-wagner"]}
@@ -36,6 +36,7 @@ def stored_fits(site):
         return len(session.exec(select(Fit.number)).all())
 
 
+@on_both_databases
 def test_a_plan_cut_short_is_made_again_and_equals_one_made_at_once(site, request):
     ann, bob = site.user("ann"), site.user("bob")
     small = ann.submit(ann.upload(), **MODELS)
@@ -61,6 +62,7 @@ def test_a_large_jobs_fits_are_listed_before_any_worker_starts(site, all_jobs_ar
     assert [fit["status"] for fit in me.read(f"{job}/fits")["items"]] == ["pending"] * 4
 
 
+@on_both_databases
 def test_a_job_cancelled_before_its_plan_can_be_retried(site, all_jobs_are_large):
     me = site.visitor()
     job = me.submit(me.upload(), **MODELS)
@@ -71,6 +73,7 @@ def test_a_job_cancelled_before_its_plan_can_be_retried(site, all_jobs_are_large
     assert me.read(job)["counts"]["final"] == 4
 
 
+@on_both_databases
 def test_an_answer_is_kept_until_anything_that_it_rests_on_changes(site, monkeypatch):
     built, load = [], Results.result
     monkeypatch.setattr(Results, "result", lambda *a, **k: built.append(1) or load(*a, **k))
@@ -96,6 +99,7 @@ def test_an_answer_is_kept_until_anything_that_it_rests_on_changes(site, monkeyp
     assert ann.get(f"{job}/summary").status_code == 404
 
 
+@on_both_databases
 def test_one_members_burst_leaves_the_connections_to_the_others(site):
     ann, engine, in_use = site.user("ann"), site.database.engine, []
     job = ann.submit(ann.upload(), **MODELS)

@@ -11,9 +11,10 @@ from latentfit_infra.ledger.turns import Turns
 from latentfit_infra.ledger.versions import CanRun, can_run, installed_versions
 from latentfit_infra.tables import Task, Worker
 from latentfit_worker.steps import perform
+from tests.support.site import on_both_databases
 from tests.support.studies import reversal_study
 
-pytestmark = pytest.mark.usefixtures("plugins")
+pytestmark = [on_both_databases, pytest.mark.usefixtures("plugins")]
 
 
 def worker(**versions):

@@ -93,23 +93,35 @@ CHANGES = {
 }
 
 
+@pytest.fixture(scope="module")
+def summaries(lab):
+    return {kind: lab.ann.read(f"{job}/summary") for kind, job in lab.jobs.items()}
+
+
+@pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("kind", EVERY_KIND)
-def test_a_changed_input_marks_the_page_the_report_and_the_downloads(lab, kind, change):
-    job, (how, declaration, named) = lab.jobs[kind], CHANGES[change]
-    before = lab.ann.read(f"{job}/summary")
+def test_a_changed_input_marks_the_page_the_report_and_the_downloads(lab, summaries, change):
+    how, declaration, named = CHANGES[change]
     with lab.changed(**how):
-        outdated, now = lab.ann.read(job)["outdated"], lab.ann.read(f"{job}/summary")
-        if not getattr(
-            get_kind(kind).capabilities, declaration
-        ):  # Its results follow, or never used it.
-            assert outdated == [] and (now == before) == (change == "a score")
-            return
-        page, files = lab.page(job), lab.zipped(job)
-        workbook = openpyxl.load_workbook(io.BytesIO(lab.ann.get(f"{job}/results.xlsx").content))
-        figures = {figure["name"] for figure in lab.ann.read(f"{job}/figures")}
-        # The comparison of its own fits needs no new work, and stays.
-        assert figures <= {figure["name"] for figure in lab.ann.read(f"{lab.jobs['fit']}/figures")}
+        for kind, job in lab.jobs.items():
+            if getattr(get_kind(kind).capabilities, declaration):
+                assert_marked(lab, kind, summaries[kind], named)
+            else:  # Its results follow, or never used it.
+                is_same = lab.ann.read(f"{job}/summary") == summaries[kind]
+                assert (lab.ann.read(job)["outdated"], is_same) == ([], change == "a score"), kind
+    for kind, job in lab.jobs.items():
+        assert lab.ann.read(job)["outdated"] == [], kind
+        assert lab.ann.read(f"{job}/summary") == summaries[kind], kind
+
+
+def assert_marked(lab, kind, before, named):
+    job = lab.jobs[kind]
+    outdated, now = lab.ann.read(job)["outdated"], lab.ann.read(f"{job}/summary")
+    page, files = lab.page(job), lab.zipped(job)
+    workbook = openpyxl.load_workbook(io.BytesIO(lab.ann.get(f"{job}/results.xlsx").content))
+    figures = {figure["name"] for figure in lab.ann.read(f"{job}/figures")}
+    # The comparison of its own fits needs no new work, and stays.
+    assert figures <= {figure["name"] for figure in lab.ann.read(f"{lab.jobs['fit']}/figures")}
     assert len(outdated) == 1 and named in outdated[0]
     assert f"{job}/again" in addresses(page, "action")
     for text in (words(page), words(files.pop("report.html").decode()), " ".join(now["headline"])):
@@ -121,7 +133,6 @@ def test_a_changed_input_marks_the_page_the_report_and_the_downloads(lab, kind, 
         assert set(table["outdated"]) == set(outdated)
         assert "p002" not in str(table.get("excluded_participants")) and "excluded" not in table
     assert "outdated" in [cell.value for cell in workbook.worksheets[0][1]]
-    assert lab.ann.read(job)["outdated"] == [] and lab.ann.read(f"{job}/summary") == before
 
 
 def test_one_click_on_the_fits_page_runs_a_follow_up_again(lab):
@@ -199,7 +210,7 @@ def test_a_job_that_kept_no_digests_is_judged_by_the_values_that_it_stored(lab, 
     lab.score()
 
 
-def test_the_library_marks_a_result_after_an_exclusion_and_leaves_no_stale_table(tmp_path):
+def test_the_library_marks_a_result_after_an_exclusion_and_leaves_no_stale_table(tmp_path, undrawn):
     asked = USUAL | {"result": "bic_difference", "covariate": "true_rate_shock"}
     result = latentfit.run("relation", short_study(5), **asked).select(exclude={"p001": "late"})
     (tmp_path / "restarts.csv").write_text("from an earlier run")

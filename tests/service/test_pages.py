@@ -27,12 +27,6 @@ def drafts(site):
         return session.exec(select(Draft.id)).all()
 
 
-@pytest.fixture
-def local(tmp_path):
-    with Site(home=tmp_path) as made:
-        yield made
-
-
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     """A finished fit of people with awkward ids: the site, its owner, the dataset and the job."""
@@ -48,8 +42,8 @@ def fitted(tmp_path_factory):
         yield site, ada, dataset, job
 
 
-def test_signing_in_leads_back_to_the_wanted_page_and_out_again(local):
-    secret, visitor = token(local, "ada"), browser(local)
+def test_signing_in_leads_back_to_the_wanted_page_and_out_again(site):
+    secret, visitor = token(site, "ada"), browser(site)
     assert visitor.get("/?jobs_page=2").url.params["next"] == "/?jobs_page=2"
     assert "not valid" in visitor.post("/sign-in", data={"token": "lf_wrong"}).text
     answer = visitor.post("/sign-in", data={"token": f" {secret} ", "next": "/?jobs_page=2"})
@@ -60,27 +54,27 @@ def test_signing_in_leads_back_to_the_wanted_page_and_out_again(local):
     assert visitor.get("/").url.path == "/sign-in"
 
 
-def test_a_session_ends_when_it_expires_or_its_token_is_revoked(local):
-    ada, bob = browser(local, "ada"), browser(local, "bob")
-    with local.database.write() as session:
+def test_a_session_ends_when_it_expires_or_its_token_is_revoked(site):
+    ada, bob = browser(site, "ada"), browser(site, "bob")
+    with site.database.write() as session:
         accounts.revoke_tokens(session, "bob")
     assert [visitor.get("/").url.path for visitor in (ada, bob)] == ["/", "/sign-in"]
-    with local.database.write() as session:
+    with site.database.write() as session:
         session.exec(update(Visit).values(expires_at=Visit.expires_at - SESSION_SECONDS))
     assert ada.get("/").url.path == "/sign-in"
 
 
 @pytest.mark.parametrize("target", ["//localhost", "/\\localhost", "/\t/localhost", "http://x"])
-def test_signing_in_under_https_stays_on_this_site(local, target):
-    fields = {"token": token(local, "ada"), "next": target}
-    visitor = browser(local, address="https://127.0.0.1")
+def test_signing_in_under_https_stays_on_this_site(site, target):
+    fields = {"token": token(site, "ada"), "next": target}
+    visitor = browser(site, address="https://127.0.0.1")
     answer = visitor.post("/sign-in", data=fields, follow_redirects=False)
     assert answer.headers["location"] == "/"
     assert "; Secure" in answer.headers["set-cookie"]
 
 
-def test_without_accounts_the_example_needs_no_sign_in(local):
-    visitor = browser(local)
+def test_without_accounts_the_example_needs_no_sign_in(site):
+    visitor = browser(site)
     assert "Sign" not in visitor.see("/sign-in")
     dataset = visitor.post(visitor.post("/example").url.path).url.path
     reading = visitor.api(dataset)["reading"]
@@ -88,8 +82,8 @@ def test_without_accounts_the_example_needs_no_sign_in(local):
     assert reading["covariates"] == ["simulated_by"]
 
 
-def test_errors_are_pages_for_people_and_documents_for_programs(local):
-    visitor = browser(local)
+def test_errors_are_pages_for_people_and_documents_for_programs(site):
+    visitor = browser(site)
     for answer in (visitor.get("/nowhere"), visitor.get("/", headers={"Host": "lab.test"})):
         assert answer.is_client_error and answer.headers["content-type"].startswith("text/html")
         assert "default-src 'none'" in answer.headers["content-security-policy"]
@@ -118,19 +112,19 @@ def test_an_ambiguous_file_is_settled_without_sending_it_again(site):
     assert drafts(site) == []
 
 
-def test_a_draft_is_purged_after_a_day(local):
-    visitor = browser(local)
+def test_a_draft_is_purged_after_a_day(site):
+    visitor = browser(site)
     old = visitor.upload(b"a,b")
-    with local.database.write() as session:
+    with site.database.write() as session:
         session.exec(update(Draft).values(created_at=time.time() - KEPT_SECONDS - 1))
     new = visitor.upload(b"a,b")
     assert visitor.get(old).status_code == 404
-    browser(local)  # Starts the application again.
-    assert drafts(local) == [new.rpartition("/")[2]]
+    browser(site)  # Starts the application again.
+    assert drafts(site) == [new.rpartition("/")[2]]
 
 
-def test_the_fit_form_gives_its_settings_to_one_job(local):
-    visitor = browser(local)
+def test_the_fit_form_gives_its_settings_to_one_job(site):
+    visitor = browser(site)
     form = f"{visitor.dataset()}/fit"
     assert "12 fits, about" in words(visitor.see(form))
     fields = {**QUICK_FIT, "key": "k", "n-state.eta.fixed": "3", "one-state.decay.low": "0.5"}
@@ -149,24 +143,24 @@ def test_the_fit_form_gives_its_settings_to_one_job(local):
     assert visitor.start(form, **fields, seed="1") != job
 
 
-def test_a_job_says_what_to_do_in_each_state(local):
-    visitor = browser(local)
+def test_a_job_says_what_to_do_in_each_state(site):
+    visitor = browser(site)
     job = visitor.start(f"{visitor.dataset()}/fit", **QUICK_FIT)
     assert "No worker is alive" in visitor.see(job)
-    local.work(1)
+    site.work(1)
     assert "Provisional finding" in visitor.see(job)
     assert "has not run yet" in visitor.see(addresses(visitor.see(job), 'row"><a href')[-1])
     assert "cancelled with 1 of 4 fits done" in visitor.post(f"{job}/cancel").text
     assert [visitor.post(f"{job}/retry").status_code for _ in range(2)] == [200, 200]
-    local.work()
+    site.work()
     assert "data-live" not in visitor.see(job) and "Finished" in visitor.see(job)
 
 
-def test_a_failed_fit_shows_its_cause(local, plugins):
-    visitor = browser(local)
+def test_a_failed_fit_shows_its_cause(site, plugins):
+    visitor = browser(site)
     job = visitor.start(f"{visitor.dataset()}/fit", model="broken", mode="quick")
     (plugins / "raise").touch()
-    local.work()
+    site.work()
     assert "Try again" in visitor.see(job)
     assert "on purpose" in visitor.see(addresses(visitor.see(job), 'row"><a href')[0])
 
@@ -235,14 +229,14 @@ def test_every_figure_of_a_page_loads(fitted):
         ("cross-validation", "folds", "Cross-validation by group"),
     ],
 )
-def test_a_follow_up_joins_the_results_of_its_fit(local, kind, setting, heading):
-    visitor = browser(local)
+def test_a_follow_up_joins_the_results_of_its_fit(site, kind, setting, heading):
+    visitor = browser(site)
     job = visitor.start(f"{visitor.dataset()}/fit", **QUICK_FIT)
-    local.work()
+    site.work()
     assert "fits, about" in words(visitor.see(f"{job}/follow-up/{kind}"))
     follow_up = visitor.start(f"{job}/follow-up/{kind}", **{setting: "2"})
     assert visitor.api(follow_up)["spec"][setting] == 2
-    local.work()
+    site.work()
     assert all(f"<summary>{heading}</summary>" in visitor.see(path) for path in (job, follow_up))
     if kind == "calibration":
         table = pd.read_csv(io.BytesIO(visitor.get(f"/api/v1{job}/tables/calibration.csv").content))
@@ -270,22 +264,22 @@ def test_another_users_pages_are_not_found_until_shared(fitted):
     assert ben.post(f"{job}/delete").status_code == 403
 
 
-def test_follow_ups_stay_with_their_fit_through_exclusions_and_vouch_for_each_other(local):
-    visitor = browser(local)
+def test_follow_ups_stay_with_their_fit_through_exclusions_and_vouch_for_each_other(site):
+    visitor = browser(site)
     dataset = visitor.dataset(to_csv(reversal_study(3).query("cue == 'reversal'")))
     job = visitor.start(f"{dataset}/fit", **QUICK_FIT)
-    local.work()
+    site.work()
     visitor.post(f"{dataset}/exclude", data={"participant": "p001", "reason": "late"})
     recovery = visitor.start(f"{job}/follow-up/recovery", simulations="2")
-    local.work()
+    site.work()
     visitor.post(f"{dataset}/include", data={"participant": "p001"})
     page = words(visitor.see(job))
     assert "Model recovery" in page and "without p001" in page
     assert "names no winner" in visitor.see(recovery)
 
 
-def test_the_form_ties_parameters_and_shares_them_against_a_model_of_all_cues(local):
-    visitor = browser(local)
+def test_the_form_ties_parameters_and_shares_them_against_a_model_of_all_cues(site):
+    visitor = browser(site)
     form = f"{visitor.dataset(to_csv(reversal_study(1)))}/fit"
     typed = {"cue": reversal_study(1)["cue"].unique().tolist(), "mode": "quick"}
     typed["rescorla-wagner.rate_noshock.tie"] = "rate_shock"

@@ -2,7 +2,7 @@ import latentfit
 from tests.core.test_plan import ASKED, HELD, RW, SMALL
 from tests.support.browsing import addresses, browser, words
 from tests.support.site import Site
-from tests.support.studies import assert_same, reversal_study
+from tests.support.studies import assert_same
 
 PLAN = {"models": [{"name": RW, "fixed": HELD}], "trials": [40], **SMALL}
 
@@ -18,24 +18,6 @@ def test_the_queue_gives_the_librarys_plan_and_reuses_its_pool(site):
     counts = ann.read(other)["counts"]
     assert (counts["total"], counts["reused"]) == (10 + 3, 10)
     assert "Power was estimated" in ann.get(f"{other}/files/preregistration.txt").text
-
-
-def test_a_guest_sees_a_shared_plan_but_nothing_of_its_pilots_scores(tmp_path):
-    study = reversal_study(4).query("cue == 'reversal'").groupby("participant").head(30)
-    arms = {"p001": "SECRET_a", "p002": "SECRET_a"}
-    study = study.assign(SECRET_arm=study["participant"].map(arms).fillna("b"))
-    with Site(home=tmp_path) as site:
-        ann, bob = site.user("ann"), browser(site, "bob")
-        pilot = {"kind": "population", "formula": "SECRET_arm", "effort": 0.01, "shared": True}
-        population = ann.submit(ann.upload(study), models=PLAN["models"], **pilot)
-        site.work()
-        follows = {"kind": "plan", "fit_job_id": population.removeprefix("/jobs/"), "shared": True}
-        job = ann.submit(None, **follows, **SMALL, **ASKED)
-        site.work()
-        assert ann.read(f"{population}/tables/power") == bob.api(f"{job}/tables/power")
-        assert "a population fit of 4 participants" in words(bob.see(f"/api/v1{job}/report"))
-        for path in (job, f"/api/v1{job}", f"/api/v1{job}/report"):
-            assert "SECRET" not in bob.see(path)
 
 
 def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path):

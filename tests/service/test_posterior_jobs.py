@@ -1,11 +1,13 @@
 import pandas as pd
 
 import latentfit
+from tests.support.site import on_both_databases
 from tests.support.studies import INPUTS, assert_same
 
 SETTINGS = {"models": ["constant", "rescorla-wagner"], "effort": 0.05}
 
 
+@on_both_databases
 def test_a_cancelled_job_resumes_to_the_librarys_numbers_and_is_reused(site):
     visitor = site.user("ada")
     dataset = visitor.upload()

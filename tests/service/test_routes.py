@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 
 import latentfit
+from tests.support.site import on_both_databases
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
 
 CLEAN = INPUTS / "clean.csv"
 
 
+@on_both_databases
 def test_fits_are_provisional_and_then_final_and_equal_the_librarys(site):
     me = site.visitor()
     job = me.submit(me.upload(), models=["one-state"], restarts=1)
@@ -36,6 +38,7 @@ def test_fits_are_provisional_and_then_final_and_equal_the_librarys(site):
     assert len(view["data_sha256"]) == len(fit["identity"]) == 64
 
 
+@on_both_databases
 def test_fits_are_paged_and_filtered(site):
     me = site.visitor()
     job = me.submit(me.upload())
@@ -81,7 +84,7 @@ def test_each_kind_follows_a_fit_and_equals_the_library(site, kind, run, setting
             assert_same(pd.DataFrame(rows), expected.select(exclude=exclude).table(name))
 
 
-def test_a_recovery_on_a_built_in_task_needs_no_dataset(site):
+def test_a_recovery_on_a_built_in_task_needs_no_dataset(site, undrawn):
     me = site.visitor()
     job = me.submit(None, kind="recovery", task="reversal", simulations=1)
     site.work()
@@ -111,7 +114,7 @@ def test_a_datasets_exclusions_and_covariates_reach_every_analysis(site):
     assert me.get(f"{job}/comparison", params={"exlude": "p002"}).status_code == 422
 
 
-def test_ids_come_back_as_typed_and_stay_text_in_a_spreadsheet(site):
+def test_ids_come_back_as_typed_and_stay_text_in_a_spreadsheet(site, undrawn):
     me = site.visitor()
     job = me.submit(me.upload("formula_ids.csv"), models=["one-state"])
     site.work()
@@ -145,6 +148,7 @@ def test_bad_input_gets_a_problem_document_that_names_it(site):
         assert (answer.status_code, answer.json()["errors"][0]["field"]) == (422, field)
 
 
+@on_both_databases
 def test_a_repeated_submission_is_harmless(site):
     me, key = site.visitor(), {"Idempotency-Key": "once"}
     uploads = [me.post("/datasets", files={"file": CLEAN.read_bytes()}, headers=key) for _ in "12"]
@@ -154,12 +158,14 @@ def test_a_repeated_submission_is_harmless(site):
     assert me.post("/jobs", json={**body, "seed": 1}, headers=key).status_code == 409
 
 
+@on_both_databases
 def test_a_job_with_nothing_to_fit_ends_at_once(site):
     me = site.visitor()
     view = me.read(me.submit(me.upload("missed_ratings.csv"), participants=["7"]))
     assert (view["status"], view["counts"]["skipped"]) == ("succeeded", 2)
 
 
+@on_both_databases
 def test_models_simulation_and_operations(site):
     me = site.visitor()
     models = {model["name"]: model for model in me.read("/models")}

@@ -9,16 +9,9 @@ from latentfit_api import Client
 from latentfit_api.cli import main
 from tests.core.test_simulating import RW, SCHEDULE
 from tests.support.browsing import browser
-from tests.support.site import Site
 
 EFFECTS = {"correlation": {"rate_shock": 0.3}, "difference": {"rate_noshock": 0.5}}
 INITIAL = {"initial": [0.1, 0.2, 0.3]}
-
-
-@pytest.fixture
-def site(tmp_path):
-    with Site(home=tmp_path) as made:
-        yield made
 
 
 @pytest.mark.parametrize("own", [False, True])
@@ -51,7 +44,7 @@ def test_every_way_in_simulates_the_same_people(site, tmp_path, own):
     assert refused.status_code == 422 and "3 values, for 2 people" in refused.text
 
 
-def test_a_schedule_is_recovered_from_its_page(site):
+def test_a_schedule_is_recovered_from_its_page(site, undrawn):
     ann = browser(site)
     dataset = ann.post(ann.upload(to_csv(SCHEDULE)), data={"schedule": "true"}).url.path
     page = ann.see(dataset)

@@ -17,18 +17,20 @@ from latentfit import LatentfitError
 from latentfit.kinds.registry import get_kind, kind_settings
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Draft, Job
-from tests.support.site import Site
+from tests.support.site import Site, on_both_databases
 
 FOLDER = Path(__file__).parents[1] / "stores"
 STORES = sorted(file.parent for file in FOLDER.glob(f"*/{SQLITE_FILE}"))
 RECORDED = sorted(FOLDER.glob("*/*.store.gz"))
 
 
+@on_both_databases
 def test_the_migrations_give_the_tables(site):
     with site.database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Job.metadata) == []
 
 
+@on_both_databases
 def test_a_database_of_a_later_release_is_left_alone(site):
     with site.database.write() as session:
         session.connection().execute(sa.text("UPDATE alembic_version SET version_num = 'later'"))

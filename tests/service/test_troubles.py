@@ -24,7 +24,7 @@ from latentfit_infra.database import TRUSTED_SECONDS
 from latentfit_infra.errors import StoreError
 from latentfit_infra.ledger.turns import Turns
 from latentfit_worker.runner import Runner
-from tests.support.site import Site
+from tests.support.site import Site, on_both_databases
 from tests.support.studies import INPUTS, QUICK
 
 READY = "http://127.0.0.1/ready"
@@ -151,6 +151,7 @@ def test_an_old_sqlite_is_refused_at_the_start(tmp_path, monkeypatch):
         Site(home=tmp_path)
 
 
+@on_both_databases
 def test_half_a_character_is_refused_wherever_it_stands(site):
     me, half = site.visitor(), "\ud800"
     dataset_id = me.upload()

@@ -18,7 +18,7 @@ from latentfit_api.pages.reading_form import fields_of, options_in
 from latentfit_api.text_options import as_fields, as_saved, read_options
 from latentfit_infra.tables import Visit
 from tests.support.browsing import addresses, browser, token, words
-from tests.support.site import Site
+from tests.support.site import Site, on_both_databases
 from tests.support.studies import INPUTS, reversal_study
 
 LAYOUTS = INPUTS / "layouts"
@@ -153,6 +153,7 @@ def test_a_mended_file_keeps_the_answers(local):
     assert (stated["rating_scale"], stated["missing"]) == ([1, 9], ["-99", "0"])
 
 
+@on_both_databases
 def test_each_form_of_an_upload_can_be_sent_twice(site):
     visitor, mended = browser(site, "ann"), {"file": ("mended.csv", REFERENCE)}
 
@@ -197,6 +198,7 @@ def test_an_expired_session_leads_back_to_the_upload(tmp_path, size):
         assert str(back.url).endswith(checking) and "The trials of k01" in back.text
 
 
+@on_both_databases
 def test_colleagues_are_led_to_a_newer_reading(site):
     ann, bob = browser(site, "ann"), browser(site, "bob")
     first = confirm(ann, ann.get(draft := ann.upload(REFERENCE)))
@@ -247,6 +249,7 @@ def test_an_older_tab_removes_no_other_table_of_scores(local):
     assert visitor.api(dataset)["reading"]["covariates"] == ["bdi"]
 
 
+@on_both_databases
 def test_another_reading_keeps_the_name_scores_and_exclusions(site):
     visitor = browser(site)
     dataset = confirm(visitor, visitor.get(draft := visitor.upload(REFERENCE)))
@@ -267,7 +270,7 @@ def test_another_reading_keeps_the_name_scores_and_exclusions(site):
     assert "The trials of k02" in visitor.see(third, person="k02")
 
 
-def test_downloads_state_who_is_excluded(local):
+def test_downloads_state_who_is_excluded(local, undrawn):
     visitor = local.visitor()
     dataset_id = visitor.upload(reversal_study(2))
     job = visitor.submit(dataset_id, models=["rescorla-wagner", "pearce-hall"], cues=["reversal"])

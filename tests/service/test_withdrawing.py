@@ -6,7 +6,7 @@ from sqlmodel import select
 
 from latentfit_infra.tables import Draft
 from tests.support.browsing import browser, words
-from tests.support.site import Site
+from tests.support.site import Site, on_both_databases
 from tests.support.studies import INPUTS, QUICK
 
 CLEAN = (INPUTS / "clean.csv").read_bytes()
@@ -17,6 +17,7 @@ def submit(member, dataset, **settings):
     return "/jobs/" + member.post("/api/v1/jobs", json=body).json()["id"]
 
 
+@on_both_databases
 def test_unsharing_cancels_a_colleagues_job_and_tells_them(site):
     ann, bob = browser(site, "ann"), browser(site, "bob")
     dataset = ann.dataset()
@@ -37,6 +38,7 @@ def test_unsharing_cancels_a_colleagues_job_and_tells_them(site):
     assert bob.post(f"/api/v1{bobs}/retry").json()["status"] == "queued"
 
 
+@on_both_databases
 def test_an_owner_is_told_what_shows_and_what_a_delete_takes(site):
     ann, bob = browser(site, "ann"), browser(site, "bob")
     dataset = ann.dataset()
@@ -53,6 +55,7 @@ def test_an_owner_is_told_what_shows_and_what_a_delete_takes(site):
     assert "2 jobs" not in words(bob.see(f"{dataset}/delete"))
 
 
+@on_both_databases
 def test_requests_that_race_a_deletion_find_the_dataset_or_do_not(site):
     me = site.visitor()
     scores = {"files": {"file": b"participant,stai\n7,1\n"}}
@@ -79,6 +82,7 @@ def test_requests_that_race_a_deletion_find_the_dataset_or_do_not(site):
         assert me.read("/jobs") == me.read("/datasets") == []
 
 
+@on_both_databases
 def test_a_datasets_drafts_go_with_it(site):
     ann, bob = browser(site, "ann"), browser(site, "bob")
     dataset, unconfirmed, bobs = ann.dataset(CLEAN), ann.upload(CLEAN), bob.upload(CLEAN)

@@ -12,9 +12,9 @@ import httpx
 from latentfit_api import Client
 from latentfit_infra.database import Database
 from latentfit_infra.settings import Settings
-from tests.support.waiting import free_port, until
+from tests.support.waiting import free_port, listens, until
 
-COMMAND = [sys.executable, "-m", "latentfit_api"]
+MODULE = "latentfit_api"
 
 
 class Lab(contextlib.ExitStack):
@@ -32,40 +32,46 @@ class Lab(contextlib.ExitStack):
         self.log = self.folder / "log.txt"
 
     def run(self, *arguments, check=True, **environment):
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
-            env=self.environment | environment,
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-        )
-        assert not check or done.returncode == 0, done.stderr
+        streams = [self.folder / f".{name}" for name in ("stdout", "stderr")]
+        for stream in streams:
+            stream.write_bytes(b"")
+        words = list(map(str, arguments))
+        process = self.launch(MODULE, words, self.environment | environment, *streams)
+        self.callback(kill, process)
+        code = process.wait()
+        done = subprocess.CompletedProcess(words, code, *(s.read_text("utf-8") for s in streams))
+        assert not check or code == 0, done.stderr
         return done
 
-    def start(self, *arguments, module=COMMAND[-1], **environment):
-        with self.log.open("a") as log:
-            process = subprocess.Popen(
-                [*COMMAND[:-1], module, *map(str, arguments)],
-                env=self.environment | environment,
+    def start(self, *arguments, module=MODULE, **environment):
+        words = list(map(str, arguments))
+        self.log.touch()
+        process = self.launch(module, words, self.environment | environment, self.log, self.log)
+        self.callback(kill, process)
+        return process
+
+    def launch(self, module, arguments, environment, stdout, stderr):
+        with stdout.open("a") as out, stderr.open("a") as errors:
+            return subprocess.Popen(
+                [sys.executable, "-m", module, *arguments],
+                env=environment,
                 cwd=self.folder,
-                stdout=log,
-                stderr=log,
+                stdout=out,
+                stderr=errors,
                 start_new_session=True,
                 # A shell's background job ignores Ctrl-C, and its children would inherit that.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
-        self.callback(kill, process)
-        return process
 
     def serve(self, *arguments, **options):
         process = self.start("serve", "--port", self.port, *arguments, **options)
 
-        def answers():
+        def has_started():
             assert process.poll() is None, self.log.read_text()
-            with contextlib.suppress(httpx.TransportError):
-                return httpx.get(f"{self.url}/health").is_success
+            return listens(self.port)
 
-        until(answers)
+        until(has_started)
+        httpx.get(f"{self.url}/health", timeout=120).raise_for_status()
         return process
 
     def add_user(self, name, *flags):
@@ -83,7 +89,7 @@ class Lab(contextlib.ExitStack):
 
 def kill(process):
     """SIGKILL for a process that `Lab.start` started, and for its children."""
-    if process.returncode is None:
+    if process.poll() is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()

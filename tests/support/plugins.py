@@ -3,12 +3,21 @@
 import tomllib
 from pathlib import Path
 
+from latentfit.kinds.registry import all_kinds
+from latentfit.models.registry import all_models
+from latentfit.responses.registry import all_responses
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 
 
 def example_entry_points():
     project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]
     return project["entry-points"]["latentfit.models"]
+
+
+def forget_registries():
+    for registry in (all_models, all_responses, all_kinds):
+        registry.cache_clear()
 
 
 def declare(folder, models, **others):

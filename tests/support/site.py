@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+import pytest
 from fastapi.testclient import TestClient
 
 from latentfit.jobs.export import to_csv
@@ -12,6 +13,9 @@ from latentfit_infra.ledger.turns import Turns
 from latentfit_infra.settings import Settings
 from latentfit_worker.runner import Runner
 from tests.support.studies import INPUTS, QUICK
+
+on_both_databases = pytest.mark.parametrize("site", ["sqlite", "postgresql"], indirect=True)
+"""For a test of queries, locks or constraints."""
 
 
 class Site(ExitStack):
