@@ -41,6 +41,7 @@ class Counts(BaseModel):
     skipped: int
     failed: int
     reused: int = Field(description="Final fits that an earlier job had already computed.")
+    later: int = Field(0, description="Pending fits that wait for an earlier round to end.")
 
 
 class JobView(BaseModel):

@@ -171,7 +171,11 @@ class Submitter:
             nonlocal shown, next_look
             if shown:
                 return
-            if now.kind == "fit" and now.counts.provisional and not now.counts.pending:
+            if (
+                now.kind == "fit"
+                and now.counts.provisional
+                and now.counts.pending == now.counts.later
+            ):
                 shown, fits = True, self.place.table(now.id, "fits")
                 (folder / "fits.csv").write_bytes(to_csv(fits))
                 output.say(f"Provisional fits, before the restarts, are in {folder / 'fits.csv'}.")

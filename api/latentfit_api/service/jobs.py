@@ -305,7 +305,8 @@ def _counts(job: Job) -> Counts:
     counts = {status: job.counts.get(status, 0) for status in statuses}
     counts["pending"] += job.fits_to_derive
     done = counts["final"] + counts["skipped"] + counts["failed"]
-    return Counts(total=sum(counts.values()), done=done, reused=job.fits_reused, **counts)
+    total, later = sum(counts.values()), job.fits_to_derive
+    return Counts(total=total, done=done, reused=job.fits_reused, later=later, **counts)
 
 
 def _outlook(job: Job, workers: Sequence[Worker], running: dict[str, int]) -> Outlook:
