@@ -9,6 +9,7 @@ from latentfit.kinds.registry import BUILT_IN
 from latentfit.report.findings import summary
 from latentfit.testing import check_kind
 from latentfit_api.cli import output
+from latentfit_api.routes.analyses import kind_tables
 from tests.support.split_half import Gap
 
 pytestmark = pytest.mark.usefixtures("plugins")
@@ -34,7 +35,9 @@ SMALL = {
 
 @pytest.mark.parametrize("name", [*(kind.name for kind in BUILT_IN), "split-half"])
 def test_every_kind_keeps_the_contract(name):
-    told = summary(check_kind(name, **SMALL.get(name, {})))
+    result = check_kind(name, **SMALL.get(name, {}))
+    assert kind_tables(result, result.reported_parts[0].name).tables
+    told = summary(result)
     said = [*told.headline, *told.caveats, *(str(table.rows) for table in told.tables)]
     assert not RAW_NAME.findall(" ".join(said))
     command = click.command("told")(lambda: output.show_summary(told, Path("report.html")))

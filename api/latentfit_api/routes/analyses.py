@@ -62,7 +62,7 @@ class JobRelationQuery(RelationQuery, ResultQuery):
 def compare_models(job_id: str, asked: Selected, results: ResultService) -> Analysis:
     """Which model won: per group, with protected exceedance, and per series."""
     result = results.result(job_id, asked.selection, follow_up_ids=[])
-    return _tables(result, "comparison")
+    return kind_tables(result, "comparison")
 
 
 @router.get("/jobs/{job_id}/relation")
@@ -74,7 +74,7 @@ def relate_result(
     Nothing is kept. With neither name, this gives the latest job of the kind `relation`.
     """
     if asked.result is None and asked.covariate is None:
-        return _tables(asked.load(results, job_id), "relation")
+        return kind_tables(asked.load(results, job_id), "relation")
     relation = asked.relation(results, job_id)
     return analysis(relation.tables, relation.notes)
 
@@ -120,10 +120,10 @@ def kinds_router() -> APIRouter:
 def _add_route(kinds: APIRouter, kind: type[JobKind]) -> None:
     @kinds.get(f"/jobs/{{job_id}}/{kind.name}", name=f"get_{kind.name}", description=kind.purpose)
     def get_tables(job_id: str, asked: Asked, results: ResultService) -> Analysis:
-        return _tables(asked.load(results, job_id), kind.name)
+        return kind_tables(asked.load(results, job_id), kind.name)
 
 
-def _tables(result: Result, name: str) -> Analysis:
+def kind_tables(result: Result, name: str) -> Analysis:
     section = next((part.section for part in result.parts if part.name == name), None)
     if section is None:
         raise ConflictError(
