@@ -82,7 +82,11 @@ def run_study(file: Path, flags: settings.Flags) -> None:
         ledger = Submitter(place)
         dataset = ledger.upload(data.file, flags)
         if flags["tie"] or flags["by"]:
-            asked = spec.model_dump(mode="json") | {"tests": [], "contrasts": [], "formulas": {}}
+            asked: Settings = spec.model_dump(mode="json") | {
+                "tests": [],
+                "contrasts": [],
+                "formulas": {},
+            }
             candidates = parse_spec(place.dry_run(dataset_id=dataset.id, **asked).spec).models
             spec = settings.varied(spec.model_copy(update={"models": candidates}), flags)
         spec = ledger.announce(spec)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -63,7 +63,7 @@ class Calibration(JobKind):
 
     @classmethod
     def complete_settings(cls, spec: CalibrationSpec, trials: Trials | None) -> CalibrationSpec:
-        spec = super().complete_settings(spec, trials)
+        spec = cast(CalibrationSpec, super().complete_settings(spec, trials))
         pair, entries = chosen_pair(spec, {}, {}), {entry.title: entry for entry in spec.models}
         models = [entries[title] for title in pair.values()]
         return spec.model_copy(update={**pair, "models": models, "simulations": spec.n_simulations})

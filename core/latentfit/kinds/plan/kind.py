@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Plan(JobKind):
 
     @classmethod
     def complete_settings(cls, spec: PlanSpec, trials: Trials | None) -> PlanSpec:
-        spec = super().complete_settings(spec, trials)
+        spec = cast(PlanSpec, super().complete_settings(spec, trials))
         check_ranges(spec, spec.ranges)
         source = spec.people_from or ("fit" if spec.taken_over else "ranges")
         settled = {"people_from": source, **open_design(spec, trials is not None)}

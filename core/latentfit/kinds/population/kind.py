@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ class Population(JobKind):
 
     @classmethod
     def complete_settings(cls, spec: PopulationSpec, trials: Trials | None) -> PopulationSpec:
-        spec = super().complete_settings(spec, trials)
+        spec = cast(PopulationSpec, super().complete_settings(spec, trials))
         shared = get_response(str(spec.response), spec.response_options).parameters
         spec.check_wording()
         free = (

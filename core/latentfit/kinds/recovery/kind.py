@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,7 @@ class Recovery(JobKind):
                 message = f"{spec.generators!r} draws from fits, and this table has no ratings."
                 raise SpecError(message, field="generators")
             spec = spec.model_copy(update={"generators": "ranges"})
-        spec = super().complete_settings(spec, trials)
+        spec = cast(RecoverySpec, super().complete_settings(spec, trials))
         settled = spec.left_open(trials is not None)
         check_ranges(spec, spec.ranges)
         return spec.model_copy(update=settled)
