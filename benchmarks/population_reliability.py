@@ -1,6 +1,11 @@
 """Whether a reliability's interval covers the truth, where short series lower the plain ICC."""
 
+import io
+
 import pandas as pd
+import xarray
+from scipy.special import ndtri
+from scipy.stats import binomtest
 
 import latentfit
 from benchmarks._population import MODEL, study
@@ -13,9 +18,18 @@ def main() -> None:
     print(f"{STUDIES} studies of {PEOPLE} people, with {TRIALS} trials at each of two visits.\n")
     columns = {"covers": "sum", "mean": "mean", "plain_icc": "mean"}
     print(found.groupby("parameter").agg(columns).round(2).to_string())
+    test = binomtest(int(found["covers"].sum()), len(found), 0.95, alternative="less")
+    print(f"\nAgainst a coverage of 95%: p = {test.pvalue:.2f}")
 
 
 def reliabilities(seed: object) -> pd.DataFrame:
+    """`normal_score` is the truth's place in the posterior: standard normal, if that is right."""
     trials = study(seed, PEOPLE, TRIALS, reliability=TRUTH, response="gaussian")
-    found = latentfit.population(trials, MODEL, response="gaussian").table("reliability")
-    return found.assign(covers=(found["lower"] < TRUTH) & (found["upper"] > TRUTH))
+    result = latentfit.population(trials, MODEL, response="gaussian")
+    found = result.table("reliability")
+    file = io.BytesIO(result.other_files["draws.nc"]())
+    posterior = xarray.open_datatree(file, engine="h5netcdf")["posterior"]
+    draws = (posterior[f"{MODEL}.{name}"] for name in found["parameter"])
+    below = [float((own.sel({own.dims[2]: "reliability"}) < TRUTH).mean()) for own in draws]
+    covers = (found["lower"] < TRUTH) & (found["upper"] > TRUTH)
+    return found.assign(covers=covers, normal_score=ndtri(below))

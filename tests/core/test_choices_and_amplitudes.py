@@ -135,6 +135,7 @@ def test_what_does_not_suit_is_refused(data, settings, message):
         latentfit.dry_run(study(data), "rescorla-wagner", **settings)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_two_levels_under_another_response_get_a_note():
     result = latentfit.fit(study("choice"), "rescorla-wagner", **QUICK)
     assert result.spec.response == "gaussian"
@@ -143,6 +144,7 @@ def test_two_levels_under_another_response_get_a_note():
 
 
 @pytest.mark.parametrize("response", NEW)
+@pytest.mark.usefixtures("undrawn")
 def test_the_constant_model_pays_for_no_idle_parameter(response):
     result = latentfit.fit(study(response), ["constant", "one-state"], **QUICK)
     assert result.spec.response == response
@@ -154,6 +156,7 @@ def test_the_constant_model_pays_for_no_idle_parameter(response):
         assert other.spec.models[0].fixed == {}
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_each_model_follows_its_own_signal_on_the_same_trials():
     people = study("amplitude").copy()
     people.loc[people.index[3], "outcome"] = None
@@ -185,6 +188,7 @@ def test_choosing_a_cue_keeps_the_sessions_standard():
 
 @pytest.mark.parametrize("response", NEW)
 @pytest.mark.parametrize("kind", all_kinds())
+@pytest.mark.usefixtures("few_sweeps")
 def test_every_job_kind_runs_on_them(kind, response):
     result = check_kind(kind, study(response), response=response, **SMALL.get(kind, {}))
     assert result.spec.response == response

@@ -42,6 +42,26 @@ def test_the_contract_catches_a_model_that_peeks_at_the_outcome(monkeypatch):
         check_model("kalman")
 
 
+def test_the_contract_catches_a_model_whose_best_fit_cannot_be_found(monkeypatch):
+    kind = type(all_models()["constant"])
+    honest, drawn = kind.predict, kind.simulate
+    truths = []
+
+    def simulate(self, parameters, *given):
+        truths.append(parameters["level"])
+        return drawn(self, parameters, *given)
+
+    def needle(self, parameters, series):
+        level = parameters["level"] if parameters["level"] in truths else 1.0
+        return honest(self, {"level": level}, series)
+
+    monkeypatch.setattr(kind, "simulate", simulate)
+    monkeypatch.setattr(kind, "predict", needle)
+    monkeypatch.setattr(kind, "predict_batch", latentfit.Model.predict_batch)
+    with pytest.raises(AssertionError, match="as well as the true parameters"):
+        check_model("constant")
+
+
 def test_a_plug_in_gets_simulation_and_recovery():
     people = latentfit.simulate("reversal", "kalman", {"drift": 0.05, "sigma": 0.05})
     fits = latentfit.fit(people, "kalman", cues=["reversal"], restarts=0, effort=0.3).fits

@@ -1,5 +1,6 @@
 """What a population fit answers: hypotheses, their sensitivity, comparisons and reliability."""
 
+import io
 import json
 
 import arviz_stats
@@ -47,9 +48,8 @@ def result(trials):
 
 
 @pytest.fixture(scope="module")
-def draws(result, tmp_path_factory):
-    result.save(folder := tmp_path_factory.mktemp("asked"))
-    return xarray.open_datatree(folder / "draws.nc")
+def draws(result):
+    return xarray.open_datatree(io.BytesIO(result.other_files["draws.nc"]()), engine="h5netcdf")
 
 
 def answers(result):
@@ -206,6 +206,7 @@ def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(resul
     assert np.array(found) == pytest.approx(wanted.to_numpy(), abs=0.1)
 
 
+@pytest.mark.usefixtures("few_sweeps", "undrawn")
 def test_one_session_has_no_reliability():
     once = two_cues("sessions").query("session == 'visit1' and participant < 'p0004'")
     result = latentfit.population(once, [SMALL], effort=0.01, **QUICK)

@@ -34,6 +34,7 @@ SMALL = {
 
 
 @pytest.mark.parametrize("name", [*(kind.name for kind in BUILT_IN), "split-half"])
+@pytest.mark.usefixtures("few_sweeps")
 def test_every_kind_keeps_the_contract(name):
     result = check_kind(name, **SMALL.get(name, {}))
     assert kind_tables(result, result.reported_parts[0].name).tables

@@ -68,6 +68,7 @@ def test_power_has_a_row_for_each_design_size_and_question(planned):
     assert power["flags"].str.contains("small_pool").all()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_an_effect_out_of_reach_is_reported_as_such(planned):
     needed = planned.table("sample_sizes").query("effect == 0.02")
     assert needed[["smallest_size", "estimate"]].isna().all(axis=None)

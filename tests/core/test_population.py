@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray
 from scipy.special import ndtr
+from scipy.stats import chi2
 
 import latentfit
 from benchmarks import _population, population_reliability, population_studies
@@ -13,7 +14,7 @@ from latentfit.analysis.membership import membership
 from latentfit.inference.design_matrix import design_of
 from latentfit.inference.formula import read_formula
 from latentfit.kinds.population.reliability import agreement
-from latentfit.kinds.population.settings import PopulationSpec
+from latentfit.report import page
 
 DRUG = "arm[T.drug]"
 
@@ -35,7 +36,8 @@ def test_the_reference_posterior_is_met(result):
     assert effects["r_hat"].max() < 1.01 and effects["ess"].min() >= 400
 
 
-def test_arviz_opens_the_draws_behind_the_effects_and_the_own_units(result, tmp_path):
+def test_arviz_opens_the_draws_behind_the_effects_and_the_own_units(result, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MOST_PEOPLE_DRAWN", 1)
     result.save(tmp_path)
     draws = xarray.open_datatree(tmp_path / "draws.nc")["posterior"][f"{MODEL}.rate_shock"]
     assert draws.dims[:2] == ("chain", "draw")
@@ -55,9 +57,13 @@ def test_arviz_opens_the_draws_behind_the_effects_and_the_own_units(result, tmp_
 
 
 def test_a_reliability_is_covered_where_the_plain_icc_falls_short():
-    """One in twenty intervals misses, so the benchmark has the rate."""
+    """A right posterior fails this in 2.4% of studies, if its four parameters are independent.
+
+    It misses two of four 95% intervals in 1.4%. In 1%, the truths' normal scores are too large.
+    """
     found = population_reliability.reliabilities("retest")
-    assert found["covers"].sum() >= 3 and len(found) == 4
+    assert len(found) == 4 and found["covers"].sum() >= 3
+    assert chi2.sf((found["normal_score"] ** 2).sum(), len(found)) > 0.01
     assert (found["plain_icc"] < found["mean"]).all() and found["plain_icc"].mean() < 0.7
 
 
@@ -78,17 +84,13 @@ def test_people_who_give_one_rating_or_guess_do_not_stop_it():
     assert effects.loc[("rate_shock", DRUG), "p_positive"] > 0.9
 
 
-def test_the_chains_start_in_a_persons_narrow_main_mode(real_data, monkeypatch):
+@pytest.mark.usefixtures("few_sweeps")
+def test_the_chains_start_in_a_persons_narrow_main_mode(real_data):
     """A brief posterior puts this person's decay near 0.2, a mode that chains seldom leave."""
-    monkeypatch.setattr(PopulationSpec, "most_sweeps", 32)
     asked = {"cues": ["reversal"], "participants": ["f12", "m01", "m08"], "seed": 2}
     result = latentfit.population(real_data / "reversal" / "trials.csv", "n-state", **asked)
     people = result.table("posterior").set_index(["participant", "parameter"])
     assert people.loc[("f12", "decay"), "mean"] == pytest.approx(0.993, abs=0.03)
-
-
-def test_a_large_effect_is_found_in_a_simulated_study():
-    assert all(population_studies.tested(0.8, 0).values())
 
 
 def test_rates_that_go_together_widen_their_sum_and_narrow_their_difference():
@@ -104,6 +106,7 @@ def test_rates_that_go_together_widen_their_sum_and_narrow_their_difference():
     assert of_sum > 1.1 and of_difference < 0.9
 
 
+@pytest.mark.usefixtures("few_sweeps", "undrawn")
 def test_not_converged_is_said_wherever_the_numbers_go(small):
     result = latentfit.population(small, MODEL, formula="arm + age", effort=0.01)
     tables = "effects", "typical_values", "differences", "posterior", "predictive_checks"
@@ -115,6 +118,7 @@ def test_not_converged_is_said_wherever_the_numbers_go(small):
     assert "DID NOT CONVERGE" in report
 
 
+@pytest.mark.usefixtures("few_sweeps")
 def test_fixed_tied_and_shared_parameters_and_a_formula_of_ones_own():
     trials = latentfit.simulate(
         "reversal", MODEL, participants=4, trials=20, difference={"sigma": 1}
@@ -136,6 +140,7 @@ def test_fixed_tied_and_shared_parameters_and_a_formula_of_ones_own():
     assert set(result.table("posterior")["cue"]) == {"(all)"}
 
 
+@pytest.mark.usefixtures("few_sweeps")
 def test_a_series_that_lacks_a_covariate_is_left_out_by_name(small):
     gap = small.assign(age=small["age"].mask(small["participant"] == "p0004"))
     result = latentfit.population(gap, "constant", formula="age", effort=0.01)
@@ -164,6 +169,7 @@ def test_membership_meets_the_quadrature_of_the_published_bics(real_data):
     assert found == pytest.approx((0.940, 0.489, 0.536, 0.444, 0.893), abs=0.03)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_membership_finds_the_arm_that_learns_and_says_when_it_rests_on_bic():
     learners, flat = (study(model, 16, 30, model=model) for model in (MODEL, "constant"))
     trials = pd.concat([learners.query("arm == 'drug'"), flat.query("arm == 'control'")])

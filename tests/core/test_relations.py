@@ -174,6 +174,7 @@ def test_a_stated_base_level_turns_the_effects_round(two_days):
         effects(session="day3")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_kept_relations_stand_side_by_side_in_the_files_and_the_report(fitted):
     kept = keep(fitted, "bic_difference", "stai", name="H1")
     kept = keep(kept, "n-state.decay", "arm", reference={"arm": "2"})
@@ -188,6 +189,7 @@ def test_kept_relations_stand_side_by_side_in_the_files_and_the_report(fitted):
     assert "taken_over" not in report
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_relation_from_a_table_fits_only_what_it_needs(fitted):
     settings = {"models": MODELS, "response": "gaussian", **QUICK}
     alone, later = (

@@ -77,6 +77,7 @@ def test_tables_round_the_results(followed_up):
     assert mean_bic == pytest.approx(first["mean_bic"], abs=0.05)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_what_is_capped_says_so(fitted, monkeypatch):
     monkeypatch.setattr(page, "MOST_FITS_DRAWN", 2)
     monkeypatch.setattr(page, "MOST_ROWS", 4)
@@ -155,6 +156,7 @@ def test_the_digest_follows_the_trials_and_nothing_else(table):
     assert digest(changed) != digest(table)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_users_text_is_escaped():
     models = [MODELS[0], {**MODELS[1], "label": "<i>m</i>"}]
     result = latentfit.fit(INPUTS / "formula_ids.csv", models, **QUICK)
@@ -173,6 +175,7 @@ def test_awkward_ratings_are_reported_the_same_each_time(name):
     assert "Protected exceedance" not in html
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_job_without_a_finished_fit(fitted):
     failed = [replace(r, status="failed", estimate=None, note="It broke.") for r in fitted.records]
     html = render_report(replace(fitted, records=failed))
@@ -181,6 +184,7 @@ def test_a_job_without_a_finished_fit(fitted):
     assert "participants" not in sections(html)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_recovery_without_data():
     result = latentfit.recover(None, MODELS, task="reversal", simulations=2, **QUICK)
     html = render_report(result)
@@ -189,6 +193,7 @@ def test_a_recovery_without_data():
     assert "latentfit recover --spec recovery.json" in html
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_everyone_excluded(followed_up):
     result = followed_up.select(exclude=dict.fromkeys(["p001", "p002", "p003"], "asleep"))
     assert "exclude 3 participants" in render_report(result)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any, get_args
 
 import numpy as np
@@ -27,8 +28,10 @@ from latentfit.testing.rules import contract_of, require
 
 ROWS = 48
 PROBE = 5
-# A brief search may end a little short of the truth, and a noisy likelihood is only estimated.
 FIT_SLACK = 3.0
+"""In log likelihood: how far short of the best point a search may end."""
+FALSE_ALARMS = 0.001
+"""How often the noise of a sampled likelihood may fail a fit that is as good as the truth."""
 LEVELS = {"graded": SLIDER_LEVELS, "binary": 2, "amplitude": NO_SCALE}
 SIMULATIONS = 200
 
@@ -52,7 +55,11 @@ def check_model(name: str) -> None:
                     _check_predictions(model, truth, target.series)
                     _check_parts(model, response, truth, target.series, rng)
                 _check_scores(target, rng)
-                _check_fit(target, truth, thoroughly=response in model.responses)
+                if number == 0:
+                    _check_fit(target, truth)
+                # The whole search owes nothing to the response, so a pairing fits what it adds.
+                held = {p.name: truth[p.name] for p in model.parameters[1:]}
+                _check_fit(target, truth, fixed=held, effort=0.1, restarts=int(number == 0))
 
 
 def check_response(name: str) -> None:
@@ -69,7 +76,7 @@ def check_response(name: str) -> None:
         target, truth = _simulated(model, response, rng)
         _check_distribution(target, truth, rng)
         _check_scores(target, rng)
-        _check_fit(target, truth, thoroughly=True)
+        _check_fit(target, truth)
 
 
 def _check_parameters(parameters: tuple[Parameter, ...], reserved: set[str]) -> None:
@@ -237,21 +244,16 @@ def _check_scores(target: Target, rng: np.random.Generator) -> None:
         require(np.allclose(batch.nll, plain, rtol=1e-12, atol=1e-8), "batches must equal predict")
 
 
-def _check_fit(target: Target, truth: Point, *, thoroughly: bool) -> None:
-    """BADS is slow, and owes nothing to the pairing, so a further pair gets the search alone."""
-    brief = 0.3 if thoroughly or not target.is_sampled else 0.1
+def _check_fit(target: Target, truth: Point, restarts: int = 0, **settings: Any) -> None:
+    """One try. The best point is at least as likely as the truth, so a miss is no bad luck."""
     names = target.model_name, target.response_name
-
-    def reaches_the_truth(effort: float) -> bool:
-        request = FitRequest(target.series, *names, restarts=int(thoroughly), effort=effort)
-        estimate, restarts = fit_whole(request)
-        for restart in restarts:
-            require(restart.end, f"BADS must run ({restart.stopped})")
-        at_truth = target.response.nll(method_for(request).predict(truth), target.series, truth)
-        return estimate.nll <= at_truth + FIT_SLACK
-
-    # What a brief search misses is not yet the learner's fault.
+    request = FitRequest(target.series, *names, restarts=restarts, **settings)
+    estimate, runs = fit_whole(request)
+    for run in runs:
+        require(run.end, f"BADS must run ({run.stopped})")
+    at_truth = target.response.nll(method_for(request).predict(truth), target.series, truth)
+    noise = NormalDist().inv_cdf(1 - FALSE_ALARMS) * 2**0.5 * (estimate.nll_se or 0)
     require(
-        reaches_the_truth(brief) or reaches_the_truth(1.0),
+        estimate.nll <= at_truth + max(FIT_SLACK, noise),
         "a fit of {} under {} must do as well as the true parameters".format(*names),
     )

@@ -1,0 +1,18 @@
+"""Ways to spare the work that a test does not look at."""
+
+import pytest
+
+from latentfit.kinds.population.settings import FEWEST_SWEEPS, PopulationSpec
+from latentfit.report import page
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports have their text and captions, and empty pictures."""
+    monkeypatch.setattr(page, "_picture", lambda each: page.Picture(each.title, each.caption, ""))
+
+
+@pytest.fixture
+def few_sweeps(monkeypatch):
+    """A population's chains stop long before they converge."""
+    monkeypatch.setattr(PopulationSpec, "most_sweeps", FEWEST_SWEEPS)
