@@ -22,10 +22,10 @@ def main() -> None:
     print(f"\nAgainst a coverage of 95%: p = {test.pvalue:.2f}")
 
 
-def reliabilities(seed: object) -> pd.DataFrame:
+def reliabilities(seed: object, people: int = PEOPLE, effort: float = 1) -> pd.DataFrame:
     """`normal_score` is the truth's place in the posterior: standard normal, if that is right."""
-    trials = study(seed, PEOPLE, TRIALS, reliability=TRUTH, response="gaussian")
-    result = latentfit.population(trials, MODEL, response="gaussian")
+    trials = study(seed, people, TRIALS, reliability=TRUTH, response="gaussian")
+    result = latentfit.population(trials, MODEL, response="gaussian", effort=effort)
     found = result.table("reliability")
     file = io.BytesIO(result.other_files["draws.nc"]())
     posterior = xarray.open_datatree(file, engine="h5netcdf")["posterior"]

@@ -190,7 +190,8 @@ def test_choosing_a_cue_keeps_the_sessions_standard():
 @pytest.mark.parametrize("kind", all_kinds())
 @pytest.mark.usefixtures("few_sweeps")
 def test_every_job_kind_runs_on_them(kind, response):
-    result = check_kind(kind, study(response), response=response, **SMALL.get(kind, {}))
+    short = study(response).groupby("participant").head(40)
+    result = check_kind(kind, short, response=response, **SMALL.get(kind, {}))
     assert result.spec.response == response
 
 

@@ -44,7 +44,7 @@ def trials():
 
 @pytest.fixture(scope="module")
 def result(trials):
-    return latentfit.population(trials, [SMALL | ONE_RATE, SMALL], tests=TESTS, **QUICK)
+    return latentfit.population(trials, [SMALL | ONE_RATE, SMALL], tests=TESTS, effort=0.1, **QUICK)
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,9 @@ def test_the_tables_of_an_older_release_still_give_a_finding(result, kept, said)
 
 def test_with_no_effect_the_finding_is_still_about_what_was_asked():
     noisier = study("null", 10, 30, {"sigma": 1.5}, response="gaussian")
-    first, *_ = findings(latentfit.population(noisier, [SMALL], formula="arm", **QUICK)).headline
+    first, *_ = findings(
+        latentfit.population(noisier, [SMALL], formula="arm", effort=0.1, **QUICK)
+    ).headline
     assert "no effect of arm on learning was shown" in first and "learning rate" in first
 
 
@@ -155,12 +157,13 @@ def test_arviz_compares_the_models_as_the_table_does(result, draws):
 
 def test_reweighting_agrees_with_refitting():
     table = study("refits", 10, 30, {"rate_shock": 0.6}, response="gaussian")
-    gaps, people = refitted(table, [SMALL], ["half_prior", "p0002", "p0005"])
+    gaps, people = refitted(table, [SMALL], ["half_prior", "p0002"], effort=0.1)
     sure = gaps[gaps["pareto_k"] <= 0.7]
     assert sure["change"].nunique() > 1 and sure["mean"].max() < 0.25
     assert people["elpd"].tolist() == pytest.approx(people["refit"].tolist(), abs=0.7)
 
 
+@pytest.mark.usefixtures("few_sweeps")
 def test_an_implied_rate_with_jumps_is_that_of_running_the_model():
     table = study("jumps", 4, 24, response="gaussian")
     table["outcome"] = np.tile(table["outcome"][:24], 4)

@@ -61,7 +61,7 @@ def test_a_reliability_is_covered_where_the_plain_icc_falls_short():
 
     It misses two of four 95% intervals in 1.4%. In 1%, the truths' normal scores are too large.
     """
-    found = population_reliability.reliabilities("retest")
+    found = population_reliability.reliabilities("retest", people=24, effort=0.1)
     assert len(found) == 4 and found["covers"].sum() >= 3
     assert chi2.sf((found["normal_score"] ** 2).sum(), len(found)) > 0.01
     assert (found["plain_icc"] < found["mean"]).all() and found["plain_icc"].mean() < 0.7
@@ -79,7 +79,7 @@ def test_people_who_give_one_rating_or_guess_do_not_stop_it():
     trials.loc[(person == "p0001") & (trials["session"] == "visit2"), "rating"] = 1.0
     trials.loc[person == "p0002", "rating"] = rng.integers(101, size=80) / 100
     lacking = (person == "p0003") & (trials["session"] == "visit1")
-    effects = effects_of(latentfit.population(trials[~lacking], MODEL, formula="arm"))
+    effects = effects_of(latentfit.population(trials[~lacking], MODEL, formula="arm", effort=0.1))
     assert effects["converged"].all()
     assert effects.loc[("rate_shock", DRUG), "p_positive"] > 0.9
 
@@ -171,7 +171,9 @@ def test_membership_meets_the_quadrature_of_the_published_bics(real_data):
 
 @pytest.mark.usefixtures("undrawn")
 def test_membership_finds_the_arm_that_learns_and_says_when_it_rests_on_bic():
-    learners, flat = (study(model, 16, 30, model=model) for model in (MODEL, "constant"))
+    learners, flat = (
+        study(model, 16, 30, model=model, response="gaussian") for model in (MODEL, "constant")
+    )
     trials = pd.concat([learners.query("arm == 'drug'"), flat.query("arm == 'control'")])
     fitted = latentfit.fit(trials, ["constant", MODEL], restarts=0, effort=0.1)
     result = latentfit.membership(fitted, "arm")

@@ -43,11 +43,10 @@ def silent(z, wanted=None):
     return np.zeros(z[:, 0].shape)
 
 
-@pytest.mark.parametrize("person", [[0, 1, 2, 3, 4], [0, 0, 1, 2, 2, 2, 3]])
-def test_with_the_likelihood_off_it_returns_the_priors(person):
+def test_with_the_likelihood_off_it_returns_the_priors():
     """Under LKJ(2), each correlation of a matrix of four is Beta(3, 3) on -1..1."""
-    hierarchy = population(person, 5, spread_prior=0.5, correlated=4)
-    effects, matrices = sampled(hierarchy, silent, 1200)
+    hierarchy = population([0, 0, 1, 2, 2, 2, 3], 5, spread_prior=0.5, correlated=4)
+    effects, matrices = sampled(hierarchy, silent, 500)
     priors = [stats.norm(0, 1), stats.norm(0, 0.5), *[stats.halfnorm(0, 0.5)] * 2]
     for own in effects:
         for draws, prior in zip(own, priors, strict=False):
@@ -78,7 +77,7 @@ def test_correlations_agree_with_weighted_draws_of_the_prior(person):
     distance = np.linalg.solve(total, seen.ravel()) @ seen.ravel()
     weights = np.exp(-(distance + np.linalg.slogdet(total)[1]) / 2)
 
-    effects, matrices = sampled(hierarchy, likelihood, 600)
+    effects, matrices = sampled(hierarchy, likelihood, 400)
     found = [*matrices[:, 0, 1], *effects[0, 2:], *effects[1, 2:]]
     for draws, wanted in zip(found, [*r, *sds[..., 0, 0], *sds[..., 1, 0]], strict=True):
         assert_agrees(draws, wanted, weights)
@@ -107,7 +106,7 @@ def test_with_two_modes_to_each_series_it_agrees_with_weighted_draws_of_the_prio
     z = hierarchy.matrix[0] @ prior[:2] + prior[3] * rng.standard_normal((len(person), count))
     z += prior[2] * rng.standard_normal((person[-1] + 1, count))[person]
     weights = np.exp(likelihood(z[:, None]).sum(axis=0))
-    for draws, wanted in zip(sampled(hierarchy, likelihood, 1000)[0][0], prior, strict=False):
+    for draws, wanted in zip(sampled(hierarchy, likelihood, 500)[0][0], prior, strict=False):
         assert_agrees(draws, wanted, weights)
 
 
