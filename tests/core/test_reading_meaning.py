@@ -114,7 +114,7 @@ def test_a_cue_that_was_not_read_is_offered_instead():
     face = np.random.default_rng(1).random(len(table)) < 0.5
     table = table.assign(face=face, outcome=table["outcome"] * face, rating=table["rating"] * face)
     [note, *_] = read_trials(table).reading.notes
-    assert [remedy.value for remedy in note.remedies] == [{"cue": "face"}]
+    assert [remedy.value for remedy in note.remedies] == [{"cue": "face"}, "after"]
 
 
 def test_a_choice_is_asked_about_by_its_name_or_by_how_it_follows_wins():
@@ -143,3 +143,68 @@ def test_an_outcome_without_a_choice_tells_nothing():
     assert "1 outcome without a choice" in trials.reading.warnings[0]
     with pytest.raises(TableError, match="not one of the scale's two ends"):
         read_trials(table, rating_scale=(1, 3), outcome_of="chosen")
+
+
+def test_a_second_rating_is_not_taken_for_a_cue_that_excuses_the_first():
+    table = learners(0, after=True, shared=False)
+    unpleasant = (table["rating"] * 6 + 1).round()
+    assert asked(table.assign(unpleasant=unpleasant)) == {"rating_time", "columns"}
+
+
+def test_a_position_may_foretell_the_outcome():
+    table = learners(0, after=False, shared=False, trials=120)
+    size = np.random.default_rng(1).integers(1, 4, len(table))
+    table = table.assign(size=size, outcome=table["outcome"] * (size == 3))
+    table["rating"] *= size / 3
+    assert asked(table, columns={"position": "size"}) == set()
+
+
+def test_people_may_expect_a_run_to_end_where_runs_are_limited():
+    table, random = learners(0, after=False, people=40), np.random.default_rng(2)
+    outcomes, chances = [0, 1], []
+    for draw in random.random(len(table)):
+        chances.append(1 - (outcomes[-1] + outcomes[-2]) / 2)
+        outcomes.append(int(draw < chances[-1]))
+    ratings = 0.25 + np.array(chances) / 2 + random.normal(0, 0.05, len(table))
+    assert asked(table.assign(outcome=outcomes[2:], rating=ratings.clip(0, 1))) == set()
+
+
+def two_armed():
+    return pd.read_csv(MORE / "two_armed.txt", sep="\t").rename(columns={"choice": "response"})
+
+
+@pytest.mark.parametrize("codes", [(1, 2), (0, 1), ("left", "right"), (37, 39)])
+def test_two_options_need_no_scale(codes):
+    table = two_armed()
+    known = read_trials(table, outcome_of="chosen", rating_scale=(1, 2), shock=1)
+    table["response"] = table["response"].map(dict(zip((1, 2), codes, strict=True)))
+    trials = read_trials(table, outcome_of="chosen", shock=1)
+    pd.testing.assert_frame_equal(trials.table, known.table)
+    assert trials.levels == 2 and f"high end ('{codes[1]}')" in trials.reading.warnings[0]
+    if codes[0] == "left":
+        assert "outcome_of" in asked(table, shock=1)
+
+
+def test_a_missed_trial_beside_wins_and_losses_is_the_code_in_doubt():
+    table = two_armed()
+    table.loc[::40, ["response", "outcome"]] = 0
+    with pytest.raises(TableError, match="the outcome '0' is unclear"):
+        read_trials(table, outcome_of="chosen", shock=1)
+    trials = read_trials(table, outcome_of="chosen", shock=1, missing=["0"])
+    assert totals(trials)[::2] == ((table["outcome"] != 0).sum(),) * 2
+
+
+def test_the_chosen_option_is_not_taken_as_the_cue():
+    table = two_armed().assign(stimulus=lambda t: t["response"].map({1: "red", 2: "blue"}))
+    assert asked(table, outcome_of="chosen", shock=1) == {"columns"}
+    assert asked(table, outcome_of="chosen", shock=1, columns={"cue": ""}) == set()
+
+
+def test_an_emptied_outcome_column_of_a_wide_table_is_named():
+    table = learners(0, after=False, people=4, trials=12, shared=False)
+    wide = table.pivot(index="participant", columns="trial", values=["rating", "outcome"])
+    wide = wide.set_axis([f"{role}_{trial}" for role, trial in wide], axis=1).reset_index()
+    patterns = {"rating": "rating_{trial}", "outcome": "outcome_{trial}"}
+    assert not read_trials(wide, wide=patterns).reading.warnings
+    [warning] = read_trials(wide.assign(outcome_4=np.nan), wide=patterns).reading.warnings
+    assert "no outcome goes with 'rating_4'" in warning

@@ -29,6 +29,7 @@ _NO_SHOCK_WORDS = {
 _STATE_SHOCK = Remedy("Say which code is the shock", "shock")
 _FILLED = "filled"
 _FEW_CODES = 4
+_RARER = 4
 
 Code = str | float
 
@@ -120,6 +121,9 @@ def _by_code(
     present = [code for code, _ in counts.most_common() if code not in absent]
     shock = None if options.shock is None else _code(options.shock)
     meanings = _meanings(present, shock)
+    if {*present} == {1.0, -1.0, 0.0} and shock in (1, -1) and _RARER * counts[0.0] < counts[-1.0]:
+        # Beside wins and losses, a rare 0 is a missed trial. The losses must not be declared so.
+        meanings = {code: int(code == shock) for code in (1.0, -1.0)}
     as_typed = dict(zip(codes, column.labels, strict=True))
     found = named(sorted(as_typed[code] for code in present))
 

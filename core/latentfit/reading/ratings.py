@@ -42,6 +42,9 @@ _USUAL_CODES = [
     -1,
     *(sign * int(digit * n) for sign in (1, -1) for digit in "789" for n in range(1, 7)),
 ]
+_ARE_OPTIONS = Remedy(
+    "If they are two options, with the chosen one's outcome, say so", "outcome_of", "chosen", True
+)
 _STEPS = 1e12
 _STRAY_SHARE = 0.002
 """More ratings than this outside a stated scale suggest that the scale is the wrong one."""
@@ -56,6 +59,15 @@ class Ratings:
 
 
 def read_ratings(cells: Cells, options: ReadOptions, findings: Findings) -> Ratings:
+    if options.outcome_of == "chosen" and options.rating_scale is None:
+        column, missing = cells.role("rating"), missing_codes(options.missing)
+        codes = [code_of(label) for label in column.labels]
+        # Which of two options is the high end changes no likelihood.
+        if len(ends := sorted({*codes} - missing, key=lambda c: (isinstance(c, str), c))) == 2:
+            places = np.array([ends.index(code) if code in ends else np.nan for code in codes])
+            low, high = ends
+            scale = (low, high) if isinstance(low, float) and isinstance(high, float) else _UNIT
+            return Ratings(places.astype(float)[column.codes], scale, 2)
     values, percent, declared = _numbers(cells, options, findings)
     if options.rating_scale == "amplitude" or (
         options.rating_scale is None and _recorded(cells) == NO_SCALE
@@ -152,6 +164,7 @@ def _numbers(cells: Cells, options: ReadOptions, findings: Findings) -> tuple[Fl
             as_numbers = "If they are answers, give each its number"
             remedies = [
                 Remedy(as_numbers, "recode", {"rating": {"OLD": "NEW"}}),
+                *[_ARE_OPTIONS] * (len(column.take(faulty).labels) == 2),
                 name_column("rating"),
             ]
         else:

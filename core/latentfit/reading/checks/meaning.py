@@ -13,16 +13,18 @@ from scipy.special import stdtrit
 from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Floats, Ints
 from latentfit.data.read_options import ReadOptions
-from latentfit.reading.cells import Cells, combined
+from latentfit.reading.cells import Cells, TextColumn, combined
 from latentfit.reading.checks.rare_labels import as_cue, rival_cues
 from latentfit.reading.covariates import KEYS
 from latentfit.reading.findings import RATED_AFTER, Findings, quoted
+from latentfit.reading.numbers import to_numbers
 from latentfit.wording import counted
 
 _CHOICE = re.compile(r"choice|cho+se|pick|select|option|bandit|(?<![a-z])(action|arm|deck)", re.I)
 _FALSE_ALARMS = 0.002
 _RATES = (0.1, 0.5)
 """Two learners between them account for most of what earlier outcomes do to a rating."""
+_LAGS = 3
 _FOLDS = 40
 _LEAST_FOLDS = 4
 _LEAST_SPARE = 10
@@ -36,6 +38,7 @@ _MOST_ROWS = 200_000
 _BEFORE = Remedy("If it came before, say so", "rating_time", "before", exact=True)
 _UNNAMED_CUE = Remedy("If a cue foretold the outcome, name its column", "columns", {"cue": "NAME"})
 _OF_CHOSEN = Remedy("If it is the chosen option's, say so", "outcome_of", "chosen", exact=True)
+_NO_CUE = Remedy("If so, leave that column out", "columns", {"cue": ""}, exact=True)
 _OF_CUE = Remedy("If it does not depend on the answer, say so", "outcome_of", "cue", exact=True)
 
 
@@ -46,7 +49,7 @@ def ask_about_meaning(
     if options.outcome_of == "chosen":
         return
     table, cells = table.head(_MOST_ROWS), cells.take(rows[:_MOST_ROWS])
-    series = cells.groups(*KEYS, "cue", "context")
+    series = cells.groups(*KEYS, "cue", "context", "position")
     rating = cells.role("rating")
     first = int(table["rating"].notna().to_numpy().argmax())
     if options.outcome_of is None and set(table["rating"].dropna().unique()) == {0, 1}:
@@ -60,28 +63,36 @@ def ask_about_meaning(
     if options.rating_time or ("cue", "") in findings.doubted:
         return
     weight, is_clear = _own_outcomes_weight(table, series)
-    if not is_clear:
+    # Where runs are limited, the last outcomes foretell the next, and people may expect that.
+    if not is_clear or _own_outcomes_weight(table, series, lags=_LAGS)[0] < weight / 3:
         return
     # A cue that foretells the outcome, but was not read as one, gives the same picture.
     rivals = rival_cues(cells, cells.groups(*KEYS))
-    for column in rivals:
-        finer = combined(series, column.codes)
-        if _own_outcomes_weight(table, finer)[0] < weight / 3:
-            fault = (
-                f"People seem to foresee outcomes by {quoted(column.name)}, which no model sees."
-            )
-            findings.warn(fault, *as_cue([column]))
-            findings.doubted.add(("cue", ""))
-            return
+    telling = [
+        column
+        for column in rivals
+        if _own_outcomes_weight(table, combined(series, column.codes))[0] < weight / 3
+    ]
+    if labels := [column for column in telling if not _may_be_a_rating(column)]:
+        fault = f"People seem to foresee outcomes by {quoted(labels[0].name)}, which no model sees."
+        findings.warn(fault, *as_cue(labels[:1]), RATED_AFTER)
+        findings.doubted.add(("cue", ""))
+        return
     fault = (
         f"ratings move with their own row's outcome, by {weight:.0%} of the scale, which a "
         "prediction of it cannot do. When was each rating given?"
     )
     cues = [] if "cue" in cells.roles else as_cue(rivals) or [_UNNAMED_CUE] * bool(cells.others)
+    cues = as_cue(telling) or cues
     findings.problems.append(cells.problem(first, rating, fault, RATED_AFTER, _BEFORE, *cues))
 
 
-def _own_outcomes_weight(table: pd.DataFrame, series: Ints) -> tuple[float, bool]:
+def _may_be_a_rating(column: TextColumn) -> bool:
+    """A second rating, such as of unpleasantness beside pain, explains the first as a cue would."""
+    return bool(np.isfinite(to_numbers(column.labels)).sum() > 2)
+
+
+def _own_outcomes_weight(table: pd.DataFrame, series: Ints, lags: int = 0) -> tuple[float, bool]:
     """How much a rating follows its own outcome, and whether it clearly came after it.
 
     Knowing how likely shocks now are would relate it as much to the next one. A rating that came
@@ -96,15 +107,16 @@ def _own_outcomes_weight(table: pd.DataFrame, series: Ints) -> tuple[float, bool
     outcomes, ratings, series = table["outcome"][taught], ratings[taught], series[taught]
     following = outcomes.groupby(series).shift(-1)
     learned = [_learned(outcomes, series, rate) for rate in _RATES]
+    last = [outcomes.groupby(series).shift(lag + 1) for lag in range(lags)]
     table, rated = table[taught], ratings.notna().to_numpy()
     # Ratings are compared within the finest groups that have enough of them.
     groupings = [combined(series, _codes(table, "phase")), series, _codes(table, "participant")]
     enough = (g for g in groupings if rated.sum() >= 2 * len(np.unique(g[rated])))
     within = next(enough, np.zeros(len(table), np.int64))
     weights, is_clear = _regressed(
-        ratings, [outcomes, following, *learned], _places(table, series), within
+        ratings, [outcomes, following, *learned, *last], _places(table, series), within
     )
-    own, of_next, *of_learned = weights * np.sign(weights[0])
+    own, of_next, *of_learned = weights[: 2 + len(_RATES)] * np.sign(weights[0])
     large = own - of_next >= max(_LEAST_WEIGHT, own / 2) and own >= np.dot(of_learned, _RATES) / 2
     return float(own), bool(large and is_clear)
 
@@ -176,12 +188,18 @@ def as_outcomes_of_high_end(
         lambda row: f"the choice {quoted(rating.text(row))} is not one of the scale's two ends.",
         Remedy("State the two options", "rating_scale"),
     )
+    cue, made = cells.role("cue"), np.isin(ratings, (0, 1))
+    pairs = np.unique(np.column_stack([cue.codes, ratings])[made], axis=0)
+    if len(pairs) == len(np.unique(pairs[:, 0])) == len(np.unique(pairs[:, 1])) == 2:
+        fault = "each cue always has the same choice. Is this the chosen option, and no cue?"
+        findings.problems.append(cells.problem(int(made.argmax()), cue, fault, _NO_CUE))
+    high = f" ({quoted(rating.text(int((ratings == 1).argmax())))})" * bool((ratings == 1).any())
     turned = np.where(ratings == 1, outcomes, np.where(ratings == 0, 1 - outcomes, np.nan))
     unknown = int((np.isnan(turned) & ~np.isnan(outcomes)).sum())
     findings.warn(
-        "A shock now means that the option at the scale's high end was the one with the outcome: "
-        f"{(turned > 0).sum():,} of {counted((~np.isnan(turned)).sum(), 'trial')}, where the "
-        f"chosen one had it in {(outcomes > 0).sum():,}."
+        f"A shock now means that the option at the scale's high end{high} was the one with the "
+        f"outcome: {(turned > 0).sum():,} of {counted((~np.isnan(turned)).sum(), 'trial')}, where "
+        f"the chosen one had it in {(outcomes > 0).sum():,}."
         + f" Left out {counted(unknown, 'outcome')} without a choice."
         * bool(unknown)
     )

@@ -106,9 +106,9 @@ def _unpivot(
             place=place,
             kind="stray columns",
         )
-    if options.empty_outcome == "probe" and (alone := _without_outcomes(families)):
+    if options.empty_outcome == "probe" and (alone := _without_outcomes(families, table)):
         findings.warn(
-            f"no outcome's column goes with {named((table.header[at] for at in alone), 6)}. Such "
+            f"no outcome goes with {named((table.header[at] for at in alone), 6)}. Such "
             "trials are probes, which teach nothing.",
             EMPTY_IS_NO_SHOCK,
             place=place,
@@ -167,16 +167,18 @@ def _doubt_bare_pattern(
         )
 
 
-def _without_outcomes(families: Families) -> list[int]:
-    """The positions of the ratings' columns that no outcome's column goes with."""
+def _without_outcomes(families: Families, table: Table) -> list[int]:
+    """The positions of the ratings' columns whose outcome's column is absent or empty."""
     if not (outcomes := families.get("outcome")):
         return []
     fields = dict(next(iter(outcomes)))
+    filled = {key for key, position in outcomes.items() if table.columns[position].given().any()}
     return [
         position
         for key, position in families.get("rating", {}).items()
         if fields.keys() <= dict(key).keys()
-        and tuple(pair for pair in key if pair[0] in fields) not in outcomes
+        and tuple(pair for pair in key if pair[0] in fields) not in filled
+        and table.columns[position].given().any()
     ]
 
 
