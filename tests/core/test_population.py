@@ -115,7 +115,7 @@ def test_not_converged_is_said_wherever_the_numbers_go(small):
     assert "NOT CONVERGED" in latentfit.figures.draw(result, "effects").get_suptitle()
     report = result.report()
     assert report.index("NOT CONVERGED: do not report") < report.index("In 6 participants")
-    assert "DID NOT CONVERGE" in report
+    assert "DID NOT CONVERGE" in report and "An effort below 1 cut the run short" in report
 
 
 @pytest.mark.usefixtures("few_sweeps")

@@ -14,6 +14,7 @@ from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs.evidence.predictive import STATISTICS
 from latentfit.jobs.table_layout import FIGURES, HUNDREDTHS, TENTHS, Row, Tables
+from latentfit.kinds.population.settings import MOST_SWEEPS
 from latentfit.kinds.population.summaries import (
     MOST_EMULATOR_ERROR,
     NEAR_BOUND,
@@ -92,12 +93,15 @@ class Account:
         failed = effects[~effects["converged"]].sort_values("r_hat", ascending=False)
         if len(failed):
             terms = joined(dict.fromkeys(map(_part, failed["parameter"], failed["term"])))
+            remedy = "Simplify the model or the formula."
+            if self._sampling["sweeps"] < MOST_SWEEPS:
+                remedy = "An effort below 1 cut the run short."
             yield (
                 f"NOT CONVERGED: do not report the numbers of {self.model}. After "
                 f"{self._sampling['sweeps']:,} sweeps, {len(failed):,} of "
                 f"{counted(len(effects), 'effect')} lack an R-hat under {MOST_R_HAT} or "
                 f"{FEWEST_DRAWS} effective draws (worst R-hat {failed['r_hat'].max():.3f}): "
-                f"{terms}. Raise the effort, or simplify the model or the formula."
+                f"{terms}. {remedy}"
             )
 
     def findings(self) -> Iterator[str]:
