@@ -139,3 +139,28 @@ def test_a_level_may_be_typed_as_results_print_it():
     typed = assignments(["arm = high dose, session = day 1"], "reference")
     assert typed == {"arm": "high dose", "session": "day 1"}
     assert exclusions(["k01 = fell asleep"]) == {"k01": "fell asleep"}
+
+
+def test_a_current_follow_up_replaces_a_larger_one_that_is_out_of_date(lab):
+    site, ada, _, _ = lab
+    dataset = ada.dataset()
+    job = ada.start(f"{dataset}/fit", **QUICK_FIT)
+    site.work()
+    ada.start(f"{job}/follow-up/recovery", generators="ranges", simulations=3)
+    site.work()
+    ada.post(f"{dataset}/exclude", data={"participant": "7", "reason": "asleep"})
+    assert "out of date" in ada.see(job)
+    ada.start(f"{job}/follow-up/recovery", generators="ranges", simulations=2)
+    site.work()
+    rows = ada.api(f"{job}/tables/recovery_simulations")
+    assert len({row["simulation"] for row in rows}) == 2 and "outdated" not in rows[0]
+
+
+def test_a_second_click_on_delete_leads_home_too(lab):
+    _, ada, _, _ = lab
+    dataset = ada.dataset()
+    for path in (ada.start(f"{dataset}/fit", **QUICK_FIT), dataset):
+        assert 'name="seen"' in ada.see(f"{path}/delete")
+        clicks = [ada.post(f"{path}/delete", data={"seen": "yes"}) for _ in range(2)]
+        assert [(each.status_code, each.url.path) for each in clicks] == [(200, "/")] * 2
+        assert ada.get(path).status_code == 404

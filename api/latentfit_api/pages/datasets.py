@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -155,8 +156,9 @@ def ask_to_delete(request: Request, dataset_id: str, datasets: DatasetService) -
 
 
 @router.post("/delete")
-def delete_dataset(dataset_id: str, datasets: DatasetService) -> Response:
-    datasets.delete(dataset_id)
+def delete_dataset(dataset_id: str, form: Posted, datasets: DatasetService) -> Response:
+    with suppress(NotFoundError) if form.text("seen") else nullcontext():  # A second click.
+        datasets.delete(dataset_id)
     return go_to("/")
 
 

@@ -1,6 +1,7 @@
 """A job's page: its progress, its results and its participants."""
 
 import math
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -140,8 +141,9 @@ def ask_to_delete(
 
 
 @router.post("/delete")
-def delete_job(job_id: str, jobs: JobService) -> Response:
-    jobs.delete(job_id)
+def delete_job(job_id: str, form: Posted, jobs: JobService) -> Response:
+    with suppress(NotFoundError) if form.text("seen") else nullcontext():  # A second click.
+        jobs.delete(job_id)
     return go_to("/")
 
 
