@@ -14,6 +14,8 @@ from sqlmodel import select
 import latentfit
 from latentfit.jobs.export import to_csv
 from latentfit_api.cli import main, output, settings
+from latentfit_api.service.datasets import Datasets
+from latentfit_infra.accounts import LOCAL
 from latentfit_infra.database import SQLITE_FILE
 from latentfit_infra.tables import Fit, Job, Task
 from tests.support.lab import kill
@@ -241,3 +243,22 @@ def test_plan_with_no_file_and_from_a_pilot(lab, invoke):
     paragraph = (lab.folder / "out/preregistration.txt").read_text()
     assert "separate fits of 3 participants" in paragraph and "posterior means" in paragraph
     assert set(pd.read_csv(lab.folder / "out/power.csv")["design"]) == {"own schedules"}
+
+
+def test_a_command_runs_a_job_again_that_a_page_has_outdated(lab, invoke):
+    people = latentfit.simulate("reversal", "rescorla-wagner", participants=6)
+    (lab.folder / "study.csv").write_bytes(to_csv(people.groupby("participant").head(30)))
+    relate = ["--result=rescorla-wagner.rate_shock", "--covariate=true_rate_shock"]
+
+    def people_related():
+        succeeds(
+            invoke("fit", "study.csv", "--models=rescorla-wagner", *relate, *BRIEF, "--out=out")
+        )
+        table = pd.read_csv(lab.folder / "out" / "relation_correlations.csv")
+        assert "outdated" not in table
+        return set(table["n"])
+
+    assert people_related() == {6}
+    datasets = Datasets(lab.database(), LOCAL)
+    datasets.exclude(datasets.recent()[0].id, {"p001": "asleep"})
+    assert people_related() == {5}

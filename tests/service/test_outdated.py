@@ -12,7 +12,7 @@ import pytest
 from sqlmodel import update
 
 import latentfit
-from latentfit.kinds.registry import get_kind
+from latentfit.kinds.registry import get_kind, stored_spec
 from latentfit_api.service import freshness
 from latentfit_infra.tables import Job
 from tests.support.browsing import addresses, token, words
@@ -217,3 +217,39 @@ def test_the_library_marks_a_result_after_an_exclusion_and_leaves_no_stale_table
     result.save(tmp_path)
     assert "p001" in pd.read_csv(tmp_path / "relation_correlations.csv")["outdated"][0]
     assert not (tmp_path / "restarts.csv").exists() and result.table("restarts").empty
+
+
+def test_a_released_relation_is_outdated_by_its_grouping(site):
+    def score(rooms):
+        rows = (
+            f"{name},{stai},{stai % 7},{rooms[k]}\n" for k, (name, stai) in enumerate(STAI.items())
+        )
+        file = {"file": ("scores.csv", "participant,stai,worry,room\n" + "".join(rows))}
+        assert ann.post(f"/datasets/{dataset_id}/covariates", files=file).is_success
+
+    ann = site.visitor()
+    dataset_id = ann.upload(short_study(len(STAI)))
+    score("aabbccc")
+    asked = {"result": "worry", "covariate": "stai", "grouping": "room", "permutations": 9}
+    job = ann.submit(dataset_id, kind="relation", **asked)
+    site.work()
+    with site.database.write() as session:
+        session.exec(update(Job).values(score_digests=None, dataset_revision=None))
+    assert (ann.read(job)["status"], ann.read(job)["outdated"]) == ("succeeded", [])
+    score("abcabca")
+    assert ann.read(job)["outdated"] == ["The score room has changed since the job ran."]
+
+
+def test_a_finished_membership_is_not_asked_whether_its_score_is_a_label(site):
+    """Neither one that a release stored, nor one whose exclusions have left few values."""
+    table, ann = short_study(8), site.visitor()
+    dataset_id = ann.upload(table.assign(dose=table["participant"].str[-1].astype(int) % 4))
+    asked = USUAL | {"kind": "membership", "formula": "dose", "evidence": "bic"}
+    job = ann.submit(dataset_id, **asked, whole_numbers="scores")
+    site.work()
+    told = ann.read(f"{job}/summary")
+    with site.database.write() as session:
+        stored = session.get_one(Job, job.removeprefix("/jobs/"))
+        stored.spec = stored.spec | {"whole_numbers": "ask"}
+    assert ann.read(f"{job}/summary") == told and told["tables"]
+    assert stored_spec(asked).whole_numbers == "scores"

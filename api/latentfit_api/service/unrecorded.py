@@ -85,12 +85,13 @@ def _of_relation(session: Session, job: Job, trials: Trials) -> Used:
     question = unpack_step(packed, all_steps()).request["question"]
     table = pd.DataFrame(question["table"])
     others = {taken[k] for taken in job.spec.get("taken_over") or () for k in ("name", "short")}
-    for role, transform in (("covariate", "covariate_transform"), ("result", "transform")):
+    transforms = {"covariate": "covariate_transform", "result": "transform", "grouping": ""}
+    for role in filter(job.spec.get, transforms):
         name = job.spec[role].removeprefix("score.")
         if name not in trials.covariates and not _was_a_score(name, others, job, trials):
             continue
         values = table[question["arguments"][role]]
-        if undo := {"log": np.exp, "logit": expit}.get(job.spec[transform]):
+        if undo := {"log": np.exp, "logit": expit}.get(job.spec.get(transforms[role], "")):
             now = with_covariates(stored_spec(job.spec), trials, table[KEYS]).get(name, np.nan)
             edges = pd.Series(now, table.index).where(lambda each: each.isin([0, 1]))
             values = undo(values.astype(float)).fillna(edges)

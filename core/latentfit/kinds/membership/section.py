@@ -104,9 +104,11 @@ class MembershipSection(Section):
         )
         for row in rated[~np.isfinite(rated["log_evidence"])].itertuples():
             left_out[str(row.participant)] = f"no result for {row.model}"
+        # Asked when the job began. Leaving people out may since have made a score's values few.
+        settled = self.spec.model_copy(update={"whole_numbers": "scores"})
         try:
             people, design, left_out = design_for(
-                self.spec, self._selected("membership_covariates"), left_out
+                settled, self._selected("membership_covariates"), left_out
             )
         except InputError as error:
             return _Fitted({}, None, {}, str(error))

@@ -1,5 +1,6 @@
 """A membership job's settings, and the design that they give: a row for each person."""
 
+from types import MappingProxyType
 from typing import Literal
 
 import pandas as pd
@@ -14,6 +15,8 @@ from latentfit.jobs.spec import JobSpec, Text
 
 
 class MembershipSpec(JobSpec):
+    formerly = MappingProxyType({"whole_numbers": "scores"})
+
     formula: Text = Field(
         "1",
         title="Formula",
