@@ -6,6 +6,7 @@ import latentfit
 from latentfit_api.service.results import Results
 from latentfit_api.text_options import assignments, exclusions
 from tests.support.browsing import addresses, browser, words
+from tests.support.kinds import short_study
 from tests.support.site import Site
 
 QUICK_FIT = {"model": ["constant", "rescorla-wagner"], "mode": "quick", "effort": "0.02"}
@@ -164,3 +165,15 @@ def test_a_second_click_on_delete_leads_home_too(lab):
         clicks = [ada.post(f"{path}/delete", data={"seen": "yes"}) for _ in range(2)]
         assert [(each.status_code, each.url.path) for each in clicks] == [(200, "/")] * 2
         assert ada.get(path).status_code == 404
+
+
+def test_a_studys_page_can_say_that_a_few_whole_numbers_are_a_score(lab):
+    _, ada, _, _ = lab
+    people = short_study(8)
+    people["dose"] = people["participant"].str[-1].astype(int) % 4
+    form = f"{ada.dataset(people.to_csv(index=False).encode())}/new/study"
+    asked = {"quantity": "rate_shock", "term": "dose", "crossed": "", "model": "rescorla-wagner"}
+    page = ada.post(form, data=asked).text
+    assert "labels, or a score" in words(page) and 'value="(score)"' in page
+    page = ada.post(form, data=asked | {"reference.dose": "(score)"}).text
+    assert "labels, or a score" not in words(page)

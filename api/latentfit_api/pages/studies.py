@@ -24,6 +24,7 @@ router = APIRouter()
 MENUS = ("quantity", "term", "crossed")
 MOST_CODES = 6
 """A column of numbers with no more values than this may be a group's codes."""
+AS_SCORE = "(score)"
 
 
 @router.api_route("/datasets/{dataset_id}/new/study", methods=["GET", "POST"])
@@ -38,17 +39,18 @@ def new_study(
     used = dict.fromkeys(
         [*(name for row in _asked(form) for name in row[1:]), *form.getlist("adjust")]
     )
+    levels = {name: found for name in used if (found := _levels(trials, name))}
     return start_or_estimate(
         request,
         "new_study",
         jobs,
-        lambda: _request(dataset, form, [name for name in used if name]),
+        lambda: _request(dataset, form, levels),
         form=form,
         dataset=dataset,
         kind=Study,
         menus=menus(reading),
         asked=_asked(form),
-        levels={name: found for name in used if (found := _levels(trials, name))},
+        levels=levels,
         offer=offer_for(reading),
         series=series,
     )
@@ -76,22 +78,28 @@ def _levels(trials: Trials, column: str) -> dict[str, str]:
     values = next(tables, pd.DataFrame({column: []}))[column].dropna().unique()
     if pd.api.types.is_numeric_dtype(values):
         codes = [f"{value:.15g}" for value in sorted(values)] if len(values) <= MOST_CODES else []
-        return {"": "None: it is a score", **{code: code for code in codes}} if codes else {}
+        # Two codes give the same comparison either way. With more, the user must say.
+        score = "None: it is a score"
+        first = {"": "Choose", AS_SCORE: score} if len(codes) > 2 else {"": score}
+        return first | {code: code for code in codes} if codes else {}
     labels = sorted({*map(str, values)} - {BREAK})
     return {label if number else "": label for number, label in enumerate(labels)}
 
 
-def _request(dataset: DatasetView, form: Typed, columns: list[str]) -> JobRequest:
+def _request(dataset: DatasetView, form: Typed, levels: dict[str, dict[str, str]]) -> JobRequest:
     if any(term == crossed for _, term, crossed in _asked(form)):
         raise SpecError("Choose two different columns, or leave the second menu empty.")
     tests = [f"{name} ~ {term_of(filter(None, term))}" for name, *term in _asked(form)]
     stated = form.filled(["response", "effort", "seed"]) | chosen_series(dataset.reading, form)
+    chosen = {name: form.get(f"reference.{name}") for name in levels}
+    answers = [chosen[name] for name in levels if AS_SCORE in levels[name]]
     return JobRequest.model_validate({
         **stated,
+        "whole_numbers": "scores" if AS_SCORE in answers and all(answers) else "ask",
         "dataset_id": dataset.id,
         "kind": Study.name,
         "tests": tests + [line for line in form.text("tests").splitlines() if line.strip()],
         "formula": built([], form.getlist("adjust")) or "1",
-        "reference": {name: x for name in columns if (x := form.get(f"reference.{name}"))},
+        "reference": {name: x for name, x in chosen.items() if x and x != AS_SCORE},
         "models": form.getlist("model"),
     })  # fmt: skip

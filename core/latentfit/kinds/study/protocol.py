@@ -194,7 +194,8 @@ class Protocol:
         if analysis.title != MAIN:
             known = self.estimated(analysis.entry, analysis.scoring)
             formulas = {name: text for name, text in self.spec.formulas.items() if name in known}
-            settings |= {"formulas": formulas, "contrasts": []}
+            # Without some people, a score may have so few values that it would be asked about.
+            settings |= {"formulas": formulas, "contrasts": [], "whole_numbers": "scores"}
         return settings | {
             "kind": "population",
             "models": [analysis.entry],
