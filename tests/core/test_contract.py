@@ -92,10 +92,11 @@ class Mine(Kalman):
 
 
 def test_a_plug_in_keeps_a_name_that_a_built_in_model_took_later(tmp_path, monkeypatch, caplog):
+    built_in = all_models()["hgf"]
     (tmp_path / "own_hgf.py").write_text(OWN_HGF)
     monkeypatch.syspath_prepend(declare(tmp_path, {"hgf": "own_hgf:Mine"}))
     mine = all_models.__wrapped__()["hgf"]
     assert type(mine).__name__ == "Mine"
     assert "own_hgf:Mine, which takes precedence" in caplog.text
     # Or one's stored fits would be reused for the other.
-    assert mine.version != all_models()["hgf"].version
+    assert mine.version != built_in.version

@@ -33,7 +33,13 @@ def _over_trials(rows: pd.DataFrame) -> pd.DataFrame:
     is_trial = rows["outcome"].notna()
     phases = is_trial.groupby([rows[name] for name in (*SERIES, "phase")])
     # A probe belongs to the next trial, unless its phase has nothing but probes.
-    trial = phases.cumsum().sub(is_trial).where(phases.transform("any"), phases.cumcount()) + 1
+    trial = (
+        phases.cumsum()
+        .astype(int)
+        .sub(is_trial.astype(int))
+        .where(phases.transform("any"), phases.cumcount())
+        + 1
+    )
     lengths = rows.assign(trial=trial).groupby([*SERIES, "phase"])["trial"].max()
     block = math.ceil(lengths.groupby(SERIES).sum().max() / MOST_POINTS)
     rows = rows.assign(first_trial=(trial - 1) // block * block + 1, trial=trial)

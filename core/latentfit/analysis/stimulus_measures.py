@@ -63,7 +63,7 @@ def in_words(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
             f"{w.median():.0%} of the positions' range (gradient.png)."
         )
     for contexts, people in tables["renewal"].groupby("contexts") if "renewal" in tables else ():
-        rise = people["renewal"]
+        rise = people["renewal"].astype(float)
         doubt = f", SEM {rise.sem():.2f}" if len(rise) > 1 else ""
         yield (
             f"After extinction, another context ({contexts!s}) changes the rating by "

@@ -37,7 +37,8 @@ class PersonPrior(NamedTuple):
 
     @classmethod
     def of(cls, centres: Floats, covariances: Floats) -> Self:
-        return cls(centres, np.linalg.inv(covariances), -np.linalg.slogdet(covariances)[1])
+        precisions = np.asarray(np.linalg.inv(covariances), np.float64)
+        return cls(centres, precisions, -np.linalg.slogdet(covariances)[1])
 
     def thinned(self, count: int) -> Self:
         kept = np.linspace(0, self.centres.shape[1] - 1, min(count, self.centres.shape[1]))
@@ -118,7 +119,7 @@ class Person:
         prior, share = self._prior.thinned(_MATCHED_DRAWS), min(1, 1.5 / len(mean))
         for _ in range(_MATCHINGS):
             reached, spread = _Conditional(precision, shift, prior).moments()
-            had = np.linalg.inv(spread)
+            had = np.asarray(np.linalg.inv(spread), np.float64)
             values, vectors = np.linalg.eigh(precision + share * (wanted - had))
             change = (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT - precision
             precision = precision + change
