@@ -25,6 +25,7 @@ from latentfit.jobs.runner import Runner, restarts_of
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.study_file import Data, StudyFile, is_study_file
 from latentfit.kinds.batch import MAIN, Settings, checked_batch, run_batch
+from latentfit.kinds.plan.pilot import from_folder, pilot_folder
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
 from latentfit.kinds.relation.question import relate_fitted, relate_measured
 from latentfit.kinds.relation.settings import RelationSettings
@@ -53,6 +54,8 @@ def run(
     if isinstance(source, Result):
         return _follow_up(source, kind, settings, runner)
     spec = parse_spec({**settings, "kind": kind})
+    if folder := pilot_folder(spec, source):
+        spec, source = from_folder(spec, folder), None
     trials = _read_for(spec, source)
 
     def run_one(stated: Settings, followed: Result | None, _: object) -> Result:
@@ -69,7 +72,7 @@ def _follow_up(earlier: Result, kind: str, settings: Settings, runner: Runner) -
         raise SpecError("fit takes a table. To fit a result's table again, pass its `trials`.")
     job = _job_after(earlier, kind, settings, runner)
     own = _run(job, runner)
-    if kind == earlier.spec.kind and kind in job.capabilities.follows:
+    if job.spec.stands_apart or (kind == earlier.spec.kind and kind in job.capabilities.follows):
         return own
     chosen = earlier.select(exclude=job.spec.exclude)
     return replace(chosen, follow_ups=[*earlier.follow_ups, own])
@@ -184,9 +187,10 @@ def plan(
 ) -> Result:
     """How many people a question needs, as the tables `power` and `sample_sizes`.
 
-    Such as `plan(task="reversal", trials=[60, 120], participants=[20, 40, 80],
-    correlation={"rate_shock": 0.3})`. A table gives the schedules, and a result also the people.
-    Given an earlier plan, it keeps that plan's settings and reuses its pools.
+    Such as `plan(study, tests=["rate_shock ~ arm"], participants=[40, 80], effect=0.05)`, from a
+    study, a population fit or the folder of its results. Or `plan(task="reversal",
+    correlation={"rate_shock": 0.3})`, where a table gives the schedules, and a result also the
+    people. Given an earlier plan, it keeps that plan's settings and reuses its pools.
     """
     return run("plan", source, models, **settings)
 

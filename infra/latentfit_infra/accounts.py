@@ -38,7 +38,9 @@ class Caller:
         data_is_open = sa.exists().where(
             col(Dataset.id) == Job.dataset_id, self.sees_datasets() | open_to_guests
         )
-        return (self.owned(Job) | col(Job.shared)) & (col(Job.dataset_id).is_(None) | data_is_open)
+        # With no dataset, such a job has its numbers from a folder of someone's results.
+        needs_none = col(Job.dataset_id).is_(None) & (self.owned(Job) | ~col(Job.uses_covariates))
+        return (self.owned(Job) | col(Job.shared)) & (needs_none | data_is_open)
 
     def owned(self, table: type[Owned]) -> sa.ColumnElement[bool]:
         own = col(table.owner_id) == self.user_id

@@ -34,6 +34,17 @@ def _effects(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
 @click.command()
 @click.argument("file", type=options.TABLE, required=False)
 @options.output_folder
+@click.option(
+    "--test",
+    "tests",
+    multiple=True,
+    metavar="HYPOTHESIS",
+    callback=lambda _, __, given: list(given) or None,
+    help="Such as 'rate_noshock ~ arm:session'.  [default: the pilot's]",
+)
+@click.option("--effect", type=float, help="The smallest that matters, in the quantity's units.")
+@click.option("--contrast", help="Which of a hypothesis's contrasts decides.  [default: mean]")
+@_several("--visits", text="Sessions per person: a design for each.  [default: the pilot's]")
 @_effects("--correlation", "PARAMETER=R", "It correlates with a score. R may be a list.")
 @_effects("--difference", "PARAMETER=D", "Two equal groups differ in it by D SDs.")
 @_several("--true-models", text="For each: everyone follows it. Is it named?")
@@ -44,7 +55,7 @@ def _effects(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
     type=options.TASK,
     help="[default: FILE's schedules, or else reversal]",
 )
-@_several("--trials", text="The task's trials per person, over all cues: a design for each.")
+@_several("--trials", text="Trials per session, over all cues: a design for each.")
 @_several("--contingency", text="The task's shock rates in %: a design for each.")
 @click.option("--models", multiple=True, metavar="A,B", help="[default: rescorla-wagner]")
 @click.option(
@@ -66,8 +77,9 @@ def _effects(flag: str, metavar: str, text: str) -> Callable[[Any], Any]:
 def plan(file: Path | None, **flags: Any) -> None:
     """Find how many people and trials a question needs, given the error of measurement.
 
-    FILE gives the schedules, and needs no ratings. Each of its sessions is a design. The pools
-    are kept in LATENTFIT_HOME, so another effect or size costs no fit.
+    FILE is the results folder of a study or a population fit, whose hypothesis is to be tested
+    again. For the other questions it is a table of schedules, which needs no ratings, and each of
+    its sessions is a design. Another effect or size costs no new simulation.
     """
     from latentfit_api.cli.running import run_command
 

@@ -15,7 +15,7 @@ from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.study_file import NAME as STUDY_FILE
 from latentfit.jobs.study_file import Data, StudyFile, is_study_file
 from latentfit.kinds.batch import MAIN, PILOT, Settings, checked_batch, run_batch
-from latentfit.kinds.plan.pilot import pilot_kind
+from latentfit.kinds.plan.pilot import from_folder, pilot_folder, pilot_kind
 from latentfit.kinds.registry import get_kind, parse_spec
 from latentfit.kinds.study.robustness import PROVISIONAL
 from latentfit_api.cli import output, settings
@@ -34,6 +34,10 @@ def run_command(kind: str, file: Path | None, flags: settings.Flags) -> None:
     spec, follow_ups = settings.job(kind, flags), settings.follow_ups(flags)
     if relation := settings.relation(flags):
         follow_ups.append({"kind": "relation", **relation, **settings.given(flags, MEASURING)})
+    if pilot := pilot_folder(spec, file):
+        spec, file = from_folder(spec, pilot), None
+        if flags["out"] and flags["out"].resolve() == pilot.resolve():
+            raise SpecError("that would overwrite the pilot. Choose another folder.", field="out")
     if file is None and (spec.needs_data or follow_ups or pilot_kind(spec)):
         raise SpecError("give a FILE. Only a job on a built-in --task needs none.")
 

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 from latentfit.data.errors import SpecError
 from latentfit.inference.formula import built
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.spec import JobSpec
 from latentfit.report.option_text import names
 from latentfit_api.pages.forms import Typed
 from latentfit_api.text_options import assignments
@@ -42,8 +43,17 @@ class KindField:
         return form.get(self.name) if self.choices else form.text(self.name)
 
 
-def kind_fields(kind: type[JobKind], offered: Mapping[str, Sequence[str]]) -> list[KindField]:
-    return fields_of(kind.settings, kind.settings.own_fields(), offered)
+def kind_fields(
+    kind: type[JobKind], offered: Mapping[str, Sequence[str]], followed: JobSpec | None = None
+) -> list[KindField]:
+    """One that is marked `for_hypotheses`, or against them, depends on the job that is followed."""
+    can_test = hasattr(followed, "tests")
+    must_test = can_test and bool(getattr(followed, "tests", ()))
+    unwanted = [True] * (not can_test) + [False] * must_test
+    schemas = kind.settings.model_json_schema()["properties"]
+    own = kind.settings.own_fields().items()
+    kept = {name: f for name, f in own if schemas[name].get("for_hypotheses") not in unwanted}
+    return fields_of(kind.settings, kept, offered)
 
 
 def fields_of(

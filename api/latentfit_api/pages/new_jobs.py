@@ -83,7 +83,7 @@ def new_follow_up(
     fit, kind = jobs.get(job_id), _offered(name, lambda kind: kind.capabilities.follows)
     spec, dataset = stored_spec(fit.spec), visible_dataset(datasets, fit)
     columns = job_forms.offered_columns(dataset.reading if dataset else None)
-    own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns})
+    own = kind_fields(kind, {"models": [e.title for e in spec.models], **columns}, spec)
     restarted = spec.search and any(map(spec.restarts_of, spec.models))
     return start_or_estimate(
         request,

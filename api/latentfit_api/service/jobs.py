@@ -90,7 +90,7 @@ class Jobs(Service):
             fit_job_id=request.fit_job_id,
             kind=plan.spec.kind,
             spec=plan.spec.model_dump(mode="json"),
-            uses_covariates=get_kind(plan.spec.kind).capabilities.uses_covariates,
+            uses_covariates=plan.kind.capabilities.uses_covariates or plan.spec.stands_apart,
             **plan.inputs,
             requires=plan.requires,
             phase="plan",

@@ -73,7 +73,7 @@ class Capabilities:
 
     def belongs_with(self, spec: JobSpec, followed: JobSpec) -> bool:
         """Whether this follow-up is part of that job's report, and does not take its place."""
-        if spec.kind == followed.kind and spec.kind in self.follows:
+        if spec.stands_apart or (spec.kind == followed.kind and spec.kind in self.follows):
             return False
         same, apart = set(self.must_match - self.chooses_anew - {"models"}), {"restarts", "priors"}
         theirs = [entry.model_dump(exclude=apart) for entry in followed.models]

@@ -215,6 +215,11 @@ class JobSpec(BaseModel):
         """Whether anything of the study's own people enters it."""
         return True
 
+    @property
+    def stands_apart(self) -> bool:
+        """Whether it is reported alone, though it follows a job, and is hidden from guests."""
+        return False
+
     def to_repeat(self) -> Self:
         """The settings that a report prints, for a run from the file."""
         return self

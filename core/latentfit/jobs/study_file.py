@@ -51,12 +51,7 @@ class StudyFile(BaseModel):
 
     @classmethod
     def of(cls, spec: JobSpec, reading: ReadOptions, data: Data | None = None) -> Self:
-        settings = spec.model_dump(mode="json", exclude_none=True, exclude={"kind"})
-        settings["models"] = [
-            entry.model_dump(mode="json", exclude_defaults=True, exclude={"unused"})
-            for entry in spec.models
-        ]
-        return cls(data=data or Data(), reading=reading.saved(), settings=settings)
+        return cls(data=data or Data(), reading=reading.saved(), settings=settings_of(spec))
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -81,6 +76,15 @@ class StudyFile(BaseModel):
 
     def save(self, folder: Path) -> None:
         (folder / NAME).write_bytes(self.text(folder))
+
+
+def settings_of(spec: JobSpec) -> dict[str, Any]:
+    settings = spec.model_dump(mode="json", exclude_none=True, exclude={"kind"})
+    settings["models"] = [
+        entry.model_dump(mode="json", exclude_defaults=True, exclude={"unused"})
+        for entry in spec.models
+    ]
+    return settings
 
 
 def is_study_file(source: object) -> bool:

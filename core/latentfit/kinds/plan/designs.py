@@ -45,7 +45,7 @@ def open_design(spec: PlanSpec, has_data: bool) -> dict[str, Any]:
     if task is None:
         refuse_shaping(trials=spec.trials or None, contingency=spec.contingency or None)
     else:
-        _limit(len(_variants(spec.model_copy(update={"task": task}))), "trials")
+        limit_designs(len(_variants(spec.model_copy(update={"task": task}))), "trials")
     return {"task": task}
 
 
@@ -54,7 +54,7 @@ def designs(spec: PlanSpec, trials: Trials | None, people: int) -> list[Design]:
     if spec.task:
         return [_of_task(spec, trials, variant, people) for variant in _variants(spec)]
     assert trials is not None
-    _limit(len(found := list(_of_table(spec, trials))), "sessions")
+    limit_designs(len(found := list(_of_table(spec, trials))), "sessions")
     return found
 
 
@@ -70,7 +70,7 @@ def _variants(spec: PlanSpec) -> list[TaskDesign]:
     return variants
 
 
-def _limit(count: int, field: str) -> None:
+def limit_designs(count: int, field: str) -> None:
     if count > MOST_DESIGNS:
         raise LimitError(
             f"that makes {count} designs, and a plan takes {MOST_DESIGNS}.", field=field

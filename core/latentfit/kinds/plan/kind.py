@@ -13,16 +13,28 @@ from latentfit.jobs.checks import check_ranges
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.section import Section
 from latentfit.jobs.spec import ModelSpec
 from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.plan.designs import SAMPLED_SCHEDULES, Design, designs, open_design
+from latentfit.kinds.plan.follow_up import FollowUp
+from latentfit.kinds.plan.follow_up_section import FollowUpSection
 from latentfit.kinds.plan.pilot import SOURCES, pilot_of
 from latentfit.kinds.plan.pools import Pools, estimating, gathered, simulated
 from latentfit.kinds.plan.questions import Asked, free_parameters, questions, usual_questions
 from latentfit.kinds.plan.section import PlanSection
-from latentfit.kinds.plan.settings import QUESTIONS, PlanSpec
-from latentfit.kinds.plan.steps import MeansStep, PowerStep
+from latentfit.kinds.plan.settings import MOST_MODELS, QUESTIONS, PlanSpec
+from latentfit.kinds.plan.steps import MeansStep, PowerStep, PrecisionStep
 from latentfit.kinds.plan.tables import concluded
+
+
+class EitherSection(Section):
+    """The one for hypotheses, or the one for the other questions."""
+
+    layouts = PlanSection.layouts
+
+    def __new__(cls, job: JobResult, *rest: Any) -> Section:  # type: ignore[misc]
+        return (FollowUpSection if job.spec.stands_apart else PlanSection)(job, *rest)
 
 
 class Plan(JobKind):
@@ -35,11 +47,11 @@ class Plan(JobKind):
         "study will, and gives the power with that error of measurement."
     )
     settings = PlanSpec
-    section = PlanSection
-    steps = (MeansStep, PowerStep)
+    section = EitherSection
+    steps = (MeansStep, PowerStep, PrecisionStep)
     capabilities = Capabilities(
         command="plan",
-        follows=(*SOURCES, name),
+        follows=(*SOURCES, "study", name),
         starts_from_data=True,
         starts_from_nothing=True,
         takes_schedule=True,
@@ -64,15 +76,21 @@ class Plan(JobKind):
         earlier = fit()
         if isinstance(before := earlier.spec, PlanSpec):
             kept = {*PlanSpec.own_fields(), "response", "restarts"} - _stated(spec)
-            kept -= set(QUESTIONS) if spec.asks_something else set()
+            kept -= {*QUESTIONS, "effect", "contrast"} if spec.asks_something else set()
             kept -= {"taken_over"} if spec.people_from == "ranges" else set()
             return {name: getattr(before, name) for name in kept}
-        if spec.people_from == "ranges":
-            return {}
         return pilot_of(earlier, spec)
 
     @classmethod
     def complete_settings(cls, spec: PlanSpec, trials: Trials | None) -> PlanSpec:
+        if spec.tests:
+            FollowUp.check(spec)
+            return spec.model_copy(update={"tests": [each.text for each in spec.hypotheses]})
+        for name in ("effect", "contrast", "visits"):
+            if getattr(spec, name) not in (None, []):
+                raise SpecError("this goes with a hypothesis of a pilot.", field=name)
+        if len(spec.models) > MOST_MODELS:
+            raise SpecError(f"a plan takes at most {MOST_MODELS}.", field="models")
         spec = cast(PlanSpec, super().complete_settings(spec, trials))
         check_ranges(spec, spec.ranges)
         source = spec.people_from or ("fit" if spec.taken_over else "ranges")
@@ -98,6 +116,8 @@ class Plan(JobKind):
 
     def later_work(self) -> Workload:
         spec, load = self.spec, Workload(fits=0, cpu_seconds=0)
+        if spec.tests:
+            return Workload.of(FollowUp(spec).steps())
         for design in self.designs:
             fitted = [entry for _, entries in self._pools() for entry in entries]
             steps = (s for e in fitted for u in design.units(0) for s in estimating(spec, e, u))
@@ -107,7 +127,9 @@ class Plan(JobKind):
         return load + Workload.of(Planned(step=step) for step in cohorts).times(len(self.designs))
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:
-        if len(rounds) == 1:
+        if self.spec.tests:
+            yield from FollowUp(self.spec).steps() if len(rounds) == 1 else ()
+        elif len(rounds) == 1:
             for design in designs(self.spec, self.trials, self.spec.pool):
                 for generator, fitted in self._pools():
                     for number in range(self.spec.pool):
@@ -122,6 +144,8 @@ class Plan(JobKind):
                         yield Planned(tag=tag, step=self._power_step(asked, size, pool))
 
     def conclude(self, rounds: Rounds) -> Tables:
+        if self.spec.tests:
+            return FollowUp(self.spec).tables(rounds[1])
         records = [*rounds[2], *rounds[3]]
         for record in records:
             if record.status != "final":

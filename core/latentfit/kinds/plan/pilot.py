@@ -1,31 +1,32 @@
-"""People like those of a finished fit, posterior job or population fit."""
+"""What a plan takes over from a finished job, or from the folder of its results."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
+from latentfit.analysis.comparison import SERIES
+from latentfit.analysis.hypotheses import read_hypothesis
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.units import ALL_CUES, answers_in
-from latentfit.inference.design_matrix import SD_PERSON, SD_SERIES
 from latentfit.inference.records import Record
 from latentfit.inference.request import random_stream
+from latentfit.inference.sampling.likelihood import to_values
 from latentfit.jobs.checks import suited
-from latentfit.jobs.fits import job_units
 from latentfit.jobs.job_result import JobResult
+from latentfit.jobs.pilot import NAME, PilotFile
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.kinds.plan.settings import Pilot, PlanSpec
-from latentfit.kinds.population.cohort import Cohort
-from latentfit.kinds.population.settings import PopulationSpec
-from latentfit.kinds.population.summaries import NOT_CONVERGED
 from latentfit.simulation.designs import TASKS
 
 SOURCES = ("population", "posterior", "fit")
 """The best first."""
 FEWEST_PEOPLE, MOST_KEPT = 3, 400
+NOT_CONVERGED = "The population fit that the people were drawn from had not converged."
 
 
 def pilot_kind(spec: JobSpec) -> str | None:
@@ -40,8 +41,76 @@ def pilot_job(settled: JobSpec, kind: str) -> dict[str, Any]:
     return common | {"kind": kind, "restarts": settled.restarts or 0}
 
 
+def pilot_folder(spec: JobSpec, source: object) -> Path | None:
+    """The source, if a plan is to take it as a folder of results and not as a table."""
+    if not (isinstance(spec, PlanSpec) and isinstance(source, str | PathLike)):
+        return None
+    folder = Path(source)
+    has_results = any((folder / name).is_file() for name in (NAME, "report.html"))
+    return folder if has_results or spec.tests else None
+
+
+def from_folder(spec: JobSpec, folder: Path) -> JobSpec:
+    assert isinstance(spec, PlanSpec)
+    file = PilotFile.read(folder)
+    if spec.asks_something and not spec.tests:
+        raise SpecError("a folder of results is planned from by a hypothesis.", field="tests")
+    titles = [entry.title for entry in spec.models] if "models" in spec.model_fields_set else None
+    return spec.model_copy(update=_for_hypotheses(file, spec, titles) | {"exclude": {}})
+
+
+def _file_of(job: JobResult) -> PilotFile:
+    from latentfit.kinds.registry import get_kind  # It lists this kind too.
+
+    if not (make := get_kind(job.spec.kind).section(job, job).files().get(NAME)):
+        raise SpecError("The pilot's model or response is not installed.")
+    return PilotFile.model_validate_json(make())
+
+
+def _for_hypotheses(file: PilotFile, spec: PlanSpec, titles: list[str] | None) -> dict[str, Any]:
+    """Of the first population, among these models', that has what the hypotheses name."""
+    if not (tests := spec.tests or file.populations[0].settings.tests):
+        message = "the pilot has no hypothesis. Name one, such as rate_shock ~ arm."
+        raise SpecError(message, field="tests")
+    offered = [each for each in file.populations if titles is None or each.title in titles]
+    if not offered:
+        raise SpecError(f"the pilot was fitted with {file.populations[0].title}.", field="models")
+    for each in offered:
+        each.require_sound()
+    quantities = [read_hypothesis(text).measured for text in tests]
+    able = (
+        x for x in offered if all(q.is_among({*x.designs(), *x.target().tie}) for q in quantities)
+    )
+    pilot = next(able, offered[0])
+    fitted, table = pilot.settings, pilot.table()
+    people = set(table["participant"])
+    differs = {
+        "response": spec.response not in (None, fitted.response),
+        "cues": spec.cues not in (None, fitted.cues),
+        "participants": not people <= set(spec.participants or people),
+        "exclude": not people.isdisjoint(spec.exclude),
+    }
+    for name in (name for name, differing in differs.items() if differing):
+        raise SpecError("a plan keeps the pilot's. To change it, run the pilot again.", field=name)
+    taken = Pilot(
+        participants=len(people),
+        doubts=[NOT_CONVERGED] * (not pilot.converged),
+        scores=sorted(fitted.named_scores),
+        file=file.model_copy(update={"populations": [pilot]}),
+    )
+    same = {name: getattr(fitted, name) for name in ("models", "response", "response_options")}
+    return same | {"tests": tests, "people_from": "population", "taken_over": taken}
+
+
 def pilot_of(earlier: JobResult, spec: PlanSpec) -> dict[str, Any]:
     """The settings that take the people over, from that job or one of its follow-ups."""
+    jobs = (*reversed(earlier.follow_ups), earlier)
+    pilots = [job for job in jobs if job.spec.kind in ("population", "study") and job.stored]
+    has_tests = earlier.spec.kind == "study" or bool(getattr(earlier.spec, "tests", ()))
+    if pilots and (spec.tests or (has_tests and not spec.asks_something)):
+        return _for_hypotheses(_file_of(pilots[0]), spec, [entry.title for entry in spec.models])
+    if spec.tests or spec.people_from == "ranges":
+        return {}
     if earlier.trials is not None:
         spec = suited(spec, answers_in(earlier.trials))
     response = str(spec.response or spec.usual_response)
@@ -116,21 +185,17 @@ def _new_people(
     job: JobResult, title: str, keys: set[tuple[str, ...]], rng: np.random.Generator
 ) -> pd.DataFrame:
     """From the fitted population, with the spread that its groups and scores add."""
-    spec, trials = cast(PopulationSpec, job.spec), job.trials
-    assert trials is not None
-    entry = next(entry for entry in spec.models if entry.title == title)
-    study = Cohort.of(spec, entry, trials, job_units(spec, trials))
-    if not (places := [k for k, unit in enumerate(study.units) if unit.key in keys]):
+    pilot = next(each for each in _file_of(job).populations if each.title == title)
+    series = pilot.table()[SERIES]
+    if not (places := [k for k, key in enumerate(series.to_numpy()) if tuple(key) in keys]):
         raise SpecError("the population fit has none of these series.", field="people_from")
-    rows, effects = rng.choice(places, MOST_KEPT), job.stored["effects"]
-    people: dict[str, Any] = {"cue": [study.units[row].cue for row in rows]}
-    for name, design in study.designs.items():
-        own = effects[(effects["model"] == title) & (effects["parameter"] == name)]
-        means = own.set_index("term")["mean"]
-        spread = np.hypot(means.get(SD_PERSON, 0.0), means.get(SD_SERIES, 0.0))
-        z = rng.normal(design.matrix[rows] @ means[list(design.terms)].to_numpy(), spread)
-        people[name] = study.targets[0].prior.by_name[name].to_value(ndtr(z))
-    return pd.DataFrame(people)
+    rows, designs = rng.choice(places, MOST_KEPT), pilot.designs()
+    ends = np.cumsum([len(design.terms) for design in designs.values()])
+    pairs = zip(designs.values(), np.split(np.mean(pilot.coefficients, axis=0), ends), strict=False)
+    z = np.column_stack([design.matrix[rows] @ own for design, own in pairs])
+    spread = np.linalg.cholesky(pilot.covariances(at_means=True)[0].sum(axis=0))
+    values = to_values(pilot.target(), z + rng.standard_normal(z.shape) @ spread.T)
+    return pd.DataFrame(values, columns=list(designs)).assign(cue=series["cue"].to_numpy()[rows])
 
 
 def _values(
@@ -151,6 +216,6 @@ def _doubts(job: JobResult, response: str, titles: set[str]) -> list[str]:
         )
     if job.spec.kind == "population":
         own = job.stored["effects"][job.stored["effects"]["model"].isin(titles)]
-        if own["flags"].str.contains(NOT_CONVERGED).any():
-            doubts.append("The population fit that the people were drawn from had not converged.")
+        if not own["converged"].all():
+            doubts.append(NOT_CONVERGED)
     return doubts

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,12 +14,14 @@ from pydantic import (
     model_validator,
 )
 
+from latentfit.analysis.hypotheses import Hypothesis, read_hypothesis
+from latentfit.jobs.pilot import PilotFile
 from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelEntry, Range, Text
 from latentfit.simulation.designs import Task
 
 Source = Literal["ranges", "fit", "posterior", "population"]
-SMALLEST_POOL = 10
-QUESTIONS = ("correlation", "difference", "true_models", "mixture")
+SMALLEST_POOL, USUAL_POOL, MOST_MODELS = 10, 400, 8
+QUESTIONS = ("tests", "correlation", "difference", "true_models", "mixture")
 
 
 def _listed(given: Any) -> Any:
@@ -57,6 +59,11 @@ class Pilot(BaseModel):
     cues: list[Text] = []
     doubts: list[Text] = []
     scores: list[Text] = Field([], description="The covariates that they were drawn with.")
+    file: PilotFile | None = Field(None, description="For hypotheses, in place of `people`.")
+
+
+def _for_hypotheses(wanted: bool) -> dict[str, Any]:
+    return {"for_hypotheses": wanted}
 
 
 class PlanSpec(JobSpec):
@@ -64,28 +71,56 @@ class PlanSpec(JobSpec):
     usual_response = DRIFT_RESPONSE
 
     models: list[ModelEntry] = Field(
-        ["rescorla-wagner"], min_length=1, max_length=8, validate_default=True
+        ["rescorla-wagner"], min_length=1, max_length=50, validate_default=True
+    )
+    tests: list[Text] = Field(
+        [],
+        max_length=8,
+        title="Hypotheses",
+        description="Such as `rate_noshock ~ arm:session`. By default those of the pilot.",
+        json_schema_extra=_for_hypotheses(True),
+    )
+    effect: FiniteFloat | None = Field(
+        None,
+        title="Smallest effect of interest",
+        description="With its sign, in the units of the pilot's result, such as `-0.03`.",
+        json_schema_extra=_for_hypotheses(True),
+    )
+    contrast: Text | None = Field(
+        None, description="Which of a hypothesis's contrasts decides. By default their mean."
+    )
+    visits: Annotated[
+        list[Annotated[int, Field(ge=1, le=20)]], Field(max_length=8), Several, InOrder
+    ] = Field(
+        [],
+        title="Numbers of sessions",
+        description="Such as `2, 3`: a design for each. By default as in the pilot.",
+        json_schema_extra=_for_hypotheses(True),
     )
     correlation: dict[Text, Correlations] = Field(
         {},
         title="A parameter correlates with a score",
         description="Such as `rate_shock=0.3`, or `rate_shock=0.2, 0.3` for two sizes of effect.",
+        json_schema_extra=_for_hypotheses(False),
     )
     difference: dict[Text, Differences] = Field(
         {},
         title="Two groups differ in a parameter",
         description="By so many SDs, such as `rate_shock=0.5`. Each group is half of the people.",
+        json_schema_extra=_for_hypotheses(False),
     )
     true_models: Annotated[list[Text], Several] = Field(
         [],
         title="Everyone follows one model",
         description="Is that model named as the group's? With two models or more and no other "
         "question, this is asked of each.",
+        json_schema_extra=_for_hypotheses(False),
     )
     mixture: dict[Text, Annotated[float, Field(ge=0, le=1)]] = Field(
         {},
         title="People follow a mixture of models",
         description="Such as `n-state=0.7, one-state=0.3`. Is the most common one named?",
+        json_schema_extra=_for_hypotheses(False),
     )
     sizes: Annotated[
         list[Annotated[int, Field(ge=6, le=5000)]],
@@ -98,23 +133,30 @@ class PlanSpec(JobSpec):
         description="In all. They may also be given as `participants`.",
     )
     task: Task | None = Field(
-        None, title="Task", description="By default the table's own schedules, or else reversal."
+        None,
+        title="Task",
+        description="By default the table's own schedules, or else reversal.",
+        json_schema_extra=_for_hypotheses(False),
     )
     trials: Annotated[list[int], Field(max_length=8), Several, InOrder] = Field(
         [], title="Numbers of trials", description="Such as `60, 120`: a design for each."
     )
     contingency: Annotated[list[int], Field(max_length=3), Several, InOrder] = Field(
-        [], title="Contingencies", description="Of the reversal task, such as `75, 90`."
+        [],
+        title="Contingencies",
+        description="Of the reversal task, such as `75, 90`.",
+        json_schema_extra=_for_hypotheses(False),
     )
     estimator: Literal["posterior", "likelihood"] = Field(
         "posterior",
         title="Each person is estimated by",
         description="Choose what the study will use.",
         json_schema_extra={
+            **_for_hypotheses(False),
             "labels": {
                 "posterior": "Posterior means and evidence",
                 "likelihood": "Maximum likelihood and BIC",
-            }
+            },
         },
     )
     people_from: Source | None = Field(
@@ -126,11 +168,12 @@ class PlanSpec(JobSpec):
         {}, description="Per model and parameter, in place of a typical range or a pilot's values."
     )
     pool: int = Field(
-        400,
+        USUAL_POOL,
         ge=SMALLEST_POOL,
         le=10_000,
         title="Simulated people",
         description="Per design and model. More cost more fits, and narrow the intervals.",
+        json_schema_extra=_for_hypotheses(False),
     )
     cohorts: int = Field(2000, ge=100, le=10_000, description="Simulated studies for each size.")
     taken_over: Pilot | None = Field(
@@ -147,6 +190,27 @@ class PlanSpec(JobSpec):
         if any(isinstance(each, str) for each in given):
             return stated
         return {**stated, "participants": None, "sizes": given}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_test(cls, stated: Any) -> Any:
+        """As on the command line, `test` may name one."""
+        if not isinstance(stated, Mapping):
+            return stated
+        stated = {"tests" if name == "test" else name: value for name, value in stated.items()}
+        return stated | ({"tests": [text]} if isinstance(text := stated.get("tests"), str) else {})
+
+    @property
+    def hypotheses(self) -> list[Hypothesis]:
+        return list(dict.fromkeys(map(read_hypothesis, self.tests)))
+
+    @property
+    def stands_apart(self) -> bool:
+        return bool(self.tests)
+
+    def to_repeat(self) -> Self:
+        """A hypothesis's pilot is in its folder."""
+        return self.model_copy(update={"taken_over": None}) if self.tests else self
 
     @property
     def needs_data(self) -> bool:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from latentfit.analysis.power import ALPHA, CONVINCING, SEARCHED, WANTED
+from latentfit.data.units import ALL_CUES
 from latentfit.jobs.table_layout import Row, Tables
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.kinds.plan.tables import MANY_FALSE, power_figure
@@ -130,7 +131,8 @@ def _source(spec: PlanSpec) -> str:
     )
     if pilot := spec.taken_over:
         people = counted(pilot.participants, "participant")
-        source = f"{SOURCES[str(spec.people_from)]} of {people} (cues: {joined(pilot.cues)})"
+        cues = joined(cue for cue in pilot.cues if cue not in ("", ALL_CUES))
+        source = f"{SOURCES[str(spec.people_from)]} of {people}" + f" (cues: {cues})" * bool(cues)
     else:
         bounded = " or stated bounds" * any(entry.bounds for entry in spec.models)
         source = f"uniform distributions, each on its own scale, over their typical ranges{bounded}"

@@ -12,14 +12,14 @@ from latentfit.inference.design_matrix import RELIABILITY, SD_SERIES
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.emulator import RUNS
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
-from latentfit.jobs import methods
+from latentfit.jobs import methods, pilot
 from latentfit.jobs.contents import installed_model
 from latentfit.jobs.evidence.wording import priors
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.table_layout import Layout, Row, Tables
 from latentfit.kinds.population import wording
 from latentfit.kinds.population.draws import WARM_UP
-from latentfit.kinds.population.export import draws_file
+from latentfit.kinds.population.export import draws_file, pilot_file
 from latentfit.kinds.population.rates import SCHEDULES
 from latentfit.kinds.population.settings import PopulationSpec
 from latentfit.kinds.population.summaries import NOT_CONVERGED
@@ -275,4 +275,10 @@ class PopulationSection(Section):
 
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         models = {entry.title: self._models[entry.title].tables for entry in self.spec.models}
-        return {self._name("draws.nc"): lambda: draws_file(self.job.load_rounds(), models)}
+        found = {self._name("draws.nc"): lambda: draws_file(self.job.load_rounds(), models)}
+        return found | ({pilot.NAME: self._pilot_file} if self.job.is_installed else {})
+
+    def _pilot_file(self) -> bytes:
+        assert self.job.trials is not None
+        models = {title: account.tables for title, account in self._models.items()}
+        return pilot_file(self.spec, self.job.trials, self.job.load_rounds(), models)

@@ -1,5 +1,6 @@
 """A study as the parts of a paper: results, methods, references and what reviewers ask for."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -83,12 +84,23 @@ class Paper:
                 Heading("Answer", [*prose.headline()]),
                 *[Heading("Before you rely on it", [Points(caveats)])] * bool(caveats),
                 Heading("Results", [*self.results(), *shown]),
+                *[Heading("Planning a follow-up", self._follow_up())] * bool(self.spec.tests),
                 Heading("Methods", list(self.methods())),
                 Heading("References", [Points(self.references(), "references")]),
                 Heading("Checklist for reviewers", [self._checklist()]),
                 Heading("Appendix", list(self._appendix()), folded=True),
             ],
         )
+
+    def _follow_up(self) -> list[Block]:
+        tests = [word for test in self.spec.tests[:1] for word in ("--test", test)]
+        command = shlex.join(["latentfit", "plan", "DIR", *tests, "--out", "plan"])
+        text = (
+            "A plan gives the number of people that a follow-up needs, a paragraph for its "
+            "preregistration, and its study file. Choose “Study plan” on this study's page, or "
+            "run this with DIR as the folder of these results."
+        )
+        return [text, Points([command], "verbatim")]
 
     def _title(self) -> str:
         quantities = dict.fromkeys(row["quantity_words"] for row in self.prose.rows("hypotheses"))

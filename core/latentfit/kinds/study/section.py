@@ -12,7 +12,7 @@ import pandas as pd
 
 from latentfit.analysis.learning_curves import LEARNING_CAPTION
 from latentfit.data.errors import SpecError
-from latentfit.jobs import study_file
+from latentfit.jobs import pilot, study_file
 from latentfit.jobs.export import to_csv
 from latentfit.jobs.named import NamedJobs
 from latentfit.jobs.section import Drawing, Manuscript, Section
@@ -21,6 +21,7 @@ from latentfit.kinds.study import layouts
 from latentfit.kinds.study.layouts import EFFECTS, LAYOUTS, RECORD, STEPS, short
 from latentfit.kinds.study.paper import IN_RESULTS, Paper
 from latentfit.kinds.study.prose import Prose
+from latentfit.kinds.study.protocol import MAIN
 from latentfit.kinds.study.settings import Scoring, StudySpec
 from latentfit.wording import counted, joined
 
@@ -153,7 +154,8 @@ class StudySection(Section):
             return {}
         found: dict[str, Callable[[], bytes]] = {
             study_file.NAME: self._study_file,
-            "draws.nc": self._draws,
+            "draws.nc": partial(self._of_main_analysis, "draws.nc"),
+            pilot.NAME: self._pilot_file,
         }
         taken = Counter[str]()
         for row in self._prose.rows("jobs"):
@@ -167,13 +169,24 @@ class StudySection(Section):
     def _step_table(self, job: str, name: str) -> bytes:
         return to_csv(self._jobs[job].table(name))
 
-    def _draws(self) -> bytes:
+    def _of_main_analysis(self, name: str) -> bytes:
         from latentfit.kinds.registry import get_kind, stored_spec  # It lists this kind too.
 
         settings = self._prose.tables["jobs"].set_index("job")["settings"]
         spec = stored_spec(json.loads(settings[EFFECTS]))
         result = self._jobs[EFFECTS].result(spec, self.job.load_trials)
-        return get_kind(spec.kind).section(result, result).files()["draws.nc"]()
+        return get_kind(spec.kind).section(result, result).files()[name]()
+
+    def _pilot_file(self) -> bytes:
+        """The main analysis's, with the verdicts and with what the other analyses found."""
+        file = pilot.PilotFile.model_validate_json(self._of_main_analysis(pilot.NAME))
+        (main,), found = file.populations, self.job.stored
+        rows = (found[name] for name in ("hypotheses", "robustness") if name in found)
+        reported = [r for t in rows for r in pilot.Reported.each_of(t) if r.alternative != MAIN]
+        others = [x for x in self.spec.responses if x.partition("+")[0] != main.settings.response]
+        populations = [main.model_copy(update={"reported": reported})]
+        changes = {"populations": populations, "other_responses": others}
+        return file.model_copy(update=changes).content()
 
     def _study_file(self) -> bytes:
         assert self.job.trials is not None
