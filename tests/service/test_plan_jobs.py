@@ -1,4 +1,7 @@
 import latentfit
+from benchmarks._population import study as two_arms
+from latentfit.kinds.plan.pilot import from_folder
+from latentfit.kinds.registry import parse_spec
 from tests.core.test_plan import ASKED, HELD, RW, SMALL
 from tests.support.browsing import addresses, browser, words
 from tests.support.site import Site
@@ -42,3 +45,43 @@ def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path
         assert ada.api(other)["counts"]["reused"] == 10
         assert {row["test"] for row in ada.api(f"{other}/tables/power")} == {"difference"}
         assert {row["test"] for row in ada.api(f"{job}/tables/power")} == {"correlation"}
+
+
+def test_a_studys_page_leads_to_a_plan_that_no_guest_sees(tmp_path):
+    test, table = "rate_shock ~ arm", two_arms("plan", 8, 20, {"rate_shock": 1.0})
+    small = {"responses": ["anchored", "gaussian"], "effort": 0.01, "simulations": 4}
+    with Site(home=tmp_path) as site:
+        ada, bob = browser(site, "ada"), site.user("bob")
+        ann = site.user("ann")
+        study = ann.submit(
+            ann.upload(table, shared=True),
+            kind="study",
+            tests=[test],
+            models=[RW],
+            shared=True,
+            **small,
+        )
+        site.work()
+        assert f"{study}/follow-up/plan" in addresses(ada.see(study), "href")
+        assert "latentfit plan DIR --test" in words(ada.see(f"/api/v1{study}/report"))
+        form = words(ada.see(f"{study}/follow-up/plan"))
+        assert "Smallest effect of interest" in form and "Contingencies" not in form
+        job = ada.start(f"{study}/follow-up/plan", effect="0.1", sizes="40, 80")
+        site.work()
+        page = words(ada.see(job))
+        assert f"Study plan of {test}, effect 0.1, 40 to 80 people" in page
+        assert "We will test" in page
+        assert "gaussian" in ada.get(f"/api/v1{job}/files/study.toml").text
+        assert "gaussian response" in str(ada.api(f"{job}/tables/plan_alternatives"))
+
+        (tmp_path / "pilot.json").write_bytes(ann.get(f"{study}/files/pilot.json").content)
+        stated = from_folder(parse_spec({"kind": "plan", "pool": 10}), tmp_path)
+        from_file = ann.submit(None, shared=True, **stated.model_dump(mode="json"))
+        private = {"kind": "population", "tests": [test], "models": [RW], "effort": 0.01}
+        pilot = ann.submit(ann.upload(table.head(120)), **private).removeprefix("/jobs/")
+        site.work()
+        followed = ann.submit(None, kind="plan", fit_job_id=pilot, pool=10, shared=True)
+        site.work()
+        for path in (from_file, followed):
+            assert ann.read(path)["status"] == "succeeded"
+            assert bob.get(path).status_code == 404

@@ -53,7 +53,9 @@ def _run(job: JobResult, whole: JobResult, name: str) -> Repetition:
             exclude={"sessions"} if spec.join_sessions else None, exclude_none=True
         )
     words = ["latentfit", kind.capabilities.command]
-    if whole.trials:
+    if spec.stands_apart:
+        words.append("DIR")
+    elif whole.trials:
         words += ["FILE", *reading_flags(whole.trials)]
     words += ["--spec", f"{name}.json", "--out", name]
     lines = (
