@@ -75,6 +75,9 @@ def test_the_tutorial_leads_to_the_verdict_that_it_promises(run_page):
     assert (drug.contrast, drug.verdict) == ("arm[T.verum]", "holds") and "Holds" in printed
     assert drug.lower < -0.2 < drug.upper < 0
     assert (folder / "results/study/results.docx").read_bytes().startswith(b"PK")
+    sizes = pd.read_csv(folder / "results/plan/sample_sizes.csv").set_index("basis")["estimate"]
+    assert sizes["stated"] > sizes["estimate"]
+    assert "We will test" in (folder / "results/plan/preregistration.txt").read_text("utf-8")
 
 
 def test_the_examples_of_settings_are_accepted(tmp_path):
