@@ -17,6 +17,8 @@ from latentfit.jobs.study_file import StudyFile
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.kinds.study import people, robustness
 from latentfit.kinds.study.layouts import estimate
+from latentfit.kinds.study.prose import Prose
+from latentfit.kinds.study.protocol import Protocol
 from latentfit.kinds.study.section import _folder
 
 TEST = "rate_shock ~ arm"
@@ -167,6 +169,23 @@ def test_verdicts(lowers, converged, verdict):
     rows = pd.DataFrame({"hypothesis": "h", "contrast": "c", "lower": lowers})
     rows = rows.assign(upper=rows["lower"] + 1, converged=converged)
     assert robustness.judged(rows[:1], rows)["verdict"].tolist() == [verdict]
+
+
+def test_a_name_with_two_meanings_is_that_of_the_first_candidate(file):
+    models = ["n-state", "remembering"]
+    spec = parse_spec({"kind": "study", "tests": ["eta ~ arm"], "models": models})
+    job = job_for(spec, latentfit.read_trials(file))
+    able = Protocol(job.spec, job.trials, []).able(job.spec.models, job.spec.scorings[0])
+    assert [entry.name for entry in able] == ["n-state"]
+
+
+def test_a_constant_that_leads_with_a_minority_does_not_deny_learning():
+    spec = parse_spec({"kind": "study", "models": ["constant", "one-state", "n-state"]})
+    models = pd.DataFrame({
+        "model": ["constant", "one-state", "n-state"], "best_for": [4, 3, 3],
+        "protected_exceedance": [0.4, 0.3, 0.3], "n_participants": 10,
+    })  # fmt: skip
+    assert Prose(spec, {"models": models}).leading_model().startswith("No model was clearly")
 
 
 def test_people_are_marked_for_what_they_did():

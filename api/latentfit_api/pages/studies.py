@@ -11,7 +11,7 @@ from latentfit.data.trials import BREAK, Reading, Trials
 from latentfit.inference.formula import built
 from latentfit.jobs.offer import offer_for
 from latentfit.kinds.study.kind import Study
-from latentfit.kinds.study.settings import BASELINE
+from latentfit.kinds.study.settings import BASELINE, namesakes
 from latentfit_api.bodies import JobRequest
 from latentfit_api.pages.forms import Posted, Typed
 from latentfit_api.pages.job_forms import chosen_series, offered_columns, offered_series
@@ -59,10 +59,12 @@ def new_study(
 def menus(reading: Reading) -> dict[str, Any]:
     """What a hypothesis can be made of, in words."""
     groups = {"Under whichever model fits best": dict(LEARNING_RATES)}
-    for model in offer_for(reading).models:
+    for model in (models := offer_for(reading).models):
         if model.name != BASELINE:
             groups[f"Under {model.printed_name or model.name}"] = {
-                p.name: f"{in_words(p.name, model.name)} ({p.name})" for p in model.parameters
+                p.name: f"{in_words(p.name, model.name)} ({p.name})"
+                for p in model.parameters
+                if p.name not in namesakes(model, models)
             }
     return {"quantities": groups, "columns": offered_columns(reading)["columns"]}
 

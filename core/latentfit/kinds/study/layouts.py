@@ -71,7 +71,8 @@ LAYOUTS = (
         "For the typical participant, in the quantity's own units. Given the model, the effect "
         "lies in the credible interval with a probability of 95%.",
         {
-            **CONTRAST, **INTERVAL, "p_positive": Column("Probability of an increase", PROBABILITY),
+            **CONTRAST, **INTERVAL,
+            "p_positive": Column("Probability that it is positive", PROBABILITY),
             "analyses": Column("Analyses", WHOLE),
             "excluding_zero": Column("That exclude 0", WHOLE), "verdict": Column("Verdict"),
         },

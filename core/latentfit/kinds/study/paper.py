@@ -6,6 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from itertools import takewhile
 
+from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.trials import Reading
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
@@ -140,7 +141,7 @@ class Paper:
     def _results(self, most: int) -> Iterator[list[str]]:
         prose, cited = self.prose, self._cited
         yield [
-            *cited([prose.people()], "sample"),
+            *cited([prose.people()], "sample", "marks"),
             *cited(prose.behaviour(), "learning_curves figure", "outcome_history"),
         ]
         yield [
@@ -221,7 +222,7 @@ class Paper:
             for model in [models.get(entry.name)]
         )
         yield f"The candidate models were {', '.join(others)} and {last}."
-        if any(entry.share for entry in spec.models):
+        if any(e.share for e in spec.models) and all(e.scope != "cue" for e in spec.models):
             yield "Each model had one set of parameters for all of a session's cues."
         yield (
             "Each series' evidence was estimated by importance sampling, and summed within "
@@ -274,7 +275,25 @@ class Paper:
         )
         if refitted:
             yield f"New fits were also made {refitted}."
+        yield from self._implied_rates({row["model"] for row in rows})
         yield "An effect was taken to hold if every interval excluded 0 on the same side."
+
+    def _implied_rates(self, models: set[str]) -> Iterator[str]:
+        tested = {name for each in self.spec.hypotheses for name in each.names}
+        rates = {name for name in tested if f"learning_{name}" in LEARNING_RATES}
+        lacking = joined(
+            self.prose.name_of(entry.title)
+            for entry in self.spec.models
+            if entry.title in models
+            if rates - ({p.name for p in entry.model.parameters} - entry.fixed.keys())
+        )
+        if lacking or tested & LEARNING_RATES.keys():
+            yield (
+                "A model's implied learning rate is the share of its error by which its "
+                "prediction moves, on the participants' own schedules."
+            )
+        if lacking:
+            yield f"It stood for the tested rate under {lacking}."
 
     def references(self) -> list[str]:
         models = (all_models().get(entry.name) for entry in self.spec.models)

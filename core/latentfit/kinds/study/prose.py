@@ -19,7 +19,10 @@ from latentfit.wording import counted, joined, probability
 
 NOUNS = {"graded": "rating", "binary": "choice", "amplitude": "amplitude"}
 MEAN = "mean"
+NEXT_BEST = ", the leading learner with the quantities of interest"
 MOST_TOLD = 4
+CLEAR_LEAD = 3
+"""In log evidence: odds of 20 to 1."""
 MOSTLY_MISSED = 0.25
 """The share of series past which a feature counts as not reproduced. Chance gives 0.05."""
 POOR_CORRELATION, POOR_RECOVERY, LITTLE_EXPLAINED, FEW_PEOPLE = 0.5, 0.8, 0.1, 10
@@ -71,6 +74,9 @@ class Prose:
         if not self.spec.tests and "analysis" in self.tables:
             yield self.fit()
             yield from self.reliability()
+        elif "analysis" in self.tables and not self._main_leads:
+            name = self.name_of(self.main["model"])
+            yield f"The effects are those of the {name} model{NEXT_BEST}."
 
     def effect(self, row: Row, with_name: bool = False) -> str:
         name = f" ({read_hypothesis(row['hypothesis']).quantity})" * with_name
@@ -107,8 +113,8 @@ class Prose:
         tested = self.sample["n_contrasts"] if "sample" in self.tables else 0
         if tested > 1:
             yield (
-                f"Of the {tested} effects tested, {HUNDREDTHS(self.sample['by_chance'])} would "
-                "exclude 0 by chance."
+                f"If none of the {tested} effects tested were real, an average of "
+                f"{HUNDREDTHS(self.sample['by_chance'])} would exclude 0 by chance."
             )
 
     # The people, the response and the model.
@@ -117,14 +123,19 @@ class Prose:
         sample = self.sample
         excluded = f", after excluding {sample['n_excluded']:,}" * bool(sample["n_excluded"])
         marked = (
-            f" The {self.answer}s of {sample['n_marked']:,} showed little sign of learning; "
+            f" The {self.answer}s of {sample['n_marked']:,} were marked as doubtful; "
             f"{'they were' if sample['n_marked'] > 1 else 'this participant was'} kept."
         )
-        return (
+        whole = (
             f"We analysed {counted(sample['n_ratings'], self.answer)} from "
             f"{counted(sample['n_participants'], 'participant')}{excluded}."
-            + marked
-            * bool(sample["n_marked"])
+        )
+        complete = self.main["n_participants"]
+        fewer = f" The estimates rest on the {complete:,} who had all the predictors."
+        return (
+            whole
+            + fewer * (complete < sample["n_participants"])
+            + marked * bool(sample["n_marked"])
         )
 
     def behaviour(self) -> Iterator[str]:
@@ -147,7 +158,7 @@ class Prose:
             yield f"We used the {used} response model, although {best} had more evidence."
         elif others:
             second = others[0]
-            close = -second["difference"] < 2 * second["difference_se"]
+            close = -second["difference"] < max(CLEAR_LEAD, 2 * second["difference_se"])
             yield (
                 f"The {best} response model described the noise in the {self.answer}s best; the "
                 f"next, {_scoring(second).title}, was {'not clearly' if close else 'clearly'} "
@@ -163,9 +174,10 @@ class Prose:
             f"best for {best['best_for']:,} of {counted(best['n_participants'], 'participant')}, "
             f"protected exceedance probability {chance}"
         )
-        if best["model"] in self._baselines:
-            return f"No learning model described people better than a constant ({figures})."
         if best["protected_exceedance"] >= CONVINCING:
+            # Learners share the people who learn, so a constant can lead with a minority.
+            if best["model"] in self._baselines:
+                return f"A constant, with no learning, was the most common model ({figures})."
             return f"The {name} model was the most common way of learning ({figures})."
         return (
             f"No model was clearly the most common: {name} led ({figures}), followed by "
@@ -180,9 +192,12 @@ class Prose:
     def _model(self) -> Row:
         return next(row for row in self.rows("models") if row["model"] == self.main["model"])
 
+    @property
+    def _main_leads(self) -> bool:
+        return bool(self.main["model"] == self.rows("models")[0]["model"])
+
     def fit(self) -> str:
-        name, leads = self.name_of(self.main["model"]), self._model == self.rows("models")[0]
-        which = "" if leads else ", the leading learner with the quantities of interest,"
+        name, which = self.name_of(self.main["model"]), f"{NEXT_BEST}," * (not self._main_leads)
         explained = self._model["variance_explained"]
         if pd.isna(explained):
             return f"The estimates are those of the {name} model{which.rstrip(',')}."
@@ -198,7 +213,9 @@ class Prose:
 
     def checks(self) -> str:
         if not self.missed:
-            return f"Simulated {self.answer}s reproduced each feature that we checked."
+            return (
+                f"Simulated {self.answer}s reproduced each checked feature for most participants."
+            )
         features = joined(
             f"the {STATISTICS[row['statistic']]} (observed {estimate(row['observed'])}, "
             f"simulated {estimate(row['predicted'])})"
@@ -248,20 +265,32 @@ class Prose:
 
     def caveats(self) -> Iterator[str]:
         """Those that could change a conclusion."""
-        if "analysis" not in self.tables:
+        if not {"analysis", "sample"} <= self.tables.keys():
             return
         main = self.main
         if not main["converged"]:
             yield (
                 f"The main fit did not converge in {main['sweeps']:,} sweeps (worst R-hat "
                 f"{main['worst_r_hat']:.3f}, fewest effective draws {main['least_ess']:,.0f}). "
-                "Run the study with fewer terms, or with a simpler model."
+                f"Run the study with {'more effort, ' * (self.spec.effort < 1)}fewer terms or a "
+                "simpler model."
+            )
+        if "rough_emulator" in main["flags"]:
+            yield (
+                "The main fit used a stand-in for the model's likelihood that was off by a median "
+                f"of {TENTHS(main['emulator_error'])} log units, which can move an effect. Rely "
+                "only on effects that hold under another model."
+            )
+        if unweighed := self.sample["n_participants"] - self._model["n_participants"]:
+            yield (
+                f"The comparison of models lacks {counted(unweighed, 'participant')}, for whom a "
+                "fit failed. The reasons are in 4-model/evidence.csv."
             )
         if left_out := self.rows("left_out"):
             yield (
                 f"The effects rest on {counted(main['n_participants'], 'participant')}. Series of "
                 f"{joined(dict.fromkeys(row['participant'] for row in left_out))} are left out: "
-                f"{left_out[0]['reason']}"
+                f"{' '.join(dict.fromkeys(row['reason'] for row in left_out))}"
             )
         if (explained := self._model["variance_explained"]) < LITTLE_EXPLAINED:
             yield (

@@ -21,7 +21,7 @@ from latentfit.jobs.regression import RegressionSpec
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.kinds.study import people, rankings
 from latentfit.kinds.study.layouts import EFFECTS, MODELS, RECOVERY, RESPONSE, ROBUSTNESS
-from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec, free_parameters
+from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec, free_parameters, namesakes
 from latentfit.models.registry import get_model
 
 MAIN = "main analysis"
@@ -125,7 +125,8 @@ class Protocol:
     def estimated(self, entry: ModelSpec, scoring: Scoring) -> list[str]:
         if (key := (entry.title, scoring.title)) not in self._estimated:
             settled = self.job(self.evidence_settings([entry], scoring)).spec
-            self._estimated[key] = free_parameters(settled)
+            other = namesakes(entry.model, [each.model for each in self.spec.models])
+            self._estimated[key] = [name for name in free_parameters(settled) if name not in other]
         return self._estimated[key]
 
     # Step 4: the model.

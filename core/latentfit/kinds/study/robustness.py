@@ -133,8 +133,11 @@ class Alternatives:
         return found
 
     def _unmarked(self) -> Iterator[Analysis]:
-        if marked := set(self.protocol.marks["participant"]):
-            yield self._leaving_out("without the marked people", marked)
+        title, marked = "without the marked people", set(self.protocol.marks["participant"])
+        if marked >= set(self.protocol.people):
+            self.not_run[title] = "everyone is marked."
+        elif marked:
+            yield self._leaving_out(title, marked)
 
     def _prior_refits(self, rows: pd.DataFrame) -> Iterator[Analysis]:
         for change in _unreliable(rows)["change"].unique():
@@ -156,7 +159,11 @@ class Alternatives:
 
     def _leaving_out(self, title: str, absent: set[str]) -> Analysis:
         kept = [person for person in self.protocol.people if person not in absent]
-        return self.main._replace(title=title, changes={"participants": kept})
+        # If its people were the ones to go, another level would take the reference's place.
+        coding = self.protocol.population(self.main).table("population_coding")
+        pairs = zip(coding["covariate"], coding["reference"], strict=True)
+        changes = {"participants": kept, "reference": {name: x for name, x in pairs if x}}
+        return self.main._replace(title=title, changes=changes)
 
 
 def _without(person: str) -> str:

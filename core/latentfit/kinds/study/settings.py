@@ -1,6 +1,6 @@
 """A study's settings, and the models and responses that it chooses among."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,10 +9,10 @@ from pydantic import Field
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.trials import BREAK, Trials
-from latentfit.inference.formula import read_formula
 from latentfit.jobs.offer import offer_for
 from latentfit.jobs.regression import RegressionSpec
 from latentfit.jobs.spec import JobSpec, ModelEntry, ModelSpec, Text
+from latentfit.models.base import Model
 from latentfit.responses.base import Response
 from latentfit.responses.registry import get_response
 
@@ -123,7 +123,7 @@ def _suiting_models(spec: StudySpec, trials: Trials) -> Iterator[str]:
     cues = spec.cues or [cue for cue in trials.reading.cues if cue != BREAK]
     # A model of all cues has one set of parameters for them, which leaves no effect of the cue.
     several = len(cues) > 1 or bool({*trials.reading.stimuli.parts} - {"magnitudes"})
-    together = several and "cue" not in read_formula(spec.whole_formula).columns
+    together = several and "cue" not in spec.named_scores
     signal = spec.response_options.get("signal")
     for model in offer_for(trials.reading).models:
         has_signal = signal is None or signal in model.all_signals
@@ -136,6 +136,16 @@ def free_parameters(settled: JobSpec) -> list[str]:
     (entry,) = settled.models
     declared = entry.model.parameters + settled.response_of(entry).parameters
     return [p.name for p in declared if entry.tie.get(p.name, p.name) not in entry.fixed]
+
+
+def namesakes(model: Model, candidates: Sequence[Model]) -> set[str]:
+    """Its parameters whose names mean something else in the first candidate that has them."""
+    first = {p.name: p for each in reversed(candidates) for p in each.parameters}
+    return {
+        p.name
+        for p in model.parameters
+        if p.description != first[p.name].description and p.bounds != first[p.name].bounds
+    }
 
 
 def origins(spec: StudySpec, by_default: StudySpec) -> pd.DataFrame:
