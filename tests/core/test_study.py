@@ -179,6 +179,15 @@ def test_a_name_with_two_meanings_is_that_of_the_first_candidate(file):
     assert [entry.name for entry in able] == ["n-state"]
 
 
+def test_a_leader_with_too_many_series_gives_way_to_the_next_model(file, monkeypatch):
+    monkeypatch.setattr("latentfit.kinds.population.cohort.MOST_SAMPLED_SERIES", 5)
+    spec = parse_spec({"kind": "study", "models": ["updating", "rescorla-wagner"]})
+    job = job_for(spec, latentfit.read_trials(file))
+    protocol = Protocol(job.spec, job.trials, [])
+    protocol.ranked_models, protocol.scoring = job.spec.models, job.spec.scorings[0]
+    assert protocol.main.entry.name == "rescorla-wagner"
+
+
 def test_a_constant_that_leads_with_a_minority_does_not_deny_learning():
     spec = parse_spec({"kind": "study", "models": ["constant", "one-state", "n-state"]})
     models = pd.DataFrame({

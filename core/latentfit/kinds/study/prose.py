@@ -19,7 +19,7 @@ from latentfit.wording import counted, joined, probability
 
 NOUNS = {"graded": "rating", "binary": "choice", "amplitude": "amplitude"}
 MEAN = "mean"
-NEXT_BEST = ", the leading learner with the quantities of interest"
+NEXT_BEST = ", the leading learner that could give these estimates"
 MOST_TOLD = 4
 CLEAR_LEAD = 3
 """In log evidence: odds of 20 to 1."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES
-from latentfit.data.errors import SpecError
+from latentfit.data.errors import LimitError, SpecError
 from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
 from latentfit.inference.request import random_stream
@@ -22,6 +22,7 @@ from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.kinds.study import people, rankings
 from latentfit.kinds.study.layouts import EFFECTS, MODELS, RECOVERY, RESPONSE, ROBUSTNESS
 from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec, free_parameters, namesakes
+from latentfit.models.base import SampledModel
 from latentfit.models.registry import get_model
 
 MAIN = "main analysis"
@@ -172,7 +173,18 @@ class Protocol:
 
     @cached_property
     def main(self) -> Analysis:
-        return self._main_with(self.able(self.ranked_models, self.scoring)[0], self.scoring)
+        entries = self.able(self.ranked_models, self.scoring)
+        able = [self._main_with(entry, self.scoring) for entry in entries]
+        return next(filter(self._is_within_limits, able), able[0])
+
+    def _is_within_limits(self, analysis: Analysis) -> bool:
+        """A sampled model's population takes fewer series than the one checked at the start."""
+        try:
+            if isinstance(analysis.entry.model, SampledModel):
+                self.job(self.population_settings(analysis)).later_work()
+        except LimitError:
+            return False
+        return True
 
     def _main_with(self, entry: ModelSpec, scoring: Scoring) -> Analysis:
         asked = {each.text: each.text for each in self.spec.hypotheses}
