@@ -86,7 +86,7 @@ class PlanSection(Section):
         if power["flags"].str.contains(UNSETTLED).any():
             yield (
                 f"The sampling did not settle for {pools['unsettled'].sum():,} of the pools' "
-                f"{pools['people'].sum():,} people, so their estimates are rough. Raise the effort."
+                f"{pools['people'].sum():,} people, so their estimates are as rough as a study's."
             )
         needed = self.tables["sample_sizes"].query("test != 'model'")
         best = needed.groupby(["model", "parameter"], sort=False)["recovery"].max()
