@@ -241,6 +241,7 @@ class FollowUpSection(Section):
         own = f"{pilot.response}{'+rescale' * bool(options.pop('rescale', False))}"
         changes = {"tests": self.spec.tests, "response_options": options, "sessions": None}
         settings = study_file.settings_of(pilot.model_copy(update=changes))
+        del settings["effort"]  # A pilot may have been a quick look.
         settings["responses"] = [own, *self._file.other_responses]
         return study_file.StudyFile(settings=settings, reading=self._file.reading).text()
 
