@@ -158,13 +158,18 @@ def test_each_session_of_a_table_without_ratings_is_a_design():
 def test_people_are_drawn_like_a_pilots(pilot, source):
     quick = {"effort": 0.01, "restarts": 0, "response": "gaussian", "cues": ["reversal"]}
     formula = {"formula": "arm", "effort": 0.02} if source == "population" else {}
-    earlier = latentfit.run(source, pilot, RW, **quick | formula).select(exclude={"p001": "ill"})
+    whole = latentfit.run(source, pilot, RW, **quick | formula)
+    earlier, people = whole.select(exclude={"p001": "ill"}), 3
+    if source == "population":  # Its estimates rest on the one who is now excluded.
+        with pytest.raises(latentfit.InputError, match="out of date"):
+            latentfit.plan(earlier, response="gaussian", task="reversal", **SMALL, **ASKED)
+        earlier, people = whole, 4
     result = latentfit.plan(earlier, response="gaussian", task="reversal", **SMALL, **ASKED)
     spec = result.follow_ups[-1].spec
-    assert (spec.people_from, spec.taken_over.participants) == (source, 3)
+    assert (spec.people_from, spec.taken_over.participants) == (source, people)
     drawn = result.table("plan_parameters").groupby("parameter")["true"].median()
     assert 0.65 < drawn["rate_shock"] < 0.92 and drawn["sigma"] < 0.06
-    assert "The pilot has 3 people" in told(result)
+    assert f"The pilot has {people} people" in told(result)
 
 
 def test_given_a_table_the_pilots_job_is_run_first(pilot):
