@@ -8,7 +8,7 @@ from latentfit_infra import accounts
 from latentfit_infra.tables import Job
 from tests.support.kinds import EVERY_KIND, small_study
 from tests.support.site import Site, on_both_databases
-from tests.support.studies import reversal_study
+from tests.support.studies import PLAIN, reversal_study
 
 ROOT = "http://127.0.0.1"
 PUBLIC = {"/health", "/ready"}
@@ -23,9 +23,10 @@ VALID = {
 
 
 def every_route(described, **values):
-    values |= {"number": "0", "scores_id": "1", "name": "fits", "format": "svg"}
+    values |= {"number": "0", "scores_id": "1", "format": "svg"}
     for path, methods in described["paths"].items():
         for method in map(str.upper, methods):
+            values["name"] = "gradient" if "{dataset_id}/figures" in path else "fits"
             url = ROOT + re.sub(r"{(\w+)}", lambda found: values[found[1]], path)
             last = path.rpartition("/")[2].partition(".")[0]
             yield path, method, url, VALID.get(method) or VALID.get(last, {})
@@ -35,14 +36,15 @@ def every_route(described, **values):
 def test_every_route_refuses_no_token_and_hides_anothers_work(site):
     ann, bob, admin = site.user("ann"), site.user("bob"), site.user("root", admin=True)
     dataset_id = ann.upload()
-    job = ann.submit(dataset_id)
+    job = ann.submit(dataset_id, **PLAIN)
     job_id = job.removeprefix("/jobs/")
     site.work()
 
     routes = list(every_route(site.app.openapi(), dataset_id=dataset_id, job_id=job_id))
     assert len(routes) > 30
+    strangers = site.visitor(), site.visitor("lf_guessed")
     for path, method, url, parts in routes:
-        for stranger in (site.visitor(), site.visitor("lf_guessed")):
+        for stranger in strangers:
             status = stranger.request(method, url, **parts).status_code
             assert status == (200 if path in PUBLIC else 401), (method, path)
         for other in (bob, admin):
@@ -58,19 +60,16 @@ def test_every_route_refuses_no_token_and_hides_anothers_work(site):
     assert ann.read(job)["status"] == "succeeded"
 
 
-def test_no_kind_of_job_shows_to_another_or_tells_a_guest_of_covariates(tmp_path):
-    with Site(home=tmp_path) as site:
-        ann, bob = site.user("ann"), site.user("bob")
-        dataset_id = ann.upload(small_study())
-        for kind, settings in EVERY_KIND.items():
-            hidden = {"shared": get_kind(kind).capabilities.uses_covariates}
-            job_id = ann.submit(dataset_id, kind=kind, **settings | hidden).removeprefix("/jobs/")
-            for path, method, url, parts in every_route(
-                site.app.openapi(), job_id=job_id, dataset_id=""
-            ):
-                if "{job_id}" in path:
-                    assert bob.request(method, url, **parts).status_code == 404, (kind, path)
-        assert bob.read("/jobs") == []
+def test_no_kind_of_job_shows_to_another_or_tells_a_guest_of_covariates(site):
+    ann, bob = site.user("ann"), site.user("bob")
+    dataset_id, described = ann.upload(small_study()), site.app.openapi()
+    for kind, settings in EVERY_KIND.items():
+        hidden = {"shared": get_kind(kind).capabilities.uses_covariates}
+        job_id = ann.submit(dataset_id, kind=kind, **settings | hidden).removeprefix("/jobs/")
+        for path, method, url, parts in every_route(described, job_id=job_id, dataset_id=""):
+            if "{job_id}" in path:
+                assert bob.request(method, url, **parts).status_code == 404, (kind, path)
+    assert bob.read("/jobs") == []
 
 
 @on_both_databases
@@ -89,23 +88,23 @@ def test_shared_work_can_be_read_but_not_changed_and_can_be_withdrawn(site):
 @on_both_databases
 def test_fits_are_reused_only_from_jobs_that_the_user_can_see(site):
     ann, bob = site.user("ann"), site.user("bob")
-    first = ann.submit(ann.upload())
+    first = ann.submit(ann.upload(), **PLAIN)
     site.work()
-    again = ann.submit(ann.upload("r_export.csv"))
+    again = ann.submit(ann.upload("r_export.csv"), **PLAIN)
     assert (ann.read(again)["status"], ann.read(again)["counts"]["reused"]) == ("succeeded", 4)
     assert ann.get(f"{again}/fits.csv").text == ann.get(f"{first}/fits.csv").text
-    assert ann.read(ann.submit(ann.upload(), seed=1))["counts"]["reused"] == 0
+    assert ann.read(ann.submit(ann.upload(), seed=1, **PLAIN))["counts"]["reused"] == 0
 
-    assert bob.read(bob.submit(bob.upload()))["counts"]["reused"] == 0
+    assert bob.read(bob.submit(bob.upload(), **PLAIN))["counts"]["reused"] == 0
     ann.patch(first, json={"shared": True})
-    assert bob.read(bob.submit(bob.upload()))["counts"]["reused"] == 4
+    assert bob.read(bob.submit(bob.upload(), **PLAIN))["counts"]["reused"] == 4
 
 
 @on_both_databases
 def test_deleting_a_dataset_leaves_nothing_of_it(site):
     ann, bob = site.user("ann"), site.user("bob")
     dataset_id = ann.upload(shared=True)
-    ann.submit(dataset_id, kind="cross-validation", folds=2)
+    ann.submit(dataset_id, kind="cross-validation", folds=2, **PLAIN)
     site.work()
     bob.submit(dataset_id)
     assert ann.delete(f"/datasets/{dataset_id}").status_code == 204
@@ -156,7 +155,7 @@ def test_tokens_can_be_required_before_there_is_a_user(tmp_path):
 
 def test_a_shared_job_does_not_share_its_datasets_covariates(site):
     ann, bob = site.user("ann"), site.user("bob")
-    job = ann.submit(ann.upload(reversal_study(2)), cues=["reversal"], shared=True)
+    job = ann.submit(ann.upload(reversal_study(2)), cues=["reversal"], shared=True, **PLAIN)
     site.work()
     asked = {"result": "bic_difference", "covariate": "true_alpha0"}
     assert ann.get(f"{job}/relation", params=asked).status_code == 200
@@ -166,7 +165,7 @@ def test_a_shared_job_does_not_share_its_datasets_covariates(site):
 @on_both_databases
 def test_a_fit_shows_only_follow_ups_that_speak_for_it(site):
     ann, bob = site.user("ann"), site.user("bob")
-    fit = ann.submit(ann.upload(shared=True), shared=True)
+    fit = ann.submit(ann.upload(shared=True), shared=True, **PLAIN)
     site.work()
     body = {"kind": "cross-validation", "folds": 2, "fit_job_id": fit.removeprefix("/jobs/")}
     bob.submit(None, **body, shared=True)

@@ -14,9 +14,7 @@ from latentfit_infra.ledger.versions import installed_versions
 from latentfit_infra.tables import Fit, Task, Worker
 from latentfit_worker import steps
 from tests.support.site import Site, on_both_databases
-from tests.support.studies import reversal_study
-
-MODELS = {"models": ["constant", "rescorla-wagner"]}
+from tests.support.studies import PLAIN, reversal_study
 
 
 @pytest.fixture
@@ -39,10 +37,10 @@ def stored_fits(site):
 @on_both_databases
 def test_a_plan_cut_short_is_made_again_and_equals_one_made_at_once(site, request):
     ann, bob = site.user("ann"), site.user("bob")
-    small = ann.submit(ann.upload(), **MODELS)
+    small = ann.submit(ann.upload(), **PLAIN)
     site.work()
     request.getfixturevalue("all_jobs_are_large")
-    large = bob.submit(bob.upload(), **MODELS)
+    large = bob.submit(bob.upload(), **PLAIN)
     assert (bob.read(large)["counts"]["pending"], stored_fits(site)) == (4, 4)
 
     steps.perform(site.database, take(site), lambda: None)  # Its worker dies before the last part.
@@ -58,14 +56,14 @@ def test_a_plan_cut_short_is_made_again_and_equals_one_made_at_once(site, reques
 
 def test_a_large_jobs_fits_are_listed_before_any_worker_starts(site, all_jobs_are_large):
     me = site.visitor()
-    job = me.submit(me.upload(), **MODELS)
+    job = me.submit(me.upload(), **PLAIN)
     assert [fit["status"] for fit in me.read(f"{job}/fits")["items"]] == ["pending"] * 4
 
 
 @on_both_databases
 def test_a_job_cancelled_before_its_plan_can_be_retried(site, all_jobs_are_large):
     me = site.visitor()
-    job = me.submit(me.upload(), **MODELS)
+    job = me.submit(me.upload(), **PLAIN)
     me.post(f"{job}/cancel")
     assert (site.work(), me.read(f"{job}/fits")["items"]) == (0, [])
     me.post(f"{job}/retry")
@@ -79,7 +77,7 @@ def test_an_answer_is_kept_until_anything_that_it_rests_on_changes(site, monkeyp
     monkeypatch.setattr(Results, "result", lambda *a, **k: built.append(1) or load(*a, **k))
     ann, bob = site.user("ann"), site.user("bob")
     dataset = f"/datasets/{(dataset_id := ann.upload())}"
-    job = ann.submit(dataset_id, shared=True, **MODELS)
+    job = ann.submit(dataset_id, shared=True, **PLAIN)
     site.work()
     first = ann.read(f"{job}/summary")
     assert (ann.read(f"{job}/summary"), len(built)) == (first, 1)
@@ -102,7 +100,7 @@ def test_an_answer_is_kept_until_anything_that_it_rests_on_changes(site, monkeyp
 @on_both_databases
 def test_one_members_burst_leaves_the_connections_to_the_others(site):
     ann, engine, in_use = site.user("ann"), site.database.engine, []
-    job = ann.submit(ann.upload(), **MODELS)
+    job = ann.submit(ann.upload(), **PLAIN)
     site.work()
     event.listen(engine, "checkout", lambda *_: in_use.append(engine.pool.checkedout()))
     with ThreadPoolExecutor(48) as pool:

@@ -12,7 +12,7 @@ from latentfit_infra.ledger.versions import CanRun, can_run, installed_versions
 from latentfit_infra.tables import Task, Worker
 from latentfit_worker.steps import perform
 from tests.support.site import on_both_databases
-from tests.support.studies import reversal_study
+from tests.support.studies import PLAIN, reversal_study
 
 pytestmark = [on_both_databases, pytest.mark.usefixtures("plugins")]
 
@@ -65,7 +65,7 @@ def test_a_lost_message_is_sent_again_without_counting_against_its_task(site):
 
 def test_a_task_whose_workers_keep_dying_fails_alone_and_can_be_retried(site):
     me = site.visitor()
-    job = me.submit(me.upload())
+    job = me.submit(me.upload(), **PLAIN)
     for _ in range(3):
         next_task(site, worker())
         let_leases_expire(site)
@@ -112,7 +112,7 @@ def test_a_job_fails_with_its_cause_when_every_fit_does(site, plugins):
 
 def test_cancelling_stops_running_tasks_and_keeps_what_is_done(site):
     me, holder = site.visitor(), worker()
-    job = me.submit(me.upload())
+    job = me.submit(me.upload(), **PLAIN)
     site.work(tasks=1)
     running = next_task(site, holder)
     assert me.post(f"{job}/cancel").json()["status"] == "cancelled"

@@ -16,7 +16,7 @@ from latentfit_infra import accounts
 from latentfit_infra.tables import Draft, Visit
 from tests.support.browsing import addresses, browser, token, words
 from tests.support.site import Site
-from tests.support.studies import INPUTS, reversal_study
+from tests.support.studies import INPUTS, PLAIN, reversal_study
 
 QUICK_FIT = {"model": ["one-state", "n-state"], "mode": "quick", "effort": "0.02"}
 ODD_IDS = ["=1+1", "<b>x</b>", "a/b?c#d", ".."]
@@ -231,7 +231,7 @@ def test_every_figure_of_a_page_loads(fitted):
 )
 def test_a_follow_up_joins_the_results_of_its_fit(site, kind, setting, heading):
     visitor = browser(site)
-    job = visitor.start(f"{visitor.dataset()}/fit", **QUICK_FIT)
+    job = visitor.start(f"{visitor.dataset()}/fit", **QUICK_FIT | {"model": PLAIN["models"]})
     site.work()
     assert "fits, about" in words(visitor.see(f"{job}/follow-up/{kind}"))
     follow_up = visitor.start(f"{job}/follow-up/{kind}", **{setting: "2"})

@@ -7,7 +7,7 @@ import pytest
 
 import latentfit
 from tests.support.site import on_both_databases
-from tests.support.studies import INPUTS, QUICK, assert_same, read_fits, reversal_study
+from tests.support.studies import INPUTS, PLAIN, QUICK, assert_same, read_fits, reversal_study
 
 CLEAN = INPUTS / "clean.csv"
 
@@ -66,7 +66,7 @@ def test_fits_are_paged_and_filtered(site):
 )
 def test_each_kind_follows_a_fit_and_equals_the_library(site, kind, run, settings):
     me = site.visitor()
-    fit = me.submit(me.upload())
+    fit = me.submit(me.upload(), **PLAIN)
     body = {"kind": kind, "fit_job_id": fit.removeprefix("/jobs/"), **settings}
     assert me.post("/jobs", json=body).status_code == 409
     site.work()
@@ -77,7 +77,7 @@ def test_each_kind_follows_a_fit_and_equals_the_library(site, kind, run, setting
 
     counts = me.read(job)["counts"]
     assert (counts["total"], counts["final"], counts["reused"]) == (planned, planned, 4)
-    expected = run(CLEAN, **settings, **QUICK)
+    expected = run(CLEAN, **settings, **PLAIN, **QUICK)
     for path, exclude in ((job, {}), (fit, {"7": "late"})):
         tables = me.read(f"{path}/{kind}", exclude=[f"{k}={v}" for k, v in exclude.items()])
         for name, rows in tables["tables"].items():
@@ -86,7 +86,7 @@ def test_each_kind_follows_a_fit_and_equals_the_library(site, kind, run, setting
 
 def test_a_recovery_on_a_built_in_task_needs_no_dataset(site, undrawn):
     me = site.visitor()
-    job = me.submit(None, kind="recovery", task="reversal", simulations=1)
+    job = me.submit(None, kind="recovery", task="reversal", simulations=1, **PLAIN)
     site.work()
     matrix = me.read(f"{job}/recovery")["tables"]["model_recovery"]
     assert sum(cell["wins"] for cell in matrix) == 2
@@ -96,7 +96,7 @@ def test_a_recovery_on_a_built_in_task_needs_no_dataset(site, undrawn):
 def test_a_datasets_exclusions_and_covariates_reach_every_analysis(site):
     me, study = site.visitor(), reversal_study(6)
     dataset = f"/datasets/{(dataset_id := me.upload(study))}"
-    job = me.submit(dataset_id, cues=["reversal"])
+    job = me.submit(dataset_id, cues=["reversal"], **PLAIN)
     site.work()
     scores = b"participant,stai\np001,30\np002,41\np003,52\np004,47\np005,33\np006,60\nq,1\n"
     added = me.post(f"{dataset}/covariates", files={"file": ("stai.csv", scores)})

@@ -9,6 +9,8 @@ import latentfit
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 QUICK = {"restarts": 0, "effort": 0.02}
+PLAIN = {"models": ["constant", "rescorla-wagner"]}
+"""Where the models do not matter: these fit in a fraction of the default ones' time."""
 
 
 @cache
