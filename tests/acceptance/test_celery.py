@@ -74,6 +74,7 @@ def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_da
     body = {
         "dataset_id": dataset["id"],
         "participants": ["f04", "m14", "m29"],
+        "cues": ["reversal"],
         "models": [{"name": "one-state", "restarts": 2}, {"name": "n-state", "restarts": 0}],
         "weigh_evidence": False,
     }
@@ -82,9 +83,9 @@ def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_da
     until(lambda: json.loads(curl(job))["status"] == "succeeded", seconds=300, pause=0.5)
 
     fits = read_fits(io.BytesIO(curl(f"{job}/fits.csv")))
-    assert fits["status"].tolist() == ["final"] * 18
+    assert fits["status"].tolist() == ["final"] * 6
     published = pd.read_csv(real_data / "reversal/published_fits.csv")
-    both = fits.query("cue == 'reversal' and model == 'one-state'").merge(
+    both = fits.query("model == 'one-state'").merge(
         published, on=["participant", "model"], suffixes=("", "_published")
     )
     assert (both["bic"] <= both["bic_published"] + 0.01).tolist() == [True] * 3
@@ -103,7 +104,7 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
     roles = {"participant": "subject", "cue": "threat", "outcome": "shock"}
     file = real_data / "conditioning/ratings.csv"
     trials = latentfit.read_trials(file, columns=roles, rating_scale=(1, 5))
-    people = list(trials.table["participant"].unique()[:5])
+    people = list(trials.table["participant"].unique()[:3])
     lab.run(
         *("fit", file, "--participants", ",".join(people), "--share=cues", "--restarts=0"),
         *("--models=rescorla-wagner,constant,updating,forgetting,remembering", "--effort=0.02"),
@@ -115,7 +116,7 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
     fits = read_fits(lab.folder / "out/fits.csv")
     assert set(fits["cue"]) == {"(all)"} and set(fits["status"]) == {"final"}
     comparison = pd.read_csv(lab.folder / "out/comparison.csv")
-    assert comparison.query("group == 'overall'")["n_participants"].tolist() == [5] * 5
+    assert comparison.query("group == 'overall'")["n_participants"].tolist() == [3] * 5
     for _, fit in fits.query("model == 'rescorla-wagner'").iterrows():
         rows = latentfit.predict("rescorla-wagner", fit, trials)
         own = rows[

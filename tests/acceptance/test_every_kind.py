@@ -11,7 +11,7 @@ import pytest
 import redis
 
 import latentfit
-from latentfit.kinds.registry import get_kind
+from latentfit.kinds.registry import all_kinds, get_kind
 from latentfit_api.service.operations import list_workers
 from latentfit_worker.celery_app import RUN_TASK, celery_app, own_queue
 from tests.acceptance.test_faults import tasks
@@ -25,7 +25,6 @@ from tests.support.warm import WarmLab
 HOLDING = {"module": "tests.support.holding"}
 PATIENCE = 300
 WITHOUT_OWN_FITS = {"study", "plan"}
-NEED_OWN_FITS = {"/comparison": 409, "/figures/relation.{format}": 422}
 pytestmark = pytest.mark.timeout(900)
 
 
@@ -168,11 +167,10 @@ def test_a_study_sent_over_http_names_no_path(survivors, owner, study, form):
 
 def right_status(route, kind):
     """Of a finished job that has no follow-up."""
-    if route[1:] in EVERY_KIND:
+    if route[1:] in all_kinds():
         return 200 if route[1:] == kind else 409
-    if route in NEED_OWN_FITS and kind in WITHOUT_OWN_FITS:
-        return NEED_OWN_FITS[route]
-    return 200
+    needs_own_fits = route == "/figures/relation.{format}"
+    return 422 if needs_own_fits and kind in WITHOUT_OWN_FITS else 200
 
 
 @pytest.mark.usefixtures("undrawn")
