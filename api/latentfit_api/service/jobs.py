@@ -313,7 +313,7 @@ def _outlook(job: Job, workers: Sequence[Worker], running: dict[str, int]) -> Ou
     if job.status == "succeeded":
         return Outlook(1, 0, None)
     left = job.cost_left + job.cost_to_derive
-    progress = job.cost_done / (job.cost_done + left) if job.cost_done else 0.0
+    progress = min(0.99, job.cost_done / (job.cost_done + left)) if job.cost_done else 0.0
     if job.status not in ACTIVE:
         return Outlook(progress, 0, None)
     if not workers:

@@ -64,7 +64,7 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
     people = gathered(rounds, cohort.model)
     reweighted = questions if spec.sensitivity else []
     tables = {
-        "hypotheses": answered(questions).assign(converged=bool(effects["converged"].all())),
+        "hypotheses": _hypotheses(questions, draws).assign(converged=effects["converged"].all()),
         "hypothesis_cells": cells_of(questions),
         "sensitivity": sensitivity(reweighted, cohort, draws, people),
         "effects": effects,
@@ -114,6 +114,13 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
     for table in tables.values():
         table.insert(len(SERIES) * ("session" in table), "model", cohort.model)
     return tables
+
+
+def _hypotheses(questions: Sequence[AskedTerm], draws: Draws) -> pd.DataFrame:
+    """With each answer's own diagnostics: it can settle long before the slowest effect does."""
+    chains = draws.sds.shape[-2]
+    found = [diagnostics(a.draws.reshape(chains, -1)) for q in questions for a in q.answers()]
+    return answered(questions).join(pd.DataFrame(found, columns=["r_hat", "ess"], dtype=float))
 
 
 def _effects(named: Mapping[tuple[str, str], Floats]) -> pd.DataFrame:

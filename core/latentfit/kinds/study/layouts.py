@@ -81,7 +81,8 @@ LAYOUTS = (
         "robustness",
         "The hypotheses under other analyses",
         "The log evidence is against the main analysis's response or model; below 0 is a worse "
-        "fit. Of the analyses without one participant, the least favourable is shown.",
+        "fit. Of the analyses without one participant, the least favourable is shown, and a "
+        "few more if they change the conclusion too.",
         {
             **CONTRAST, "alternative": Column("Analysis"), **INTERVAL,
             "evidence_difference": Column("Log evidence", TENTHS),

@@ -29,6 +29,8 @@ MAIN = "main analysis"
 SIMPLEST = "rescorla-wagner"
 # The choices rest on sums over people, in which a series' sampling error hardly counts.
 EVIDENCE_EFFORT, RECOVERY_EFFORT = 0.5, 0.25
+ALTERNATIVE_EFFORT = 0.125
+"""An alternative needs only its answers to settle, and not every ridge of a rival model."""
 SLOW_SECONDS, SCREENED_PEOPLE = 0.5, 8
 RECOVERED_MODELS = 3
 
@@ -209,6 +211,9 @@ class Protocol:
             formulas = {name: text for name, text in self.spec.formulas.items() if name in known}
             # Without some people, a score may have so few values that it would be asked about.
             settings |= {"formulas": formulas, "contrasts": [], "whole_numbers": "scores"}
+            settings["effort"] = min(
+                self.spec.effort, ALTERNATIVE_EFFORT * max(1, self.spec.effort)
+            )
         return settings | {
             "kind": "population",
             "models": [analysis.entry],

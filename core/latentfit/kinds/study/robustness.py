@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, side
+from latentfit.data.arrays import Ints
 from latentfit.data.errors import InputError
+from latentfit.inference.population.convergence import is_enough
 from latentfit.jobs.spec import ModelSpec
-from latentfit.kinds.study.protocol import Analysis, Protocol
+from latentfit.kinds.study.protocol import MAIN, Analysis, Protocol
 from latentfit.kinds.study.settings import BASELINE, Scoring
 from latentfit.wording import joined
 
@@ -25,6 +27,8 @@ COLUMNS = [
 MOST_PARETO_K = 0.7
 MOST_REFITS = 12
 """Of the people whose absence reweighting cannot stand in for: the least favourable ones."""
+MOST_NAMED = 4
+"""Of the people without any one of whom a conclusion changes."""
 PLAIN_RESPONSE = "gaussian"
 PRIORS = {
     "half_prior": ("prior at half its width", 0.5),
@@ -70,7 +74,10 @@ class Alternatives:
             return both.drop_duplicates([*KEY, "alternative"])
 
         priors = with_refits(of_priors).sort_values("alternative", kind="stable")
-        worst = _least_favourable_first(with_refits(of_people), main).query("place == 0")
+        worst = _least_favourable_first(with_refits(of_people), main)
+        stood = _main_side(worst, main)
+        decides = (stood != 0) & (side(worst) != stood) & (worst["place"] < MOST_NAMED)
+        worst = worst[decides | (worst["place"] == 0)]
         rows = pd.concat([*self._fitted(others), priors, worst], ignore_index=True)
         rows["pareto_k"] = rows["pareto_k"].clip(-99, 99)  # JSON has no infinity.
         words = main[[*KEY, "contrast_words"]]
@@ -89,7 +96,9 @@ class Alternatives:
     def _fitted(self, analyses: Sequence[Analysis]) -> list[pd.DataFrame]:
         return [
             estimates(each, self.protocol.population(each).table("hypotheses")).assign(
-                method=FITTED, evidence_difference=np.float64(each.evidence_difference)
+                method=FITTED,
+                evidence_difference=np.float64(each.evidence_difference),
+                converged=_has_converged if each.title != MAIN else lambda rows: rows["converged"],
             )
             for each in analyses
             if each.title not in self.not_run
@@ -147,7 +156,7 @@ class Alternatives:
 
     def _person_refits(self, rows: pd.DataFrame, main: pd.DataFrame) -> Iterator[Analysis]:
         """Where the main interval holds 0, nobody but the one who is shown can matter."""
-        at_stake = rows[KEY].merge(main.assign(side=side(main)), "left", KEY)["side"].to_numpy()
+        at_stake = _main_side(rows, main)
         doubtful = _unreliable(rows[(at_stake != 0) | (rows["place"] == 0)])["participant"].unique()
         for person in doubtful[:MOST_REFITS]:
             yield self._leaving_out(_without(person), {person})
@@ -166,12 +175,21 @@ class Alternatives:
         return self.main._replace(title=title, changes=changes)
 
 
+def _has_converged(rows: pd.DataFrame) -> pd.Series:
+    own = list(map(is_enough, rows["r_hat"], rows["ess"]))
+    return rows["converged"] | pd.Series(own, rows.index, bool)
+
+
 def _without(person: str) -> str:
     return f"without participant {person}"
 
 
 def _unreliable(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~(rows["pareto_k"] <= MOST_PARETO_K)]
+
+
+def _main_side(rows: pd.DataFrame, main: pd.DataFrame) -> Ints:
+    return rows[KEY].merge(main.assign(side=side(main)), "left", KEY)["side"].to_numpy()
 
 
 def _least_favourable_first(rows: pd.DataFrame, main: pd.DataFrame) -> pd.DataFrame:

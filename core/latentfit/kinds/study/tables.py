@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentfit.analysis.comparison import SERIES, SeriesKey
-from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity, read_quantity
+from latentfit.analysis.hypotheses import LEARNING_RATES, Quantity
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import measures
 from latentfit.data.errors import ImpossibleError
@@ -123,7 +123,8 @@ def _analysis(protocol: Protocol) -> pd.DataFrame:
 def _described(table: pd.DataFrame, protocol: Protocol) -> pd.DataFrame:
     """With each parameter in words, and whether it is of interest."""
     entry, spec = protocol.main.entry, protocol.spec
-    quantities = [read_quantity(text) for text in table["parameter"]]
+    stated = {each.text: each for each in spec.quantities}
+    quantities = [stated.get(text, Quantity((text,), (1,))) for text in table["parameter"]]
     of_response = {p.name for p in protocol.scoring.made.parameters}
     tested = {each.measured for each in spec.hypotheses}
     described: dict[str, Any] = {
