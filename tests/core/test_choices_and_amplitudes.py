@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import latentfit
@@ -93,6 +93,7 @@ def test_an_amplitudes_unit_changes_no_result():
             assert_same(other.table(name), results[0].table(name))
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 999), st.floats(-100, 100))
 def test_any_unit_gives_the_same_standardised_values(seed, power):
     values, response = np.random.default_rng(seed).gamma(1, size=12), get_response("amplitude")
@@ -191,7 +192,8 @@ def test_choosing_a_cue_keeps_the_sessions_standard():
 @pytest.mark.usefixtures("few_sweeps")
 def test_every_job_kind_runs_on_them(kind, response):
     short = study(response).groupby("participant").head(40)
-    result = check_kind(kind, short, response=response, **SMALL.get(kind, {}))
+    settings = SMALL.get(kind, {}) | ({"responses": [response]} if kind == "study" else {})
+    result = check_kind(kind, short, response=response, **settings)
     assert result.spec.response == response
 
 

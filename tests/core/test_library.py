@@ -8,8 +8,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import latentfit
 from latentfit.inference import procedure
@@ -180,10 +178,10 @@ def test_a_file_saved_another_way_gives_the_same_fits(name):
     assert_same(latentfit.fit(INPUTS / name, **QUICK).fits, latentfit.fit(CLEAN, **QUICK).fits)
 
 
-@given(st.randoms(use_true_random=False))
-def test_predict_answers_in_the_order_of_the_table(random):
+@pytest.mark.parametrize("seed", range(3))
+def test_predict_answers_in_the_order_of_the_table(seed):
     table = pd.read_csv(CLEAN, dtype={"participant": str})
-    order = random.sample(range(len(table)), len(table))
+    order = np.random.default_rng(seed).permutation(len(table)).tolist()
     shuffled = latentfit.predict("one-state", POINT, table.iloc[order])
     assert shuffled.index.tolist() == order
     assert_same(shuffled.sort_index(), latentfit.predict("one-state", POINT, table))

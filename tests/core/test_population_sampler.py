@@ -43,10 +43,11 @@ def silent(z, wanted=None):
     return np.zeros(z[:, 0].shape)
 
 
-def test_with_the_likelihood_off_it_returns_the_priors():
+@pytest.mark.parametrize("person", [[0, 1, 2, 3, 4], [0, 0, 1, 2, 2, 2, 3]])
+def test_with_the_likelihood_off_it_returns_the_priors(person):
     """Under LKJ(2), each correlation of a matrix of four is Beta(3, 3) on -1..1."""
-    hierarchy = population([0, 0, 1, 2, 2, 2, 3], 5, spread_prior=0.5, correlated=4)
-    effects, matrices = sampled(hierarchy, silent, 500)
+    hierarchy = population(person, 5, spread_prior=0.5, correlated=4)
+    effects, matrices = sampled(hierarchy, silent, 1200)
     priors = [stats.norm(0, 1), stats.norm(0, 0.5), *[stats.halfnorm(0, 0.5)] * 2]
     for own in effects:
         for draws, prior in zip(own, priors, strict=False):

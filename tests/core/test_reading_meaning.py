@@ -208,3 +208,9 @@ def test_an_emptied_outcome_column_of_a_wide_table_is_named():
     assert not read_trials(wide, wide=patterns).reading.warnings
     [warning] = read_trials(wide.assign(outcome_4=np.nan), wide=patterns).reading.warnings
     assert "no outcome goes with 'rating_4'" in warning
+
+
+@pytest.mark.parametrize("trials", [8, 20])
+def test_outcomes_that_alternate_say_nothing_of_when_ratings_were_given(trials):
+    rows = [(person, k % 2, k / trials) for person in range(30) for k in range(trials)]
+    assert asked(pd.DataFrame(rows, columns=["participant", "outcome", "rating"])) == set()

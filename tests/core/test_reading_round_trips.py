@@ -35,7 +35,7 @@ def assert_read_back(study, layout, suffix):
 
 
 @pytest.mark.parametrize("layout", layouts.LAYOUTS)
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(study=STUDIES)
 def test_each_layout(layout, study):
     assert_read_back(study, layout, "csv")

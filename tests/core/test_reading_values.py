@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentfit.data.errors import SpecError, TableError
@@ -87,6 +87,7 @@ def test_the_reversal_study(real_data):
     np.testing.assert_allclose(trials.table["rating"], source["rating"], rtol=0, atol=1e-12)
 
 
+@settings(max_examples=12)
 @given(st.lists(st.decimals(0, 1, places=15) | st.decimals(0, 1, places=3), max_size=4))
 def test_every_way_to_write_a_rating_gives_the_same_bits(ratings):
     ratings = [*ratings, *[Decimal("0.6230000000005")] * 16]

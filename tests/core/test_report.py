@@ -16,6 +16,8 @@ from latentfit.report.page import render_report
 from latentfit.report.repeat import reading_flags, runs, table_digest
 from latentfit_api.cli import options, settings
 
+pytestmark = pytest.mark.usefixtures("rough_noise")
+
 INPUTS = Path(__file__).parent.parent / "inputs"
 QUICK = {"restarts": 0, "effort": 0.01}
 BELIEF = {"tau_shock": 1, "tau_noshock": 1, "alpha0": 2, "beta0": 2}
@@ -59,7 +61,7 @@ def test_the_report_opens_with_the_findings_and_has_every_part(followed_up, html
         "finding", "comparison", "calibration", "cross-validation", "recovery",
         "behaviour", "participants", "warnings", "reading", "methods", "repeat", "references",
     ]  # fmt: skip
-    assert html.count("<img") == 6 + 3
+    assert html.count("<img") == 6 + 1 + 3  # The jobs', the curves, and each person's.
     assert "Zika" in html and not any(unused in html for unused in ("Pisupati", "Acerbi"))
 
 

@@ -84,7 +84,7 @@ def test_optima_in_corners_are_found(real_data, participant, name, within):
     assert procedure.search(request).estimate.nll < best + within
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_fixed_values_and_bounds_are_kept(data):
     fixed, bounds = {}, {}

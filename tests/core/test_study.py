@@ -117,7 +117,8 @@ def test_the_study_file_states_the_same_study(found, folder, file):
 
 
 def test_a_further_hypothesis_reuses_the_finished_steps(found, performed):
-    more = latentfit.study(found, [TEST, "rate_shock - rate_noshock ~ arm"])
+    leaders = {"models": ["rescorla-wagner"], "responses": ["anchored"]}
+    more = latentfit.study(found, [TEST, "rate_shock - rate_noshock ~ arm"], **leaders)
     assert not {"fit", "posterior"} & set(performed)
     before, after = (each.table("hypotheses") for each in (found, more))
     assert len(after) == 2 and after["mean"][0] == before["mean"][0]

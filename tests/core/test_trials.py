@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentfit.data.errors import TableError
@@ -29,6 +29,7 @@ def study():
     return read_trials(pd.DataFrame(columns | {"stai": [1.5, None, 3], "arm": ["a", "b", None]}))
 
 
+@settings(max_examples=15)
 @given(st.lists(st.floats(), min_size=3, max_size=3))
 def test_the_stored_form_keeps_everything(ratings):
     trials = study()

@@ -106,6 +106,8 @@ def _own_outcomes_weight(table: pd.DataFrame, series: Ints, lags: int = 0) -> tu
     taught = table["outcome"].notna().to_numpy()
     outcomes, ratings, series = table["outcome"][taught], ratings[taught], series[taught]
     following = outcomes.groupby(series).shift(-1)
+    if not (following == outcomes).any() and outcomes.nunique() <= 2:
+        return np.nan, False  # Outcomes that alternate cannot be told from the ones before them.
     learned = [_learned(outcomes, series, rate) for rate in _RATES]
     last = [outcomes.groupby(series).shift(lag + 1) for lag in range(lags)]
     table, rated = table[taught], ratings.notna().to_numpy()
