@@ -172,8 +172,9 @@ class FollowUp:
         return {name: CellContrast(rows, own, quantity, focus) for name, own in weights.items()}
 
     def coefficients_at(self, contrast: CellContrast, effect: float) -> Floats:
-        """Those with this effect that the pilot finds likeliest."""
-        return contrast.nearest(self.estimate, np.atleast_2d(np.cov(self.draws.T)), effect)
+        """Only the contrast's own terms change, so the reference cell stays as in the pilot."""
+        own = abs(np.tensordot(contrast.weights, contrast.rows, 1)).sum(axis=0) > 1e-9
+        return contrast.nearest(self.estimate, np.cov(self.draws.T) * np.outer(own, own), effect)
 
     @classmethod
     def check(cls, spec: PlanSpec) -> None:
