@@ -6,7 +6,7 @@ import latentfit
 from benchmarks._population import MODEL, study
 from benchmarks._whole_studies import SMALL, resting_on_one_person
 
-NULL_STUDIES, PEOPLE, TRIALS = 100, 16, 40
+NULL_STUDIES, PEOPLE, TRIALS = 100, 12, 30
 TRUTHS = [
     (MODEL, "anchored", "rate_shock"),
     (MODEL, "gaussian", "rate_shock"),
@@ -42,10 +42,12 @@ def one_person() -> None:
 
 
 def no_effect(studies: int = NULL_STUDIES) -> None:
+    """With no other response or model to disagree, `holds` is as easy as it can be."""
     verdicts: Counter[str] = Counter()
+    settings = SMALL | {"models": [MODEL], "responses": ["anchored"], "effort": 0.25}
     for seed in range(studies):
         trials = study(("null", seed), PEOPLE, TRIALS)
-        result = latentfit.study(trials, "rate_shock ~ arm", seed=seed, **SMALL)
+        result = latentfit.study(trials, "rate_shock ~ arm", seed=seed, **settings)
         verdicts.update(result.table("hypotheses")["verdict"])
         if (seed + 1) % 10 == 0:
             print(f"Of {seed + 1} studies with no effect: {dict(verdicts)}", flush=True)
