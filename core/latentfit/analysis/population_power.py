@@ -136,7 +136,7 @@ class _Spread:
             x = found[:, None] * scale
             slope = np.vecdot(posterior, scale * np.exp(-x * x / 2)) / (2 * np.pi) ** 0.5
             found += (1 - ALPHA / 2 - np.vecdot(posterior, ndtr(x))) / slope
-        return found
+        return np.asarray(found)
 
 
 class Bounded(NamedTuple):
@@ -158,7 +158,7 @@ class PowerCurve:
     ) -> None:
         """`covariances` are the pilot's estimate of them."""
         self._pool, self._true, self._information = pool, coefficients, information
-        metric = np.linalg.inv(pool.posterior_precision(information, USUAL_SIZE))
+        metric = np.asarray(np.linalg.inv(pool.posterior_precision(information, USUAL_SIZE)), float)
         # The sign decides, so the contrast is made linear where it is 0, and not at the truth.
         null = contrast.nearest(coefficients, metric, 0.0)
         self._slope = contrast.gradient(null)

@@ -126,7 +126,8 @@ def _thinned(draws: Floats, *, centred: bool = False) -> Any:
 def _schedules(cohort: Cohort) -> dict[str, Any]:
     """Past so many, a series takes an earlier one's of the same session and cue."""
     places: dict[str, int] = {}
-    alike, schedules, numbers = defaultdict[tuple[str, str], list[int]](list), [], []
+    schedules: list[dict[str, Any]] = []
+    alike, numbers = defaultdict[tuple[str, str], list[int]](list), []
     for unit, series in (
         (unit, target.series) for unit, target in zip(cohort.units, cohort.targets, strict=True)
     ):

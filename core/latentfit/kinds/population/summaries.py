@@ -57,14 +57,15 @@ def summarised(spec: PopulationSpec, cohort: Cohort, rounds: Rounds) -> Tables:
     is_rough = (
         bool(len(emulators)) and not emulators["emulator_error"].median() <= MOST_EMULATOR_ERROR
     )
-    doubts = [NOT_CONVERGED] * (not effects["converged"].all()) + [ROUGH_EMULATOR] * is_rough
+    converged = bool(effects["converged"].all())
+    doubts = [NOT_CONVERGED] * (not converged) + [ROUGH_EMULATOR] * is_rough
     asked, rates = Reportable.of(spec, cohort), Rates(cohort, rounds)
     persons = {each: typical.Typical(each, cohort, draws, rates) for each in asked.quantities}
     questions = [AskedTerm(each, persons[each.measured]) for each in asked.hypotheses]
     people = gathered(rounds, cohort.model)
     reweighted = questions if spec.sensitivity else []
     tables = {
-        "hypotheses": _hypotheses(questions, draws).assign(converged=effects["converged"].all()),
+        "hypotheses": _hypotheses(questions, draws).assign(converged=converged),
         "hypothesis_cells": cells_of(questions),
         "sensitivity": sensitivity(reweighted, cohort, draws, people),
         "effects": effects,

@@ -130,9 +130,9 @@ class Prose:
             f"We analysed {counted(sample['n_ratings'], self.answer)} from "
             f"{counted(sample['n_participants'], 'participant')}{excluded}."
         )
-        complete = self.main["n_participants"]
+        complete = int(self.main["n_participants"])
         fewer = f" The estimates rest on the {complete:,} who had all the predictors."
-        return (
+        return str(
             whole
             + fewer * (complete < sample["n_participants"])
             + marked * bool(sample["n_marked"])
