@@ -25,6 +25,7 @@ ROOT = Path(__file__).parent.parent
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks every library that any test imports.
+    gc.set_threshold(10_000)  # As the command does.
 
 
 @pytest.fixture(scope="session")

@@ -86,8 +86,9 @@ def test_the_list_of_models_says_when_to_use_each(site):
 
     served = {each["name"] for each in site.visitor().read("/responses")}
     assert listed() >= served >= {"choice", "amplitude", "beta"}
-    assert listed() - listed(SCR, *FLAGS) == served - {"amplitude"}
-    assert listed() - listed(INPUTS / "clean.csv") == {"choice", "amplitude"}
+    of_stimuli = {"elemental", "generalising", "compound-kalman"}  # Neither file has any.
+    assert listed() - listed(SCR, *FLAGS) == of_stimuli | (served - {"amplitude"})
+    assert listed() - listed(INPUTS / "clean.csv") == of_stimuli | {"choice", "amplitude"}
 
 
 def test_a_guest_gets_the_same_standardised_values_without_the_other_cues(site):

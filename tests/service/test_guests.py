@@ -112,7 +112,8 @@ def test_no_answer_to_a_guest_has_a_mark(lab, name):
         if "get" in methods and "{job_id}" in path and not path.endswith("/report")  # It is zipped.
     ]
     paths = [template.format(number=0, name="unknown", format="svg") for template in templates]
-    paths += [f"/tables/{table}" for table in lab.ann.read(f"{job}/tables")]
+    zipped = bob.read(f"{job}/tables") if is_open else []
+    paths += [f"/tables/{table}" for table in lab.ann.read(f"{job}/tables") if table not in zipped]
     paths += [f"/fits/{number}" for number in range(1, 20, 3)]
     asked = [(path, {}) for path in paths]
     asked += [(path, odd) for path in ("/summary", "/figures", "/relation") for odd in ODD_QUERIES]
