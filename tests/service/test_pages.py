@@ -264,7 +264,7 @@ def test_another_users_pages_are_not_found_until_shared(fitted):
     assert ben.post(f"{job}/delete").status_code == 403
 
 
-def test_follow_ups_stay_with_their_fit_through_exclusions_and_vouch_for_each_other(site):
+def test_a_follow_up_shows_with_its_fit_until_the_exclusions_change(site):
     visitor = browser(site)
     dataset = visitor.dataset(to_csv(reversal_study(3).query("cue == 'reversal'")))
     job = visitor.start(f"{dataset}/fit", **QUICK_FIT)
@@ -272,10 +272,12 @@ def test_follow_ups_stay_with_their_fit_through_exclusions_and_vouch_for_each_ot
     visitor.post(f"{dataset}/exclude", data={"participant": "p001", "reason": "late"})
     recovery = visitor.start(f"{job}/follow-up/recovery", simulations="2")
     site.work()
+    assert "Model recovery" in words(visitor.see(job)) and "names no winner" in visitor.see(
+        recovery
+    )
     visitor.post(f"{dataset}/include", data={"participant": "p001"})
-    page = words(visitor.see(job))
-    assert "Model recovery" in page and "without p001" in page
-    assert "names no winner" in visitor.see(recovery)
+    (reason,), page = visitor.api(recovery)["outdated"], words(visitor.see(job))
+    assert "p001" in reason and reason in page and "Model recovery" not in page
 
 
 def test_the_form_ties_parameters_and_shares_them_against_a_model_of_all_cues(site):

@@ -3,20 +3,24 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
+from starlette.routing import BaseRoute
 
+from latentfit.jobs.kind import JobKind
+from latentfit.kinds.registry import all_kinds
 from latentfit_api.http.answers import Kept
 from latentfit_api.http.builders import Builders
 from latentfit_api.http.guards import API_PREFIX, Guard
 from latentfit_api.http.observe import Observer
 from latentfit_api.http.problems import DOCUMENTED, HANDLED
 from latentfit_api.http.traffic import Traffic
-from latentfit_api.pages import add_pages
+from latentfit_api.pages import add_static_files, pages_router
 from latentfit_api.pages.errors import answer
 from latentfit_api.routes import analyses, datasets, figures, jobs, models, operations, results
 from latentfit_api.service.drafts import purge_drafts
@@ -61,20 +65,28 @@ def unguarded_app(database: Database) -> FastAPI:
     app.state.metrics = CollectorRegistry()
     app.state.metrics.register(LedgerMetrics(database))
 
+    app.router.routes += _routes(*all_kinds().values())
+    add_static_files(app)
+    for kind in (*HANDLED, Exception):
+        app.add_exception_handler(kind, answer)
+    return app
+
+
+@cache
+def _routes(*kinds: type[JobKind]) -> list[BaseRoute]:
+    """They take half a second to prepare, which each forked builder would otherwise repeat."""
+    app = FastAPI(openapi_url=None)
     # The guard checks the token. This only tells the OpenAPI page about it.
     bearer = Depends(HTTPBearer(auto_error=False))
     api = APIRouter(prefix=API_PREFIX, dependencies=[bearer], responses=DOCUMENTED)
     for module in (datasets, models, jobs, results, analyses, figures):
         api.include_router(module.router)
-    api.include_router(analyses.kinds_router())
+    api.include_router(analyses.kinds_router(kinds))
     app.include_router(api)
     app.include_router(operations.for_admins, dependencies=[bearer], responses=DOCUMENTED)
     app.include_router(operations.probes)
-    add_pages(app)
-
-    for kind in (*HANDLED, Exception):
-        app.add_exception_handler(kind, answer)
-    return app
+    app.include_router(pages_router())
+    return app.routes
 
 
 @asynccontextmanager

@@ -24,10 +24,14 @@ STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def add_pages(app: FastAPI) -> None:
+def add_static_files(app: FastAPI) -> None:
     # Python takes these from Windows' registry, where other programs may have left `text/plain`.
     for suffix, media_type in MEDIA_TYPES.items():
         mimetypes.add_type(media_type, suffix)
+    app.mount("/static", StaticFiles(directory=STATIC))
+
+
+def pages_router() -> APIRouter:
     pages = APIRouter(include_in_schema=False)
     for module in (
         home,
@@ -43,8 +47,7 @@ def add_pages(app: FastAPI) -> None:
     ):
         pages.include_router(module.router)
     pages.add_api_route("/favicon.ico", _favicon)
-    app.include_router(pages)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    return pages
 
 
 def _favicon() -> Response:

@@ -1,5 +1,6 @@
 """Routes for analyses. Each takes a selection and exclusions, and refits nothing."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -11,7 +12,6 @@ from latentfit.data.errors import parsed
 from latentfit.data.selection import require_known
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.fit.kind import Fit
-from latentfit.kinds.registry import all_kinds
 from latentfit.kinds.relation.question import relate_fitted
 from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
 from latentfit.report.outdated import Outdated
@@ -108,10 +108,10 @@ def relate_measure(
     return analysis(relation.tables, relation.notes)
 
 
-def kinds_router() -> APIRouter:
+def kinds_router(installed: Iterable[type[JobKind]]) -> APIRouter:
     """A route for each installed job kind's tables."""
     kinds = APIRouter(tags=["Analyses"])
-    for kind in all_kinds().values():
+    for kind in installed:
         if kind is not Fit and not kind.capabilities.reads_variables:  # Theirs take more.
             _add_route(kinds, kind)
     return kinds
