@@ -2,7 +2,6 @@
 
 import pytest
 
-from latentfit.jobs import fitted
 from latentfit.kinds.population.settings import FEWEST_SWEEPS, PopulationSpec
 from latentfit.report import page
 
@@ -17,11 +16,3 @@ def undrawn(monkeypatch):
 def few_sweeps(monkeypatch):
     """A population's chains stop long before they converge."""
     monkeypatch.setattr(PopulationSpec, "most_sweeps", FEWEST_SWEEPS)
-
-
-@pytest.fixture(scope="module")
-def rough_noise():
-    """Simulations match the ratings' autocorrelation from a tenth of the usual ratings."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitted, "MATCHED_RATINGS", fitted.MATCHED_RATINGS // 10)
-        yield

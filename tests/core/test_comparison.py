@@ -9,8 +9,6 @@ from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Estimate, Record
 from tests.support.studies import QUICK, reversal_study
 
-pytestmark = pytest.mark.usefixtures("rough_noise")
-
 
 def record(participant, cue, model, nll, k=0, n=10, se=None):
     labels = {"id": 0, "participant": participant, "session": "", "cue": cue, "model": model}

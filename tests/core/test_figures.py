@@ -22,8 +22,6 @@ from latentfit.inference.records import Restart
 from latentfit.jobs.spec import JobSpec
 from latentfit.report.catalogue import available, draw
 
-pytestmark = pytest.mark.usefixtures("rough_noise")
-
 INPUTS = Path(__file__).parent.parent / "inputs"
 QUICK = {"restarts": 0, "effort": 0.01}
 FIXED_CAUSES = {"nu": 0.5, "s": 0.01, "m": 0.6, "alpha": 5, "eta": 0.9, "sigma": 0.1}

@@ -127,8 +127,7 @@ def test_recovery_noise_has_the_stated_correlation():
     assert np.mean(found) == pytest.approx(0.7, abs=0.1)
 
 
-def test_recovery_from_a_fit_equals_recovery_from_its_table(monkeypatch):
-    monkeypatch.setattr("latentfit.jobs.fitted.MATCHED_RATINGS", 300)
+def test_recovery_from_a_fit_equals_recovery_from_its_table():
     study = reversal_study(2)
     direct = latentfit.recover(study, simulations=3, noise="correlated", **REVERSAL)
     later = latentfit.recover(latentfit.fit(study, **REVERSAL), simulations=3, noise="correlated")

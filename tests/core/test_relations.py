@@ -14,8 +14,6 @@ from latentfit.report.findings import findings
 from latentfit.report.repeat import runs
 from tests.support.studies import QUICK, assert_same, reversal_study
 
-pytestmark = pytest.mark.usefixtures("rough_noise")
-
 MODELS = ["one-state", "n-state", "rescorla-wagner"]
 FEW = {"permutations": 99}
 PEOPLE = [f"p00{k}" for k in range(1, 7)]

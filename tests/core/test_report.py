@@ -16,8 +16,6 @@ from latentfit.report.page import render_report
 from latentfit.report.repeat import reading_flags, runs, table_digest
 from latentfit_api.cli import options, settings
 
-pytestmark = pytest.mark.usefixtures("rough_noise")
-
 INPUTS = Path(__file__).parent.parent / "inputs"
 QUICK = {"restarts": 0, "effort": 0.01}
 BELIEF = {"tau_shock": 1, "tau_noshock": 1, "alpha0": 2, "beta0": 2}
