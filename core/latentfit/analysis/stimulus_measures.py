@@ -62,12 +62,11 @@ def in_words(tables: dict[str, pd.DataFrame]) -> Iterator[str]:
             f"In the median of {counted(len(w), 'gradient')}, ratings fall halfway within "
             f"{w.median():.0%} of the positions' range (gradient.png)."
         )
-    for label, people in tables["renewal"].groupby("contexts") if "renewal" in tables else ():
-        contexts = str(label)
+    for contexts, people in tables["renewal"].groupby("contexts") if "renewal" in tables else ():
         rise = people["renewal"].astype(float)
-        doubt = f", SEM {rise.sem():.2f}" if len(rise) > 1 else ""
+        doubt = f", SEM {rise.std() / rise.count() ** 0.5:.2f}" if len(rise) > 1 else ""
         yield (
-            f"After extinction, another context ({contexts}) changes the rating by "
+            f"After extinction, another context ({contexts!s}) changes the rating by "
             f"{rise.mean():+.2f} (n = {len(rise)}{doubt}; renewal.png)."
         )
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import ndtr, ndtri, softmax
 from scipy.stats import multivariate_t
@@ -61,18 +62,26 @@ def agreement(values: Floats) -> float:
 
 
 def cue_by_cue(cohort: Cohort, draws: Draws, people: Mapping[str, Floats]) -> Iterator[list[Any]]:
-    """From the series' normal sites, with the other parameters integrated out of each."""
+    """From the series' normal sites, with the other parameters integrated out of each person's."""
     hierarchy = cohort.hierarchy
     centres = np.einsum("psk,pk->sp", hierarchy.matrix, draws.coefficients.mean(axis=(2, 3)))
-    expected = 1 / (draws.sds**2).sum(axis=0).mean(axis=(1, 2))
+    stable, passing = (draws.sds**2).mean(axis=(2, 3))
+    width = hierarchy.counts.max()
     for p, name in enumerate(cohort.designs):
-        others = np.arange(len(expected)) != p
-        precision = people["precision"] + np.diag(expected * others)
-        shift = people["shift"] + centres * expected * others
-        link = precision[:, others, p]
-        gain = np.linalg.solve(precision[:, others][:, :, others], link[..., None])[..., 0]
-        own = precision[:, p, p] - np.vecdot(gain, link)
-        model = _Components(cohort, p, own, shift[:, p] - np.vecdot(gain, shift[:, others]))
+        precision, shift = np.zeros((len(hierarchy.counts), width, width)), np.zeros(len(centres))
+        for person, count in enumerate(hierarchy.counts):
+            rows = np.flatnonzero(hierarchy.person == person)
+            own = np.tile(np.arange(len(stable)) == p, count)
+            # The others keep what a person's series share, or it would count as noise.
+            shared = np.kron(np.ones((count, count)), np.diag(stable))
+            prior = np.linalg.inv(shared + np.diag(np.tile(passing, count))) * np.outer(~own, ~own)
+            joint = block_diag(*people["precision"][rows]) + prior
+            pull = people["shift"][rows].ravel() + prior @ centres[rows].ravel()
+            link = joint[~own][:, own]
+            gain = np.linalg.solve(joint[~own][:, ~own], link).T
+            precision[person, :count, :count] = joint[own][:, own] - gain @ link
+            shift[rows] = pull[own] - gain @ pull[~own]
+        model = _Components(cohort, p, precision, shift)
         yield [name, *model.reliability(random_stream("reliability", name))]
 
 
@@ -101,7 +110,7 @@ class _Components:
         everything, itself = np.ones_like(session), np.zeros_like(session) + np.eye(len(session[0]))
         recurs = table.duplicated(["participant", "cue"]).any()
         self._parts = np.array([everything, same("cue") if recurs else everything, session, itself])
-        self._precision = by_person(precision)[..., None]
+        self._precision = precision
         matrix = by_person(hierarchy.matrix[parameter][:, used])
         self._shift, self._matrix = by_person(shift)[..., None], matrix
         self._prior = np.diag(hierarchy.prior_precision[parameter][used])
@@ -116,8 +125,8 @@ class _Components:
     def _log_posterior(self, points: Floats) -> Floats:
         """The deviations and the coefficients are integrated out."""
         covariance = np.tensordot(self._variances(points), self._parts, 1)
-        system = self._parts[-1] + self._precision * covariance
-        sides = np.concatenate([self._shift, self._precision * self._matrix], axis=2)
+        system = self._parts[-1] + self._precision @ covariance
+        sides = np.concatenate([self._shift, self._precision @ self._matrix], axis=2)
         solved = np.linalg.solve(system, sides)
         fit = (self._shift * (covariance @ solved[..., :1])).sum(axis=(1, 2, 3))
         fit -= np.linalg.slogdet(system)[1].sum(axis=1)
