@@ -17,6 +17,7 @@ from latentfit_api.cli import main, output, settings
 from latentfit_api.service.datasets import Datasets
 from latentfit_infra.accounts import LOCAL
 from latentfit_infra.database import SQLITE_FILE
+from latentfit_infra.ledger.jobs import WHOLE_JOB
 from latentfit_infra.tables import Fit, Job, Task
 from tests.support.lab import kill
 from tests.support.studies import INPUTS, QUICK, assert_same, read_fits
@@ -50,8 +51,9 @@ def test_fit_writes_every_file_and_a_second_run_refits_nothing(fresh_lab, invoke
     assert_same(read_fits(out / "fits.csv"), expected.fits)
 
     def count_tasks():
+        """But for the planning of rounds, which is how a job finds what it can reuse."""
         with lab.database().read() as session:
-            return len(session.exec(select(Task)).all())
+            return len(session.exec(select(Task).where(Task.fit_number != WHOLE_JOB)).all())
 
     before = count_tasks()
     succeeds(invoke("fit", *flags, "--exclude", "7=fell asleep"))

@@ -14,6 +14,12 @@ async function load(address, options) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
+const toggledByHand = new WeakSet();
+addEventListener("click", ({ target }) => {
+  const summary = target.closest?.("summary");
+  if (summary) toggledByHand.add(summary.parentNode);
+});
+
 // Changes the nodes in place, so that focus, typed text and opened details stay as they are.
 function patch(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
@@ -22,7 +28,9 @@ function patch(node, fresh) {
   }
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (value === node.getAttribute(name)) continue;
+    // A fold may open once it has something to show, but never against the reader's choice.
+    if (name === "open" && (value === null || toggledByHand.has(node))) continue;
     if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
