@@ -2,6 +2,7 @@
 
 import pytest
 
+from latentfit.jobs import runner
 from latentfit.kinds.population.settings import FEWEST_SWEEPS, PopulationSpec
 from latentfit.report import page
 
@@ -16,3 +17,16 @@ def undrawn(monkeypatch):
 def few_sweeps(monkeypatch):
     """A population's chains stop long before they converge."""
     monkeypatch.setattr(PopulationSpec, "most_sweeps", FEWEST_SWEEPS)
+
+
+@pytest.fixture
+def performed(monkeypatch):
+    """The kinds of the steps that are run from here on."""
+    names, perform = [], runner._perform
+
+    def counted(packed, kind):
+        names.append(kind.name)
+        return perform(packed, kind)
+
+    monkeypatch.setattr(runner, "_perform", counted)
+    return names

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 import latentfit
 from benchmarks._population import study
-from benchmarks._whole_studies import SMALL, resting_on_one_person
-from latentfit.jobs import runner
+from benchmarks._whole_studies import SMALL
 from latentfit.jobs.study_file import StudyFile
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.kinds.study import people, robustness
@@ -44,18 +43,6 @@ def folder(found, file):
     return out
 
 
-@pytest.fixture
-def performed(monkeypatch):
-    names, perform = [], runner._perform
-
-    def counted(packed, kind):
-        names.append(kind.name)
-        return perform(packed, kind)
-
-    monkeypatch.setattr(runner, "_perform", counted)
-    return names
-
-
 def test_it_finds_the_true_response_model_and_effect(found):
     (row,) = found.table("hypotheses").to_dict("records")
     assert (row["response"], row["model"]) == ("anchored", "rescorla-wagner")
@@ -64,16 +51,6 @@ def test_it_finds_the_true_response_model_and_effect(found):
     alternatives = " ".join(found.table("robustness")["alternative"])
     for each in ("gaussian response", "one-state model", "half", "twice", "without participant"):
         assert each in alternatives
-
-
-def test_an_effect_that_rests_on_one_person_is_fragile_and_names_them():
-    settings = SMALL | {"models": ["rescorla-wagner"], "responses": ["anchored"]}
-    result = latentfit.study(resting_on_one_person(0), "rate_shock ~ anxiety", **settings)
-    (row,) = result.table("hypotheses").to_dict("records")
-    assert row["lower"] > 0 and row["verdict"] == "fragile"
-    assert "included 0 without participant odd" in next(
-        iter(result.reported_parts[0].section.findings())
-    )
 
 
 def test_the_folder_has_each_step_and_no_empty_file(folder):
@@ -114,15 +91,6 @@ def test_the_study_file_states_the_same_study(found, folder, file):
     assert "file" not in tomllib.loads(found.other_files["study.toml"]().decode())["data"]
     source = found.table("record/settings").set_index("setting")["source"]
     assert (source["effort"], source["effect_prior"]) == ("user", "default")
-
-
-def test_a_further_hypothesis_reuses_the_finished_steps(found, performed):
-    leaders = {"models": ["rescorla-wagner"], "responses": ["anchored"]}
-    more = latentfit.study(found, [TEST, "rate_shock - rate_noshock ~ arm"], **leaders)
-    assert not {"fit", "posterior"} & set(performed)
-    before, after = (each.table("hypotheses") for each in (found, more))
-    assert len(after) == 2 and after["mean"][0] == before["mean"][0]
-    assert "0.10 would exclude 0 by chance" in " ".join(more.reported_parts[0].section.findings())
 
 
 @pytest.mark.parametrize(
