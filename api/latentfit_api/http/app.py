@@ -65,7 +65,8 @@ def unguarded_app(database: Database) -> FastAPI:
     app.state.metrics = CollectorRegistry()
     app.state.metrics.register(LedgerMetrics(database))
 
-    app.router.routes += _routes(*all_kinds().values())
+    kinds: list[type] = [*all_kinds().values()]  # mypy doubts that a kind can be hashed.
+    app.router.routes += _routes(*kinds)
     add_static_files(app)
     for kind in (*HANDLED, Exception):
         app.add_exception_handler(kind, answer)
