@@ -24,9 +24,12 @@ def example(out: Path) -> None:
     people = "--task reversal --model n-state --participants 2 --set decay=0.95 --set eta=2.5"
     _run(analyse.simulate, *people.split(), "--out", trials)
     _run(analyse.fit, trials, "--cues", "reversal", "--restarts", "45", "--out", out)
-    people = "--task reversal --model rescorla-wagner --response anchored --participants 20"
-    _run(analyse.simulate, *people.split(), "--difference", "rate_shock=2", "--out", groups)
-    small = "--cues reversal --models rescorla-wagner,one-state --responses anchored,gaussian"
+    people = (
+        "--task reversal --trials 180 --model rescorla-wagner --response anchored --seed 4 "
+        "--participants 16 --set rate_noshock=0.2 --set sigma=0.05 --set carry_over=0.3"
+    )
+    _run(analyse.simulate, *people.split(), "--difference", "rate_shock=2.5", "--out", groups)
+    small = "--cues reversal --models rescorla-wagner --responses anchored,gaussian"
     test = "rate_shock ~ group"
     _run(analyse.study, groups, "--test", test, *small.split(), "--out", out / "study")
 
