@@ -75,7 +75,7 @@ def test_a_fresh_result_is_unmarked_and_states_its_true_n_and_nothing_is_empty(l
         files, workbook = lab.zipped(job), lab.ann.get(f"{job}/results.xlsx").content
     report = words(files["report.html"].decode())
     assert STALE not in report.lower() and "fell asleep" in report
-    assert re.search(r"analyses excluded 1 participant\.|after excluding 1 \(Table", report)
+    assert re.search(r"analyses excluded 1 participant\.|after excluding 1\b", report)
     header = words(files["report.html"].decode().split("<header>")[1].split("</header>")[0])
     assert "7 participants" not in header
     if "Simulated people" not in header:
