@@ -104,15 +104,14 @@ class Paper:
         return [text, Points([command], "verbatim")]
 
     def _title(self) -> str:
-        quantities = dict.fromkeys(row["quantity_words"] for row in self.prose.rows("hypotheses"))
-        columns = dict.fromkeys(name for each in self.spec.hypotheses for name in each.columns)
-        if not quantities:
+        if not self.spec.tests:
             return "Which model describes people, and how well?"
-        if not columns:
-            return f"Does {joined(quantities)} differ from 0?"
-        return (
-            f"Do{'es' * (len(quantities) == 1)} {joined(quantities)} depend on {joined(columns)}?"
-        )
+        if self.spec.tests[1:]:
+            return "Do the hypotheses hold?"
+        quantity, columns = self.prose.told()[0]["quantity_words"], self.spec.hypotheses[0].columns
+        if len(columns) > 1:
+            return f"Does {quantity} depend on the interaction of {joined(columns)}?"
+        return f"Does {quantity} {f'depend on {columns[0]}' if columns else 'differ from 0'}?"
 
     def label(self, name: str) -> str:
         """Of the table, or for `name figure` the figure. Empty if there is none."""

@@ -178,7 +178,9 @@ class Prose:
             # Learners share the people who learn, so a constant can lead with a minority.
             if best["model"] in self._baselines:
                 return f"A constant, with no learning, was the most common model ({figures})."
-            return f"The {name} model was the most common way of learning ({figures})."
+            if len(self.spec.learners) == 1:
+                return f"The only learner tried, {name}, did better than a constant ({figures})."
+            return f"Of the models tried, {name} was the most common way of learning ({figures})."
         return (
             f"No model was clearly the most common: {name} led ({figures}), followed by "
             f"{self.name_of(rows[1]['model'])}."
