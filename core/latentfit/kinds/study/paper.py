@@ -108,7 +108,8 @@ class Paper:
             return "Which model describes people, and how well?"
         if self.spec.tests[1:]:
             return "Do the hypotheses hold?"
-        quantity, columns = self.prose.told()[0]["quantity_words"], self.spec.hypotheses[0].columns
+        quantity = self.prose.rows("hypotheses")[0]["quantity_words"]
+        columns = self.spec.hypotheses[0].columns
         if len(columns) > 1:
             return f"Does {quantity} depend on the interaction of {joined(columns)}?"
         return f"Does {quantity} {f'depend on {columns[0]}' if columns else 'differ from 0'}?"
