@@ -17,6 +17,7 @@ from scipy.special import expit, softmax
 from latentfit.data.arrays import Floats
 from latentfit.inference.population.sites import quadratic
 
+PRIOR_WIDTHS = {"half_prior": 0.5, "double_prior": 2.0}
 MOST_PARETO_K = 0.7
 HOPELESS_K = 99.0
 """Where none can be estimated. JSON has no infinity."""

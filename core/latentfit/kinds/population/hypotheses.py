@@ -12,7 +12,7 @@ from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, Quantity, 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
 from latentfit.inference.design_matrix import INTERCEPT, Label, ScaledScore
-from latentfit.inference.population.leaving_out import smoothed
+from latentfit.inference.population.leaving_out import PRIOR_WIDTHS, smoothed
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
 from latentfit.kinds.population.new_people import weighed_places
@@ -22,7 +22,6 @@ from latentfit.kinds.population.typical import SCORE_LEVELS, Typical
 from latentfit.wording import joined
 
 INTERVAL = ["mean", "lower", "upper"]
-PRIOR_WIDTHS = {"half_prior": 0.5, "double_prior": 2.0}
 _BELOW, _ABOVE = SCORE_LEVELS
 _SCORE_CELLS = (_BELOW, "its mean", _ABOVE)
 

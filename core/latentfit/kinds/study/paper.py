@@ -10,13 +10,14 @@ from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.trials import Reading
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
+from latentfit.inference.population.leaving_out import MOST_PARETO_K
 from latentfit.jobs import methods
 from latentfit.jobs.section import Block, Drawing, Heading, Manuscript, Points
 from latentfit.jobs.table_layout import WrittenTable
 from latentfit.kinds.study.layouts import LAYOUTS, short
 from latentfit.kinds.study.prose import MOST_TOLD, Prose
 from latentfit.kinds.study.protocol import MAIN
-from latentfit.kinds.study.robustness import FITTED, MOST_PARETO_K
+from latentfit.kinds.study.robustness import FITTED
 from latentfit.models.registry import all_models
 from latentfit.wording import counted, joined
 

@@ -11,6 +11,7 @@ from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, side
 from latentfit.data.arrays import Ints
 from latentfit.data.errors import InputError
 from latentfit.inference.population.convergence import is_enough
+from latentfit.inference.population.leaving_out import MOST_PARETO_K, PRIOR_WIDTHS
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.study.protocol import MAIN, Analysis, Protocol
 from latentfit.kinds.study.settings import BASELINE, Scoring
@@ -24,15 +25,14 @@ LABELS = [*KEY, "alternative", "model", "response", "rescale"]
 COLUMNS = [
     *LABELS, "mean", "lower", "upper", "method", "pareto_k", "converged", "evidence_difference",
 ]  # fmt: skip
-MOST_PARETO_K = 0.7
 MOST_REFITS = 12
 """Of the people whose absence reweighting cannot stand in for: the least favourable ones."""
 MOST_NAMED = 4
 """Of the people without any one of whom a conclusion changes."""
 PLAIN_RESPONSE = "gaussian"
 PRIORS = {
-    "half_prior": ("prior at half its width", 0.5),
-    "double_prior": ("prior at twice its width", 2),
+    "half_prior": "prior at half its width",
+    "double_prior": "prior at twice its width",
 }
 
 
@@ -58,7 +58,7 @@ class Alternatives:
         rows = estimates(self.main, self.protocol.population(self.main).table("sensitivity"))
         rows = rows.assign(method=REWEIGHTED, converged=True)
         rows["alternative"] = [
-            PRIORS[change][0] if change in PRIORS else _without(person)
+            PRIORS[change] if change in PRIORS else _without(person)
             for change, person in zip(rows["change"], rows["participant"], strict=True)
         ]
         of_priors = rows[rows["change"].isin(PRIORS)]
@@ -150,7 +150,7 @@ class Alternatives:
 
     def _prior_refits(self, rows: pd.DataFrame) -> Iterator[Analysis]:
         for change in _unreliable(rows)["change"].unique():
-            title, factor = PRIORS[change]
+            title, factor = PRIORS[change], PRIOR_WIDTHS[change]
             width = float(np.clip(factor * self.spec.effect_prior, 0.01, 10))
             yield self.main._replace(title=title, changes={"effect_prior": width})
 
