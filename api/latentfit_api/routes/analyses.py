@@ -135,6 +135,5 @@ def kind_tables(result: Result, name: str) -> Analysis:
     notes = result.selection.notes()
     if unfinished := sum(r.status in ("pending", "provisional") for r in result.records):
         notes.append(f"{unfinished} fits are not final yet, so these figures may change.")
-    layouts = section.layouts or section.shown
-    names = (layout.name for layout in layouts if layout.name in section.tables)
+    names = (layout.name for layout in section.layouts if layout.name in section.tables)
     return analysis({name: section.tables[name] for name in names}, [*notes, *section.caveats()])

@@ -97,16 +97,18 @@ class JobKind:
     """For a newcomer: the question that it answers, ending in "?", and then how."""
     settings: ClassVar[type[JobSpec]] = JobSpec
     """The fields that it adds are its settings by every way in, and make up its form."""
-    section: ClassVar[type[Section]]
+    section: ClassVar[Callable[..., Section]]
     steps: ClassVar[tuple[type[Step], ...]] = ()
     """The steps that it plans, other than fits."""
     capabilities: ClassVar[Capabilities] = Capabilities()
     version: ClassVar[int] = 1
     """Only a worker with this version runs its jobs."""
 
-    def __init__(self, spec: JobSpec, trials: Trials | None) -> None:
+    def __init__(self, spec: JobSpec, trials: Trials | None, *, abridged: bool = False) -> None:
         self.spec = spec
         self.trials = trials
+        self.abridged = abridged
+        """Whether only a study reads it, and only its main answers. It may then stop sooner."""
 
     @classmethod
     def complete_settings(cls, spec: Any, trials: Trials | None) -> Any:
@@ -155,7 +157,7 @@ class JobKind:
             spec = self.spec.model_copy(update={"participants": list(few.index)})
             # What is refused for these few may be fine for all.
             with suppress(InputError):
-                first, later = type(self)(spec, self.trials).workloads()
+                first, later = type(self)(spec, self.trials, abridged=self.abridged).workloads()
                 return first.times(fits.sum() / few.sum()), later.times(fits.sum() / few.sum())
         return Workload.of(self.first_round()), self.later_work()
 

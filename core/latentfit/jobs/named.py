@@ -85,16 +85,20 @@ class NamedJob:
             spec, rounds[0], tables, load_trials, lambda _: [], load_rounds=lambda: rounds
         )
 
-    def next_round(self) -> Iterator[Planned]:
+    @cached_property
+    def next_round(self) -> list[Planned]:
+        """Its next steps, or else those that keep its tables."""
+        if self.has_ended:
+            return []
         rounds = self.rounds
         planned = list(self.kind.next_round(rounds) if rounds else self.kind.first_round())
         if not (rounds or planned):
             rounds = [[]]
             planned = list(self.kind.next_round(rounds))
-        for each in planned:
-            yield replace(each, tag={"job": self.name, "round": len(rounds), "own": each.tag})
         if not planned:
-            yield from self.keeping(self.kind.conclude(rounds))
+            return list(self.keeping(self.kind.conclude(rounds)))
+        place = {"job": self.name, "round": len(rounds)}
+        return [replace(each, tag=place | {"own": each.tag}) for each in planned]
 
     def keeping(self, tables: Tables) -> Iterator[Planned]:
         for name, table in tables.items():
@@ -125,7 +129,7 @@ class NamedJobs:
         if running:
             yield from self[INTERIM].keeping(interim)
         for job in running:
-            yield from job.next_round()
+            yield from job.next_round
 
     def interim_tables(self) -> Tables:
         own = self[INTERIM]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import pandas as pd
 
@@ -57,9 +57,6 @@ class Manuscript(NamedTuple):
 class Section:
     """One job's part of a result. Routes, pages, the terminal and the report all read this."""
 
-    layouts: ClassVar[tuple[Layout, ...]] = ()
-    """The tables that are shown, in order. Any other is a download alone."""
-
     def __init__(self, job: JobResult, whole: JobResult, peers: Sequence["Section"] = ()) -> None:
         self.job, self.spec = job, job.spec
         self.whole = whole
@@ -84,8 +81,9 @@ class Section:
         return {}
 
     @property
-    def shown(self) -> Sequence[Layout]:
-        return self.layouts
+    def layouts(self) -> Sequence[Layout]:
+        """The tables that are shown, in order. Any other is a download alone."""
+        return ()
 
     @property
     def subject(self) -> str:

@@ -143,9 +143,9 @@ def _suggested(
     return suggested
 
 
-def job_for(spec: JobSpec, trials: Trials | None) -> JobKind:
+def job_for(spec: JobSpec, trials: Trials | None, *, abridged: bool = False) -> JobKind:
     """The job that these settings describe, once they have been checked."""
     people = trials.table["participant"].unique() if trials else ()
     require_known(spec.exclude, people, "exclude", "participant")
     kind = get_kind(spec.kind)
-    return kind(kind.complete_settings(spec, trials), trials)
+    return kind(kind.complete_settings(spec, trials), trials, abridged=abridged)

@@ -83,7 +83,7 @@ class Part:
         return {name + self.suffix: table for name, table in self.section.tables.items()}
 
     def shown(self) -> Iterator[tuple[Layout, pd.DataFrame]]:
-        for layout in self.section.shown:
+        for layout in self.section.layouts:
             table = self.section.tables.get(layout.name)
             if table is not None and layout.only:
                 table = table[layout.only(table)]

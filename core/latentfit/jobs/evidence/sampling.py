@@ -162,10 +162,30 @@ class PosteriorStep(Step):
         return np.vstack([implied(np.array(curves)), *later_rates]), trajectory, np.array(repeats)
 
 
+class EvidenceStep(PosteriorStep):
+    """For sums over people, in which a series' sampling error hardly counts.
+
+    It keeps no estimates. Its few draws would give a person's parameters false intervals.
+    """
+
+    name = "evidence"
+    version = 1
+    rough = True
+
+    @property
+    def seconds(self) -> float:
+        (target,) = self.targets
+        return super().seconds * (1.5 if target.model.creates_states else 0.4)
+
+    def run(self, checkpoint: Checkpoint) -> Output:
+        found = super().run(checkpoint)
+        return {name: found[name] for name in ("evidence", "checks", "priors")} | {"parameters": []}
+
+
 class Sampling(JobKind):
     """Whichever kind runs these steps, another finds them done."""
 
-    steps: ClassVar[tuple[type[Step], ...]] = (PosteriorStep,)
+    steps = (PosteriorStep, EvidenceStep)
     capabilities = Capabilities(per_series=True)
     spec: PosteriorSpec
 
@@ -188,7 +208,10 @@ class Sampling(JobKind):
 
     def first_round(self) -> list[Planned]:
         """The search gives a BIC, and points the sampler to modes that are easily missed."""
-        return short_searches(self.spec, self.units)
+        searches = short_searches(self.spec, self.units)
+        if self.abridged:  # No BIC is read, and a filter's swarms find all that its search does.
+            return [each for each in searches if not each.step.targets[0].is_sampled]
+        return searches
 
     def next_round(self, rounds: Rounds) -> Iterator[Planned]:
         if len(rounds) == 1:
@@ -202,7 +225,7 @@ class Sampling(JobKind):
 
     def _planned(self, estimates: Mapping[FitKey, Estimate]) -> Iterator[Planned]:
         assert self.trials is not None
-        spec = self.spec
+        spec, step = self.spec, EvidenceStep if self.abridged else PosteriorStep
         pairs = ((unit, entry) for unit in self.units for entry in spec.models)
         for entry, part in ((e, part) for unit, e in pairs for part, _ in unit.parts(e)):
             target, key = fit_request(spec, entry, part.series), (*part.key, entry.title)
@@ -214,7 +237,7 @@ class Sampling(JobKind):
                 "start": target.free_values(best.parameters) if best else None,
                 "states": changing_states(self.trials, part),
             }
-            yield Planned(**_labels(key), step=self.steps[0]([target], request))
+            yield Planned(**_labels(key), step=step([target], request))
 
     def conclude(self, rounds: Rounds) -> Tables:
         evidence, parameters, checks = [], [], []

@@ -101,8 +101,6 @@ class FitSpec(JobSpec):
 class FitSection(Section):
     """The BICs are reported as the papers have them. Only the evidence names a winner."""
 
-    layouts = (COMPARISON, BY_SERIES, LEFT_OUT)
-
     @cached_property
     def _later_evidence(self) -> list[pd.DataFrame]:
         return [job.stored["evidence"] for job in self.whole.follow_ups if "evidence" in job.stored]
@@ -126,12 +124,13 @@ class FitSection(Section):
         return {**self.whole.compared, **{self._prefix + name: t for name, t in own.items()}}
 
     @property
-    def shown(self) -> Sequence[Layout]:
+    def layouts(self) -> Sequence[Layout]:
         if len(self.spec.models) == 1:
             note = "Each person's BICs are added over their series."
             return replace(COMPARISON, title="BIC", note=note), BY_SERIES, LEFT_OUT
         own = (weighed.BY_GROUP, weighed.BAYES_FACTORS) if self._weighed else ()
-        return *(replace(each, name=self._prefix + each.name) for each in own), *self.layouts
+        of_evidence = (replace(each, name=self._prefix + each.name) for each in own)
+        return *of_evidence, COMPARISON, BY_SERIES, LEFT_OUT
 
     def findings(self) -> Iterator[str]:
         result, fitted = self.whole, contents.estimated_records(self.whole)

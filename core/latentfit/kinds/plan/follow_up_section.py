@@ -88,7 +88,6 @@ LAYOUTS = (
 
 
 class FollowUpSection(Section):
-    layouts = LAYOUTS
     spec: PlanSpec
 
     @cached_property
@@ -102,7 +101,7 @@ class FollowUpSection(Section):
         return self._file.populations[0].settings
 
     @property
-    def shown(self) -> Sequence[Layout]:
+    def layouts(self) -> Sequence[Layout]:
         """What all rows share is in the finding, and would push the numbers off the page."""
         same = {name for name in _ASKED if self.tables["power"][name].nunique() == 1}
         return [

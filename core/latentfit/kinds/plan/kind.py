@@ -28,15 +28,6 @@ from latentfit.kinds.plan.steps import MeansStep, PowerStep, PrecisionStep
 from latentfit.kinds.plan.tables import concluded
 
 
-class EitherSection(Section):
-    """The one for hypotheses, or the one for the other questions."""
-
-    layouts = PlanSection.layouts
-
-    def __new__(cls, job: JobResult, *rest: Any) -> Section:  # type: ignore[misc]
-        return (FollowUpSection if job.spec.stands_apart else PlanSection)(job, *rest)
-
-
 class Plan(JobKind):
     """It never fits real people. Another question about the same pools reuses all their fits."""
 
@@ -47,7 +38,6 @@ class Plan(JobKind):
         "study will, and gives the power with that error of measurement."
     )
     settings = PlanSpec
-    section = EitherSection
     steps = (MeansStep, PowerStep, PrecisionStep)
     capabilities = Capabilities(
         command="plan",
@@ -70,6 +60,11 @@ class Plan(JobKind):
         reports_fits=False,
     )
     spec: PlanSpec
+
+    @staticmethod
+    def section(job: JobResult, *rest: Any) -> Section:
+        """The one for a pilot's hypotheses, or the one for the other questions."""
+        return (FollowUpSection if job.spec.stands_apart else PlanSection)(job, *rest)
 
     @classmethod
     def settings_after(cls, fit: Callable[[], JobResult], spec: PlanSpec) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a plan tells."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from latentfit.analysis.power import WANTED
 from latentfit.jobs.section import Drawing, Section
-from latentfit.jobs.table_layout import Layout, Tables
+from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.plan import wording
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.kinds.plan.tables import (
@@ -45,13 +45,8 @@ class PlanSection(Section):
         return searched_sizes(self.job.stored)
 
     @property
-    def _told(self) -> Tables:
+    def _worded_tables(self) -> Tables:
         return self.tables | {"sample_sizes": self._sizes}
-
-    @property
-    def shown(self) -> Sequence[Layout]:
-        searched = self._sizes is self.job.stored["sample_sizes"]
-        return [each for each in self.layouts if searched or each.name != "sample_sizes"]
 
     @cached_property
     def subject(self) -> str:
@@ -68,7 +63,7 @@ class PlanSection(Section):
     def findings(self) -> Iterator[str]:
         by_question = list(self.tables["power"].groupby("question", sort=False))
         if len(self._sizes) > 1 or (self._sizes["false_wins"] > MANY_FALSE).any():
-            yield from wording.choice(self._told)
+            yield from wording.choice(self._worded_tables)
         for _, rows in by_question[:MOST_LISTED]:
             yield wording.answer(rows, self._sizes)
         if (more := len(by_question) - MOST_LISTED) > 0:
@@ -148,7 +143,7 @@ class PlanSection(Section):
 
     @property
     def _paragraph(self) -> str:
-        return wording.preregistration(self.spec, self._told)
+        return wording.preregistration(self.spec, self._worded_tables)
 
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         return {"preregistration.txt": lambda: f"{self._paragraph}\n".encode()}

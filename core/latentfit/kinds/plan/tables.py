@@ -61,6 +61,8 @@ LAYOUTS = (
             **FALSE_WINS,
             **FLAGS,
         },
+        # A plan of release 0.2.0 searched for no size.
+        only=lambda table: ["false_wins" in table] * len(table),
     ),
     Layout(
         "power",

@@ -1,7 +1,7 @@
 """A population job's work: separate fits and starts, rounds of the chains, and then checks."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import cast
@@ -16,7 +16,7 @@ from latentfit.data.trials import Trials
 from latentfit.data.units import Unit
 from latentfit.inference.population.convergence import is_within_reach, shortfall
 from latentfit.inference.population.sites import Sites
-from latentfit.inference.records import Rounds, estimates_by_key
+from latentfit.inference.records import Record, Rounds, estimates_by_key
 from latentfit.inference.request import digest, random_stream
 from latentfit.inference.step import Step
 from latentfit.jobs.evidence.predictive import REPEATS, changing_states
@@ -110,7 +110,7 @@ class Population(JobKind):
     def next_round(self, rounds: Rounds) -> list[Planned]:
         if len(rounds) == 1:
             return [step for cohort in self.cohorts for step in self._starts(cohort, rounds)]
-        require_no_failure(rounds)
+        _require_no_failure(rounds[-1])
         if rounds[-1][0].tag["stage"] == CheckStep.name:
             return []
         running = {record.model for record in rounds[-1]}
@@ -131,7 +131,7 @@ class Population(JobKind):
         done = last[0].tag["end"] if last else 0
         wanted, most = FIRST_SWEEPS, self.spec.most_sweeps
         if done >= FIRST_SWEEPS:
-            awaited = np.array(self.awaited(cohort, Draws(rounds, cohort.model)))
+            awaited = np.array(self._awaited(cohort, Draws(rounds, cohort.model)))
             if not (times := shortfall(awaited)):
                 return
             wanted = round(done * np.clip(times, *GROWTH))
@@ -155,8 +155,15 @@ class Population(JobKind):
             tag = {"stage": ChainStep.name, "group": group, "end": end, "warm_up": warm_up(end)}
             yield Planned(model=cohort.model, tag=tag, step=ChainStep(cohort.targets, request))
 
-    def awaited(self, cohort: Cohort, draws: Draws) -> list[Floats]:
+    def _awaited(self, cohort: Cohort, draws: Draws) -> list[Floats]:
         """All that must converge before the chains stop, each as `[chain, draw]`."""
+        if self.abridged:
+            # The answers converge long before the SDs on a rival model's ridges do. An intercept
+            # lies on those ridges too, and hardly moves a difference.
+            places = {place for focus in cohort.foci(self.spec.hypotheses) for place in focus}
+            first = int(all(each.columns for each in self.spec.hypotheses))
+            own = (draws.coefficients[p, cohort.hierarchy.used[p]] for p in sorted(places))
+            return [row for rows in own for row in rows[min(first, len(rows) - 1) :]]
         pairs = draws.correlations[:, *np.tril_indices(cohort.hierarchy.correlated, -1)]
         return [*cohort.named(draws).values(), *np.concatenate(pairs)]
 
@@ -189,9 +196,9 @@ class Population(JobKind):
         return whole | {"population_comparison": comparison(whole)}
 
 
-def require_no_failure(rounds: Rounds) -> None:
+def _require_no_failure(records: Sequence[Record]) -> None:
     """A population can do without a separate fit, but without no later step."""
-    for record in rounds[-1] if len(rounds) > 1 else ():
+    for record in records:
         if record.status != "final":
             who = f" on {record.participant!r}" if record.participant else ""
             raise LatentfitError(f"Sampling {record.model} failed{who}: {record.note}")

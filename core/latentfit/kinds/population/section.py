@@ -97,7 +97,7 @@ class PopulationSection(Section):
         return {self._name(name): table for name, table in self.job.stored.items()}
 
     @property
-    def shown(self) -> Sequence[Layout]:
+    def layouts(self) -> Sequence[Layout]:
         return [replace(layout, name=self._name(layout.name)) for layout in LAYOUTS]
 
     @property

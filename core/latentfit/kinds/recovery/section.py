@@ -1,6 +1,6 @@
 """What a recovery tells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -53,6 +53,7 @@ MODELS = Layout(
         "proportion_high": Column("Upper limit", HUNDREDTHS),
         "mean_bic": Column("Mean BIC", TENTHS),
     },
+    only=lambda table: table["wins"].notna(),
 )
 RATES = Layout(
     "recovery_rates",
@@ -65,6 +66,7 @@ RATES = Layout(
         "rate_without_single_state": Column("Won among the others", HUNDREDTHS),
     },
     detail="series",
+    only=lambda table: table["recovery_rate"].notna(),
 )
 PARAMETERS = Layout(
     "parameter_recovery",
@@ -97,10 +99,6 @@ class RecoverySection(Section):
             "recovery_simulations": simulations,
             "recovery_points": points,
         }
-
-    @property
-    def shown(self) -> Sequence[Layout]:
-        return self.layouts if len(self.spec.models) > 1 else (PARAMETERS,)
 
     @property
     def subject(self) -> str:

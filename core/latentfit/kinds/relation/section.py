@@ -25,7 +25,6 @@ PREFIX = "relation_"
 class RelationSection(Section):
     """Its tests were run once, so it says where the selection has changed since."""
 
-    layouts = tuple(layouts_of(prefix=PREFIX))
     spec: RelationSpec
 
     @cached_property
@@ -34,7 +33,7 @@ class RelationSection(Section):
         return {**self.job.stored, "relation_notes": notes}
 
     @property
-    def shown(self) -> Sequence[Layout]:
+    def layouts(self) -> Sequence[Layout]:
         return list(layouts_of(self._described, PREFIX))
 
     @cached_property

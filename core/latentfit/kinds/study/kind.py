@@ -16,7 +16,6 @@ from latentfit.kinds.study.layouts import RECORD
 from latentfit.kinds.study.protocol import Protocol, is_slow
 from latentfit.kinds.study.section import StudySection
 from latentfit.kinds.study.settings import StudySpec, origins, with_candidates
-from latentfit.kinds.study.shortened import EvidenceStep
 
 USUAL_POPULATION_FITS = 6
 """The main analysis, two other responses, another model, and two without some people."""
@@ -32,7 +31,7 @@ class Study(JobKind):
     )
     settings = StudySpec
     section = StudySection
-    steps = (KeepTable, EvidenceStep)
+    steps = (KeepTable,)
     capabilities = Capabilities(
         command="study",
         follows=(),

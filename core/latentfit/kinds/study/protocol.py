@@ -15,7 +15,6 @@ from latentfit.data.errors import LimitError, SpecError
 from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
 from latentfit.inference.request import random_stream
-from latentfit.jobs.evidence.sampling import Sampling
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.named import NamedJob, NamedJobs
 from latentfit.jobs.regression import RegressionSpec
@@ -23,7 +22,6 @@ from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.kinds.study import people, rankings
 from latentfit.kinds.study.layouts import EFFECTS, MODELS, RECOVERY, RESPONSE, ROBUSTNESS
 from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec, free_parameters, namesakes
-from latentfit.kinds.study.shortened import Alternative, Evidence
 from latentfit.models.base import SampledModel
 from latentfit.models.registry import get_model
 
@@ -51,12 +49,12 @@ class Protocol:
         self.spec, self.trials, self.jobs = spec, trials, NamedJobs(rounds)
         self._estimated: dict[tuple[str, str], list[str]] = {}
 
-    def job(self, settings: Mapping[str, Any]) -> JobKind:
+    def job(self, settings: Mapping[str, Any], *, abridged: bool = True) -> JobKind:
         from latentfit.kinds.registry import job_for, parse_spec  # It lists this kind too.
 
         shared = self.spec.model_dump(include=JobSpec.model_fields.keys() - {"exclude"})
-        job = job_for(parse_spec({**shared, "participants": self.people, **settings}), self.trials)
-        return Evidence(job.spec, self.trials) if isinstance(job, Sampling) else job
+        spec = parse_spec({**shared, "participants": self.people, **settings})
+        return job_for(spec, self.trials, abridged=abridged)
 
     def _start(self, name: str, settings: Mapping[str, Any]) -> NamedJob:
         return self.jobs.start(name, partial(self.job, settings))
@@ -225,8 +223,7 @@ class Protocol:
 
     def population(self, analysis: Analysis) -> NamedJob:
         def job() -> JobKind:
-            whole = self.job(self.population_settings(analysis))
-            return whole if analysis.title == MAIN else Alternative(whole.spec, self.trials)
+            return self.job(self.population_settings(analysis), abridged=analysis.title != MAIN)
 
         name = f"{ROBUSTNESS}/{analysis.title}" if analysis.title != MAIN else EFFECTS
         return self.jobs.start(name, job)

@@ -9,12 +9,11 @@ import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, side
 from latentfit.data.arrays import Ints
-from latentfit.data.errors import InputError, LatentfitError
+from latentfit.data.errors import InputError, LatentfitError, describe_failure
 from latentfit.inference.population.convergence import is_enough
 from latentfit.inference.population.leaving_out import PRIOR_WIDTHS
 from latentfit.inference.sampling.importance import MOST_PARETO_K
 from latentfit.jobs.spec import ModelSpec
-from latentfit.kinds.population.kind import require_no_failure
 from latentfit.kinds.study.protocol import MAIN, Analysis, Protocol
 from latentfit.kinds.study.settings import BASELINE, Scoring
 from latentfit.wording import joined
@@ -90,12 +89,13 @@ class Alternatives:
         """Leaving people out can leave too few, and a rival model may be unable to run."""
         job = self.protocol.population(analysis)
         try:
-            if not (rounds := job.rounds):
+            if not job.rounds:
                 job.kind.later_work()
-            require_no_failure(rounds)
-        except LatentfitError as error:
-            reason = error.problems[0].fault if isinstance(error, InputError) else str(error)
-            self.not_run[analysis.title] = reason
+            _ = job.next_round
+        # Only what the numbers cause. A database that is briefly away must not change a verdict.
+        except (LatentfitError, ArithmeticError, np.linalg.LinAlgError) as error:
+            reason = error.problems[0].fault if isinstance(error, InputError) else ""
+            self.not_run[analysis.title] = reason or describe_failure(error)
             del self.protocol.jobs.started[job.name]
 
     def _fitted(self, analyses: Sequence[Analysis]) -> list[pd.DataFrame]:

@@ -99,7 +99,7 @@ class StudySection(Section):
         return f"Begun: {counted(done, 'part')} done" if statuses else "Waiting"
 
     @property
-    def shown(self) -> Sequence[Layout]:
+    def layouts(self) -> Sequence[Layout]:
         brief = ("steps", *IN_RESULTS)
         return [e if short(e.name) in brief else replace(e, detail="series") for e in LAYOUTS]
 

@@ -185,7 +185,7 @@ def _recovery(protocol: Protocol) -> Tables:
     """Of the main model, with the hypotheses' quantities beside its parameters."""
     job = protocol.recovery.kind
     result = protocol.recovery.result(job.spec, lambda: protocol.trials)
-    found = job.section(result, result).tables
+    found = type(job).section(result, result).tables
     points = found["recovery_points"][found["recovery_points"]["model"] == job.spec.models[0].title]
     derived = [q for q in protocol.spec.quantities if q.text not in set(points["parameter"])]
     targets, rows = _targets(job) if derived else {}, []
