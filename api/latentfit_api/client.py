@@ -15,8 +15,7 @@ from pydantic import TypeAdapter
 
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measures import Measures
-from latentfit.data.advice import Note, NotedProblem
-from latentfit.data.errors import InputError, LatentfitError, Problem, parsed
+from latentfit.data.errors import InputError, LatentfitError, Note, NotedProblem, Problem, parsed
 from latentfit.data.read_options import ReadOptions
 from latentfit.jobs.export import forget_steps, forget_tables
 from latentfit.jobs.table_layout import Summary, WrittenTable

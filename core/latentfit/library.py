@@ -27,8 +27,7 @@ from latentfit.jobs.study_file import Data, StudyFile, is_study_file
 from latentfit.kinds.batch import MAIN, Settings, checked_batch, run_batch
 from latentfit.kinds.plan.pilot import from_folder, pilot_folder
 from latentfit.kinds.registry import follow_up, get_kind, job_for, parse_spec
-from latentfit.kinds.relation.question import relate_fitted, relate_measured
-from latentfit.kinds.relation.settings import RelationSettings
+from latentfit.kinds.relation.question import RelationSettings, relate_fitted, relate_measured
 from latentfit.models.base import Model, SampledModel, checked_values
 from latentfit.models.registry import get_model, response_for
 from latentfit.models.suitability import as_named, require_serving, uninformed

@@ -13,7 +13,7 @@ from scipy import stats
 from latentfit.data.errors import LatentfitError
 from latentfit.data.parameters import Cube
 from latentfit.data.series import Series
-from latentfit.inference.evolution import scattered
+from latentfit.inference.search import scattered
 from latentfit.kernels import compile as compiling
 from latentfit.kernels.compile import kernel
 from latentfit.kernels.lanes import WIDTH, load, store

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import latentfit
-from latentfit.data.advice import note_of
-from latentfit.data.errors import TableError
+from latentfit.data.errors import TableError, note_of
 from latentfit.jobs.export import to_csv
 from latentfit.reading import read_trials
 from latentfit.reading.preview import plain_table

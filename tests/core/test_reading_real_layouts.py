@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 import scipy.io
 
-from latentfit.data.advice import note_of
-from latentfit.data.errors import InputError, TableError
+from latentfit.data.errors import InputError, TableError, note_of
 from latentfit.data.read_options import ReadLimits
 from latentfit.inference.design_matrix import design_of
 from latentfit.inference.formula import read_formula

@@ -9,7 +9,7 @@ from scipy.special import logit
 import latentfit
 from latentfit import figures
 from latentfit.analysis.covariates import relate
-from latentfit.kinds.relation import wording
+from latentfit.kinds.relation.section import relation_findings
 from latentfit.report.findings import findings
 from latentfit.report.repeat import runs
 from tests.support.studies import QUICK, assert_same, reversal_study
@@ -237,6 +237,6 @@ def test_a_finding_says_whether_the_effect_differs_by_session(change, words):
     table["rate"] = rng.normal(size=20).repeat(2) + rng.normal(size=40) / 2 + change * treated
     tables = relate(table, "rate", "arm", **FEW).tables
     tables["points"] = tables["points"].assign(result="rate", covariate="arm")
-    both, first, second = wording.findings(tables)
+    both, first, second = relation_findings(tables)
     assert f"Its effect {words} by session (interaction, F(1, 18.0)" in both
     assert "no reliable difference" in first and ("The groups differ" in second) == bool(change)

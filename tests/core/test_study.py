@@ -16,10 +16,17 @@ from latentfit.jobs.export import forget_steps, forget_tables
 from latentfit.jobs.study_file import StudyFile
 from latentfit.kinds.population.steps import ChainStep
 from latentfit.kinds.registry import job_for, parse_spec
-from latentfit.kinds.study import people, robustness
+from latentfit.kinds.study import robustness
 from latentfit.kinds.study.layouts import estimate
 from latentfit.kinds.study.prose import Prose
-from latentfit.kinds.study.protocol import Protocol
+from latentfit.kinds.study.protocol import (
+    BACKWARDS,
+    ENDS_ONLY,
+    NO_LEARNING,
+    ONE_RATING,
+    Protocol,
+    person_marks,
+)
 from latentfit.kinds.study.section import _folder
 
 TEST = "rate_shock ~ arm"
@@ -211,11 +218,11 @@ def test_people_are_marked_for_what_they_did():
         ignore_index=True,
     ).assign(session="", cue="")
     evidence = pd.DataFrame({"learner": [5, 0, 5, 5], "constant": 1}, index=list(ratings))
-    assert set(people.marks(table, "graded", evidence, ["constant"]).itertuples(index=False)) == {
-        ("flat", people.ONE_RATING),
-        ("flat", people.NO_LEARNING),
-        ("ends", people.ENDS_ONLY),
-        ("back", people.BACKWARDS),
+    assert set(person_marks(table, "graded", evidence, ["constant"]).itertuples(index=False)) == {
+        ("flat", ONE_RATING),
+        ("flat", NO_LEARNING),
+        ("ends", ENDS_ONLY),
+        ("back", BACKWARDS),
     }
 
 

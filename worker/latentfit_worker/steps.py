@@ -10,8 +10,8 @@ from latentfit.inference.packing import pack
 from latentfit.inference.records import Restart
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import FitStep, unpack_step
-from latentfit.jobs.inputs import score_digests
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.outdated import score_digests
 from latentfit.kinds.registry import all_steps, get_kind, stored_spec
 from latentfit_infra.database import Database
 from latentfit_infra.ledger import leases, outcomes

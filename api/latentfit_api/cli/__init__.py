@@ -37,8 +37,7 @@ class _Commands(click.Group):
             click.echo("\nInterrupted. Run the same command again to carry on.", err=True)
             sys.exit(INTERRUPTED)
         except Exception as error:
-            from latentfit.data.advice import note_of
-            from latentfit.data.errors import InputError, LatentfitError
+            from latentfit.data.errors import InputError, LatentfitError, note_of
             from latentfit.report.option_text import on_command_line
 
             if not isinstance(error, LatentfitError | OSError) or isinstance(

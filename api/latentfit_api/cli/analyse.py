@@ -190,7 +190,7 @@ def measures(file: Path, **flags: Any) -> None:
     from latentfit.drawing.behaviour import STIMULUS_FIGURES, learning_curves
     from latentfit.drawing.rendering import render
     from latentfit.jobs.table_layout import Summary
-    from latentfit.kinds.relation import wording
+    from latentfit.kinds.relation.section import relation_findings
     from latentfit.wording import counted, joined
     from latentfit_api.cli import output, settings
 
@@ -218,7 +218,7 @@ def measures(file: Path, **flags: Any) -> None:
     if asked_for := settings.relation(flags):
         relation = latentfit.relate(trials, **asked_for, **asked)
         tables |= {f"relation_{name}": table for name, table in relation.tables.items()}
-        findings = [*wording.findings(relation.tables), *findings]
+        findings = [*relation_findings(relation.tables), *findings]
         notes = list(dict.fromkeys([*relation.notes, *notes]))
     output.write_tables(folder, tables | reasons)
     rest = folder / "summary.txt"

@@ -9,12 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from latentfit.data.advice import Note, note_of
 from latentfit.data.errors import (
     InputError,
     LatentfitError,
     LimitError,
+    Note,
     Problem,
+    note_of,
     validation_problems,
 )
 from latentfit_infra.errors import (

@@ -1,7 +1,6 @@
 """Faults and their remedies in the words of the pages, which have labelled fields."""
 
-from latentfit.data.advice import Note, NotedProblem, Remedy
-from latentfit.data.errors import Problem
+from latentfit.data.errors import Note, NotedProblem, Problem, Remedy
 from latentfit.kinds.registry import kind_settings
 from latentfit.report.option_text import FORMS, as_texts
 

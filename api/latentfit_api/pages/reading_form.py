@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from latentfit.data.advice import Remedy
-from latentfit.data.errors import SpecError, parsed
+from latentfit.data.errors import Remedy, SpecError, parsed
 from latentfit.data.read_options import ReadOptions
 from latentfit.report.option_text import FORMS, as_texts, from_texts, names
 from latentfit_api.pages.forms import Typed
@@ -15,7 +14,7 @@ SCALE_ENDS = ("lowest", "highest")
 
 
 @dataclass(frozen=True)
-class Answer:
+class OfferedRemedy:
     """A remedy that one click applies."""
 
     text: str
@@ -48,7 +47,7 @@ def fields_of(options: ReadOptions) -> dict[str, list[str]]:
     return fields
 
 
-def answer_to(remedy: Remedy, form: Typed) -> Answer | None:
+def answer_to(remedy: Remedy, form: Typed) -> OfferedRemedy | None:
     """The form with the remedy's value added, if that can be used as it stands."""
     if not remedy.exact or remedy.option not in FORMS:
         return None
@@ -57,7 +56,7 @@ def answer_to(remedy: Remedy, form: Typed) -> Answer | None:
         stated[remedy.option] = _merged(stated.get(remedy.option), remedy.value)
         chosen, texts = FORMS[remedy.option], as_texts(remedy.option, remedy.value)
         text = f"{chosen.title}: {' and '.join(chosen.choices.get(t, t) for t in texts)}"
-        return Answer(text, fields_of(parsed(ReadOptions, stated)))
+        return OfferedRemedy(text, fields_of(parsed(ReadOptions, stated)))
     return None
 
 

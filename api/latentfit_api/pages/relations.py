@@ -10,11 +10,14 @@ from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import InputError, SpecError, parsed
-from latentfit.jobs.variables import fit_variables
-from latentfit.kinds.relation import wording
-from latentfit.kinds.relation.layouts import layouts_of
-from latentfit.kinds.relation.question import on_offer, relate_fitted
-from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
+from latentfit.jobs.contents import fit_variables
+from latentfit.kinds.relation.question import (
+    RelationOptions,
+    RelationSettings,
+    on_offer,
+    relate_fitted,
+)
+from latentfit.kinds.relation.section import described, layouts_of, relation_findings
 from latentfit.report.findings import MOST_ROWS
 from latentfit.wording import results_in_words
 from latentfit_api.bodies import JobRequest
@@ -140,8 +143,8 @@ def _relation_page(
         status = 422 if request.method == "POST" else 200
         return page(request, "relation", status, relation=None, problems=error.problems, **context)
     if relation:
-        context["subject"] = wording.described(relation.tables)
-        context["findings"] = list(wording.findings(relation.tables))
+        context["subject"] = described(relation.tables)
+        context["findings"] = list(relation_findings(relation.tables))
         context["tables"] = [
             layout.written(relation.tables[layout.name], MOST_ROWS)
             for layout in layouts_of()

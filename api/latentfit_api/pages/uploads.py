@@ -5,8 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response, UploadFile
 
-from latentfit.data.advice import Note, note_of
-from latentfit.data.errors import InputError, Problem
+from latentfit.data.errors import InputError, Note, Problem, note_of
 from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit.report.option_text import FORMS
 from latentfit_api.pages.datasets import count_summary

@@ -11,10 +11,9 @@ from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.data.errors import parsed
 from latentfit.data.selection import require_known
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.outdated import Outdated
 from latentfit.kinds.fit.kind import Fit
-from latentfit.kinds.relation.question import relate_fitted
-from latentfit.kinds.relation.settings import RelationOptions, RelationSettings
-from latentfit.report.outdated import Outdated
+from latentfit.kinds.relation.question import RelationOptions, RelationSettings, relate_fitted
 from latentfit.result import Result
 from latentfit_api.routes.results import Asked, ResultQuery
 from latentfit_api.routes.shared import (

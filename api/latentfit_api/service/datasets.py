@@ -11,13 +11,11 @@ from sqlmodel import Session, col, delete, select, update
 from latentfit.analysis.covariates import Relation
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.measures import Measures, measures
-from latentfit.data.advice import Note
-from latentfit.data.errors import SpecError
+from latentfit.data.errors import Note, SpecError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.data.selection import Selection, listed, require_known
 from latentfit.data.trials import Reading, Trials
-from latentfit.kinds.relation.question import relate_measured
-from latentfit.kinds.relation.settings import RelationSettings
+from latentfit.kinds.relation.question import RelationSettings, relate_measured
 from latentfit.reading import add_covariates, read_upload
 from latentfit.reading.scores import scores_of, with_scores
 from latentfit_api.files import MAX_NAME_LENGTH, File

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from sqlmodel import Session, col, select
 
-from latentfit.jobs.inputs import changed_exclusions, changed_scores, score_digests
+from latentfit.jobs.outdated import changed_exclusions, changed_scores, score_digests
 from latentfit.kinds.registry import all_kinds, get_kind, stored_spec
 from latentfit_api.service import unrecorded
 from latentfit_api.service.base import Service

@@ -10,8 +10,8 @@ from sqlmodel import Session, col, delete, select
 
 from latentfit.data.errors import LimitError, SpecError
 from latentfit.jobs.fits import Workload
-from latentfit.jobs.inputs import score_digests
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.outdated import score_digests
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
 from latentfit.kinds.registry import as_run, follow_up, get_kind, job_for, parse_spec, stored_spec
 from latentfit_api.bodies import JobRequest
@@ -33,7 +33,7 @@ from latentfit_infra.tables import ACTIVE, Dataset, Job, Task, Worker
 SMALL_JOB_FITS, SMALL_JOB_ROWS = 1000, 500_000
 
 
-class Plan(NamedTuple):
+class CheckedJob(NamedTuple):
     kind: JobKind
     dataset_id: str | None
     first: Workload
@@ -196,7 +196,7 @@ class Jobs(Service):
         held = select(Dataset.id).where(Dataset.id == dataset_id).with_for_update(read=True)
         session.exec(held).all()
 
-    def _plan(self, request: JobRequest) -> Plan:
+    def _plan(self, request: JobRequest) -> CheckedJob:
         spec, dataset_id = self._stated(request)
         settings = self.database.settings
         if (
@@ -220,7 +220,7 @@ class Jobs(Service):
         first, later = kind.workloads()
         self._limit_fits(first.fits + later.fits)
         inputs["score_digests"] = score_digests(type(kind), kind.spec, trials)
-        return Plan(kind, dataset_id, first, later, inputs)
+        return CheckedJob(kind, dataset_id, first, later, inputs)
 
     def _limit_fits(self, fits: int, qualifier: str = "") -> None:
         if fits > (most := self.database.settings.max_fits):

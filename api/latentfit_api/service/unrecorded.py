@@ -15,10 +15,10 @@ from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.inference.design_matrix import as_text
 from latentfit.inference.step import unpack_step
+from latentfit.jobs.contents import fit_variables
 from latentfit.jobs.fits import with_covariates
-from latentfit.jobs.inputs import KEYS, changed_scores
 from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.variables import fit_variables
+from latentfit.jobs.outdated import KEYS, changed_scores
 from latentfit.kinds.registry import all_steps, stored_spec
 from latentfit_infra.records import load_tables
 from latentfit_infra.tables import FitDetail, Job

@@ -6,11 +6,16 @@ import pandas as pd
 
 from latentfit.analysis.comparison import SERIES
 from latentfit.analysis.conditioning import conditioning_table, find_cues_and_phases
-from latentfit.analysis.cue_trials import cue_trials
 from latentfit.analysis.learning_curves import curve_tables
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.stimulus_measures import stimulus_tables
-from latentfit.analysis.switches import Reversals, reversal_curves, switch_notes, switch_table
+from latentfit.analysis.switches import (
+    Reversals,
+    cue_trials,
+    reversal_curves,
+    switch_notes,
+    switch_table,
+)
 from latentfit.data.errors import TableError
 from latentfit.data.selection import Selection, listed
 from latentfit.data.trials import Trials

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from latentfit.data.advice import Note
-from latentfit.data.errors import TableError
+from latentfit.data.errors import Note, TableError
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.selection import listed
 from latentfit.data.series import SLIDER_LEVELS, Answers

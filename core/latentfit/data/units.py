@@ -8,9 +8,8 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Floats, Ints
-from latentfit.data.errors import ImpossibleError, TableError
+from latentfit.data.errors import ImpossibleError, Note, Remedy, TableError
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers, Series, answers_of
 from latentfit.data.trials import BREAK, Trials

@@ -1,7 +1,7 @@
 """A panel of one series: its schedule, and its ratings, answers or amplitudes from 0 to 1."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
@@ -19,7 +20,7 @@ from latentfit.drawing import canvas
 from latentfit.drawing.colours import GREY, INK, PALE, PALETTE, WARM, WASH
 from latentfit.drawing.lettering import SMALL, literal, plain
 from latentfit.responses.base import Response
-from latentfit.wording import with_minus_signs
+from latentfit.wording import series_names, with_minus_signs
 
 RUNNING_ANSWERS = 7
 NAMES = {"graded": "Rating", "binary": "Answer", "amplitude": "Scored amplitude"}
@@ -71,8 +72,50 @@ class RatingAxis:
             share = values.dropna().rolling(RUNNING_ANSWERS, center=True, min_periods=1).mean()
             axes.plot(share.index, share, color=INK, linewidth=0.9, zorder=4)
 
+    def finish(self, axes: Axes, strips: Mapping[float, str], floor: float) -> None:
+        """Once the models are drawn, with any named strips below the ratings, down to `floor`."""
+        ticks = {SHOCK_ROW: "shock", **self.ticks, NO_SHOCK_ROW: "no shock", **strips}
+        axes.set_yticks(list(ticks), list(ticks.values()))
+        axes.set_ylim(floor, 1.2 if axes.get_autoscaley_on() else None)
+        axes.spines["left"].set_bounds(0, 1)
 
-def breaks_between(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
+
+def series_panels(
+    participant: str,
+    trials: Trials,
+    scale: RatingAxis,
+    series: Mapping[Any, pd.DataFrame],
+    keys: Mapping[str, Artist],
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each of one person's series, with its schedule and its `scored` ratings.
+
+    Each key of `series` begins with the session and the cue. `keys` join the legend.
+    """
+    tables = list(series.values())
+    legend = scale.legend() | dict(keys) | _schedule_legend(tables)
+    if any(breaks := [_breaks_between(trials.table, rows) for rows in tables]):
+        legend["Break"] = canvas.line_key(GREY, linestyle=":")
+    figure, panels = canvas.panels(
+        f"Participant {plain(participant, 60)}",
+        len(tables),
+        height=2.8 if len(tables) == 1 else 2.1,
+        left=0.92,
+        below=0.45,
+        legend=legend,
+    )
+    for axes, (session, cue, *_), rows, pauses in zip(panels, series, tables, breaks, strict=False):
+        _draw_schedule(axes, rows)
+        scale.draw(axes, np.arange(1, len(rows) + 1), rows["scored"])
+        for position in pauses:
+            axes.axvline(position, color=GREY, linestyle=":", zorder=1)
+        probes = ", probes included" if rows["outcome"].isna().any() else ""
+        across = f"Trial of this cue{probes}" if cue else f"Trial{probes}"
+        canvas.label(axes, canvas.heading(*series_names(session, cue)), across, scale.title)
+        axes.yaxis.set_label_coords(-0.075, 0.6)
+    return figure, panels
+
+
+def _breaks_between(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
     """Between which of these rows time passed: break trials, or the end of a joined session."""
     elapsed = (table["cue"] == BREAK).cumsum().loc[rows.index].to_numpy()
     sessions = rows["session"].to_numpy()
@@ -80,15 +123,15 @@ def breaks_between(table: pd.DataFrame, rows: pd.DataFrame) -> list[float]:
     return [position + 1.5 for position in after.tolist()]
 
 
-def reverses(rows: pd.DataFrame) -> bool:
+def _reverses(rows: pd.DataFrame) -> bool:
     return {"high", "low"} <= set(rows["state"])
 
 
-def draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
+def _draw_schedule(axes: Axes, rows: pd.DataFrame) -> None:
     trials = np.arange(1, len(rows) + 1)
     axes.set_xlim(0.5, len(rows) + 0.5)
     canvas.whole_ticks(axes.xaxis)
-    if reverses(rows):
+    if _reverses(rows):
         high = [
             (start, length) for state, start, length in stretches(rows["state"]) if state == "high"
         ]
@@ -114,8 +157,11 @@ def _context_colours(rows: pd.DataFrame) -> dict[str, tuple[str, float]]:
     return {name: (colour, 0.3) for name, colour in zip(names, PALETTE, strict=False)}
 
 
-def schedule_legend(tables: list[pd.DataFrame]) -> dict[str, Artist]:
-    keys: dict[str, Artist] = {
+def _schedule_legend(tables: list[pd.DataFrame]) -> dict[str, Artist]:
+    keys: dict[str, Artist] = {}
+    if any(map(_reverses, tables)):
+        keys["True state is high"] = Patch(facecolor=WASH, edgecolor=PALE, linewidth=0.5)
+    keys |= {
         f"In context {plain(name, 14)}": Patch(color=colour, linewidth=0)
         for name, colour in _context_colours(tables[0]).items()
     }

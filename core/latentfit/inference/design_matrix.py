@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Floats
-from latentfit.data.errors import LimitError, SpecError
+from latentfit.data.errors import LimitError, Note, Remedy, SpecError
 from latentfit.data.selection import listed
 from latentfit.inference.formula import MOST_TERMS, Formula, stand_in
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from latentfit.data.advice import Note, Remedy
-from latentfit.data.errors import LimitError, SpecError
+from latentfit.data.errors import LimitError, Note, Remedy, SpecError
 
 MOST_CHARACTERS = 500
 MOST_TERMS = 30

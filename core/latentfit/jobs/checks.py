@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from latentfit.data.advice import Note, Remedy
-from latentfit.data.errors import Problem, SpecError
+from latentfit.data.errors import Note, Problem, Remedy, SpecError
 from latentfit.data.parameters import Parameter
 from latentfit.data.selection import require_known
 from latentfit.data.series import Answers
@@ -42,7 +41,7 @@ def checked(spec: Spec, has_data: bool = True) -> Spec:
     return spec
 
 
-def suited(spec: Spec, answers: Answers) -> Spec:
+def with_response_for(spec: Spec, answers: Answers) -> Spec:
     """With the response that is made for such answers, unless it is named or the models' serves."""
     if spec.response is not None or answers == "graded":
         return spec

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from latentfit.data.errors import TableError
 from latentfit.data.prediction import needs_outcome
 from latentfit.data.series import Series
 from latentfit.data.trials import BREAK, Trials
-from latentfit.data.units import Unit, split
+from latentfit.data.units import Unit, answers_in, split
 from latentfit.inference.records import Labels
 from latentfit.inference.request import FitRequest
 from latentfit.inference.step import FitStep, Step
 from latentfit.jobs.spec import JobSpec, ModelSpec
 from latentfit.responses.base import Response
+from latentfit.simulation.designs import TASKS, TaskDesign, asking_for
+
+MOST_SCHEDULES = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,3 +141,33 @@ def fits_per_person(spec: JobSpec, trials: Trials) -> "pd.Series[int]":
     by_cue = sum(entry.scope == "cue" for entry in spec.models)
     fits = by_cue * cues + (len(spec.models) - by_cue) * sessions.value_counts(sort=False)
     return fits[fits > 0]
+
+
+def simulation_units(
+    spec: JobSpec, trials: Trials | None, design: TaskDesign | None, people: int
+) -> list[Unit]:
+    """The outcomes, and the pattern of missing ratings: of a built-in task, or else of the table.
+
+    On a task, models that fit each cue apart get only the cue that has most to teach.
+    """
+    response = job_response(spec)
+    if design:
+        schedules = design.schedules(min(people, MOST_SCHEDULES), spec.seed)
+        if trials and not trials.is_schedule:
+            response.require(answers_in(trials))
+        if trials:
+            schedules = replace(schedules, levels=trials.levels)
+        cues = [TASKS[design.task]] if is_per_cue(spec) else None
+        marked = asking_for(response.takes[0], schedules)
+        units = split(marked, spec.models, cues=cues, response=response)
+    else:
+        assert trials is not None
+        marked = asking_for(response.takes[0], trials) if trials.is_schedule else trials
+        units = [unit for unit in job_units(spec, marked) if unit.participant not in spec.exclude]
+    if not (rated := [unit for unit in units if unit.series.n_ratings]):
+        raise TableError("No series with ratings is left to simulate on.")
+    return rated
+
+
+def is_per_cue(spec: JobSpec) -> bool:
+    return all(entry.scope == "cue" for entry in spec.models)

@@ -14,7 +14,7 @@ from latentfit.data.trials import Reading, Trials
 from latentfit.data.units import Unit, answers_in
 from latentfit.inference.records import Rounds
 from latentfit.inference.step import Step
-from latentfit.jobs.checks import checked, for_design, suited
+from latentfit.jobs.checks import checked, for_design, with_response_for
 from latentfit.jobs.fits import Planned, Workload, fits_per_person, job_units, plan_unit
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.section import Section
@@ -116,7 +116,7 @@ class JobKind:
         if trials:
             if trials.is_schedule and not cls.capabilities.takes_schedule:
                 raise TableError(f"This table is a schedule, and a {cls.name} job needs ratings.")
-            spec = suited(spec, answers_in(trials))
+            spec = with_response_for(spec, answers_in(trials))
         return checked(for_design(spec, trials), has_data=trials is not None)
 
     @classmethod

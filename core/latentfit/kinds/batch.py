@@ -7,9 +7,9 @@ Each job is stored and reported by itself, unlike the jobs within a study (`jobs
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from latentfit.jobs.contents import fit_variables
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
-from latentfit.jobs.variables import fit_variables
 from latentfit.kinds.plan.pilot import pilot_job, pilot_kind
 from latentfit.kinds.registry import follow_up, get_kind, parse_spec
 

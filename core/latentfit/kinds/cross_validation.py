@@ -25,7 +25,7 @@ from latentfit.analysis.variables import Variable
 from latentfit.data.arrays import Ints
 from latentfit.data.units import Unit
 from latentfit.inference.records import Rounds, estimates_by_key
-from latentfit.jobs.contents import comparable
+from latentfit.jobs.contents import comparable, differences
 from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.kind import Capabilities, JobKind
@@ -42,7 +42,6 @@ from latentfit.jobs.table_layout import (
     Layout,
     Tables,
 )
-from latentfit.jobs.variables import differences
 from latentfit.wording import MOST_LISTED, counted, joined
 
 if TYPE_CHECKING:

@@ -12,11 +12,11 @@ from latentfit.data.selection import Selection, require_known
 from latentfit.data.trials import Trials
 from latentfit.inference.step import FitStep, Step
 from latentfit.jobs.checks import without_held
-from latentfit.jobs.inputs import changed_exclusions
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.outdated import changed_exclusions
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
-from latentfit.kinds.calibration.kind import Calibration
+from latentfit.kinds.calibration import Calibration
 from latentfit.kinds.cross_validation import CrossValidation
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.membership.kind import Membership

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Ints
-from latentfit.data.errors import Problem
+from latentfit.data.errors import Note, Problem, Remedy
 from latentfit.reading.findings import named, quoted
 from latentfit.reading.numbers import USUAL_MISSING
 from latentfit.wording import counted

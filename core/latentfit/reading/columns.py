@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from latentfit.data.advice import Note, Remedy
-from latentfit.data.errors import TableError
+from latentfit.data.errors import Note, Remedy, TableError
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import STIMULUS_ROLES, WIDE_FIELDS, ReadOptions
 from latentfit.reading.findings import name_column, named, quoted

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Ints
+from latentfit.data.errors import Note, Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import LEVELS_COLUMN
 from latentfit.reading.cells import Cells, TextColumn, first_rows

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools
+from latentfit.data.errors import Note, Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, Origin, TextColumn, encode, numbering
 from latentfit.reading.checks.totals import tell_change, tell_totals, totals_of

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from latentfit.data.advice import Note, Remedy, note_of
-from latentfit.data.errors import Problem, TableError
+from latentfit.data.errors import Note, Problem, Remedy, TableError, note_of
 from latentfit.reading.numbers import NUMBER, as_written
 from latentfit.wording import counted
 

@@ -9,9 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from latentfit.data.advice import Note
 from latentfit.data.arrays import Bools, Ints
-from latentfit.data.errors import LimitError, TableError
+from latentfit.data.errors import LimitError, Note, TableError
 from latentfit.data.read_options import ReadLimits, ReadOptions
 from latentfit.reading.cells import Codes, Origin, TextColumn, encode, numbering
 from latentfit.reading.columns import plain, roles_among

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools
-from latentfit.data.errors import Problem
+from latentfit.data.errors import Problem, Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, trimmed

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Floats, Ints
+from latentfit.data.errors import Note, Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK, TrialOrder
 from latentfit.reading.cells import FROM_NAME, Cells, Codes, combined, first_rows

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
+from latentfit.data.errors import Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, TextColumn
 from latentfit.reading.findings import (

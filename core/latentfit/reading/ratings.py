@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
+from latentfit.data.errors import Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.series import LEVELS_COLUMN, NO_SCALE, SLIDER_LEVELS
 from latentfit.reading.cells import Cells, TextColumn

@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit.data.advice import Note, note_of
-from latentfit.data.errors import SpecError, TableError, parsed
+from latentfit.data.errors import Note, SpecError, TableError, note_of, parsed
 from latentfit.data.read_options import ROLES, ReadLimits, ReadOptions
 from latentfit.data.trials import Trials
 from latentfit.reading.archive import pack_folder

@@ -9,8 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Remedy, note_of
-from latentfit.data.errors import Problem, TableError
+from latentfit.data.errors import Problem, Remedy, TableError, note_of
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import FILE_NAME_FIELDS, ReadLimits, ReadOptions
 from latentfit.reading.archive import Archive, is_first_choice, open_zip, sort_files

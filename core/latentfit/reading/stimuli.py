@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats
-from latentfit.data.errors import SpecError, parsed
+from latentfit.data.errors import Remedy, SpecError, parsed
 from latentfit.data.read_options import STIMULUS_ROLES, ReadOptions
 from latentfit.data.stimuli import CONDITION, MOST_LABELS, Stimuli
 from latentfit.data.trials import BREAK, Trials

@@ -10,8 +10,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
-from latentfit.data.advice import Remedy
-from latentfit.data.errors import SpecError
+from latentfit.data.errors import Remedy, SpecError
 from latentfit.data.read_options import ReadOptions, Written
 
 

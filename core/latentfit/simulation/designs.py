@@ -13,7 +13,7 @@ from latentfit.data.trials import BREAK, Trials
 from latentfit.inference.request import random_stream
 from latentfit.reading import read_trials
 from latentfit.simulation import tasks
-from latentfit.simulation.stimulus_tasks import STIMULUS_TASKS
+from latentfit.simulation.tasks import STIMULUS_TASKS
 
 Task = Literal["reversal", "conditioning", "renewal", "generalisation", "blocking"]
 TASKS = {

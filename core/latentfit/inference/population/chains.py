@@ -15,9 +15,8 @@ from latentfit.data.errors import LatentfitError
 from latentfit.inference.population.convergence import SUPERCHAIN
 from latentfit.inference.population.hierarchy import Hierarchy, Position
 from latentfit.inference.population.likelihood import CohortLikelihood
-from latentfit.inference.population.moves import CHAINS, Mover, Tally
+from latentfit.inference.population.moves import CHAINS, MoveCounts, Mover, Tuning, reshared, tuned
 from latentfit.inference.population.sites import Sites
-from latentfit.inference.population.tuning import Tuning, reshared, tuned
 from latentfit.inference.request import Checkpoint, carry_on, random_stream
 
 FIRST_WINDOW = 8
@@ -112,7 +111,7 @@ def advance(
     checkpoint: Checkpoint = carry_on,
 ) -> tuple[State, Stretch]:
     rng = random_stream(state.key, "sweeps", state.sweeps)
-    tally, visits, recent = Tally(state.tally), list(state.visits), list(state.recent)
+    tally, visits, recent = MoveCounts(state.tally), list(state.visits), list(state.recent)
     mover = Mover(hierarchy, likelihood, own, state.tuning, tally, state.position, rng)
     points = int(np.clip(_VISITED_NUMBERS // mover.at.z[..., 0].size, *_VISITS))
     effects, partials, kept = [], [], {}

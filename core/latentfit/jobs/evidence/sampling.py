@@ -23,15 +23,18 @@ from latentfit.inference.sampling.likelihood import to_values
 from latentfit.inference.sampling.sampler import Posterior, sample_posterior
 from latentfit.inference.step import NO_RATINGS, REFERENCE_ROWS, Step
 from latentfit.inference.target import Target
-from latentfit.jobs.checks import checked, suited, without_held
+from latentfit.jobs.checks import checked, with_response_for, without_held
 from latentfit.jobs.evidence.predictive import (
     CHECK_COLUMNS,
+    IMPLIED_RATES,
     REPEATS,
+    ImpliedRates,
     changing_states,
     checks,
+    replays,
+    successive,
     variance_explained,
 )
-from latentfit.jobs.evidence.replay import IMPLIED_RATES, ImpliedRates, replays, successive
 from latentfit.jobs.fits import Planned, Workload, fit_request, job_response, plan_unit
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import DRIFT_RESPONSE, JobSpec, ModelSpec
@@ -202,7 +205,7 @@ class Sampling(JobKind):
             entries = [_of_the_model_alone(without_held(fit, entry)) for entry in entries]
             changed = {"models": entries, "response": None, "response_options": fit.rescaling}
             with suppress(SpecError):
-                usual = suited(own.model_copy(update=changed), answers_in(trials))
+                usual = with_response_for(own.model_copy(update=changed), answers_in(trials))
                 return Sampling(checked(usual), trials)
         return Sampling(own, trials)
 

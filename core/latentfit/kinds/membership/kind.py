@@ -14,7 +14,7 @@ from latentfit.data.units import answers_in
 from latentfit.inference.design_matrix import check_reference
 from latentfit.inference.formula import read_formula
 from latentfit.inference.records import Rounds
-from latentfit.jobs.checks import suited
+from latentfit.jobs.checks import with_response_for
 from latentfit.jobs.evidence.sampling import PosteriorSpec, Sampling
 from latentfit.jobs.fits import Planned, Workload, with_covariates
 from latentfit.jobs.job_result import JobResult
@@ -73,7 +73,7 @@ class Membership(JobKind):
         if len(spec.models) < 2:
             raise SpecError("it takes two models to ask who follows which.", field="models")
         check_reference(spec.reference, [read_formula(spec.formula)])
-        spec = suited(spec, answers_in(trials)) if trials else spec
+        spec = with_response_for(spec, answers_in(trials)) if trials else spec
         if spec.evidence == "posterior" and spec.response is None:
             spec = spec.model_copy(update={"response": PosteriorSpec.usual_response})
         complete: MembershipSpec = super().complete_settings(spec, trials)

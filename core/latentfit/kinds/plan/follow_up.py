@@ -25,7 +25,7 @@ from latentfit.inference.target import Target
 from latentfit.jobs.fits import Planned
 from latentfit.jobs.pilot import Reported
 from latentfit.jobs.table_layout import Tables
-from latentfit.kinds.plan.designs import limit_designs
+from latentfit.kinds.plan.pools import limit_designs
 from latentfit.kinds.plan.settings import QUESTIONS, USUAL_POOL, PlanSpec
 from latentfit.kinds.plan.steps import PrecisionStep
 from latentfit.wording import counted

@@ -16,14 +16,29 @@ from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.section import Section
 from latentfit.jobs.spec import ModelSpec
 from latentfit.jobs.table_layout import Tables
-from latentfit.kinds.plan.designs import SAMPLED_SCHEDULES, Design, designs, open_design
 from latentfit.kinds.plan.follow_up import FollowUp
 from latentfit.kinds.plan.follow_up_section import FollowUpSection
 from latentfit.kinds.plan.pilot import SOURCES, pilot_of
-from latentfit.kinds.plan.pools import Pools, estimating, gathered, simulated
-from latentfit.kinds.plan.questions import Asked, free_parameters, questions, usual_questions
+from latentfit.kinds.plan.pools import (
+    SAMPLED_SCHEDULES,
+    Design,
+    Pools,
+    designs,
+    estimating,
+    gathered,
+    open_design,
+    simulated,
+)
 from latentfit.kinds.plan.section import PlanSection
-from latentfit.kinds.plan.settings import MOST_MODELS, QUESTIONS, PlanSpec
+from latentfit.kinds.plan.settings import (
+    MOST_MODELS,
+    QUESTIONS,
+    Asked,
+    PlanSpec,
+    free_parameters,
+    questions,
+    usual_questions,
+)
 from latentfit.kinds.plan.steps import MeansStep, PowerStep, PrecisionStep
 from latentfit.kinds.plan.tables import concluded
 

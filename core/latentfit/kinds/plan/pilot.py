@@ -16,7 +16,7 @@ from latentfit.data.units import ALL_CUES, answers_in
 from latentfit.inference.records import Record
 from latentfit.inference.request import random_stream
 from latentfit.inference.sampling.likelihood import to_values
-from latentfit.jobs.checks import suited
+from latentfit.jobs.checks import with_response_for
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.pilot import NAME, PilotFile
 from latentfit.jobs.spec import JobSpec, ModelSpec
@@ -112,7 +112,7 @@ def pilot_of(earlier: JobResult, spec: PlanSpec) -> dict[str, Any]:
     if spec.tests or spec.people_from == "ranges":
         return {}
     if earlier.trials is not None:
-        spec = suited(spec, answers_in(earlier.trials))
+        spec = with_response_for(spec, answers_in(earlier.trials))
     response = str(spec.response or spec.usual_response)
     titles = {entry.title for entry in spec.models}
     finished = [

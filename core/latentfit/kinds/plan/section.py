@@ -1,21 +1,23 @@
-"""What a plan tells."""
+"""What a plan tells: its answers, its procedure, and a paragraph for a preregistration."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from latentfit.analysis.power import WANTED
+from latentfit.analysis.power import ALPHA, CONVINCING, SEARCHED, WANTED
+from latentfit.data.units import ALL_CUES
 from latentfit.jobs.section import Drawing, Section
-from latentfit.jobs.table_layout import Tables
-from latentfit.kinds.plan import wording
+from latentfit.jobs.table_layout import Row, Tables
 from latentfit.kinds.plan.settings import PlanSpec
 from latentfit.kinds.plan.tables import (
     LAYOUTS,
     MANY_FALSE,
     SMALL_POOL,
     UNSETTLED,
+    power_figure,
     ranked_designs,
     searched_sizes,
 )
@@ -27,6 +29,20 @@ if TYPE_CHECKING:
 
 POOR_RECOVERY = 0.5
 SMALL_PILOT = 50
+
+SOURCES = {
+    "fit": "the separate fits",
+    "posterior": "the posteriors",
+    "population": "a population fit",
+}
+TESTS = {
+    "correlation": "A correlation is tested by Pearson's r between the score and the normal "
+    f"scores of the estimates' ranks (two-sided p < {ALPHA}, in the predicted direction).",
+    "difference": "Two equal groups are compared by Welch's test on the normal scores of the "
+    f"estimates' ranks (two-sided p < {ALPHA}, in the predicted direction).",
+    "model": "A model is named as the group's if its protected exceedance probability passes "
+    f"{CONVINCING}.",
+}
 
 
 class PlanSection(Section):
@@ -63,9 +79,9 @@ class PlanSection(Section):
     def findings(self) -> Iterator[str]:
         by_question = list(self.tables["power"].groupby("question", sort=False))
         if len(self._sizes) > 1 or (self._sizes["false_wins"] > MANY_FALSE).any():
-            yield from wording.choice(self._worded_tables)
+            yield from _design_choice(self._worded_tables)
         for _, rows in by_question[:MOST_LISTED]:
-            yield wording.answer(rows, self._sizes)
+            yield _answer(rows, self._sizes)
         if (more := len(by_question) - MOST_LISTED) > 0:
             yield f"The tables answer {counted(more, 'more question')}."
         if self.tables["plan_designs"]["participants"].notna().any():
@@ -139,11 +155,11 @@ class PlanSection(Section):
                 )
 
     def methods(self) -> Iterator[str]:
-        return wording.procedure(self.spec, self.tables)
+        return _procedure(self.spec, self.tables)
 
     @property
     def _paragraph(self) -> str:
-        return wording.preregistration(self.spec, self._worded_tables)
+        return preregistration(self.spec, self._worded_tables)
 
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         return {"preregistration.txt": lambda: f"{self._paragraph}\n".encode()}
@@ -159,3 +175,152 @@ class PlanSection(Section):
         from latentfit.kinds.plan.figure import power_curves
 
         return power_curves(self.tables["power"])
+
+
+def effect(row: Row) -> str:
+    if row["test"] == "model":
+        who = "everyone follows" if row["effect"] == 1 else f"{row['effect']:.0%} of people follow"
+        return f"{row['model']} as the leading model where {who} it"
+    parameter = f"{row['parameter']} of {row['model']}"
+    if row["test"] == "correlation":
+        return f"a correlation of r = {row['effect']:g} between {parameter} and a score"
+    return f"a group difference of {row['effect']:g} SD in {parameter}"
+
+
+def _power(row: Row) -> str:
+    power, lower, upper = (power_figure(row[name]) for name in ("power", "lower", "upper"))
+    return f"{power} (95% interval {lower} to {upper})"
+
+
+def _people(row: Row) -> str:
+    if pd.isna(row["lower"]):
+        return f"{row['estimate']:,.0f} people or fewer"
+    upper = f"over {SEARCHED[-1]:,}" if pd.isna(row["upper"]) else f"{row['upper']:,.0f}"
+    return f"{row['estimate']:,.0f} people (95% interval {row['lower']:,.0f} to {upper})"
+
+
+def _answer(power: pd.DataFrame, sample_sizes: pd.DataFrame) -> str:
+    """From one question's rows."""
+    first, largest = power.to_dict("records")[0], power["participants"].max()
+    if first["effect"] == 0:
+        low, high = power["power"].min(), power["power"].max()
+        return f"Where there is {effect(first)}, {low:.1%} to {high:.1%} of studies find an effect."
+    needed = sample_sizes[sample_sizes["question"] == first["question"]]
+    reached = needed.dropna(subset="estimate").sort_values("estimate").to_dict("records")
+    sizes = "; ".join(f"{_people(row)} on {row['design']}" for row in reached)
+    if needed["smallest_size"].isna().all():
+        best = power[power["participants"] == largest].nlargest(1, "power").to_dict("records")[0]
+        text = (
+            f"No size up to {largest:,} finds {effect(first)} with {WANTED:.0%} power. The most is "
+            f"{_power(best)}, on {best['design']}." + f" It would take {sizes}." * bool(sizes)
+        )
+    else:
+        text = f"To find {effect(first)} with {WANTED:.0%} power takes {sizes}."
+        if short := list(needed.loc[needed["estimate"].isna(), "design"]):
+            text += f" No size up to {largest:,} reaches it on {joined(short)}."
+    if pd.notna(exact := needed["size_if_exact"].median()):
+        text += f" Perfect measurement would need about {exact:,.0f}."
+    if pd.notna(wrongly := needed["false_wins"].max()):
+        text += f" Where everyone follows another model, up to {wrongly:.0%} of studies name it."
+    return text
+
+
+def _design_choice(tables: Tables) -> Iterator[str]:
+    """The best design and its size, or why there is none."""
+    for best in tables["plan_designs"].head(1).to_dict("records"):
+        sizes = tables["sample_sizes"].set_index(["design", "question"])
+        worst = effect(sizes.loc[[(best["design"], best["question"])]].to_dict("records")[0])
+        if pd.notna(best["participants"]):
+            yield (
+                f"Test {best['participants']:,} people on {best['design']}. That is the fewest "
+                f"that give every question a power of {WANTED:.0%}; the hardest to find is {worst}."
+            )
+        elif best["power"] >= WANTED and best["false_wins"] > MANY_FALSE:
+            yield (
+                f"No design is recommended. The most powerful, {best['design']}, names a model in "
+                f"up to {best['false_wins']:.0%} of the studies in which nobody follows it."
+            )
+        else:
+            yield (
+                f"No design is recommended, since none gives every question a power of "
+                f"{WANTED:.0%} with up to {tables['power']['participants'].max():,} people. The "
+                f"best, {best['design']}, has {power_figure(best['power'])} to find {worst}."
+            )
+
+
+def _procedure(spec: PlanSpec, tables: Tables, design: str | None = None) -> Iterator[str]:
+    """Of every design, or of one."""
+    pools = tables["plan_pools"]
+    pools = pools if design is None else pools[pools["design"] == design]
+    models = list(pools["model"].unique())
+    yield (
+        f"Power was estimated by simulation with latentfit {version('latentfit')} (seed "
+        f"{spec.seed}). A pool of {spec.pool:,} people was simulated from "
+        f"{'each of ' * (len(models) > 1)}{joined(models)} under the {spec.response} response, on "
+        f"{'; and on '.join(pools['description'].unique())}."
+    )
+    yield f"Their parameters were drawn from {_source(spec)}."
+    if changes := joined(_changes(spec)):
+        yield f"The models had {changes}."
+    tests = list(tables["power"]["test"].unique())
+    yield f"Each person is estimated by {_estimator(spec, 'model' in tests)}."
+    yield from (TESTS[test] for test in tests)
+    yield (
+        f"For each size, {spec.cohorts:,} studies were drawn from the pool with replacement, and "
+        "the intervals include a bootstrap of the pool."
+    )
+    if tests != ["model"]:
+        yield "Effects refer to the normal scores of the true parameter's ranks."
+
+
+def _source(spec: PlanSpec) -> str:
+    stated = joined(
+        f"{name} of {title} from {low:g} to {high:g}"
+        for title, ranges in spec.ranges.items()
+        for name, (low, high) in ranges.items()
+    )
+    if pilot := spec.taken_over:
+        people = counted(pilot.participants, "participant")
+        cues = joined(cue for cue in pilot.cues if cue not in ("", ALL_CUES))
+        source = f"{SOURCES[str(spec.people_from)]} of {people}" + f" (cues: {cues})" * bool(cues)
+    else:
+        bounded = " or stated bounds" * any(entry.bounds for entry in spec.models)
+        source = f"uniform distributions, each on its own scale, over their typical ranges{bounded}"
+    return f"{source}, except for {stated}" if stated else source
+
+
+def _changes(spec: PlanSpec) -> Iterator[str]:
+    for entry in spec.models:
+        of = f" in {entry.title}" * (len(spec.models) > 1)
+        yield from (f"{name} fixed at {value:g}{of}" for name, value in entry.fixed.items())
+        yield from (f"{name} tied to {leader}{of}" for name, leader in entry.tie.items())
+        yield from (f"a stated prior for {name}{of}" for name in entry.priors)
+        yield from [f"parameters shared across cues{of}"] * bool(entry.share)
+
+
+def _estimator(spec: PlanSpec, compares: bool) -> str:
+    restarts = max(map(spec.restarts_of, spec.models))
+    details = [f"effort {spec.effort:g}"] * (spec.effort != 1)
+    details += [counted(restarts, "restart")] * bool(restarts)
+    by, evidence = (
+        ("posterior means", "their evidence")
+        if spec.estimator == "posterior"
+        else ("maximum likelihood", "BIC")
+    )
+    by += f" ({', '.join(details)})" if details else ""
+    return by + f", and models are compared by {evidence}" * compares
+
+
+def preregistration(spec: PlanSpec, tables: Tables) -> str:
+    """For the recommended design, if there is one."""
+    designs = tables["plan_designs"]
+    if designs.empty or pd.isna(size := designs["participants"].iloc[0]):
+        return " ".join([*_design_choice(tables), *_procedure(spec, tables)])
+    design, pools, sizes = designs["design"].iloc[0], tables["plan_pools"], tables["sample_sizes"]
+    described = pools.loc[pools["design"] == design, "description"].iloc[0]
+    rows = sizes[(sizes["design"] == design) & (sizes["effect"] != 0)].to_dict("records")
+    needs = "; ".join(f"{_people(row)} to find {effect(row)}" for row in rows)
+    lead = (
+        f"We will test {size:,} participants on {described}. A power of {WANTED:.0%} takes {needs}."
+    )
+    return " ".join([lead, *_procedure(spec, tables, design)])

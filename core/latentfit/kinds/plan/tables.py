@@ -10,10 +10,8 @@ from latentfit.analysis.comparison import wins_and_ties
 from latentfit.analysis.power import WANTED, Power, normal_scores, pearson
 from latentfit.inference.records import Record
 from latentfit.jobs.table_layout import FLAGS, HUNDREDTHS, MODEL, WHOLE, Column, Layout, Tables
-from latentfit.kinds.plan.designs import Design
-from latentfit.kinds.plan.pools import Pools
-from latentfit.kinds.plan.questions import Asked
-from latentfit.kinds.plan.settings import PlanSpec
+from latentfit.kinds.plan.pools import Design, Pools
+from latentfit.kinds.plan.settings import Asked, PlanSpec
 
 FEW_PEOPLE, LOST_FITS, UNSETTLED = "small_pool", "lost_fits", "unsettled"
 SMALL_POOL, MANY_UNSETTLED = 100, 0.1

@@ -72,7 +72,7 @@ def require_answerable(spec: PopulationSpec, cohorts: Sequence[Cohort]) -> None:
                 raise SpecError(message, field="formulas")
 
 
-class Answer(NamedTuple):
+class ContrastDraws(NamedTuple):
     contrast: str
     words: str
     direction: str
@@ -114,7 +114,7 @@ class AskedTerm:
             }
             yield [", ".join(words) or "everyone", json.dumps(levels), *interval(draws)]
 
-    def answers(self) -> Iterator[Answer]:
+    def answers(self) -> Iterator[ContrastDraws]:
         options = [v.levels[1:] if isinstance(v, Label) else ("",) for v in self._crossed]
         every = []
         # As in formulaic, the first column varies fastest.
@@ -136,19 +136,21 @@ class AskedTerm:
         if len(every) > 1:
             yield self._answer("mean", options, np.mean(every, axis=0))
 
-    def _answer(self, name: str, chosen: Sequence[Sequence[str]], draws: Floats) -> Answer:
+    def _answer(self, name: str, chosen: Sequence[Sequence[str]], draws: Floats) -> ContrastDraws:
         levels, rises = dict(zip(self._crossed, chosen, strict=True)), int(draws.mean() > 0)
         parts = [_phrases(variable, levels[variable]) for variable in _session_last(self._crossed)]
         averaged = f", averaged over {joined(self._averaged)}," * bool(self._averaged)
         if not parts:
             direction = f"{self.words}{averaged} was {('below', 'above')[rises]} 0"
-            return Answer(name, f"the typical person's value{_aside(averaged)}", direction, draws)
+            return ContrastDraws(
+                name, f"the typical person's value{_aside(averaged)}", direction, draws
+            )
         nouns = [noun for noun, _ in parts]
         more = ("more negative", "more positive") if parts[1:] else ("lower", "higher")
         direction = (
             f"{' in '.join([*nouns[1:], self.words])}{averaged} was {more[rises]} {parts[0][1]}"
         )
-        return Answer(name, " in ".join(nouns) + _aside(averaged), direction, draws)
+        return ContrastDraws(name, " in ".join(nouns) + _aside(averaged), direction, draws)
 
 
 def _aside(clause: str) -> str:

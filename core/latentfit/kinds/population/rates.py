@@ -20,7 +20,7 @@ from latentfit.inference.request import Checkpoint, random_stream
 from latentfit.inference.sampling.likelihood import predicted, to_values
 from latentfit.inference.step import REFERENCE_ROWS, Step
 from latentfit.inference.target import Target
-from latentfit.jobs.evidence.replay import ImpliedRates
+from latentfit.jobs.evidence.predictive import ImpliedRates
 from latentfit.jobs.fits import Planned
 from latentfit.kernels.forecast import from_lanes
 from latentfit.kinds.population.cohort import Cohort

@@ -14,7 +14,7 @@ from latentfit.inference.population.emulator import RUNS
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
 from latentfit.jobs import methods, pilot
 from latentfit.jobs.contents import installed_model
-from latentfit.jobs.evidence.wording import priors
+from latentfit.jobs.evidence.weighed import priors
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.table_layout import Layout, Row, Tables
 from latentfit.kinds.population import wording
@@ -142,9 +142,9 @@ class PopulationSection(Section):
     def findings(self) -> Iterator[str]:
         yield from self._alarms()
         best, *others = self._models.values()
-        told = [(best, line) for line in best.findings()]
-        told += [(account, account.in_brief()) for account in others]
-        yield from ("(Not converged.) " * (not own.converged) + line for own, line in told if line)
+        lines = [(best, line) for line in best.findings()]
+        lines += [(account, account.in_brief()) for account in others]
+        yield from ("(Not converged.) " * (not own.converged) + line for own, line in lines if line)
         if "elpd" in self._comparison:
             mark = "(Not converged.) " * (not all(own.converged for own in self._models.values()))
             yield from (mark + line for line in wording.compared(self._comparison))

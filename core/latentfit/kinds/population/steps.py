@@ -24,8 +24,7 @@ from latentfit.inference.sampling.sampler import FARTHEST_START, sample_posterio
 from latentfit.inference.sampling.tempering import Schedule, temper
 from latentfit.inference.step import REFERENCE_ROWS, Step
 from latentfit.inference.target import Target
-from latentfit.jobs.evidence.predictive import REPEATS, statistics
-from latentfit.jobs.evidence.replay import replays
+from latentfit.jobs.evidence.predictive import REPEATS, replays, statistics
 
 PLACES = 128
 _SWARM = Schedule(384, 0.4, 1, 1, 3)

@@ -201,10 +201,10 @@ class Account:
 
     def _reliability(self) -> Iterator[str]:
         table = self.tables["reliability"]
-        told = self.quantities if len(self._tested) else set(self._free) - self._of_ratings
+        shown = self.quantities if len(self._tested) else set(self._free) - self._of_ratings
         stable = [
             f"{_size(row, HUNDREDTHS)} for {self.words(row['parameter'])}"
-            for row in table[table["parameter"].isin(told)].to_dict("records")
+            for row in table[table["parameter"].isin(shown)].to_dict("records")
         ]
         # An older release took a person's cues for sessions.
         mixed = "own_effects" not in self.tables and self.tables["posterior"]["cue"].nunique() > 1

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -22,14 +21,13 @@ from latentfit.jobs.evidence.sampling import (
     Sampling,
 )
 from latentfit.jobs.evidence.verdicts import flagged
-from latentfit.jobs.evidence.weighed import SOURCES, Weighed
-from latentfit.jobs.evidence.wording import flag_caveats, priors
+from latentfit.jobs.evidence.weighed import SOURCES, Weighed, flag_caveats, priors
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import LATER_ROUNDS, Capabilities
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.table_layout import Tables
-from latentfit.kinds.posterior import outputs, wording
-from latentfit.kinds.posterior.tables import LAYOUTS, across_people
+from latentfit.kinds.posterior import outputs
+from latentfit.kinds.posterior.tables import LAYOUTS, across_people, misfits, uninformed
 from latentfit.responses.registry import all_responses
 from latentfit.wording import counted, joined
 
@@ -139,8 +137,8 @@ class PosteriorSection(Section):
                     "Undecided does not mean that the models are equally right. Allowing for "
                     "drift guards against false wins, and misses some true ones."
                 )
-        yield from wording.misfits(self.tables["predictive_checks"], self.spec.installed_response)
-        yield from wording.uninformed(self.tables["posterior"])
+        yield from misfits(self.tables["predictive_checks"], self.spec.installed_response)
+        yield from uninformed(self.tables["posterior"])
         if self._weighed.groups:
             yield "Evidence depends on the priors, which the methods state."
 
@@ -177,7 +175,7 @@ class PosteriorSection(Section):
             "Each row is one participant's series. The log Bayes factor has two standard errors on "
             "each side, and is undecided in the grey band. Half the BIC difference is BIC's "
             f"approximation to it. Beyond 3, both axes are logarithmic.{UNSETTLED_KEY}",
-            partial(self._drawn, "study_figures", "bayes_factors"),
+            partial(self._drawn, "bayes_factors"),
             partial(self._needs, "bayes_factors", None, "an evidence for two models"),
         )
         yield Drawing(
@@ -185,7 +183,7 @@ class PosteriorSection(Section):
             "Everyone's intervals",
             "Each line is the central 95% interval of one participant's series, with its median, "
             f"in rising order. Where the ratings tell little, it is grey.{UNSETTLED_KEY}",
-            partial(self._drawn, "study_figures", "intervals"),
+            partial(self._drawn, "intervals"),
             partial(self._needs, "posterior", None),
         )
         yield Drawing(
@@ -193,7 +191,7 @@ class PosteriorSection(Section):
             "Predictive checks",
             "Each line is the central 95% of a statistic over simulated repeats of one series. "
             f"Where it misses the diagonal, the model does not reproduce it.{UNSETTLED_KEY}",
-            partial(self._drawn, "study_figures", "predictive_checks"),
+            partial(self._drawn, "predictive_checks"),
             partial(self._needs, "predictive_checks", None),
         )
 
@@ -203,7 +201,7 @@ class PosteriorSection(Section):
         def figure(
             name: str, title: str, caption: str, check: Callable[[str], None], in_report: bool = few
         ) -> Drawing:
-            draw = partial(self._drawn, "person_figures", name, participant)
+            draw = partial(self._drawn, name, participant)
             return Drawing(name, title, caption, draw, partial(check, participant), in_report)
 
         yield figure(
@@ -237,8 +235,10 @@ class PosteriorSection(Section):
             self._has_reversals,
         )
 
-    def _drawn(self, module: str, function: str, *subject: str) -> "Figure":
-        figure: Figure = getattr(import_module(f"{__package__}.{module}"), function)(self, *subject)
+    def _drawn(self, name: str, *subject: str) -> "Figure":
+        from latentfit.kinds.posterior import figures
+
+        figure: Figure = getattr(figures, name)(self, *subject)
         return figure
 
     def _needs(self, name: str, participant: str | None, what: str = "a posterior") -> pd.DataFrame:

@@ -23,10 +23,10 @@ from latentfit.jobs.fits import (
     job_response,
     plan_unit,
     repeated_fits,
+    simulation_units,
 )
 from latentfit.jobs.fitted import FittedPart, FittedUnit
 from latentfit.jobs.kind import Capabilities, JobKind
-from latentfit.jobs.schedules import simulation_units
 from latentfit.jobs.spec import ModelSpec
 from latentfit.jobs.table_layout import Tables
 from latentfit.kinds.recovery.section import RecoverySection

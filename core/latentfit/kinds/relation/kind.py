@@ -16,15 +16,21 @@ from latentfit.inference.design_matrix import as_text
 from latentfit.inference.records import Output, Record, Rounds
 from latentfit.inference.request import Checkpoint
 from latentfit.inference.step import Step
+from latentfit.jobs.contents import fit_variables
 from latentfit.jobs.fits import Planned, Workload
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import Capabilities, JobKind
 from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.table_layout import Tables
-from latentfit.jobs.variables import fit_variables
-from latentfit.kinds.relation.question import RelationQuestion, ask, chosen, on_offer
+from latentfit.kinds.relation.question import (
+    RelationQuestion,
+    RelationSpec,
+    Taken,
+    ask,
+    chosen,
+    on_offer,
+)
 from latentfit.kinds.relation.section import RelationSection
-from latentfit.kinds.relation.settings import RelationSpec, Taken
 
 FITTING = {"seed", "search", "effort", "restarts", "models", "response", "response_options"}
 

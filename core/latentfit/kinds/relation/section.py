@@ -1,6 +1,7 @@
-"""What a kept relation tells."""
+"""What a relation tells, whether it is kept or only looked at."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +11,110 @@ from latentfit.analysis.comparison import SIGNIFICANT
 from latentfit.jobs.methods import fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
-from latentfit.jobs.table_layout import Layout, Tables
-from latentfit.kinds.relation import wording
-from latentfit.kinds.relation.layouts import layouts_of
-from latentfit.kinds.relation.settings import RelationSpec
-from latentfit.wording import counted, joined, results_in_words
+from latentfit.jobs.table_layout import (
+    FIGURES,
+    HUNDREDTHS,
+    TENTHS,
+    WHOLE,
+    Column,
+    Layout,
+    Row,
+    Tables,
+    p_figures,
+)
+from latentfit.kinds.relation.question import RelationSpec
+from latentfit.wording import MOST_LISTED, counted, joined, results_in_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+SESSION, TERM = {"session": Column("Session")}, {"term": Column("Term")}
+TESTED = {**SESSION, "method": Column("Method"), "n": Column("People", WHOLE)}
+P = {"p_value": Column("p", p_figures), "p_holm": Column("p (Holm)", p_figures)}
+ESTIMATE = {
+    "estimate": Column("Estimate", FIGURES),
+    "se": Column("SE", FIGURES),
+    "ci_low": Column("95% CI, lower", FIGURES),
+    "ci_high": Column("95% CI, upper", FIGURES),
+    "df": Column("df", TENTHS),
+    **P,
+}
+BY_PERMUTATION = "The p-values are by permutation, and Holm's correction is across sessions."
+_LAYOUTS = (
+    Layout(
+        "correlations",
+        "Correlations",
+        BY_PERMUTATION,
+        {
+            **TESTED,
+            "r": Column("r", HUNDREDTHS),
+            "ci_low": Column("95% CI, lower", HUNDREDTHS),
+            "ci_high": Column("95% CI, upper", HUNDREDTHS),
+            **P,
+        },
+    ),
+    Layout(
+        "group_means",
+        "Group means",
+        "",
+        {
+            **SESSION,
+            "group": Column("Group"),
+            "n": Column("People", WHOLE),
+            "mean": Column("Mean", FIGURES),
+            "sd": Column("SD", FIGURES),
+            "sem": Column("SEM", FIGURES),
+        },
+    ),
+    Layout(
+        "group_tests",
+        "Differences between the groups",
+        BY_PERMUTATION,
+        {**TESTED, "eta_squared": Column("η²", HUNDREDTHS), **P},
+    ),
+    Layout(
+        "mixed_tests",
+        "Mixed model: tests of each term",
+        "Type III tests, with Satterthwaite's degrees of freedom.",
+        {
+            **TERM,
+            "f": Column("F", HUNDREDTHS),
+            "df_numerator": Column("df, numerator", WHOLE),
+            "df_denominator": Column("df, denominator", TENTHS),
+            **P,
+        },
+    ),
+    Layout(
+        "mixed_slopes",
+        "Mixed model: the covariate's effect in each level",
+        "Holm's correction is within a factor.",
+        {**TERM, "factor": Column("Factor"), "level": Column("Level"), **ESTIMATE},
+    ),
+    Layout("mixed_coefficients", "Mixed model: coefficients", "", {**TERM, **ESTIMATE}, "series"),
+    Layout(
+        "mixed_variances",
+        "Mixed model: variances",
+        "",
+        {
+            "component": Column("Component"),
+            "n": Column("n", WHOLE),
+            "variance": Column("Variance", FIGURES),
+        },
+        "series",
+    ),
+)
+
 PREFIX = "relation_"
+
+
+def layouts_of(subject: str = "", prefix: str = "") -> Iterator[Layout]:
+    """Each is followed by its form without the flagged fits, which most tables lack."""
+    for layout in _LAYOUTS:
+        note = f"{subject}. {layout.note}".strip() if subject else layout.note
+        whole = replace(layout, name=prefix + layout.name, note=note)
+        yield whole
+        title = f"{layout.title}, without the flagged fits"
+        yield replace(whole, name=f"{whole.name}_unflagged", title=title)
 
 
 class RelationSection(Section):
@@ -61,7 +156,7 @@ class RelationSection(Section):
 
     def findings(self) -> Iterator[str]:
         stale = " (on another selection than these results)" if self._changes() else ""
-        return wording.findings(self._found, self.subject + stale)
+        return relation_findings(self._found, self.subject + stale)
 
     def caveats(self) -> Iterator[str]:
         for note in map(results_in_words, self._notes()):
@@ -88,7 +183,7 @@ class RelationSection(Section):
                 "A linear mixed model with random intercepts was fitted by REML, and its terms "
                 "were tested with Satterthwaite's degrees of freedom."
             )
-        if wording.main_tests(self._found, "_unflagged"):
+        if main_tests(self._found, "_unflagged"):
             yield "The tests were repeated without the points that rested on a flagged fit."
 
     def figures(self) -> Iterable[Drawing]:
@@ -115,7 +210,7 @@ class RelationSection(Section):
 
     @property
     def _described(self) -> str:
-        return wording.described(self._found)
+        return described(self._found)
 
     @property
     def _relations(self) -> int:
@@ -126,10 +221,10 @@ class RelationSection(Section):
         return self._points["session"].nunique() > 1
 
     def _notes(self) -> list[str]:
-        whole = {row["session"]: row["p_holm"] for row in wording.main_tests(self._found)}
+        whole = {row["session"]: row["p_holm"] for row in main_tests(self._found)}
         hinges = any(
             (row["p_holm"] - SIGNIFICANT) * (whole[row["session"]] - SIGNIFICANT) < 0
-            for row in wording.main_tests(self._found, "_unflagged")
+            for row in main_tests(self._found, "_unflagged")
         )
         return [
             *(
@@ -155,3 +250,84 @@ def _written(value: Any) -> str:
     if isinstance(value, dict):
         return joined(f"{name}={level}" for name, level in value.items())
     return (", ".join(value) or "none") if isinstance(value, list) else str(value)
+
+
+def titles(tables: Tables) -> tuple[str, str]:
+    """Of the result and of the covariate."""
+    result, covariate = map(results_in_words, tables["points"][["result", "covariate"]].iloc[0])
+    return result, covariate
+
+
+def described(tables: Tables) -> str:
+    return " with ".join(titles(tables))
+
+
+def main_tests(tables: Tables, suffix: str = "") -> Sequence[Row]:
+    for name, method in (("correlations", "pearson"), ("group_tests", "means")):
+        if (table := tables.get(name + suffix)) is not None:
+            return table[table["method"] == method].to_dict("records")
+    return []
+
+
+def relation_findings(tables: Tables, subject: str = "") -> Iterator[str]:
+    """With several sessions, the model of them all leads."""
+    subject, tests = subject or described(tables), main_tests(tables)
+    rest = {row["session"]: row for row in main_tests(tables, "_unflagged")}
+    several, mixed = len(tests) > 1, " ".join(_mixed(tables))
+    if leads := bool(several and mixed):
+        yield f"Relation of {subject}, in a mixed model of all sessions: {mixed}"
+    for row in tests[:MOST_LISTED]:
+        where = f", in session {row['session']}" if row["session"] else ""
+        opening = f"In session {row['session']}" if leads else f"Relation of {subject}{where}"
+        sentence = f"{opening}: {_outcome(row, several)}.{_meaning(tables, row)}"
+        if other := rest.get(row["session"]):
+            sentence += f" Without the flagged fits: {_outcome(other, several)}."
+        yield sentence
+    if mixed and not leads:
+        yield f"In a mixed model, {mixed}"
+
+
+def _outcome(test: Row, corrected: bool) -> str:
+    people = counted(test["n"], "participant")
+    if pd.isna(test["p_value"]):
+        return f"no test is possible on {people}"
+    if "r" in test:
+        r, low, high = (HUNDREDTHS(test[name]) for name in ("r", "ci_low", "ci_high"))
+        size = f"Pearson's r = {r} (95% CI {low} to {high})"
+    else:
+        size = f"η² = {test['eta_squared']:.2f} between {test['groups']} groups"
+    holm = " after Holm's correction" * corrected
+    return f"{size}, p = {p_figures(test['p_holm'])}{holm}, {people}"
+
+
+def _meaning(tables: Tables, test: Row) -> str:
+    if pd.isna(test["p_holm"]):
+        return ""
+    if test["p_holm"] > SIGNIFICANT:
+        return f" That shows no reliable {'relation' if 'r' in test else 'difference'}."
+    if "r" in test:
+        return f" It {'rises' if test['r'] > 0 else 'falls'} with {titles(tables)[1]}."
+    means = tables["group_means"]
+    own = means[means["session"] == test["session"]].sort_values("mean", ascending=False)
+    each = joined(f"{FIGURES(row['mean'])} for {row['group']}" for row in own.to_dict("records"))
+    return f" The groups differ, with means of {each}."
+
+
+def _mixed(tables: Tables) -> Iterator[str]:
+    """The covariate's own term, which is the first, and its interactions."""
+    if "mixed_tests" not in tables:
+        return
+    main, *others = tables["mixed_tests"].to_dict("records")
+    covariate, crossed = titles(tables)[1], f"{main['term']}:"
+    effect = "an" if main["p_value"] <= SIGNIFICANT else "no reliable"
+    yield f"{covariate} has {effect} effect on average ({_f_test(main)})."
+    for row in (row for row in others if row["term"].startswith(crossed)):
+        factors = row["term"].removeprefix(crossed).split(":")
+        differs = "differs" if row["p_value"] <= SIGNIFICANT else "does not differ reliably"
+        by = joined(factors) + " together" * (len(factors) > 1)
+        yield f"Its effect {differs} by {by} (interaction, {_f_test(row)})."
+
+
+def _f_test(row: Row) -> str:
+    degrees = f"{row['df_numerator']:.0f}, {row['df_denominator']:.1f}"
+    return f"F({degrees}) = {row['f']:.2f}, p = {p_figures(row['p_value'])}"

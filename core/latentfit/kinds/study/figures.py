@@ -87,8 +87,8 @@ def _draw_cells(axes: Axes, cells: pd.DataFrame) -> str:
 
 def robustness(prose: Prose, colours: Mapping[str, str]) -> Figure:
     table = prose.tables["robustness"]
-    told = prose.leading_answers(canvas.MOST_PANELS // 8)
-    views = [analyses_of(row, table) for row in told]
+    leading = prose.leading_answers(canvas.MOST_PANELS // 8)
+    views = [analyses_of(row, table) for row in leading]
     legend: dict[str, Artist] = {
         "Excludes 0": canvas.marker_key(DARK),
         "Includes 0": canvas.marker_key(DARK, markerfacecolor="white"),
@@ -102,7 +102,7 @@ def robustness(prose: Prose, colours: Mapping[str, str]) -> Figure:
         below=0.62,
         legend=legend,
     )
-    for axes, row, rows in zip(panels, told, views, strict=True):
+    for axes, row, rows in zip(panels, leading, views, strict=True):
         y = np.arange(len(rows))
         axes.axvspan(row["lower"], row["upper"], color=PALE, alpha=0.3, linewidth=0)
         axes.axvline(0, color=INK, linewidth=0.8)

@@ -148,8 +148,8 @@ class Paper:
             prose.fit(),
             *cited([prose.checks()], "checks"),
         ]
-        named, told = set[str](), prose.leading_answers(most)
-        for row in told:
+        named, leading = set[str](), prose.leading_answers(most)
+        for row in leading:
             effect = prose.effect(row, with_name=row["quantity_words"] not in named)
             said = [f"{capitalised(effect)}."], [prose.verdict(row)]
             pointers = ("effects figure", "hypotheses"), ("robustness figure", "robustness")
@@ -159,7 +159,7 @@ class Paper:
                 for sentence in cited(each, *to * (not named))
             ]
             named.add(row["quantity_words"])
-        if len(told) < len(prose.rows("hypotheses")):
+        if len(leading) < len(prose.rows("hypotheses")):
             yield [f"{self.label('hypotheses')} gives the other effects.", *prose.chance()]
         else:
             yield list(prose.chance())

@@ -63,10 +63,10 @@ class Prose:
         return rows if len(rows) <= most else brief[:most]
 
     def headline(self) -> Iterator[str]:
-        told, rows = self.leading_answers(), self.rows("hypotheses")
-        for row in told:
+        leading, rows = self.leading_answers(), self.rows("hypotheses")
+        for row in leading:
             yield f"{row['verdict'].capitalize()}: {self.effect(row)}. {self.verdict(row)}"
-        if rest := [row["verdict"] for row in rows if row not in told]:
+        if rest := [row["verdict"] for row in rows if row not in leading]:
             tally = joined(f"{rest.count(each)} {each}" for each in dict.fromkeys(rest))
             yield f"The verdicts on the other effects are in hypotheses.csv: {tally}."
         yield from self.chance()

@@ -16,8 +16,7 @@ from latentfit.data.errors import ImpossibleError
 from latentfit.inference.request import random_stream
 from latentfit.inference.sampling.likelihood import predicted, to_values
 from latentfit.inference.target import Target
-from latentfit.jobs.evidence.predictive import REPEATS, statistics
-from latentfit.jobs.evidence.replay import ImpliedRates
+from latentfit.jobs.evidence.predictive import REPEATS, ImpliedRates, statistics
 from latentfit.jobs.fits import fit_request
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.table_layout import Tables

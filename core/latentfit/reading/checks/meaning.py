@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Floats, Ints
+from latentfit.data.errors import Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells, TextColumn, combined
 from latentfit.reading.checks.rare_labels import as_cue, rival_cues

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Floats, Ints
+from latentfit.data.errors import Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, TextColumn, combined, first_rows, run_numbers

@@ -4,8 +4,8 @@ import difflib
 
 import numpy as np
 
-from latentfit.data.advice import Remedy
 from latentfit.data.arrays import Bools, Ints
+from latentfit.data.errors import Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, TextColumn, combined, first_rows, run_numbers

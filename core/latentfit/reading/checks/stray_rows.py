@@ -34,8 +34,8 @@ def doubt_stray_rows(cells: Cells, outcomes: Floats, ratings: Floats, findings: 
 
 def _doubt_unrated_cues(cells: Cells, outcomes: Floats, rated: Bools, findings: Findings) -> None:
     cue = cells.role("cue")
-    told = {BREAK, *(label for role, label in findings.doubted if role == "cue")}
-    if (rows := ~cue.like(rated) & ~np.isnan(outcomes) & ~cue.where(told.__contains__)).any():
+    explained = {BREAK, *(label for role, label in findings.doubted if role == "cue")}
+    if (rows := ~cue.like(rated) & ~np.isnan(outcomes) & ~cue.where(explained.__contains__)).any():
         findings.warn(
             f"nobody rated {named(cue.take(rows).labels, 6)}. Such rows were read as trials of a "
             "cue of their own, and a model of all cues learns from them.",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Remedy
+from latentfit.data.errors import Remedy
 from latentfit.reading.cells import Origin, TextColumn, as_text
 from latentfit.reading.columns import roles_among
 from latentfit.reading.findings import named, quoted, refusal

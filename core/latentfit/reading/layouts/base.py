@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from latentfit.data.advice import Note
+from latentfit.data.errors import Note
 from latentfit.data.read_options import ReadOptions
 from latentfit.reading.cells import Cells
 from latentfit.reading.findings import Findings

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools, Ints
+from latentfit.data.errors import Note, Remedy
 from latentfit.data.read_options import ReadOptions
 from latentfit.data.trials import BREAK
 from latentfit.reading.cells import Cells, TextColumn, combined, count_in, first_rows, run_numbers

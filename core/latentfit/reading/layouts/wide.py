@@ -8,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentfit.data.advice import Note, Remedy
 from latentfit.data.arrays import Bools
-from latentfit.data.errors import TableError
+from latentfit.data.errors import Note, Remedy, TableError
 from latentfit.data.patterns import Pattern
 from latentfit.data.read_options import WIDE_FIELDS, ReadLimits, ReadOptions
 from latentfit.reading.cells import TextColumn, combined, encode, numbering

@@ -1,16 +1,23 @@
-"""What a job rests on besides its trials, and whether that has changed since it ran."""
+"""What a job rests on besides its trials, whether that has changed, and what is shown then."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import pandas as pd
 
+from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.data.trials import Trials
 from latentfit.inference.request import digest
 from latentfit.jobs.kind import JobKind
+from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
+from latentfit.jobs.table_layout import Tables
 
 KEYS = ["participant", "session"]
+
+MOST_CHANGES_TOLD = 5
 
 
 def score_digests(kind: type[JobKind], spec: JobSpec, trials: Trials | None) -> dict[str, str]:
@@ -57,3 +64,46 @@ def changed_exclusions(
         for name, change in changes.items()
         if spec.participants is None or name in spec.participants
     ]
+
+
+class Outdated(Section):
+    """Stands in for a section, and tells only why.
+
+    Its tables can still be had, with a column that says so. Figures and files have no room for
+    such a mark, and are withheld.
+    """
+
+    def __init__(self, as_it_ran: Section, changes: Sequence[str]) -> None:
+        super().__init__(as_it_ran.job, as_it_ran.whole)
+        self._as_it_ran = as_it_ran
+        more = ["More has changed."] * (len(changes) > MOST_CHANGES_TOLD)
+        self.why = " ".join([*changes[:MOST_CHANGES_TOLD], *more])
+
+    @cached_property
+    def tables(self) -> Tables:
+        return {name: t.assign(outdated=self.why) for name, t in self._as_it_ran.tables.items()}
+
+    @property
+    def subject(self) -> str:
+        return self._as_it_ran.subject
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        return self.subject or f"A {self.spec.kind} job", "Out of date"
+
+    @property
+    def notice(self) -> str:
+        about = f" ({self.subject})" if self.subject else ""
+        return (
+            f"The {self.spec.kind} job{about} is out of date, so its results are not shown. "
+            f"{self.why} Run it again."
+        )
+
+    def findings(self) -> list[str]:
+        return [self.notice]
+
+    def figures(self) -> Iterator[Drawing]:
+        return (replace(each, check=self._refuse) for each in self._as_it_ran.figures())
+
+    def _refuse(self) -> None:
+        raise SpecError(self.notice)
