@@ -11,6 +11,7 @@ import latentfit
 from benchmarks._population import MODEL, study
 
 STUDIES, PEOPLE, TRIALS, TRUTH = 10, 40, 12, 0.8
+SMALL_STUDIES = 25
 
 
 def main() -> None:
@@ -20,6 +21,16 @@ def main() -> None:
     print(found.groupby("parameter").agg(columns).round(2).to_string())
     test = binomtest(int(found["covers"].sum()), len(found), 0.95, alternative="less")
     print(f"\nAgainst a coverage of 95%: p = {test.pvalue:.2f}")
+    found = pd.concat(with_two_cues(number) for number in range(SMALL_STUDIES))
+    covers = (found["lower"] < TRUTH) & (found["upper"] > TRUTH)
+    print(f"\nWith two cues and 10 people, {covers.sum()} of {len(covers)} intervals cover it.")
+
+
+def with_two_cues(seed: int) -> pd.DataFrame:
+    """A person's parameters on one cue say nothing of those on the other."""
+    cues = (study((seed, cue), 10, 30, reliability=TRUTH, response="gaussian") for cue in "AB")
+    trials = pd.concat(each.assign(cue=cue) for each, cue in zip(cues, "AB", strict=True))
+    return latentfit.population(trials, MODEL, response="gaussian").table("reliability")
 
 
 def reliabilities(seed: object, people: int = PEOPLE, effort: float = 1) -> pd.DataFrame:

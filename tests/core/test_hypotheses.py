@@ -17,11 +17,12 @@ from benchmarks._population import MODEL, study
 from benchmarks.population_refits import ONE_RATE, refitted
 from latentfit.analysis.hypotheses import formula_for, read_hypothesis
 from latentfit.data.series import Series
+from latentfit.inference.request import carry_on
 from latentfit.inference.target import Target
 from latentfit.jobs.fits import job_units
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
-from latentfit.kinds.population.new_people import gathered
+from latentfit.kinds.population.new_people import people_steps
 from latentfit.kinds.population.reliability import cue_by_cue
 from latentfit.kinds.population.wording import Account
 from latentfit.report.findings import findings
@@ -201,17 +202,18 @@ def test_reliability_is_across_sessions_whatever_the_cues_agreement(same):
     assert "reliability" not in set(result.table("effects")["term"])
 
 
-TOO_LOW = pytest.mark.xfail(strict=True, reason="With 10 people, one lower end is 0.2 too low.")
-
-
-@pytest.mark.parametrize("figure", ["mean", pytest.param("lower", marks=TOO_LOW), "upper"])
-def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(result, figure):
+def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(result, monkeypatch):
+    """A lower limit lies in so thin a tail that it is judged by the draws that fall below it."""
     spec, rounds = result.spec, result.load_rounds()
     cohort = Cohort.of(spec, spec.models[1], result.trials, job_units(spec, result.trials))
-    found = [row[1:] for row in cue_by_cue(cohort, Draws(rounds, MODEL), gathered(rounds, MODEL))]
-    wanted = result.table("reliability").query("model == @MODEL")[["mean", "lower", "upper"]]
-    found = pd.DataFrame(found, columns=wanted.columns)
-    assert found[figure].tolist() == pytest.approx(wanted[figure].tolist(), abs=0.1)
+    monkeypatch.setattr(Cohort, "mixes_cues", True)
+    draws = Draws(rounds, MODEL)
+    (people,) = people_steps(cohort, draws, rounds, [])
+    found = np.array([row[1:] for row in cue_by_cue(cohort, draws, people.step.run(carry_on))])
+    wanted = result.table("reliability").query("model == @MODEL")[["mean", "upper"]]
+    assert found[:, [0, 2]] == pytest.approx(wanted.to_numpy(), abs=0.05)
+    sampled = (draws.sds[0] ** 2 / (draws.sds**2).sum(axis=0)).reshape(len(found), -1)
+    assert (sampled < found[:, 1:2]).mean(axis=1) == pytest.approx(0.025, abs=0.02)
 
 
 @pytest.mark.usefixtures("few_sweeps", "undrawn")

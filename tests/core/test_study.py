@@ -14,7 +14,8 @@ from benchmarks._population import study
 from benchmarks._whole_studies import SMALL
 from latentfit.jobs.export import forget_steps, forget_tables
 from latentfit.jobs.study_file import StudyFile
-from latentfit.kinds.population.steps import ChainStep
+from latentfit.kinds.population.kind import Population
+from latentfit.kinds.population.steps import StartStep
 from latentfit.kinds.registry import job_for, parse_spec
 from latentfit.kinds.study import robustness
 from latentfit.kinds.study.layouts import estimate
@@ -86,15 +87,18 @@ def test_a_study_clears_an_earlier_ones_steps_and_nothing_else(tmp_path):
     assert not (out / "6-robustness/without-a").exists()
 
 
-def test_an_alternative_that_fails_is_named_and_the_study_ends(found, monkeypatch):
-    run = ChainStep.run
+@pytest.mark.parametrize("failing", [(StartStep, "run"), (Population, "next_round")])
+def test_an_alternative_that_fails_is_named_and_the_study_ends(found, monkeypatch, failing):
+    """In one of its steps, or between them."""
+    usual = getattr(*failing)
 
-    def failing(step, checkpoint):
-        if step.targets[0].response_name == "correlated":
-            raise latentfit.LatentfitError("No chain can start.")
-        return run(step, checkpoint)
+    def fail(owner, given):
+        response = owner.spec.response if owner.name == "population" else owner.targets[0].response
+        if getattr(response, "name", response) == "correlated":
+            raise np.linalg.LinAlgError("No chain can start.")
+        return usual(owner, given)
 
-    monkeypatch.setattr(ChainStep, "run", failing)
+    monkeypatch.setattr(*failing, fail)
     again = latentfit.study(found, responses=["anchored", "correlated"], response="anchored")
     assert again.table("hypotheses")["verdict"].tolist() == ["holds"]
     (row,) = again.table("6-robustness/not_run").to_dict("records")

@@ -107,12 +107,19 @@ class Person:
         self._z, self._score, self._prior, self._scores = z, score, prior, score(z)
 
     @cached_property
+    def _least_squares(self) -> tuple[Floats, ...]:
+        return tuple(map(np.array, zip(*map(quadratic, self._z, self._scores), strict=True)))
+
+    @property
     def sites(self) -> tuple[Floats, Floats]:
         """Each series' precision and shift."""
-        fitted = map(quadratic, self._z, self._scores)
-        precision, shift, misfit = map(np.array, zip(*fitted, strict=True))
-        if misfit.max() <= _SMALL_MISFIT:
-            return precision, shift
+        precision, shift, misfit = self._least_squares
+        return (precision, shift) if misfit.max() <= _SMALL_MISFIT else self.matched_sites
+
+    @cached_property
+    def matched_sites(self) -> tuple[Floats, Floats]:
+        """Those that reproduce the draws' moments. The others would understate a reliability."""
+        precision, shift, _ = self._least_squares
         mean, covariance = _moments(self._z)
         wanted = np.linalg.inv(covariance + 1e-10 * np.eye(mean.shape[1]))
         # Series that hardly differ would each make the whole correction.

@@ -61,7 +61,7 @@ class PeopleStep(Step):
             person = Person(z.reshape(*z.shape[:2], -1), score, whole)
             focused = [person.relative_log_likelihood(part) for part in parts]
             found.append((*person.log_likelihood(rng), focused))
-            sites.append(person.sites)
+            sites.append(person.matched_sites if asked.get("for_reliability") else person.sites)
         names = "log_likelihood", "errors", "focused", "precision", "shift"
         columns = (
             *map(np.array, zip(*found, strict=True)),
@@ -99,6 +99,7 @@ def people_steps(
         "sds": np.moveaxis(flat(draws.sds), -1, 1),
         "correlations": np.moveaxis(flat(draws.correlations), -1, 1),
         "foci": [list(focus) for focus in foci],
+        **({"for_reliability": True} if cohort.mixes_cues else {}),
     }
     begun = of_stage(rounds, cohort.model, StartStep.name) if cohort.targets[0].is_sampled else []
     batches = hierarchy.starts[:-1] // STEP_SERIES

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
-from scipy.special import ndtr, ndtri, softmax
-from scipy.stats import multivariate_t
+from scipy.special import chdtri, ndtr, ndtri, softmax
+from scipy.stats import multivariate_t, qmc
 
 from latentfit.data.arrays import Floats
 from latentfit.inference.design_matrix import RELIABILITY
@@ -20,7 +20,9 @@ from latentfit.inference.request import random_stream
 from latentfit.kinds.population.cohort import Cohort
 from latentfit.kinds.population.draws import Draws
 
-PROPOSED = (400, 1200)
+PROPOSED = (256, 1024)
+WIDER, TAILS = 2, 3
+"""Of the proposal: with few people, the lower limit lies in a long and thin tail."""
 _CHUNK = 2_000_000
 
 
@@ -136,12 +138,14 @@ class _Components:
         return np.asarray((fit - np.linalg.slogdet(precision)[1] - (points**2).sum(axis=1)) / 2)
 
     def reliability(self, rng: np.random.Generator) -> list[float]:
-        """Its mean and 95% interval, by importance sampling around the mode."""
+        """Its mean and 95% interval, by importance sampling on Sobol points around the mode."""
         mode = minimize(lambda x: -self._log_posterior(x[None])[0], np.zeros(4), tol=1e-2)
         centre, spread = mode.x, mode.hess_inv
         for count in PROPOSED:
-            proposal = multivariate_t(centre, spread + 1e-4 * np.eye(4), df=4, seed=rng)
-            points = proposal.rvs(count)
+            proposal = multivariate_t(centre, WIDER * spread + 1e-4 * np.eye(4), df=TAILS)
+            even = qmc.Sobol(5, rng=rng).random(count).clip(1e-9)
+            radii = np.sqrt(TAILS / chdtri(TAILS, even[:, 4:]))
+            points = centre + radii * ndtri(even[:, :4]) @ np.linalg.cholesky(proposal.shape).T
             chunks = np.array_split(points, min(count, 1 + count * self._parts[0].size // _CHUNK))
             logs = np.concatenate([self._log_posterior(chunk) for chunk in chunks])
             weights = softmax(logs - proposal.logpdf(points))
