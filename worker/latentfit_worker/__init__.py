@@ -1,1 +1,7 @@
 """Running tasks: the Celery app, the embedded pool and the dispatcher."""
+
+import gc
+
+# A spawned worker imports this first. At Python's default, a sixth of its start would go to
+# walking the libraries that it has imported so far.
+gc.set_threshold(10_000)

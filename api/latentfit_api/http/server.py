@@ -56,5 +56,11 @@ def run_server(
 def _load_ahead() -> None:
     """Two requests that first import a package at once can leave it broken for good."""
     own = [module.name for module in pkgutil.walk_packages(latentfit.__path__, "latentfit.")]
-    for name in (*own, "mixedlm", "latentfit_worker.celery_app"):
+    for name in (
+        *own,
+        "scipy.optimize.elementwise",
+        "scipy.stats",
+        "mixedlm",
+        "latentfit_worker.celery_app",
+    ):
         import_module(name)

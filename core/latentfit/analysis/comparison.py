@@ -129,13 +129,18 @@ class Group:
         self.labels = labels
         self.lacking = rows[rows[score].isna()].drop_duplicates("participant")
         self.rows = rows[~rows["participant"].isin(self.lacking["participant"])]
-        self.people = list(self.rows["participant"].unique())
-        self.models = list(self.rows["model"].unique())
+        (person, people), (model, models) = (
+            pd.factorize(self.rows[name]) for name in ("participant", "model")
+        )
+        self.people, self.models = list(people), list(models)
+        self._cells = self.rows.groupby(person * len(models) + model)
 
     def total(self, column: str) -> Floats:
         """As [person, model]."""
-        sums = self.rows.groupby(["participant", "model"], sort=False)[column].sum()
-        return sums.unstack().reindex(index=self.people, columns=self.models).to_numpy(float)
+        sums = self._cells[column].sum()
+        totals = np.full(len(self.people) * len(self.models), np.nan)
+        totals[sums.index] = sums
+        return totals.reshape(len(self.people), len(self.models))
 
     def tally(self, column: str, variance: str | None = None) -> dict[str, Any]:
         """For how many people each model is lowest alone, and for how many level with another."""

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+import scipy
 
 from latentfit.analysis import mixed_design
 from latentfit.analysis.mixed_design import Factorial, Predictor
@@ -35,7 +35,7 @@ class MixedFit:
         random = {f"g{index}": codes for index, codes in enumerate(groupings)}
         self._result = mixedlm.lmer(
             " + ".join(["y ~ 0", *fixed, *(f"(1 | {name})" for name in random)]),
-            pd.DataFrame({"y": stats.zscore(response), **fixed, **random}),
+            pd.DataFrame({"y": scipy.stats.zscore(response), **fixed, **random}),
             control=mixedlm.LmerControl(
                 check_conv=False,
                 check_singular=False,
@@ -63,14 +63,14 @@ class MixedFit:
         estimate = contrast @ self._estimates
         se = np.sqrt(np.diag(contrast @ self._covariance @ contrast.T))
         df = self._degrees_of_freedom(contrast)
-        margin = se * stats.t.ppf((1 + CONFIDENCE) / 2, df)
+        margin = se * scipy.stats.t.ppf((1 + CONFIDENCE) / 2, df)
         return pd.DataFrame(
             {
                 "estimate": estimate,
                 "se": se,
                 "df": df,
                 "t": estimate / se,
-                "p_value": 2 * stats.t.sf(np.abs(estimate / se), df),
+                "p_value": 2 * scipy.stats.t.sf(np.abs(estimate / se), df),
                 "ci_low": estimate - margin,
                 "ci_high": estimate + margin,
             }
@@ -86,13 +86,13 @@ class MixedFit:
         uncorrelated = self.t_tests(axes.T @ contrast)
         df = uncorrelated["df"].to_numpy()
         # Match the mean of F to that of the squared t's. At 2 df or fewer they have none.
-        df_denominator = 2 + stats.hmean(df - 2) if df.min() > 2 else df.min()
+        df_denominator = 2 + scipy.stats.hmean(df - 2) if df.min() > 2 else df.min()
         f = float((uncorrelated["t"] ** 2).mean())
         return {
             "df_numerator": len(df),
             "df_denominator": df_denominator,
             "f": f,
-            "p_value": stats.f.sf(f, len(df), df_denominator),
+            "p_value": scipy.stats.f.sf(f, len(df), df_denominator),
         }
 
     def _degrees_of_freedom(self, contrast: Floats) -> Floats:
@@ -101,7 +101,7 @@ class MixedFit:
 
         rows = contrast * self._units
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-        basis = np.vstack([rows, linalg.null_space(rows).T])
+        basis = np.vstack([rows, scipy.linalg.null_space(rows).T])
         matrices = replace(self._result.matrices, X=self._result.matrices.X @ np.linalg.inv(basis))
         rebased = replace(self._result, matrices=matrices, beta=basis @ self._result.beta)
         return np.asarray(mixedlm.satterthwaite_df(rebased).df[: len(rows)], dtype=np.float64)

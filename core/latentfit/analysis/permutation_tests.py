@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from latentfit.data.arrays import Floats
 
@@ -43,7 +43,7 @@ def group_differences(
             obstacle = f"it needs two groups of at least {FEWEST_PER_GROUP} people"
         if obstacle:
             notes.append(f"No comparison of groups{_within(session)}: {obstacle}.")
-        for method, values in (("means", y), ("ranks", stats.rankdata(y))):
+        for method, values in (("means", y), ("ranks", scipy.stats.rankdata(y))):
             found = {} if obstacle else _group_difference(members, values, permutations, seed)
             counts = {"n": len(y), "groups": members.shape[1]}
             rows.append({"session": session, "method": method, **counts, **found})
@@ -88,7 +88,7 @@ def _correlation(
     method: str, x: Floats, y: Floats, permutations: int, seed: int
 ) -> dict[str, float]:
     if method == "spearman":
-        x, y = stats.rankdata(x), stats.rankdata(y)
+        x, y = scipy.stats.rankdata(x), scipy.stats.rankdata(y)
     x, y = _unit(x), _unit(y)
     r = float(np.clip(x @ y, -1, 1))
     # Fisher's z is infinite at a perfect r, so the interval then starts half a step short of it:
@@ -98,7 +98,7 @@ def _correlation(
         centre = r * (1 - max(PERFECT, np.diff(np.unique(x)).min() ** 2 / 2))
     # Bonett and Wright's variance is the larger one for ranks.
     variance = (1 + centre**2 / 2 if method == "spearman" else 1) / (len(x) - 3)
-    margin = np.tanh(stats.norm.ppf((1 + CONFIDENCE) / 2) * np.sqrt(variance))
+    margin = np.tanh(scipy.stats.norm.ppf((1 + CONFIDENCE) / 2) * np.sqrt(variance))
     return {
         "r": r,
         "ci_low": min(r, (centre - margin) / (1 - centre * margin)),
@@ -128,7 +128,7 @@ def _p_value(
     statistic: Callable[[Floats], Floats], y: Floats, permutations: int, seed: int
 ) -> float:
     """How often a shuffle of y gives a statistic, in 0..1, at least as large."""
-    test = stats.permutation_test(
+    test = scipy.stats.permutation_test(
         (y,),
         # scipy's allowance for rounding is relative, so it would miss ties near 0.
         lambda shuffled, axis: 1 + statistic(shuffled),

@@ -8,11 +8,10 @@ from functools import cache, partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import stats
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri, softmax, stdtr
 
 from latentfit.analysis.group_selection import random_effects
-from latentfit.data.arrays import Bools, Floats
+from latentfit.data.arrays import Bools, Floats, Ints
 
 ALPHA = 0.05
 CONVINCING = 0.95
@@ -100,7 +99,7 @@ class _OfParameter(Question):
 
     def _counts(self, t: Floats, df: Floats | int) -> Bools:
         """An effect of 0 has no right direction, so either counts."""
-        significant: Bools = 2 * stats.t.sf(np.abs(t), df) < ALPHA
+        significant: Bools = 2 * stdtr(df, -np.abs(t)) < ALPHA
         return significant & (np.sign(t) * self.effect >= 0)
 
 
@@ -111,7 +110,7 @@ class Correlation(_OfParameter):
         people = rng.integers(len(self.true), size=(cohorts, size))
         noise = rng.standard_normal(people.shape)
         score = self.effect * self._z[people] + np.sqrt(1 - self.effect**2) * noise
-        r = pearson(normal_scores(self.estimates[people]), score)
+        r = pearson(normal_scores(self.estimates, people), score)
         with np.errstate(divide="ignore"):
             return self._counts(r * np.sqrt((size - 2) / (1 - r**2)), size - 2)
 
@@ -125,7 +124,7 @@ class Difference(_OfParameter):
             rng.integers(pool, size=(cohorts, first)),
             rng.choice(pool, size=(cohorts, size - first), p=softmax(self.effect * self._z)),
         ])  # fmt: skip
-        low, high = np.hsplit(normal_scores(self.estimates[people]), [first])
+        low, high = np.hsplit(normal_scores(self.estimates, people), [first])
         # Welch's test. SciPy's warns wherever a group's estimates all lie on one bound.
         a, b = (group.var(axis=1, ddof=1) / group.shape[1] for group in (low, high))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -245,17 +244,24 @@ def _interval(power: float, cohorts: int, bootstrapped: Floats, each: int) -> tu
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:
     """Wilson's (1927) score interval. SciPy's takes only whole counts."""
-    pull = stats.norm.isf(ALPHA / 2) ** 2 / count
+    pull = ndtri(ALPHA / 2) ** 2 / count
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
 
 
-def normal_scores(values: Floats) -> Floats:
-    """Of the ranks along the last axis. Ties share their mean rank."""
-    count = values.shape[-1]
-    by_half_rank: Floats = ndtri(np.arange(1, 2 * count) / (2 * count))
-    return np.asarray(by_half_rank[(2 * stats.rankdata(values, axis=-1)).astype(np.intp) - 2])
+def normal_scores(values: Floats, cohorts: Ints | None = None) -> Floats:
+    """Of the values' ranks, or of those within each row of `values[cohorts]`.
+
+    Ties share their mean rank. Cohorts repeat a pool's values, so counting beats sorting.
+    """
+    if cohorts is None:
+        return np.asarray(normal_scores(values, np.arange(len(values))[None])[0])
+    (rows, size), (levels, codes) = cohorts.shape, np.unique(values, return_inverse=True)
+    cells = codes[cohorts] + len(levels) * np.arange(rows)[:, None]
+    counts = np.bincount(cells.ravel(), minlength=rows * len(levels)).reshape(rows, -1)
+    half_ranks = 2 * counts.cumsum(axis=1) - counts - 1
+    return np.asarray(ndtri(np.arange(1, 2 * size) / (2 * size))[half_ranks.ravel()[cells]])
 
 
 def pearson(x: Floats, y: Floats) -> Floats:

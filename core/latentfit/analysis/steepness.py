@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import elementwise
 
 from latentfit.data.arrays import Floats, Ints
 
@@ -91,5 +90,7 @@ def _minimise(loss: Callable[[Floats, Pairs], Floats], pairs: Pairs, grid: Float
     steepness: Floats = grid[best]
     inner = np.flatnonzero((best > 0) & (best < len(grid) - 1))
     bracket = [grid[best[inner] + offset] for offset in (-1, 0, 1)]
+    from scipy.optimize import elementwise  # Slow to import, and most workers never need it.
+
     steepness[inner] = elementwise.find_minimum(loss_of_rows, bracket, args=(inner,)).x
     return np.clip(steepness, -STEEPEST, STEEPEST)

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import ImpossibleError, LatentfitError
@@ -147,8 +148,6 @@ class NoisyMethod(Method):
     def search(self) -> list[Point]:
         """Scatter points over the bounds, and descend by CMA-ES from the best that lie apart."""
         # scipy.stats takes a second to import.
-        from scipy.stats import qmc
-
         rng, cube = self.request.stream("search"), Cube(self._moved, for_search=True)
         if not self._moved:
             return [self._score_carefully(self._point(cube, np.empty(0)), rng).point]
@@ -159,7 +158,7 @@ class NoisyMethod(Method):
         # Effort goes in equal parts to more descents and to longer ones.
         scale = math.sqrt(self.request.effort)
         doublings = max(2, round(math.log2(SCATTERED_POINTS * self.request.effort)))
-        scattered = qmc.Sobol(len(self._moved), rng=rng).random_base2(doublings)
+        scattered = scipy.stats.qmc.Sobol(len(self._moved), rng=rng).random_base2(doublings)
         ranked = scattered[np.argsort([objective(unit) for unit in scattered], kind="stable")]
         starts = ranked[_spread_out(ranked, STARTS_APART, math.ceil(DESCENTS * scale))]
         generations = math.ceil(GENERATIONS * scale)

@@ -61,4 +61,11 @@ def to_columns(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def from_columns(columns: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame({c["name"]: pd.Series(c["values"], dtype=c["dtype"]) for c in columns})
+    # Series would be aligned one by one, but only they keep pandas from guessing an object's type.
+    made = {
+        c["name"]: (pd.Series if c["dtype"] == "object" else pd.array)(
+            c["values"], dtype=c["dtype"]
+        )
+        for c in columns
+    }
+    return pd.DataFrame(made, copy=False)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from latentfit.data.arrays import Floats
 from latentfit.data.errors import SpecError
@@ -100,12 +101,9 @@ def _uniform(parameter: Parameter, scale: Scale, bounds: tuple[float, float]) ->
 
 
 def _cut(name: str, family: str, arguments: Sequence[float], bounds: tuple[float, float]) -> Prior:
-    # scipy.stats takes a second to import.
-    from scipy import stats
-
     written = f"{family}({', '.join(f'{argument:g}' for argument in arguments)})"
-    kind = getattr(stats, family, None)
-    if not isinstance(kind, stats.rv_continuous):
+    kind = getattr(scipy.stats, family, None)
+    if not isinstance(kind, scipy.stats.rv_continuous):
         raise SpecError(f"SciPy has no continuous distribution {family!r}.", field=name)
     if not kind.numargs <= len(arguments) <= kind.numargs + 2:
         needed = f"{kind.shapes}, and then " if kind.shapes else ""

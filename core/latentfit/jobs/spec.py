@@ -1,6 +1,7 @@
 """A job's settings, as a user states them."""
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from operator import not_
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -171,7 +172,8 @@ class JobSpec(BaseModel):
         return {k: v for k, v in stated.items() if k not in loose} | {"response_options": options}
 
     @classmethod
-    def own_fields(cls) -> dict[str, FieldInfo]:
+    @cache
+    def own_fields(cls) -> Mapping[str, FieldInfo]:
         """The settings that a kind adds."""
         return {k: v for k, v in cls.model_fields.items() if k not in JobSpec.model_fields}
 

@@ -9,7 +9,7 @@ from latentfit.data.read_options import ROLES, ReadOptions
 from latentfit.data.series import NO_SCALE, answers_of
 from latentfit.data.stimuli import CONDITION
 from latentfit.data.trials import BREAK, CueCount, Reading, Trials
-from latentfit.reading.cells import Cells
+from latentfit.reading.cells import Cells, combined, first_rows
 from latentfit.reading.checks import meaning, plausibility, totals
 from latentfit.reading.checks.rare_labels import check_rare_labels
 from latentfit.reading.checks.stray_rows import doubt_stray_rows
@@ -160,11 +160,14 @@ def _note_unused(
 
 def _counts(table: pd.DataFrame) -> list[CueCount]:
     outcome = table["outcome"]
-    marks = table[[*KEYS, "cue"]].assign(
-        trials=outcome.notna(),
-        shocks=outcome > 0,
-        probes=outcome.isna(),
-        ratings=table["rating"].notna(),
-    )
-    sums = marks.groupby([*KEYS, "cue"], observed=True, sort=False).sum().reset_index()
-    return [CueCount.model_validate(row) for row in sums.to_dict("records")]
+    marks = {
+        "trials": outcome.notna(),
+        "shocks": outcome > 0,
+        "probes": outcome.isna(),
+        "ratings": table["rating"].notna(),
+    }
+    labels = table[[*KEYS, "cue"]]
+    series = combined(*(column.cat.codes.to_numpy() for _, column in labels.items()))
+    sums = {name: np.bincount(series, marked) for name, marked in marks.items()}
+    rows = labels.iloc[first_rows(series)].assign(**sums).to_dict("records")
+    return [CueCount.model_validate(row) for row in rows]

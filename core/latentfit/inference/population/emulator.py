@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import ndtr
 
 from latentfit.data.arrays import Floats
@@ -45,14 +46,14 @@ class Emulator:
 
     @cached_property
     def _spline(self) -> Callable[[Floats], Floats]:
-        from scipy.interpolate import RBFInterpolator
-
         runs = self.runs.astype(np.float64)
         if not self._learned.any():
             return lambda u: np.tile(runs.mean(axis=0), (len(u), 1))
         u = ndtr(self.z[:, self._learned])
         spline: Callable[[Floats], Floats]
-        spline = RBFInterpolator(u, runs, kernel="cubic", smoothing=self.smoothing)
+        spline = scipy.interpolate.RBFInterpolator(
+            u, runs, kernel="cubic", smoothing=self.smoothing
+        )
         return spline
 
     def predictions(self, z: Floats) -> Floats:

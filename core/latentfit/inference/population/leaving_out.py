@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, softmax
 
 from latentfit.data.arrays import Floats
@@ -162,7 +162,7 @@ def _bridged(posterior: Floats, proposed: Floats) -> tuple[float, float]:
         return float(expit(level - posterior).mean() - expit(proposed - level).mean())
 
     ends = posterior.min(), posterior.max(), proposed.max()
-    level = brentq(gap, min(ends) - 50, max(ends) + 50)
+    level = scipy.optimize.brentq(gap, min(ends) - 50, max(ends) + 50)
     sides = expit(level - posterior), expit(proposed - level)
     return level, sum(side.var() / (side.mean() ** 2 + 1e-300) / len(side) for side in sides) ** 0.5
 

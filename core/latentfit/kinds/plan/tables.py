@@ -173,7 +173,7 @@ def _described(asked: Asked, design: str, pools: Pools) -> dict[str, Any]:
         counts = counts[counts["model"] == asked.model]
         own = pools.of_parameter(design, asked.model, asked.parameter)
         pair = own[["true", "estimate"]].to_numpy().T
-        recovery, plain = float(pearson(*normal_scores(pair))), float(pearson(*pair))
+        recovery, plain = float(pearson(*map(normal_scores, pair))), float(pearson(*pair))
     doubts = {
         FEW_PEOPLE: counts["people"].min() < SMALL_POOL,
         LOST_FITS: counts["lost"].any(),

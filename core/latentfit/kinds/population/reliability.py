@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
-from scipy.optimize import minimize
+import scipy
 from scipy.special import chdtri, ndtr, ndtri, softmax
-from scipy.stats import multivariate_t, qmc
 
 from latentfit.data.arrays import Floats
 from latentfit.inference.design_matrix import RELIABILITY
@@ -77,7 +75,7 @@ def cue_by_cue(cohort: Cohort, draws: Draws, people: Mapping[str, Floats]) -> It
             # The others keep what a person's series share, or it would count as noise.
             shared = np.kron(np.ones((count, count)), np.diag(stable))
             prior = np.linalg.inv(shared + np.diag(np.tile(passing, count))) * np.outer(~own, ~own)
-            joint = block_diag(*people["precision"][rows]) + prior
+            joint = scipy.linalg.block_diag(*people["precision"][rows]) + prior
             pull = people["shift"][rows].ravel() + prior @ centres[rows].ravel()
             link = joint[~own][:, own]
             gain = np.linalg.solve(joint[~own][:, ~own], link).T
@@ -139,11 +137,15 @@ class _Components:
 
     def reliability(self, rng: np.random.Generator) -> list[float]:
         """Its mean and 95% interval, by importance sampling on Sobol points around the mode."""
-        mode = minimize(lambda x: -self._log_posterior(x[None])[0], np.zeros(4), tol=1e-2)
+        mode = scipy.optimize.minimize(
+            lambda x: -self._log_posterior(x[None])[0], np.zeros(4), tol=1e-2
+        )
         centre, spread = mode.x, mode.hess_inv
         for count in PROPOSED:
-            proposal = multivariate_t(centre, WIDER * spread + 1e-4 * np.eye(4), df=TAILS)
-            even = qmc.Sobol(5, rng=rng).random(count).clip(1e-9)
+            proposal = scipy.stats.multivariate_t(
+                centre, WIDER * spread + 1e-4 * np.eye(4), df=TAILS
+            )
+            even = scipy.stats.qmc.Sobol(5, rng=rng).random(count).clip(1e-9)
             radii = np.sqrt(TAILS / chdtri(TAILS, even[:, 4:]))
             points = centre + radii * ndtri(even[:, :4]) @ np.linalg.cholesky(proposal.shape).T
             chunks = np.array_split(points, min(count, 1 + count * self._parts[0].size // _CHUNK))

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from latentfit.analysis.comparison import SERIES, comparable_scores
 from latentfit.data.errors import LatentfitError, SpecError
@@ -196,12 +197,9 @@ def _pool(entry: ModelSpec, fitted: Sequence[Record], cue: str) -> list[Point]:
 def _truncated_normal(parameter: Parameter, values: list[float], rng: np.random.Generator) -> float:
     if np.ptp(values) == 0:
         return values[0]
-    # scipy.stats takes a second to import.
-    from scipy import stats
-
     mean, sd = np.mean(values), np.std(values, ddof=1)
     low, high = (np.array(parameter.bounds) - mean) / sd
-    drawn = stats.truncnorm.ppf(rng.random(), low, high, loc=mean, scale=sd)
+    drawn = scipy.stats.truncnorm.ppf(rng.random(), low, high, loc=mean, scale=sd)
     return float(np.clip(drawn, *parameter.bounds))
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from latentfit.analysis.comparison import wins_and_ties
 from latentfit.data.errors import SpecError
@@ -291,10 +292,7 @@ def _share(count: int, total: int) -> tuple[float, float, float]:
     """A proportion with its 95% Wilson interval."""
     if total == 0:
         return np.nan, np.nan, np.nan
-    # scipy.stats takes a second to import.
-    from scipy import stats
-
-    interval = stats.binomtest(count, total).proportion_ci(method="wilson")
+    interval = scipy.stats.binomtest(count, total).proportion_ci(method="wilson")
     return count / total, interval.low, interval.high
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
-from latentfit.analysis.covariates import Relation
+from latentfit.analysis.covariates import Relation, relate, usable_rows
 from latentfit.analysis.measure_settings import MeasureSettings
 from latentfit.analysis.variables import LABELS, Variable, find, measured, scores
 from latentfit.data.errors import SpecError
@@ -20,9 +20,6 @@ from latentfit.jobs.contents import fit_variables
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.spec import JobSpec, Text
 from latentfit.wording import results_in_words
-
-if TYPE_CHECKING:
-    from latentfit.analysis.covariates import Relation
 
 Transform = Literal["log", "logit"]
 
@@ -97,7 +94,7 @@ class RelationSpec(JobSpec, RelationSettings):
 
 @dataclass(frozen=True)
 class RelationQuestion:
-    """All that the tests need, as JSON. SciPy's statistics are loaded only when they are."""
+    """All that the tests need, as JSON."""
 
     table: dict[str, list[Any]]
     arguments: dict[str, Any]
@@ -105,13 +102,9 @@ class RelationQuestion:
     notes: list[str]
 
     def check(self) -> None:
-        from latentfit.analysis.covariates import usable_rows
-
         usable_rows(pd.DataFrame(self.table), **self.arguments)
 
-    def answer(self, permutations: int, seed: int) -> "Relation":
-        from latentfit.analysis.covariates import Relation, relate
-
+    def answer(self, permutations: int, seed: int) -> Relation:
         table = pd.DataFrame(self.table)
         found = relate(table, **self.arguments, permutations=permutations, seed=seed)
         named = {name: table.assign(**self.titles) for name, table in found.tables.items()}

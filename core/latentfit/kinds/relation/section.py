@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from latentfit.analysis.comparison import SIGNIFICANT
+from latentfit.analysis.covariates import Relation
 from latentfit.jobs.methods import fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
@@ -191,7 +192,6 @@ class RelationSection(Section):
         return [Drawing("relation_scatter", "A result against a covariate", caption, self._figure)]
 
     def _figure(self) -> "Figure":
-        from latentfit.analysis.covariates import Relation
         from latentfit.drawing.behaviour import relation
 
         return relation(Relation(self._found, []))
