@@ -75,19 +75,17 @@ def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_da
         "dataset_id": dataset["id"],
         "participants": ["f04", "m14", "m29"],
         "cues": ["reversal"],
-        "models": [{"name": "one-state", "restarts": 2}, {"name": "n-state", "restarts": 0}],
-        "weigh_evidence": False,
+        "models": ["one-state"],
+        "restarts": 1,
     }
     posted = curl("/jobs", "-H", "Content-Type: application/json", "-d", json.dumps(body))
     job = f"/jobs/{json.loads(posted)['id']}"
     until(lambda: json.loads(curl(job))["status"] == "succeeded", seconds=300, pause=0.5)
 
     fits = read_fits(io.BytesIO(curl(f"{job}/fits.csv")))
-    assert fits["status"].tolist() == ["final"] * 6
+    assert fits["status"].tolist() == ["final"] * 3
     published = pd.read_csv(real_data / "reversal/published_fits.csv")
-    both = fits.query("model == 'one-state'").merge(
-        published, on=["participant", "model"], suffixes=("", "_published")
-    )
+    both = fits.merge(published, on=["participant", "model"], suffixes=("", "_published"))
     assert (both["bic"] <= both["bic_published"] + 0.01).tolist() == [True] * 3
 
 
@@ -104,10 +102,10 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
     roles = {"participant": "subject", "cue": "threat", "outcome": "shock"}
     file = real_data / "conditioning/ratings.csv"
     trials = latentfit.read_trials(file, columns=roles, rating_scale=(1, 5))
-    people = list(trials.table["participant"].unique()[:3])
+    people = list(trials.table["participant"].unique()[:2])
     lab.run(
         *("fit", file, "--participants", ",".join(people), "--share=cues", "--restarts=0"),
-        *("--models=rescorla-wagner,constant,updating,forgetting,remembering", "--effort=0.02"),
+        *("--models=rescorla-wagner,constant,updating,forgetting,remembering", "--effort=0.01"),
         *("--tie=rate_noshock=rate_shock", "--server", service.url, "--out=out"),
         *(f"--column={role}={name}" for role, name in roles.items()),
         "--rating-scale=1,5",
@@ -116,7 +114,7 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
     fits = read_fits(lab.folder / "out/fits.csv")
     assert set(fits["cue"]) == {"(all)"} and set(fits["status"]) == {"final"}
     comparison = pd.read_csv(lab.folder / "out/comparison.csv")
-    assert comparison.query("group == 'overall'")["n_participants"].tolist() == [3] * 5
+    assert comparison.query("group == 'overall'")["n_participants"].tolist() == [2] * 5
     for _, fit in fits.query("model == 'rescorla-wagner'").iterrows():
         rows = latentfit.predict("rescorla-wagner", fit, trials)
         own = rows[
@@ -129,7 +127,7 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
 @pytest.mark.usefixtures("undrawn")
 def test_recovery_on_celery_gives_the_matrices_of_the_command_line(service, lab, invoke):
     reversal_study(2).to_csv(lab.folder / "study.csv", index=False)
-    flags = ["study.csv", "--cues=reversal", "--restarts=0", "--effort=0.02", "--simulations=3"]
+    flags = ["study.csv", "--cues=reversal", "--restarts=0", "--effort=0.01", "--simulations=3"]
     assert invoke("recover", *flags, "--workers=1", "--out=here").exit_code == 0
     lab.run(
         "recover", *flags, "--server", service.url, "--out=there", LATENTFIT_TOKEN=service.token

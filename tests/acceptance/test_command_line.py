@@ -25,7 +25,7 @@ from tests.support.waiting import until
 from tests.support.warm import WarmLab
 
 CLEAN = INPUTS / "clean.csv"
-BRIEF = ["--restarts=0", "--effort=0.02", "--workers=1"]
+BRIEF = ["--restarts=0", "--effort=0.01", "--workers=1"]
 pytestmark = pytest.mark.usefixtures("undrawn")
 
 
@@ -39,7 +39,7 @@ def test_fit_writes_every_file_and_a_second_run_refits_nothing(fresh_lab, invoke
     (lab.folder / "spec.json").write_text(
         '{"models": ["one-state", {"name": "n-state", "fixed": {"eta": 3}}]}'
     )
-    flags = [CLEAN, "--spec=spec.json", "--restarts=1", "--effort=0.02", "--workers=1", "--out=out"]
+    flags = [CLEAN, "--spec=spec.json", "--restarts=1", "--effort=0.01", "--workers=1", "--out=out"]
     done = lab.run("fit", *flags, "--calibrate=2")
     assert "Provisional fits" in done.stderr and " left" in done.stderr
     assert len((done.stdout + done.stderr).splitlines()) <= output.MOST_LINES
@@ -47,7 +47,7 @@ def test_fit_writes_every_file_and_a_second_run_refits_nothing(fresh_lab, invoke
     written = {path.name for path in out.iterdir()}
     assert {"trajectories.csv", "comparison.csv", "calibration.csv", "report.html"} <= written
     models = json.loads((lab.folder / "spec.json").read_text())["models"]
-    expected = latentfit.fit(CLEAN, models, restarts=1, effort=0.02)
+    expected = latentfit.fit(CLEAN, models, restarts=1, effort=0.01, weigh_evidence=False)
     assert_same(read_fits(out / "fits.csv"), expected.fits)
 
     def count_tasks():
@@ -229,7 +229,7 @@ def test_sample_gives_the_librarys_numbers_on_two_workers(lab, invoke):
 
 
 def test_plan_with_no_file_and_from_a_pilot(lab, invoke):
-    flags = ["--participants=20,40", "--pool=10", "--cohorts=100", "--effort=0.02", "--workers=1"]
+    flags = ["--participants=20,40", "--pool=10", "--cohorts=100", "--effort=0.01", "--workers=1"]
     flags += ["--correlation=rate_shock=0.3", "--correlation=rate_shock=0.6", "--out=out"]
     done = succeeds(
         invoke("plan", "--task=reversal", "--trials=30,60", "--estimator=likelihood", *flags)

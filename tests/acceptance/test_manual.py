@@ -16,7 +16,11 @@ from tests.support.studies import read_fits, reversal_study
 from tests.support.warm import WarmLab
 
 ROOT = Path(__file__).parents[2]
-QUICKLY = 'latentfit() { [ $1 != study ] || set -- "$@" --effort 0.1; command latentfit "$@"; }'
+QUICKLY = """latentfit() {
+    [ $1 != study ] || set -- "$@" --effort 0.1
+    [ $1 = check ] || set -- "$@" --workers 1
+    command latentfit "$@"
+}"""
 
 
 def examples(page, language):

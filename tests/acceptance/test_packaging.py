@@ -81,6 +81,12 @@ def declared():
     return {canonicalize_name(r.name): r for r in map(Requirement, project["dependencies"])}
 
 
+def test_a_worker_starts_without_the_slow_libraries_that_few_steps_need():
+    slow = ["scipy.stats", "scipy.optimize", "matplotlib", "pybads", "arviz_stats", "docx"]
+    code = f"import sys, latentfit_worker.embedded; print(sys.modules.keys() & {slow})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
 def test_whatever_is_imported_is_declared():
     modules = set()
     for path in (path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")):

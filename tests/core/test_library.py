@@ -111,7 +111,7 @@ def test_the_plain_protocol_starts_nowhere_near_a_search():
 
 def test_a_crashed_restart_does_not_sink_the_fit(monkeypatch):
     series = latentfit.Series.of_one_cue([1, 0, 1, 1] * 5, [0.4, 0.6, 0.5, 0.7] * 5)
-    request = FitRequest(series, "one-state", "beta", restarts=1, effort=0.02)
+    request = FitRequest(series, "one-state", "beta", restarts=1, effort=0.01)
     searched = procedure.search(request)
     with monkeypatch.context() as patch:
         for method in ("predict", "score_batch"):

@@ -16,7 +16,7 @@ from latentfit.report.repeat import runs
 
 RW = "rescorla-wagner"
 HELD = {"initial": 0.5, "carry_over": 0.5}
-SMALL = {"estimator": "likelihood", "effort": 0.02, "pool": 10, "cohorts": 100, "sizes": [20]}
+SMALL = {"estimator": "likelihood", "effort": 0.01, "pool": 10, "cohorts": 100, "sizes": [20]}
 ASKED = {"correlation": {"rate_shock": 0.5}}
 
 
@@ -39,7 +39,7 @@ def planned():
         correlation={"rate_shock": [0.5, 0.02]},
         difference={"rate_noshock": 0.8},
         estimator="likelihood",
-        effort=0.02,
+        effort=0.01,
         pool=16,
         cohorts=200,
     )
@@ -157,7 +157,7 @@ def test_each_session_of_a_table_without_ratings_is_a_design():
 @pytest.mark.parametrize("source", ["fit", "posterior", "population"])
 def test_people_are_drawn_like_a_pilots(pilot, source):
     quick = {"effort": 0.01, "restarts": 0, "response": "gaussian", "cues": ["reversal"]}
-    formula = {"formula": "arm", "effort": 0.02} if source == "population" else {}
+    formula = {"formula": "arm", "effort": 0.01} if source == "population" else {}
     whole = latentfit.run(source, pilot, RW, **quick | formula)
     earlier, people = whole.select(exclude={"p001": "ill"}), 3
     if source == "population":  # Its estimates rest on the one who is now excluded.

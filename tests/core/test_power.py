@@ -97,6 +97,9 @@ def test_a_model_is_named_as_often_as_its_share_and_the_evidence_allow():
 def test_normal_scores_share_ties(values):
     expected = stats.norm.ppf((stats.rankdata(values) - 0.5) / len(values))
     assert normal_scores(np.array(values, dtype=float)) == pytest.approx(expected)
+    cohorts = np.random.default_rng(0).integers(len(values), size=(3, 7))
+    expected = stats.norm.ppf((stats.rankdata(np.take(values, cohorts), axis=1) - 0.5) / 7)
+    assert normal_scores(np.array(values, dtype=float), cohorts) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("quality", "r"), [(0.87, 0.5), (0.9, 0.3)])

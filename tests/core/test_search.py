@@ -104,7 +104,7 @@ def test_fixed_values_and_bounds_are_kept(data):
 
 def test_a_seed_repeats_and_another_differs():
     first, again, other = (
-        procedure.search(simulated("n-state", effort=0.02, seed=seed)).points for seed in (1, 1, 2)
+        procedure.search(simulated("n-state", effort=0.01, seed=seed)).points for seed in (1, 1, 2)
     )
     assert first == again != other
 

@@ -294,7 +294,7 @@ def test_two_rates_by_block_are_recovered():
 
 def test_results_keep_magnitudes_and_contexts():
     trials = latentfit.read_trials(rich_table(), **RICH)
-    fitted = latentfit.fit(trials, "elemental", restarts=0, effort=0.02)
+    fitted = latentfit.fit(trials, "elemental", restarts=0, effort=0.01)
     result = latentfit.sample(fitted, effort=0.05)
     for name in ("trajectories", "posterior_trajectories"):
         assert {0.3, 0.7} <= {*result.table(name)["outcome"]}

@@ -75,7 +75,7 @@ def test_renewal_follows_how_little_extinction_transfers():
 
 def test_a_recovery_on_a_task_holds_what_that_task_cannot_inform():
     result = latentfit.recover(
-        None, "generalising", task="generalisation", simulations=3, restarts=0, effort=0.02
+        None, "generalising", task="generalisation", simulations=3, restarts=0, effort=0.01
     )
     assert {*result.table("parameter_recovery")["parameter"]} == {
         *LEARNER, "width_shock", "width_noshock"

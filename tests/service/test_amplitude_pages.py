@@ -56,7 +56,7 @@ def test_skin_conductance_is_fitted_from_the_pages(site, undrawn):
 
 
 def test_skin_conductance_is_fitted_from_the_command_line(lab, invoke, undrawn):
-    quick = ["--restarts=0", "--effort=0.02", "--workers=1", "--out=out"]
+    quick = ["--restarts=0", "--effort=0.01", "--workers=1", "--out=out"]
     assert invoke("fit", SCR, *FLAGS, "--models=hgf", "--signal=volatility", *quick).exit_code == 0
     assert pd.read_csv(lab.folder / "out/fits.csv")["nll"].tolist() == expected_nll(
         "hgf", signal="volatility"

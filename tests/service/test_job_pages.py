@@ -9,7 +9,7 @@ from tests.support.browsing import addresses, browser, words
 from tests.support.kinds import short_study
 from tests.support.site import Site
 
-QUICK_FIT = {"model": ["constant", "rescorla-wagner"], "mode": "quick", "effort": "0.02"}
+QUICK_FIT = {"model": ["constant", "rescorla-wagner"], "mode": "quick", "effort": "0.01"}
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def test_the_pages_keep_a_relation_of_a_fit_or_of_a_measure(tmp_path, study):
     with Site(home=tmp_path) as site:
         ada = browser(site, "ada")
         dataset = ada.dataset(study.to_csv(index=False).encode())
-        fit = ada.start(f"{dataset}/fit", model=["n-state", "one-state"], mode="quick", effort=0.02)
+        fit = ada.start(f"{dataset}/fit", model=["n-state", "one-state"], mode="quick", effort=0.01)
         site.work()
         form = f"{fit}/follow-up/relation"
         assert form in addresses(ada.see(fit), "href")

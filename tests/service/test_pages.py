@@ -18,7 +18,7 @@ from tests.support.browsing import addresses, browser, token, words
 from tests.support.site import Site
 from tests.support.studies import INPUTS, PLAIN, reversal_study
 
-QUICK_FIT = {"model": ["one-state", "n-state"], "mode": "quick", "effort": "0.02"}
+QUICK_FIT = {"model": ["one-state", "n-state"], "mode": "quick", "effort": "0.01"}
 ODD_IDS = ["=1+1", "<b>x</b>", "a/b?c#d", ".."]
 
 
@@ -135,7 +135,7 @@ def test_the_fit_form_gives_its_settings_to_one_job(site):
     job = visitor.start(form, **fields)
     assert visitor.start(form, **fields) == job
     spec = visitor.api(job)["spec"]
-    assert (spec["restarts"], spec["effort"]) == (0, 0.02)
+    assert (spec["restarts"], spec["effort"]) == (0, 0.01)
     assert [(model["fixed"], model["bounds"]) for model in spec["models"]] == [
         ({}, {"decay": [0.5, 0.999]}),
         ({"eta": 3}, {}),

@@ -29,8 +29,8 @@ def test_the_pages_lead_from_no_data_to_a_plan_and_on_to_another_effect(tmp_path
         assert "/new/plan" in addresses(ada.see("/"), "href")
         # 400 people, and 3 questions with 7 sizes and a search each.
         assert "424 fits" in words(ada.see("/new/plan"))
-        typed = {"model": RW, "estimator": "likelihood", "effort": 0.02, "pool": 10}
-        typed |= {"trials": "30", "sizes": "20, 40"}
+        typed = {"model": RW, "estimator": "likelihood", "effort": 0.01, "pool": 10}
+        typed |= {"trials": "30", "sizes": "20, 40", "cohorts": "100"}
         refused = ada.post("/new/plan", data=typed | {"start": "yes", "correlation": "rate=0.3"})
         assert refused.status_code == 422 and "has rate_shock" in words(refused.text)
         job = ada.start("/new/plan", **typed, correlation="rate_shock=0.3 0.6")

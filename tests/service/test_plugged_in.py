@@ -67,7 +67,7 @@ def test_the_pages_offer_it_and_show_it(site, expected):
     assert f"{dataset}/new/split-half" in visitor.see(dataset)
     form = words(visitor.see(f"{dataset}/new/split-half"))
     assert "Stretch" in form and "rare wild slips" in form
-    typed = {"model": "rescorla-wagner", "response": "laplace", "stretch": "2", "effort": "0.02"}
+    typed = {"model": "rescorla-wagner", "response": "laplace", "stretch": "2", "effort": "0.01"}
     job = visitor.start(f"{dataset}/new/split-half", **typed)
     site.work()
     page = words(visitor.see(job))

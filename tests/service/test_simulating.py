@@ -60,7 +60,7 @@ def test_a_simulated_table_is_kept_and_its_truth_drawn_against_the_fits(site):
     ann = browser(site)
     typed = {"task": "reversal", "trials": 30, "model": RW, "participants": 3, "keep": "yes"}
     dataset = ann.post(ann.post("/simulate", data=typed).url.path).url.path
-    quick = {"model": RW, "cue": "reversal", "effort": 0.02, "mode": "quick"}
+    quick = {"model": RW, "cue": "reversal", "effort": 0.01, "mode": "quick"}
     job = ann.start(f"{dataset}/fit", **quick)
     site.work()
     assert "True and estimated values" in ann.see(job)

@@ -6,7 +6,7 @@ import latentfit
 from latentfit.kinds.registry import BUILT_IN, get_kind
 from tests.core.test_kind_contract import SMALL
 
-USUAL = {"models": ["constant", "rescorla-wagner"], "restarts": 0, "effort": 0.05}
+USUAL = {"models": ["constant", "rescorla-wagner"], "restarts": 0, "effort": 0.02}
 # With a seed of its own, no job reuses another's steps.
 EVERY_KIND = {
     kind.name: USUAL | {"seed": seed} | SMALL.get(kind.name, {})

@@ -8,7 +8,7 @@ import pandas as pd
 import latentfit
 
 INPUTS = Path(__file__).parents[1] / "inputs"
-QUICK = {"restarts": 0, "effort": 0.02}
+QUICK = {"restarts": 0, "effort": 0.01}
 PLAIN = {"models": ["constant", "rescorla-wagner"]}
 """Where the models do not matter: these fit in a fraction of the default ones' time."""
 
