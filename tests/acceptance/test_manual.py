@@ -95,6 +95,12 @@ def test_the_examples_of_settings_are_accepted(tmp_path):
     assert latentfit.dry_run(reversal_study(2), **json.loads(examples("jobs.md", "json"))).fits > 0
 
 
+def test_every_file_that_the_architecture_names_exists():
+    files = [path.as_posix() for path in ROOT.glob("[!.]*/**/*.py")]
+    for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text()):
+        assert any(file.endswith(f"/{name}") for file in files), name
+
+
 def test_every_link_between_pages_leads_somewhere():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -24,7 +24,10 @@ LARGEST_SD_RATIO = 500
 
 
 class MixedFit:
-    """The design has full rank, and its first column is the intercept."""
+    """A REML fit with random intercepts by `mixedlm`, and Satterthwaite tests of any contrast.
+
+    The design has full rank, and its first column is the intercept.
+    """
 
     def __init__(self, response: Floats, design: Floats, groupings: Sequence[Ints]) -> None:
         import mixedlm

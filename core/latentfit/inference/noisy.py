@@ -55,7 +55,10 @@ CHEAP_BADS = {**LIGHT_SURROGATE, "tol_mesh": 1e-3, "max_fun_evals": 150, "noise_
 
 
 class Profile:
-    """By ever finer grids: lapses can give the likelihood more than one peak."""
+    """The response's best parameters for one prediction, which costs no run of the model.
+
+    They are found by ever finer grids, since lapses can give the likelihood more than one peak.
+    """
 
     def __init__(self, target: Target, parameters: tuple[Parameter, ...]) -> None:
         self._target, self._names = target, [p.name for p in parameters]

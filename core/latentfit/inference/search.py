@@ -1,4 +1,7 @@
-"""The global search: explore apart, merge, follow the best pieces, and polish."""
+"""The global search: explore apart, merge, follow the best pieces, and polish.
+
+Its evolution keeps only the best point of each niche, so that no one basin takes over.
+"""
 
 import math
 from collections.abc import Iterator

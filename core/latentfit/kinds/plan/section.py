@@ -159,7 +159,7 @@ class PlanSection(Section):
 
     @property
     def _paragraph(self) -> str:
-        return preregistration(self.spec, self._worded_tables)
+        return _preregistration(self.spec, self._worded_tables)
 
     def files(self) -> Mapping[str, Callable[[], bytes]]:
         return {"preregistration.txt": lambda: f"{self._paragraph}\n".encode()}
@@ -311,7 +311,7 @@ def _estimator(spec: PlanSpec, compares: bool) -> str:
     return by + f", and models are compared by {evidence}" * compares
 
 
-def preregistration(spec: PlanSpec, tables: Tables) -> str:
+def _preregistration(spec: PlanSpec, tables: Tables) -> str:
     """For the recommended design, if there is one."""
     designs = tables["plan_designs"]
     if designs.empty or pd.isna(size := designs["participants"].iloc[0]):

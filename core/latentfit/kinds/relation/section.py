@@ -184,7 +184,7 @@ class RelationSection(Section):
                 "A linear mixed model with random intercepts was fitted by REML, and its terms "
                 "were tested with Satterthwaite's degrees of freedom."
             )
-        if main_tests(self._found, "_unflagged"):
+        if _main_tests(self._found, "_unflagged"):
             yield "The tests were repeated without the points that rested on a flagged fit."
 
     def figures(self) -> Iterable[Drawing]:
@@ -221,10 +221,10 @@ class RelationSection(Section):
         return self._points["session"].nunique() > 1
 
     def _notes(self) -> list[str]:
-        whole = {row["session"]: row["p_holm"] for row in main_tests(self._found)}
+        whole = {row["session"]: row["p_holm"] for row in _main_tests(self._found)}
         hinges = any(
             (row["p_holm"] - SIGNIFICANT) * (whole[row["session"]] - SIGNIFICANT) < 0
-            for row in main_tests(self._found, "_unflagged")
+            for row in _main_tests(self._found, "_unflagged")
         )
         return [
             *(
@@ -252,17 +252,17 @@ def _written(value: Any) -> str:
     return (", ".join(value) or "none") if isinstance(value, list) else str(value)
 
 
-def titles(tables: Tables) -> tuple[str, str]:
+def _titles(tables: Tables) -> tuple[str, str]:
     """Of the result and of the covariate."""
     result, covariate = map(results_in_words, tables["points"][["result", "covariate"]].iloc[0])
     return result, covariate
 
 
 def described(tables: Tables) -> str:
-    return " with ".join(titles(tables))
+    return " with ".join(_titles(tables))
 
 
-def main_tests(tables: Tables, suffix: str = "") -> Sequence[Row]:
+def _main_tests(tables: Tables, suffix: str = "") -> Sequence[Row]:
     for name, method in (("correlations", "pearson"), ("group_tests", "means")):
         if (table := tables.get(name + suffix)) is not None:
             return table[table["method"] == method].to_dict("records")
@@ -271,8 +271,8 @@ def main_tests(tables: Tables, suffix: str = "") -> Sequence[Row]:
 
 def relation_findings(tables: Tables, subject: str = "") -> Iterator[str]:
     """With several sessions, the model of them all leads."""
-    subject, tests = subject or described(tables), main_tests(tables)
-    rest = {row["session"]: row for row in main_tests(tables, "_unflagged")}
+    subject, tests = subject or described(tables), _main_tests(tables)
+    rest = {row["session"]: row for row in _main_tests(tables, "_unflagged")}
     several, mixed = len(tests) > 1, " ".join(_mixed(tables))
     if leads := bool(several and mixed):
         yield f"Relation of {subject}, in a mixed model of all sessions: {mixed}"
@@ -306,7 +306,7 @@ def _meaning(tables: Tables, test: Row) -> str:
     if test["p_holm"] > SIGNIFICANT:
         return f" That shows no reliable {'relation' if 'r' in test else 'difference'}."
     if "r" in test:
-        return f" It {'rises' if test['r'] > 0 else 'falls'} with {titles(tables)[1]}."
+        return f" It {'rises' if test['r'] > 0 else 'falls'} with {_titles(tables)[1]}."
     means = tables["group_means"]
     own = means[means["session"] == test["session"]].sort_values("mean", ascending=False)
     each = joined(f"{FIGURES(row['mean'])} for {row['group']}" for row in own.to_dict("records"))
@@ -318,7 +318,7 @@ def _mixed(tables: Tables) -> Iterator[str]:
     if "mixed_tests" not in tables:
         return
     main, *others = tables["mixed_tests"].to_dict("records")
-    covariate, crossed = titles(tables)[1], f"{main['term']}:"
+    covariate, crossed = _titles(tables)[1], f"{main['term']}:"
     effect = "an" if main["p_value"] <= SIGNIFICANT else "no reliable"
     yield f"{covariate} has {effect} effect on average ({_f_test(main)})."
     for row in (row for row in others if row["term"].startswith(crossed)):
