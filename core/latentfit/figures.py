@@ -13,7 +13,7 @@ from latentfit.drawing.behaviour import (
     renewal,
     reversal_curves,
 )
-from latentfit.report import analysed
+from latentfit.report import catalogue
 from latentfit.result import Result
 
 if TYPE_CHECKING:
@@ -28,17 +28,17 @@ __all__ = [
 
 def names(result: Result, participant: str | None = None) -> list[str]:
     """The figures that this result has: of the study, or else of one participant."""
-    return [figure.name for figure in analysed.available(result, participant)]
+    return [figure.name for figure in catalogue.available(result, participant)]
 
 
 def draw(result: Result, name: str, participant: str | None = None) -> "Figure":
     """Any of the figures in `names`."""
-    return analysed.draw(result, name, participant)
+    return catalogue.draw(result, name, participant)
 
 
 def bic_differences(result: Result, pair: Sequence[str] | None = None) -> "Figure":
     """The first model's BIC minus each other's, or that of a pair, with any calibration."""
-    return analysed.draw(result, "bic_differences", pair=pair)
+    return catalogue.draw(result, "bic_differences", pair=pair)
 
 
 def cross_validation(result: Result) -> "Figure":

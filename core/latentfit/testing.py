@@ -28,7 +28,7 @@ from latentfit.kernels.forecast import from_lanes
 from latentfit.kinds.registry import all_steps, get_kind, parse_spec
 from latentfit.models.base import Model
 from latentfit.models.registry import all_models, get_model
-from latentfit.report.analysed import offered
+from latentfit.report.catalogue import offered
 from latentfit.responses.base import Response
 from latentfit.responses.registry import all_responses, get_response
 from latentfit.result import FIT_TABLES, Result

@@ -14,8 +14,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 from sqlmodel import Session
 
-from latentfit.data.errors import LatentfitError, SpecError
-from latentfit_infra.errors import DiskFullError, StoreError
+from latentfit.data.errors import LatentfitError, SpecError, StoreError
+from latentfit_infra.errors import DiskFullError
 from latentfit_infra.settings import Settings
 from latentfit_infra.troubles import DISK_FULL, named_troubles
 

@@ -1,6 +1,6 @@
 """Errors of the store. The API gives each its own status."""
 
-from latentfit.data.errors import InputError, LatentfitError
+from latentfit.data.errors import InputError, StoreError
 
 
 class NotFoundError(InputError):
@@ -17,10 +17,6 @@ class ConflictError(InputError):
 
 class UnauthenticatedError(InputError):
     """A valid token is needed."""
-
-
-class StoreError(LatentfitError):
-    """The database could not do what was asked."""
 
 
 class UnavailableError(StoreError):

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from latentfit.data.errors import LatentfitError, LimitError
-from latentfit_infra.errors import DiskFullError, OutageError, StoreError
+from latentfit.data.errors import LatentfitError, LimitError, StoreError
+from latentfit_infra.errors import DiskFullError, OutageError
 
 AWAY = "The database does not answer. Try again shortly."
 BUSY = "The database is busy. Try again shortly."

@@ -20,7 +20,7 @@ from latentfit.drawing.lettering import plain
 from latentfit.drawing.rendering import render
 from latentfit.inference.records import Restart
 from latentfit.jobs.spec import JobSpec
-from latentfit.report.analysed import available, draw
+from latentfit.report.catalogue import available, draw
 
 INPUTS = Path(__file__).parent.parent / "inputs"
 QUICK = {"restarts": 0, "effort": 0.01}
@@ -245,7 +245,7 @@ def test_threads_render_the_same_bytes_and_change_no_setting(fitted, format, sta
 
 def test_listing_figures_and_findings_does_not_load_matplotlib():
     code = (
-        "import sys, latentfit.report.analysed, latentfit.report.findings;"
+        "import sys, latentfit.report.catalogue, latentfit.report.findings;"
         "sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -206,7 +206,7 @@ def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(resul
     """A lower limit lies in so thin a tail that it is judged by the draws that fall below it."""
     spec, rounds = result.spec, result.load_rounds()
     cohort = Cohort.of(spec, spec.models[1], result.trials, job_units(spec, result.trials))
-    monkeypatch.setattr(Cohort, "mixes_cues", True)
+    monkeypatch.setattr(Cohort, "retests_cues", True)
     draws = Draws(rounds, MODEL)
     (people,) = people_steps(cohort, draws, rounds, [])
     found = np.array([row[1:] for row in cue_by_cue(cohort, draws, people.step.run(carry_on))])

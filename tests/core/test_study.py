@@ -1,6 +1,7 @@
 import io
 import re
 import tomllib
+from dataclasses import replace
 
 import docx
 import numpy as np
@@ -15,20 +16,14 @@ from benchmarks._whole_studies import SMALL
 from latentfit.jobs.export import forget_steps, forget_tables
 from latentfit.jobs.study_file import StudyFile
 from latentfit.kinds.population.kind import Population
-from latentfit.kinds.population.steps import StartStep
+from latentfit.kinds.population.steps import ChainStep, StartStep
 from latentfit.kinds.registry import job_for, parse_spec
-from latentfit.kinds.study import robustness
+from latentfit.kinds.study import people, robustness
 from latentfit.kinds.study.layouts import estimate
 from latentfit.kinds.study.prose import Prose
-from latentfit.kinds.study.protocol import (
-    BACKWARDS,
-    ENDS_ONLY,
-    NO_LEARNING,
-    ONE_RATING,
-    Protocol,
-    person_marks,
-)
+from latentfit.kinds.study.protocol import Protocol
 from latentfit.kinds.study.section import _folder
+from latentfit_infra.errors import OutageError
 
 TEST = "rate_shock ~ arm"
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?%?")
@@ -104,6 +99,21 @@ def test_an_alternative_that_fails_is_named_and_the_study_ends(found, monkeypatc
     (row,) = again.table("6-robustness/not_run").to_dict("records")
     assert row["alternative"] == "correlated response" and "No chain can start" in row["reason"]
     assert "lack the analysis" in " ".join(again.reported_parts[0].section.caveats())
+
+
+def test_a_store_that_is_away_is_no_failure_of_an_alternative(found):
+    def away():
+        raise OutageError("The database is busy.")
+
+    def is_of_chains(record):
+        is_alternative = record.tag["job"].endswith("/gaussian response")
+        return is_alternative and record.tag.get("own", {}).get("stage") == ChainStep.name
+
+    rounds = found.load_rounds()
+    end = 1 + next(k for k, records in enumerate(rounds) if any(map(is_of_chains, records)))
+    so_far = [[replace(r, load_output=away) if is_of_chains(r) else r for r in x] for x in rounds]
+    with pytest.raises(OutageError):
+        list(job_for(found.spec, found.trials).next_round(so_far[:end]))
 
 
 def test_the_results_are_short_and_every_number_is_in_a_table(folder):
@@ -222,11 +232,11 @@ def test_people_are_marked_for_what_they_did():
         ignore_index=True,
     ).assign(session="", cue="")
     evidence = pd.DataFrame({"learner": [5, 0, 5, 5], "constant": 1}, index=list(ratings))
-    assert set(person_marks(table, "graded", evidence, ["constant"]).itertuples(index=False)) == {
-        ("flat", ONE_RATING),
-        ("flat", NO_LEARNING),
-        ("ends", ENDS_ONLY),
-        ("back", BACKWARDS),
+    assert set(people.marks(table, "graded", evidence, ["constant"]).itertuples(index=False)) == {
+        ("flat", people.ONE_RATING),
+        ("flat", people.NO_LEARNING),
+        ("ends", people.ENDS_ONLY),
+        ("back", people.BACKWARDS),
     }
 
 

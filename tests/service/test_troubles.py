@@ -19,9 +19,9 @@ import psutil
 import psycopg
 import pytest
 
+from latentfit.data.errors import StoreError
 from latentfit_api.service import jobs
 from latentfit_infra.database import TRUSTED_SECONDS
-from latentfit_infra.errors import StoreError
 from latentfit_infra.ledger.turns import Turns
 from latentfit_worker.runner import Runner
 from tests.support.site import Site, on_both_databases

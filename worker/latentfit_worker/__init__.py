@@ -2,6 +2,6 @@
 
 import gc
 
-# A spawned worker imports this first. At Python's default, a sixth of its start would go to
-# walking the libraries that it has imported so far.
+# The command sets the same for itself, but a spawned worker imports this first. At Python's
+# default, a sixth of its start would go to walking the libraries that it has imported so far.
 gc.set_threshold(10_000)

@@ -10,9 +10,9 @@ import tenacity
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
-from latentfit.data.errors import describe_failure
+from latentfit.data.errors import StoreError, describe_failure
 from latentfit_infra.database import Database
-from latentfit_infra.errors import DiskFullError, StoreError, UnavailableError
+from latentfit_infra.errors import DiskFullError, UnavailableError
 from latentfit_infra.ledger import leases
 from latentfit_infra.ledger.jobs import Attempt
 from latentfit_infra.ledger.leases import LeaseLost

@@ -12,6 +12,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from starlette.routing import BaseRoute
 
+from latentfit.data.errors import StoreError
 from latentfit.jobs.kind import JobKind
 from latentfit.kinds.registry import all_kinds
 from latentfit_api.http.answers import Kept
@@ -26,7 +27,6 @@ from latentfit_api.routes import analyses, datasets, figures, jobs, models, oper
 from latentfit_api.service.drafts import purge_drafts
 from latentfit_api.service.operations import LedgerMetrics
 from latentfit_infra.database import Database
-from latentfit_infra.errors import StoreError
 
 PURGE_SECONDS = 600
 DESCRIPTION = """

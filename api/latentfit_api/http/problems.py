@@ -15,6 +15,7 @@ from latentfit.data.errors import (
     LimitError,
     Note,
     Problem,
+    StoreError,
     note_of,
     validation_problems,
 )
@@ -24,7 +25,6 @@ from latentfit_infra.errors import (
     ForbiddenError,
     NotFoundError,
     OutageError,
-    StoreError,
     UnauthenticatedError,
 )
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from latentfit.data.units import ALL_CUES
 from latentfit.jobs.contents import selected_records
 from latentfit.kinds.registry import all_kinds, stored_spec
-from latentfit.report.analysed import available
+from latentfit.report.catalogue import available
 from latentfit.report.findings import summary
 from latentfit.result import Result
 from latentfit_api.pages.forms import Posted, Queried, Typed

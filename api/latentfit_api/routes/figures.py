@@ -8,7 +8,7 @@ from pydantic import Field
 
 from latentfit import figures
 from latentfit.drawing.rendering import MEDIA_TYPES, render
-from latentfit.report.analysed import FigureInfo, available, draw
+from latentfit.report.catalogue import FigureInfo, available, draw
 from latentfit_api.routes.analyses import JobRelationQuery, MeasureQuery, RelationQuery
 from latentfit_api.routes.results import ResultQuery
 from latentfit_api.routes.shared import DatasetService, ResultService

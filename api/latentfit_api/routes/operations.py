@@ -6,11 +6,12 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from latentfit.data.errors import StoreError
 from latentfit_api.http.guards import API_PREFIX, needs_tokens
 from latentfit_api.routes.shared import caller_of
 from latentfit_api.service.operations import list_workers
 from latentfit_api.views import Health, WorkerView
-from latentfit_infra.errors import ForbiddenError, StoreError
+from latentfit_infra.errors import ForbiddenError
 
 ALIVE = Health(status="ok", version=version("latentfit"))
 

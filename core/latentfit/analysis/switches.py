@@ -1,4 +1,7 @@
-"""What the ratings do around each reversal. Trial 1 is the first of the new state."""
+"""Each cue's trials within its states, and what the ratings do around each reversal.
+
+Trial 1 is the first of the new state.
+"""
 
 import numpy as np
 import pandas as pd

@@ -17,6 +17,10 @@ class LatentfitError(Exception):
     """The root of latentfit's errors."""
 
 
+class StoreError(LatentfitError):
+    """The store that holds the results could not do what was asked. No number is at fault."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing wrong with an input. The message stands alone, and says how to go on."""

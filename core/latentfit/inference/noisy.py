@@ -30,6 +30,7 @@ from latentfit.inference.target import Target
 from latentfit.kernels.forecast import Forecast
 from latentfit.models.base import SampledModel
 
+# For `Profile`.
 GRID = np.linspace(0, 1, 13)
 # With several parameters: the points of a round, and the rounds that stand for one zoom.
 CLOUD, ROUNDS_PER_ZOOM, SHRINK = 64, 2, 0.6

@@ -145,14 +145,14 @@ def tilt(result: JobResult) -> Iterator[str]:
 
 def fit_variables(result: JobResult) -> Iterator[Variable]:
     """Their names are known before any fit has run."""
-    yield from differences(
+    yield from difference_variables(
         result, "bic_difference", lambda: result.compared["comparison_series"], "bic"
     )
     yield from result.further_variables()
 
     def load(title: str, name: str) -> pd.DataFrame:
         own = result.fits[result.fits["model"] == title]
-        return flagged(own.reindex(columns=[*SERIES, name]), name, result, [title])
+        return with_fit_flags(own.reindex(columns=[*SERIES, name]), name, result, [title])
 
     for title in (entry.title for entry in result.spec.models):
         declared = declared_parameters(result, title)
@@ -166,20 +166,20 @@ def fit_variables(result: JobResult) -> Iterator[Variable]:
             )
 
 
-def differences(
+def difference_variables(
     job: JobResult, stem: str, table: Callable[[], pd.DataFrame], column: str
 ) -> Iterator[Variable]:
     """Each model's score minus each other's. The bare stem is the first's minus the second's."""
 
     def load(first: str, second: str) -> pd.DataFrame:
         series = contrast(table(), column, first, second).series.reset_index()
-        return flagged(series, "difference", job, [first, second])
+        return with_fit_flags(series, "difference", job, [first, second])
 
     for number, pair in enumerate(_pairs(job.spec)):
-        yield paired(stem, *pair, partial(load, *pair), usual=not number)
+        yield difference_variable(stem, *pair, partial(load, *pair), usual=not number)
 
 
-def paired(
+def difference_variable(
     stem: str, first: str, second: str, load: Callable[[], pd.DataFrame], usual: bool
 ) -> Variable:
     """One that rises with the first model's misfit and falls with the second's."""
@@ -188,7 +188,7 @@ def paired(
     return Variable(f"{stem}:{first}:{second}", "fit", load, title, stem * usual, (direction,))
 
 
-def flagged(
+def with_fit_flags(
     table: pd.DataFrame, column: str, job: JobResult, models: Sequence[str]
 ) -> pd.DataFrame:
     """A column of a table by series, with the flags of these models' fits to each series."""

@@ -1,4 +1,4 @@
-"""The named jobs of one call or command, and their order.
+"""The jobs of one call or command, and their order.
 
 The library runs a batch in its own process, and a command on the ledger, here or on a server.
 Each job is stored and reported by itself, unlike the jobs within a study (`jobs/named.py`).

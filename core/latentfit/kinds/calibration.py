@@ -31,7 +31,7 @@ from latentfit.data.trials import Trials
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.records import Record, Rounds, estimates_by_key
 from latentfit.inference.request import random_stream
-from latentfit.jobs.contents import flagged, infers_structure, paired
+from latentfit.jobs.contents import difference_variable, infers_structure, with_fit_flags
 from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.job_result import JobResult
@@ -89,7 +89,7 @@ BY_SERIES = Layout(
     detail="series",
 )  # fmt: skip
 
-COLUMNS = [
+SERIES_COLUMNS = [
     *SERIES, "bic_difference", "autocorrelation", "p_value", "calibrated_score", "simulations",
     "null_model", "rival_model", "noise_autocorrelation",
 ]  # fmt: skip
@@ -124,7 +124,7 @@ class CalibrationSpec(JobSpec):
         return self.simulations or USUAL_SIMULATIONS
 
 
-def chosen_pair(
+def _chosen_pair(
     spec: CalibrationSpec, sizes: Mapping[str, float], standings: Mapping[str, Any]
 ) -> dict[str, str]:
     """The leading model against the simplest, as far as the settings leave them open.
@@ -157,6 +157,12 @@ def p_value(real: float, simulated: Floats) -> float:
     return float((1 + (simulated >= real - ROUNDING).sum()) / (len(simulated) + 1))
 
 
+def calibrated_score(real: float, simulated: Floats) -> float:
+    """The normal score of the real value's rank: standard normal if the null is true."""
+    rank = (simulated < real - ROUNDING).sum() + (abs(simulated - real) <= ROUNDING).sum() / 2 + 0.5
+    return float(ndtri(rank / (len(simulated) + 1)))
+
+
 class CalibrationSection(Section):
     layouts = (BY_GROUP, BY_SERIES)
     spec: CalibrationSpec
@@ -183,13 +189,13 @@ class CalibrationSection(Section):
 
     def variables(self) -> Iterator[Variable]:
         def load(column: str, *models: str) -> pd.DataFrame:
-            return flagged(self.tables["calibration"], column, self.job, models)
+            return with_fit_flags(self.tables["calibration"], column, self.job, models)
 
         null, rival = str(self.spec.null_model), str(self.spec.rival_model)
         score = partial(load, "calibrated_score", null, rival)
-        yield paired("calibrated_score", null, rival, score, usual=True)
+        yield difference_variable("calibrated_score", null, rival, score, usual=True)
         if not self.job.stored:  # The fits have yet to say which model is the null.
-            yield paired("calibrated_score", rival, null, score, usual=False)
+            yield difference_variable("calibrated_score", rival, null, score, usual=False)
         residuals = partial(load, "autocorrelation", null)
         yield Variable("autocorrelation", "fit", residuals, f"autocorrelation (around {null})")
 
@@ -339,12 +345,12 @@ class Calibration(JobKind):
             str(title): (row["protected_exceedance"], -row["sum_bic"])
             for title, row in overall.iterrows()
         }
-        return chosen_pair(spec, {str(title): size for title, size in sizes.items()}, standings)
+        return _chosen_pair(spec, {str(title): size for title, size in sizes.items()}, standings)
 
     @classmethod
     def complete_settings(cls, spec: CalibrationSpec, trials: Trials | None) -> CalibrationSpec:
         spec = cast(CalibrationSpec, super().complete_settings(spec, trials))
-        pair, entries = chosen_pair(spec, {}, {}), {entry.title: entry for entry in spec.models}
+        pair, entries = _chosen_pair(spec, {}, {}), {entry.title: entry for entry in spec.models}
         models = [entries[title] for title in pair.values()]
         return spec.model_copy(update={**pair, "models": models, "simulations": spec.n_simulations})
 
@@ -396,7 +402,7 @@ class Calibration(JobKind):
                 noises.get(unit.key, np.nan),
             ))  # fmt: skip
         return {
-            "calibration": pd.DataFrame(rows, columns=COLUMNS),
+            "calibration": pd.DataFrame(rows, columns=SERIES_COLUMNS),
             "calibration_simulations": pd.DataFrame(
                 simulations, columns=[*SERIES, "simulation", "bic_difference"]
             ),
@@ -413,9 +419,3 @@ class Calibration(JobKind):
         return {
             key: own[null].bic - own[rival].bic for key, own in comparable_scores(records).items()
         }
-
-
-def calibrated_score(real: float, simulated: Floats) -> float:
-    """The normal score of the real value's rank: standard normal if the null is true."""
-    rank = (simulated < real - ROUNDING).sum() + (abs(simulated - real) <= ROUNDING).sum() / 2 + 0.5
-    return float(ndtri(rank / (len(simulated) + 1)))

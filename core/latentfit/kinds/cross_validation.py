@@ -25,7 +25,7 @@ from latentfit.analysis.variables import Variable
 from latentfit.data.arrays import Ints
 from latentfit.data.units import Unit
 from latentfit.inference.records import Rounds, estimates_by_key
-from latentfit.jobs.contents import comparable, differences
+from latentfit.jobs.contents import comparable, difference_variables
 from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
 from latentfit.jobs.fitted import FittedUnit
 from latentfit.jobs.kind import Capabilities, JobKind
@@ -152,7 +152,7 @@ class CrossValidationSection(Section):
         )
 
     def variables(self) -> Iterator[Variable]:
-        return differences(
+        return difference_variables(
             self.job, "held_out_difference", lambda: self.tables["cross_validation"], "held_out_nll"
         )
 

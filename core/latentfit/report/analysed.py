@@ -4,15 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from inspect import signature
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_args
+from typing import TYPE_CHECKING, NamedTuple, Self, get_args
 
 import pandas as pd
 
 from latentfit.analysis.variables import Variable
 from latentfit.data.errors import SpecError
-from latentfit.data.selection import Selection, listed
+from latentfit.data.selection import Selection
 from latentfit.drawing.rendering import Format, render
 from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.outdated import Outdated
@@ -223,44 +222,3 @@ def is_finished(job: JobResult) -> bool:
     """False too if its kind's package has been removed."""
     kind = all_kinds().get(job.spec.kind)
     return kind is not None and (bool(job.stored) or not job.spec.stores_tables)
-
-
-@dataclass(frozen=True)
-class FigureInfo:
-    name: str
-    title: str
-    caption: str
-
-
-def offered(part: Part, participant: str | None = None) -> list[Drawing]:
-    """Those that have something to show: of the study, or else of one participant."""
-    found = []
-    for drawing in part.figures(participant):
-        try:
-            drawing.check()
-        except SpecError:
-            continue
-        found.append(drawing)
-    return found
-
-
-def available(result: Analysed, participant: str | None = None) -> list[FigureInfo]:
-    drawings = (drawing for part in result.reported_parts for drawing in offered(part, participant))
-    return [FigureInfo(each.name, each.title, each.caption) for each in drawings]
-
-
-def draw(result: Analysed, name: str, participant: str | None = None, **options: Any) -> "Figure":
-    of_the_study, personal = (
-        {drawing.name: drawing for part in result.parts for drawing in part.figures(subject)}
-        for subject in (None, participant or "")
-    )
-    if name in personal and participant is None:
-        raise SpecError(f"the figure {name!r} shows one person. Name them.", field="participant")
-    known = of_the_study | personal
-    if name not in known:
-        message = f"there is no figure {name!r}: these results hold no finished job that draws it."
-        raise SpecError(f"{message} There is: {listed(known)}.", field="figure")
-    if foreign := sorted(options.keys() - signature(known[name].draw).parameters.keys()):
-        raise SpecError(f"the figure {name!r} does not take it.", field=foreign[0])
-    known[name].check()
-    return known[name].draw(**options)

@@ -23,7 +23,8 @@ from latentfit.drawing.rendering import render
 from latentfit.jobs.contents import estimated_records, installed_model
 from latentfit.jobs.section import Drawing
 from latentfit.jobs.table_layout import WrittenTable
-from latentfit.report.analysed import Analysed, Part, offered
+from latentfit.report.analysed import Analysed, Part
+from latentfit.report.catalogue import offered
 from latentfit.report.findings import DOUBTFUL_FITS, MOST_ROWS, doubtful_fits, findings, methods
 from latentfit.report.repeat import runs, software_used, table_digest
 from latentfit.wording import counted, joined

@@ -256,7 +256,7 @@ def _outcomes(rng: np.random.Generator, quota: Quota, *, reversed_now: bool) -> 
             return outcomes
 
 
-class Kind(NamedTuple):
+class TrialType(NamedTuple):
     phase: str
     cue: str
     times: int
@@ -267,7 +267,7 @@ class Kind(NamedTuple):
 
 
 class StimulusTask(NamedTuple):
-    kinds: tuple[Kind, ...]
+    kinds: tuple[TrialType, ...]
     reading: Mapping[str, Any]
 
     def schedule(
@@ -296,11 +296,11 @@ class StimulusTask(NamedTuple):
 
 RENEWAL = StimulusTask(
     (
-        Kind(ACQUISITION, CS_PLUS, 12, 1, "A"),
-        Kind(ACQUISITION, CS_MINUS, 12, 0, "A"),
-        Kind(EXTINCTION, CS_PLUS, 12, 0, "B"),
-        Kind(EXTINCTION, CS_MINUS, 12, 0, "B"),
-        *(Kind("test", cue, 8, 0, context) for cue in (CS_PLUS, CS_MINUS) for context in "AB"),
+        TrialType(ACQUISITION, CS_PLUS, 12, 1, "A"),
+        TrialType(ACQUISITION, CS_MINUS, 12, 0, "A"),
+        TrialType(EXTINCTION, CS_PLUS, 12, 0, "B"),
+        TrialType(EXTINCTION, CS_MINUS, 12, 0, "B"),
+        *(TrialType("test", cue, 8, 0, context) for cue in (CS_PLUS, CS_MINUS) for context in "AB"),
     ),
     {"columns": {"context": "context"}},
 )
@@ -308,11 +308,11 @@ RENEWAL = StimulusTask(
 
 GENERALISATION = StimulusTask(
     (
-        Kind(ACQUISITION, CS_PLUS, 12, 1, position=5),
-        Kind(ACQUISITION, CS_MINUS, 12),
-        Kind("generalisation", CS_PLUS, 16, 2 / 3, position=5),
-        *(Kind("generalisation", f"GS{step}", 8, position=step) for step in range(1, 5)),
-        Kind("generalisation", CS_MINUS, 8),
+        TrialType(ACQUISITION, CS_PLUS, 12, 1, position=5),
+        TrialType(ACQUISITION, CS_MINUS, 12),
+        TrialType("generalisation", CS_PLUS, 16, 2 / 3, position=5),
+        *(TrialType("generalisation", f"GS{step}", 8, position=step) for step in range(1, 5)),
+        TrialType("generalisation", CS_MINUS, 8),
     ),
     {"columns": {"position": "position"}},
 )
@@ -320,11 +320,11 @@ GENERALISATION = StimulusTask(
 
 BLOCKING = StimulusTask(
     (
-        *(Kind("first", cue, 8, 1) for cue in ("A", "E&F")),
-        *(Kind("first", cue, 8) for cue in ("Y", "Z")),
-        *(Kind("second", cue, 8, 1) for cue in ("A&B", "C&D", "E")),
-        *(Kind("second", cue, 8) for cue in ("Y&Z", "Z")),
-        *(Kind("test", cue, 2, None) for cue in "ABDEFY"),
+        *(TrialType("first", cue, 8, 1) for cue in ("A", "E&F")),
+        *(TrialType("first", cue, 8) for cue in ("Y", "Z")),
+        *(TrialType("second", cue, 8, 1) for cue in ("A&B", "C&D", "E")),
+        *(TrialType("second", cue, 8) for cue in ("Y&Z", "Z")),
+        *(TrialType("test", cue, 2, None) for cue in "ABDEFY"),
     ),
     {"compound": "&"},
 )

@@ -1,4 +1,6 @@
-"""One sweep of Metropolis within Gibbs. Every move is taken or refused on the true likelihood.
+"""One sweep of Metropolis within Gibbs, and the tuning of its proposals.
+
+Every move is taken or refused on the true likelihood.
 
 With z held, the effects are stuck where the series are weakly measured; with the deviations held,
 where they are well measured. So a sweep interweaves (Yu & Meng, 2011) the centred Gibbs step with

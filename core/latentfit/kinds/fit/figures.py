@@ -46,9 +46,9 @@ MODELS_PER_PANEL = 4
 Curves = dict[str, pd.DataFrame]
 """By model: `expected`, `scored`, and any `sd` and `state`, indexed as the trial table is."""
 
-MOST_ROWS = 9
+MOST_CAUSES_DRAWN = 9
 # A value that is never this probable gets no row of its own.
-NEGLIGIBLE = 0.02
+LEAST_SHARE_DRAWN = 0.02
 
 
 def parameters(result: JobResult) -> Figure:
@@ -275,7 +275,7 @@ def posteriors(result: JobResult, participant: str) -> Figure:
     for axes, (series, view) in zip(panels, views, strict=False):
         canvas.whole_ticks(axes.xaxis)
         if isinstance(view, _Schedule):
-            _draw_schedule(axes, view)
+            _draw_trials(axes, view)
             canvas.label(axes, canvas.heading("The trials", *series), "Trial", "Cue")
         else:
             _draw_posterior(axes, view.shares, colours[view.model])
@@ -314,7 +314,7 @@ def _schedule(result: JobResult, part: FittedPart) -> _Schedule:
     return _Schedule(cues.tolist(), outcomes[trials])
 
 
-def _draw_schedule(axes: Axes, schedule: _Schedule) -> None:
+def _draw_trials(axes: Axes, schedule: _Schedule) -> None:
     names = sorted(set(schedule.cues), key=lambda cue: (cue == BREAK, cue))
     heights = np.array([names.index(cue) for cue in schedule.cues])
     trials = np.arange(1, len(heights) + 1)
@@ -327,11 +327,11 @@ def _draw_schedule(axes: Axes, schedule: _Schedule) -> None:
 
 
 def _draw_posterior(axes: Axes, shares: Floats, colour: str) -> None:
-    probable = np.flatnonzero(shares.max(axis=0, initial=0) >= NEGLIGIBLE)
-    count = min(MOST_ROWS - 1, probable.max(initial=0) + 1)
+    probable = np.flatnonzero(shares.max(axis=0, initial=0) >= LEAST_SHARE_DRAWN)
+    count = min(MOST_CAUSES_DRAWN - 1, probable.max(initial=0) + 1)
     names = [str(number + 1) for number in range(count)]
     rows, rest = shares[:, :count].T, shares[:, count:].sum(axis=1)
-    if rest.max(initial=0) >= NEGLIGIBLE:
+    if rest.max(initial=0) >= LEAST_SHARE_DRAWN:
         rows, names = np.vstack([rows, rest]), [*names, "later"]
     axes.imshow(
         rows,

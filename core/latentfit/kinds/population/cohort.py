@@ -110,6 +110,12 @@ class Cohort:
         return bool(self.table.duplicated(["participant", "session"]).any())
 
     @property
+    def retests_cues(self) -> bool:
+        """Whether its reliability must be taken cue by cue."""
+        sessions = self.table.groupby("participant")["session"].nunique()
+        return self.mixes_cues and bool(sessions.max() > 1)
+
+    @property
     def learned(self) -> list[str]:
         """The model's own free parameters, which come before the response's."""
         of_response = {parameter.name for parameter in self.targets[0].response.parameters}

@@ -99,7 +99,7 @@ def people_steps(
         "sds": np.moveaxis(flat(draws.sds), -1, 1),
         "correlations": np.moveaxis(flat(draws.correlations), -1, 1),
         "foci": [list(focus) for focus in foci],
-        **({"for_reliability": True} if cohort.mixes_cues else {}),
+        **({"for_reliability": True} if cohort.retests_cues else {}),
     }
     begun = of_stage(rounds, cohort.model, StartStep.name) if cohort.targets[0].is_sampled else []
     batches = hierarchy.starts[:-1] // STEP_SERIES

@@ -33,8 +33,8 @@ def reliability(
 ) -> pd.DataFrame:
     rows = []
     found = effects.loc[effects["term"] == RELIABILITY, ["parameter", "mean", "lower", "upper"]]
-    apart = cohort.mixes_cues and cohort.table.groupby("participant")["session"].nunique().max() > 1
-    for name, *figures in cue_by_cue(cohort, draws, people) if apart else found.to_numpy():
+    each_parameter = cue_by_cue(cohort, draws, people) if cohort.retests_cues else found.to_numpy()
+    for name, *figures in each_parameter:
         wide = by_session(posterior[posterior["parameter"] == name], "separate_fit").dropna()
         each = pd.Series([agreement(own.to_numpy()) for _, own in wide.groupby("cue")], dtype=float)
         rows.append((name, *figures, each.mean(), wide.index.unique("participant").size))

@@ -4,16 +4,14 @@ A property that needs a job which has not ended raises `Waiting`. The covariates
 population fits, so no choice of response or model can be tuned to a hypothesis.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES
 from latentfit.data.errors import LimitError, SpecError
-from latentfit.data.series import Answers
 from latentfit.data.trials import Trials
 from latentfit.inference.records import Rounds
 from latentfit.inference.request import random_stream
@@ -21,7 +19,7 @@ from latentfit.jobs.kind import JobKind
 from latentfit.jobs.named import NamedJob, NamedJobs
 from latentfit.jobs.regression import RegressionSpec
 from latentfit.jobs.spec import JobSpec, ModelSpec
-from latentfit.kinds.study import rankings
+from latentfit.kinds.study import people, rankings
 from latentfit.kinds.study.layouts import EFFECTS, MODELS, RECOVERY, RESPONSE, ROBUSTNESS
 from latentfit.kinds.study.settings import BASELINE, Scoring, StudySpec, free_parameters, namesakes
 from latentfit.models.base import SampledModel
@@ -32,16 +30,6 @@ SIMPLEST = "rescorla-wagner"
 EVIDENCE_EFFORT, ALTERNATIVE_EFFORT, RECOVERY_EFFORT = 0.5, 0.125, 0.25
 SLOW_SECONDS, SCREENED_PEOPLE = 0.5, 8
 RECOVERED_MODELS = 3
-
-ONE_RATING, ENDS_ONLY, BACKWARDS, NO_LEARNING = (
-    "gave nearly always the same rating",
-    "used only the ends of the scale",
-    "seemed to use the scale backwards",
-    "fitted no learning model better than a constant",
-)
-NEARLY_ALWAYS = 0.95
-RECENT_RATE = 0.2
-BACKWARDS_CORRELATION = -0.3
 
 
 class Analysis(NamedTuple):
@@ -87,7 +75,7 @@ class Protocol:
     @cached_property
     def marks(self) -> pd.DataFrame:
         baselines = [entry.title for entry in self.spec.models if entry.name == BASELINE]
-        return person_marks(self.table, self.trials.reading.answers, self.evidence, baselines)
+        return people.marks(self.table, self.trials.reading.answers, self.evidence, baselines)
 
     # Step 3: the response.
 
@@ -262,44 +250,3 @@ class Protocol:
 
 def is_slow(entry: ModelSpec) -> bool:
     return get_model(entry.name).search_seconds > SLOW_SECONDS
-
-
-def person_marks(
-    table: pd.DataFrame, answers: Answers, evidence: pd.DataFrame, baselines: list[str]
-) -> pd.DataFrame:
-    """A row for each reason why a person's ratings cannot tell of learning. It excludes nobody.
-
-    `evidence` has a row per person and a column per model.
-    """
-    rated = table.assign(recent=_recent_outcomes(table)).dropna(subset="rating")
-    rows = [
-        (str(person), mark)
-        for person, own in rated.groupby("participant", observed=True, sort=False)
-        for mark in _of_ratings(own, answers)
-    ]
-    unexplained = evidence.drop(columns=baselines).max(axis=1) <= evidence[baselines].max(axis=1)
-    rows += [(person, NO_LEARNING) for person in evidence.index[unexplained]]
-    return pd.DataFrame(rows, columns=["participant", "mark"], dtype="str")
-
-
-def _of_ratings(own: pd.DataFrame, answers: Answers) -> Iterator[str]:
-    ratings = own["rating"]
-    # Most amplitudes of a weak responder are 0, and the others still tell of learning.
-    if ratings.value_counts(normalize=True).max() >= (
-        1 if answers == "amplitude" else NEARLY_ALWAYS
-    ):
-        yield ONE_RATING
-        return
-    if answers == "graded" and ratings.isin([0, 1]).mean() >= NEARLY_ALWAYS:
-        yield ENDS_ONLY
-    varies = answers != "amplitude" and own["recent"].nunique() > 1
-    with np.errstate(all="ignore"):
-        if varies and ratings.corr(own["recent"]) < BACKWARDS_CORRELATION:
-            yield BACKWARDS
-
-
-def _recent_outcomes(table: pd.DataFrame) -> pd.Series:
-    """The running mean of each cue's earlier outcomes, which any learner's ratings go with."""
-    series = table.groupby(["participant", "session", "cue"], observed=True).ngroup()
-    running = table["outcome"].groupby(series).ewm(alpha=RECENT_RATE, ignore_na=True).mean()
-    return running.droplevel(0).reindex(table.index).groupby(series).shift()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, side
 from latentfit.data.arrays import Ints
-from latentfit.data.errors import InputError, LatentfitError, describe_failure
+from latentfit.data.errors import InputError, LatentfitError, StoreError, describe_failure
 from latentfit.inference.population.convergence import is_enough
 from latentfit.inference.population.leaving_out import PRIOR_WIDTHS
 from latentfit.inference.sampling.importance import MOST_PARETO_K
@@ -92,8 +92,9 @@ class Alternatives:
             if not job.rounds:
                 job.kind.later_work()
             _ = job.next_round
-        # Only what the numbers cause. A database that is briefly away must not change a verdict.
-        except (LatentfitError, ArithmeticError, np.linalg.LinAlgError) as error:
+        except StoreError:  # A database that is briefly away must not change a verdict.
+            raise
+        except (LatentfitError, ArithmeticError, ValueError) as error:
             reason = error.problems[0].fault if isinstance(error, InputError) else ""
             self.not_run[analysis.title] = reason or describe_failure(error)
             del self.protocol.jobs.started[job.name]

@@ -34,7 +34,7 @@ TITLE = "a MATLAB file"
 _LOOSE = "(variables)"
 
 
-def variables_in(source: Source) -> Fields:
+def _variables_in(source: Source) -> Fields:
     is_hdf5 = matfile_version(io.BytesIO(source.content))[0] == 2
     variables, store = _from_hdf5(source) if is_hdf5 else _from_version_5(source.content)
     objects = _Objects(store)
@@ -206,7 +206,7 @@ _CLASSES: dict[str, Callable[[Fields], Any]] = {
 
 
 def read(source: Source) -> Grid:
-    tables = _tables_in(variables_in(source), "", source)
+    tables = _tables_in(_variables_in(source), "", source)
     headers = {title: _fields(parts) for title, parts in tables.items()}
     title = choose_table(headers, "variable", source)
     name = source.name if title == _LOOSE else f"{source.name}, variable {quoted(title)}"

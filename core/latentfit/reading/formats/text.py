@@ -55,7 +55,7 @@ def read(source: Source) -> Grid:
         raise refusal(fault, place=f"{name}, line {line}", line=line)
     if is_json_name(name) or _JSON_START.match(text):
         return read_json(text, source)
-    return read_delimited(text.removesuffix("\x1a").encode(), source)
+    return _read_delimited(text.removesuffix("\x1a").encode(), source)
 
 
 def _decoded(source: Source) -> str:
@@ -70,7 +70,7 @@ def _decoded(source: Source) -> str:
     return str(decoded)
 
 
-def read_delimited(utf8: bytes, source: Source) -> Grid:
+def _read_delimited(utf8: bytes, source: Source) -> Grid:
     # jsPsych saves whole pages of HTML in a cell, which the default limit would refuse.
     csv.field_size_limit(max(csv.field_size_limit(), _LINE_CHARACTERS))
     origin = Origin(source.name)
