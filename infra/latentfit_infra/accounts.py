@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sqlalchemy as sa
 from sqlmodel import Session, col, delete, select
@@ -30,17 +31,8 @@ class Caller:
 
     def sees_jobs(self) -> sa.ColumnElement[bool]:
         """A job reveals its data. So withdrawing a dataset hides what others made of it."""
-        owner_made_it = col(Dataset.owner_id).is_not_distinct_from(col(Job.owner_id))
-        kinds = [
-            name for name, kind in all_kinds().items() if kind.capabilities.for_guests is not None
-        ]
-        open_to_guests = owner_made_it & ~col(Job.uses_covariates) & col(Job.kind).in_(kinds)
-        data_is_open = sa.exists().where(
-            col(Dataset.id) == Job.dataset_id, self.sees_datasets() | open_to_guests
-        )
-        # With no dataset, such a job has its numbers from a folder of someone's results.
-        needs_none = col(Job.dataset_id).is_(None) & (self.owned(Job) | ~col(Job.uses_covariates))
-        return (self.owned(Job) | col(Job.shared)) & (needs_none | data_is_open)
+        kinds = (k for k, kind in all_kinds().items() if kind.capabilities.for_guests is not None)
+        return _jobs_seen_by(self, tuple(kinds))
 
     def owned(self, table: type[Owned]) -> sa.ColumnElement[bool]:
         own = col(table.owner_id) == self.user_id
@@ -49,6 +41,18 @@ class Caller:
 
 LOCAL = Caller(user_id=None, name="local", admin=True)
 """Whoever uses the command line, or a server that has no accounts."""
+
+
+@lru_cache(maxsize=256)  # Building it takes longer than most queries that hold it.
+def _jobs_seen_by(caller: Caller, kinds_for_guests: tuple[str, ...]) -> sa.ColumnElement[bool]:
+    owner_made_it = col(Dataset.owner_id).is_not_distinct_from(col(Job.owner_id))
+    open_to_guests = owner_made_it & ~col(Job.uses_covariates) & col(Job.kind).in_(kinds_for_guests)
+    data_is_open = sa.exists().where(
+        col(Dataset.id) == Job.dataset_id, caller.sees_datasets() | open_to_guests
+    )
+    # With no dataset, such a job has its numbers from a folder of someone's results.
+    needs_none = col(Job.dataset_id).is_(None) & (caller.owned(Job) | ~col(Job.uses_covariates))
+    return (caller.owned(Job) | col(Job.shared)) & (needs_none | data_is_open)
 
 
 def any_users(session: Session) -> bool:

@@ -7,8 +7,11 @@ import latentfit
 from latentfit_api.http.server import _load_ahead
 from tests.support.studies import INPUTS, QUICK
 
+OF_COMMANDS = ("latentfit_api.cli", "latentfit_api.cli.local", "alembic.command", "psycopg")
+OF_STEPS = ("arviz_stats.base", "formulaic", "pybads")
+
 _load_ahead()
-for name in ("latentfit_api.cli", "latentfit_api.cli.local", "alembic.command", "psycopg"):
+for name in (*OF_COMMANDS, *OF_STEPS):
     import_module(name)
 # The first fit and the first figure set up numba and the fonts.
 _fitted = latentfit.fit(INPUTS / "clean.csv", ["rescorla-wagner"], participants=["7"], **QUICK)
