@@ -1,4 +1,4 @@
-"""Whether a reliability's interval covers the truth, where short series lower the plain ICC."""
+"""Whether a reliability's interval covers the truth, with short series or with two cues."""
 
 import io
 
