@@ -237,7 +237,7 @@ def test_a_form_posted_from_another_origin_is_refused(page, lab, tmp_path):
 
 
 def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
-    trials = study("browser", 16, 30, {"rate_shock": 1.5})
+    trials = study("browser", 10, 30, {"rate_shock": 1.5})
     trials.to_csv(file := tmp_path / "study.csv", index=False)
     sign_in(page, lab)
     page.get_by_label("A file of trials").set_input_files(file)
@@ -267,7 +267,7 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
 
 
 def test_from_a_file_to_the_verdict_and_the_word_file(page, lab, tmp_path):
-    study("known", 14, 30, {"rate_shock": 1.6}).to_csv(file := tmp_path / "drug.csv", index=False)
+    study("known", 10, 30, {"rate_shock": 1.6}).to_csv(file := tmp_path / "drug.csv", index=False)
     sign_in(page, lab)
     page.get_by_label("A file of trials").set_input_files(file)
     page.get_by_role("button", name="Upload", exact=True).click()

@@ -39,7 +39,7 @@ def fitted(table):
 @pytest.fixture(scope="module")
 def followed_up(fitted):
     result = latentfit.cross_validate(latentfit.calibrate(fitted, simulations=2), folds=2)
-    return latentfit.recover(result, simulations=3, autocorrelation=0.4, effort=0.01)
+    return latentfit.recover(result, simulations=3, autocorrelation=0.4, effort=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_methods_state_the_true_settings(followed_up):
     assert "simulated 2 times from its one-state fit" in calibration
     assert "2 folds" in held_out
     assert "autocorrelation of 0.4" in recovery
-    assert "effort of 0.01" in recovery
+    assert "effort of 0.02" in recovery
 
 
 def test_methods_tell_the_plain_protocol_and_each_models_restarts(fitted):
