@@ -7,7 +7,8 @@ from latentfit.inference.procedure import fit_whole
 from latentfit.inference.step import FitStep
 from latentfit.jobs import kind
 from latentfit.jobs.spec import JobSpec
-from latentfit.kinds.calibration import calibrated_score, p_value
+from latentfit.kinds.calibration.kind import calibrated_score
+from latentfit.kinds.calibration.section import p_value
 from latentfit.kinds.recovery.section import recovery_tables
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
 from latentfit.simulation.people import lag_one_correlation

@@ -137,10 +137,9 @@ class Group:
 
     def total(self, column: str) -> Floats:
         """As [person, model]."""
-        sums = self._cells[column].sum()
-        totals = np.full(len(self.people) * len(self.models), np.nan)
-        totals[sums.index] = sums
-        return totals.reshape(len(self.people), len(self.models))
+        people, models = len(self.people), len(self.models)
+        sums = self._cells[column].sum().reindex(range(people * models))
+        return sums.to_numpy(float).reshape(people, models)
 
     def tally(self, column: str, variance: str | None = None) -> dict[str, Any]:
         """For how many people each model is lowest alone, and for how many level with another."""

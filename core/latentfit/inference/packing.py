@@ -61,11 +61,9 @@ def to_columns(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def from_columns(columns: list[dict[str, Any]]) -> pd.DataFrame:
-    # Series would be aligned one by one, but only they keep pandas from guessing an object's type.
-    made = {
-        c["name"]: (pd.Series if c["dtype"] == "object" else pd.array)(
-            c["values"], dtype=c["dtype"]
-        )
-        for c in columns
-    }
-    return pd.DataFrame(made, copy=False)
+    return pd.DataFrame({c["name"]: _column(c["values"], c["dtype"]) for c in columns}, copy=False)
+
+
+def _column(values: list[Any], dtype: Any) -> Any:
+    """An array needs no aligning, but only a Series keeps pandas from guessing an object's type."""
+    return pd.Series(values, dtype=dtype) if dtype == "object" else pd.array(values, dtype=dtype)

@@ -16,7 +16,7 @@ from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.kind import JobKind
 from latentfit.jobs.outdated import changed_exclusions
 from latentfit.jobs.spec import TAKEN_OVER, JobSpec
-from latentfit.kinds.calibration import Calibration
+from latentfit.kinds.calibration.kind import Calibration
 from latentfit.kinds.cross_validation import CrossValidation
 from latentfit.kinds.fit.kind import Fit
 from latentfit.kinds.membership.kind import Membership

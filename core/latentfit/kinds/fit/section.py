@@ -1,6 +1,5 @@
 """What the fits to people's own ratings tell, in a job of any kind."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,7 +11,6 @@ from pydantic import Field
 
 from latentfit.analysis.comparison import (
     OVERALL,
-    SERIES,
     SeriesKey,
     contrast,
     main_groups,
@@ -22,14 +20,8 @@ from latentfit.data.selection import require_known
 from latentfit.data.units import ALL_CUES
 from latentfit.inference.flags import FLAG_MEANINGS
 from latentfit.jobs import contents
-from latentfit.jobs.contents import (
-    declared_parameters,
-    estimated_records,
-    tilt,
-)
 from latentfit.jobs.evidence import weighed
 from latentfit.jobs.evidence.weighed import flag_caveats, priors
-from latentfit.jobs.job_result import JobResult
 from latentfit.jobs.methods import BADS_SOURCES, SELECTION_SOURCES, fitting
 from latentfit.jobs.section import Drawing, Section
 from latentfit.jobs.spec import JobSpec
@@ -45,6 +37,7 @@ from latentfit.jobs.table_layout import (
     Layout,
     Tables,
 )
+from latentfit.kinds.fit.caveats import caveats
 from latentfit.responses.registry import all_responses, get_response
 from latentfit.wording import MOST_LISTED, counted, joined
 
@@ -202,7 +195,7 @@ class FitSection(Section):
                     f"The {self._evidence_response} response does not allow for drift. Where the "
                     "answers drift, the evidence leans to the more flexible model."
                 )
-        yield from _doubts_of_fits(self.whole)
+        yield from caveats(self.whole)
         has_intervals = any("posterior" in peer.job.stored for peer in self.peers)
         if contents.estimated_records(self.whole) and not has_intervals:
             yield (
@@ -350,74 +343,3 @@ def _drawn(name: str, *subject: Any) -> "Figure":
 
     figure: Figure = getattr(figures, name)(*subject)
     return figure
-
-
-def _doubts_of_fits(result: JobResult) -> Iterator[str]:
-    yield from tilt(result)
-    for check in (_shallow_search, _lacking, _monte_carlo, _flags):
-        yield from check(result)
-
-
-def _shallow_search(result: JobResult) -> Iterator[str]:
-    spec = result.spec
-    searched = {r.model for r in result.records if not r.estimate or r.estimate.n_parameters}
-    titles = [title for title in _titles(result) if title in searched or not result.records]
-    quick = [e.title for e in spec.models if e.title in titles and not spec.restarts_of(e)]
-    if quick:
-        yield (
-            f"Quick mode: no restarts of BADS checked the search for {joined(quick)}, so better "
-            "fits may exist."
-        )
-    if titles and spec.search and spec.effort < 1:
-        yield (
-            f"The search ran at an effort of {spec.effort:g}, where 1 is usual. A thin search "
-            "handicaps the models that are hardest to fit, and can change the winner."
-        )
-    if titles and not spec.search:
-        yield "BADS ran without the global search, and alone it can stop short of the best fit."
-
-
-def _lacking(result: JobResult) -> Iterator[str]:
-    selection = result.selection
-    table = result.compared["left_out"]
-    lacking = table.loc[table["group"] == OVERALL, "participant"]
-    names = [name for name in lacking if name not in selection.exclude]
-    if names and not result.comparison.empty and len(result.spec.models) > 1:
-        yield (
-            f"The overall comparison leaves out {counted(len(names), 'participant')} for want of "
-            f"a fit: {joined(names)}."
-        )
-
-
-def _monte_carlo(result: JobResult) -> Iterator[str]:
-    series = result.compared["comparison_series"]
-    close = series[series["within_monte_carlo_error"].astype(bool)]
-    if count := len(close.drop_duplicates(SERIES)):
-        yield (
-            f"In {count:,} of {len(series.drop_duplicates(SERIES)):,} series the lowest BICs are "
-            "within Monte Carlo error of each other, and count as tied."
-        )
-
-
-def _titles(result: JobResult) -> list[str]:
-    return [entry.title for entry in result.spec.models]
-
-
-def _flags(result: JobResult) -> Iterator[str]:
-    estimates = [record.estimate for record in estimated_records(result) if record.estimate]
-    counts = Counter(code for e in estimates for code in {flag.code for flag in e.flags})
-    for code in [*FLAG_MEANINGS, *sorted(set(counts) - set(FLAG_MEANINGS))]:
-        if counts[code]:
-            meaning = FLAG_MEANINGS.get(code, f"The flag {code} is raised")
-            said = f"{meaning} in {counts[code]:,} of {counted(len(estimates), 'fit')}"
-            yield f"{said}{_weak_parameters(result) if code == 'weak_parameter' else ''}."
-
-
-def _weak_parameters(result: JobResult) -> str:
-    weak = [
-        f"{name} of {entry.title}"
-        for entry in result.spec.models
-        for name, parameter in declared_parameters(result, entry.title).items()
-        if parameter.weak and name not in entry.held
-    ]
-    return f": {joined(weak)}" if weak else ""

@@ -1,5 +1,8 @@
 """A MATLAB file's variables, and the tables that they can make.
 
+A table is one or more parts with the same fields: a struct of columns, a struct for each person or
+trial, or one person's rows of several matrices.
+
 SciPy reads the older versions and h5py version 7.3, but neither knows tables, strings, categoricals
 or dates. MATLAB keeps those in a store of objects, which the mat-io project has documented.
 """

@@ -1,17 +1,10 @@
-"""Calibration: how often a null learner with this person's noise gives such a BIC difference.
+"""What a calibration tells. A difference is the null's BIC minus the rival's."""
 
-A difference is the null's BIC minus the rival's.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from pydantic import Field
-from scipy.special import ndtri
 
 from latentfit.analysis.comparison import (
     OVERALL,
@@ -19,25 +12,14 @@ from latentfit.analysis.comparison import (
     SERIES,
     SIGNIFICANT,
     Contrast,
-    comparable_scores,
     main_groups,
     parts_of,
 )
 from latentfit.analysis.variables import Variable
 from latentfit.data.arrays import Floats
-from latentfit.data.errors import SpecError
-from latentfit.data.selection import require_known
-from latentfit.data.trials import Trials
-from latentfit.data.units import ALL_CUES
-from latentfit.inference.records import Record, Rounds, estimates_by_key
-from latentfit.inference.request import random_stream
-from latentfit.jobs.contents import difference_variable, infers_structure, with_fit_flags
-from latentfit.jobs.fits import Planned, Workload, plan_unit, repeated_fits
-from latentfit.jobs.fitted import FittedUnit
-from latentfit.jobs.job_result import JobResult
-from latentfit.jobs.kind import Capabilities, JobKind
+from latentfit.jobs.contents import difference_variable, with_fit_flags
 from latentfit.jobs.section import Section
-from latentfit.jobs.spec import JobSpec, Text
+from latentfit.jobs.spec import JobSpec
 from latentfit.jobs.table_layout import (
     GROUP,
     HUNDREDTHS,
@@ -50,9 +32,8 @@ from latentfit.jobs.table_layout import (
     Tables,
     p_figures,
 )
+from latentfit.kinds.calibration.settings import CalibrationSpec
 from latentfit.wording import MOST_LISTED, counted, p_is
-
-USUAL_SIMULATIONS = 99
 
 GROUP_COLUMNS = [
     "group", "session", "cue", "n_participants", "simulations",
@@ -89,78 +70,9 @@ BY_SERIES = Layout(
     detail="series",
 )  # fmt: skip
 
-SERIES_COLUMNS = [
-    *SERIES, "bic_difference", "autocorrelation", "p_value", "calibrated_score", "simulations",
-    "null_model", "rival_model", "noise_autocorrelation",
-]  # fmt: skip
-
-
-class CalibrationSpec(JobSpec):
-    # A hundred simulations per series are affordable only with the search alone.
-    quick = True
-
-    simulations: int | None = Field(
-        None,
-        ge=1,
-        le=100_000,
-        title="Simulations per series",
-        description="It takes 19 to reach p = 0.05, and 99, the default, for 0.01.",
-    )
-    null_model: Text | None = Field(
-        None,
-        title="Null model",
-        description="People are simulated from it. By default the simplest.",
-        json_schema_extra={"choices": "models"},
-    )
-    rival_model: Text | None = Field(
-        None,
-        title="Rival model",
-        description="Its wins are tested. By default the one that leads the fit.",
-        json_schema_extra={"choices": "models"},
-    )
-
-    @property
-    def n_simulations(self) -> int:
-        return self.simulations or USUAL_SIMULATIONS
-
-
-def _chosen_pair(
-    spec: CalibrationSpec, sizes: Mapping[str, float], standings: Mapping[str, Any]
-) -> dict[str, str]:
-    """The leading model against the simplest, as far as the settings leave them open.
-
-    `sizes` counts parameters, and a higher standing leads. A model that has no fit yet is sized
-    by its declaration, and the most flexible then stands in for the leader.
-    """
-    flexibility = {}
-    for entry in spec.models:
-        model = entry.model
-        declared = sum(parameter.name not in entry.held for parameter in model.parameters)
-        flexibility[entry.title] = (infers_structure(model), sizes.get(entry.title, declared))
-
-    def options(stated: str | None, field: str, taken: str | None) -> list[str]:
-        titles = [title for title in flexibility if title != taken]
-        if len(flexibility) < 2:
-            raise SpecError("calibration needs two models: a null and a rival.", field="models")
-        require_known([] if stated is None else [stated], titles, field, "other model")
-        return [stated] if stated else titles
-
-    null = min(
-        options(spec.null_model, "null_model", spec.rival_model), key=flexibility.__getitem__
-    )
-    rivals = options(spec.rival_model, "rival_model", null)
-    rival = max(rivals, key=lambda title: (standings.get(title, ()), flexibility[title]))
-    return {"null_model": null, "rival_model": rival}
-
 
 def p_value(real: float, simulated: Floats) -> float:
     return float((1 + (simulated >= real - ROUNDING).sum()) / (len(simulated) + 1))
-
-
-def calibrated_score(real: float, simulated: Floats) -> float:
-    """The normal score of the real value's rank: standard normal if the null is true."""
-    rank = (simulated < real - ROUNDING).sum() + (abs(simulated - real) <= ROUNDING).sum() / 2 + 0.5
-    return float(ndtri(rank / (len(simulated) + 1)))
 
 
 class CalibrationSection(Section):
@@ -169,8 +81,8 @@ class CalibrationSection(Section):
 
     @cached_property
     def tables(self) -> Tables:
-        series = self.selection.apply_to_part(self.job.stored["calibration"])
-        simulations = self.selection.apply_to_part(self.job.stored["calibration_simulations"])
+        selected = super().tables
+        series, simulations = selected["calibration"], selected["calibration_simulations"]
         groups = pd.DataFrame(_group_rows(series, simulations), columns=GROUP_COLUMNS)
         pair = self.spec.model_dump(include=set(PAIR))
         return {
@@ -312,110 +224,3 @@ def _against_the_null(group: dict[Any, Any], null: str, rival: str) -> str:
         f"{group['wins']:,} of {counted(group['n_participants'], 'participant')}, against "
         f"{group['simulated_wins']:.1f} in simulation ({p_is(group['p_wins'])})."
     )
-
-
-class Calibration(JobKind):
-    """The spec's models are the null and then the rival. A positive difference is for the rival."""
-
-    name = "calibration"
-    title = "Calibration"
-    purpose = (
-        "Is a win more than noise would give? Sets each BIC difference against simulated learners "
-        "with that person's own noise."
-    )
-    settings = CalibrationSpec
-    section = CalibrationSection
-    capabilities = Capabilities(
-        for_guests=("calibration", "calibration_simulations"),
-        fewest_models=2,
-        per_series=True,
-        thoroughness=("n_simulations", "effort"),
-    )
-    spec: CalibrationSpec
-
-    @classmethod
-    def settings_after(cls, fit: Callable[[], JobResult], spec: CalibrationSpec) -> dict[str, Any]:
-        compared = fit().compared
-        overall = compared["comparison"].set_index("model")
-        overall = overall[overall["group"] == OVERALL]
-        if not {entry.title for entry in spec.models} <= set(overall.index):
-            return {}
-        sizes = compared["comparison_series"].groupby("model")["n_parameters"].mean()
-        standings = {
-            str(title): (row["protected_exceedance"], -row["sum_bic"])
-            for title, row in overall.iterrows()
-        }
-        return _chosen_pair(spec, {str(title): size for title, size in sizes.items()}, standings)
-
-    @classmethod
-    def complete_settings(cls, spec: CalibrationSpec, trials: Trials | None) -> CalibrationSpec:
-        spec = cast(CalibrationSpec, super().complete_settings(spec, trials))
-        pair, entries = _chosen_pair(spec, {}, {}), {entry.title: entry for entry in spec.models}
-        models = [entries[title] for title in pair.values()]
-        return spec.model_copy(update={**pair, "models": models, "simulations": spec.n_simulations})
-
-    def next_round(self, rounds: Rounds) -> Iterator[Planned]:
-        for null in self._null_fits(rounds[0]) if len(rounds) == 1 else ():
-            autocorrelation = null.matching_autocorrelation()
-            content = null.parts[0].request.identity
-            for number in range(self.spec.n_simulations):
-                # With the labels, two people who gave the same ratings get different cohorts.
-                rng = random_stream(content, null.unit.key, "calibration", number)
-                simulated = null.simulate(autocorrelation, rng)
-                yield from plan_unit(self.spec, simulated, simulation=number, noise=autocorrelation)
-
-    def later_work(self) -> Workload:
-        return repeated_fits(self.spec, self.units, self.spec.n_simulations)
-
-    def conclude(self, rounds: Rounds) -> Tables:
-        observed, derived = rounds[0], [record for later in rounds[1:] for record in later]
-        cohorts = defaultdict(list)
-        for record in derived:
-            cohorts[record.tag["simulation"]].append(record)
-        simulated = defaultdict(list)
-        simulations = []
-        for number, records in cohorts.items():
-            for key, difference in self._differences(records).items():
-                simulated[key].append(difference)
-                simulations.append((*key, number, difference))
-
-        real = self._differences(observed)
-        autocorrelations = {n.unit.key: n.autocorrelation() for n in self._null_fits(observed)}
-        pooled = any(record.cue == ALL_CUES for record in derived)
-        noises = {
-            (r.participant, r.session, ALL_CUES if pooled else r.cue): r.tag.get("noise")
-            for r in derived
-        }
-        rows = []
-        for unit in self.units:
-            difference, null = real.get(unit.key, np.nan), np.array(simulated[unit.key])
-            known = unit.key in real and len(null) > 0
-            rows.append((
-                *unit.key,
-                difference,
-                autocorrelations.get(unit.key, np.nan),
-                p_value(difference, null) if known else np.nan,
-                calibrated_score(difference, null) if known else np.nan,
-                len(null),
-                self.spec.null_model,
-                self.spec.rival_model,
-                noises.get(unit.key, np.nan),
-            ))  # fmt: skip
-        return {
-            "calibration": pd.DataFrame(rows, columns=SERIES_COLUMNS),
-            "calibration_simulations": pd.DataFrame(
-                simulations, columns=[*SERIES, "simulation", "bic_difference"]
-            ),
-        }
-
-    def _null_fits(self, observed: Sequence[Record]) -> Iterator[FittedUnit]:
-        estimates = estimates_by_key(observed)
-        for unit in self.units:
-            if fitted := FittedUnit.find(self.spec, self.spec.models[0], unit, estimates):
-                yield fitted
-
-    def _differences(self, records: Sequence[Record]) -> dict[tuple[str, str, str], float]:
-        null, rival = (entry.title for entry in self.spec.models)
-        return {
-            key: own[null].bic - own[rival].bic for key, own in comparable_scores(records).items()
-        }

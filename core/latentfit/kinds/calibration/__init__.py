@@ -1,0 +1,1 @@
+"""Calibration: how often a null learner with this person's noise gives such a BIC difference."""
