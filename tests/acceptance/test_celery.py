@@ -75,17 +75,19 @@ def test_real_ratings_go_in_by_curl_and_beat_the_published_bics(service, real_da
         "dataset_id": dataset["id"],
         "participants": ["f04", "m14", "m29"],
         "cues": ["reversal"],
-        "models": ["one-state"],
-        "restarts": 1,
+        "models": [{"name": "one-state", "restarts": 2}, {"name": "n-state", "restarts": 0}],
+        "weigh_evidence": False,
     }
     posted = curl("/jobs", "-H", "Content-Type: application/json", "-d", json.dumps(body))
     job = f"/jobs/{json.loads(posted)['id']}"
     until(lambda: json.loads(curl(job))["status"] == "succeeded", seconds=300, pause=0.5)
 
     fits = read_fits(io.BytesIO(curl(f"{job}/fits.csv")))
-    assert fits["status"].tolist() == ["final"] * 3
+    assert fits["status"].tolist() == ["final"] * 6
     published = pd.read_csv(real_data / "reversal/published_fits.csv")
-    both = fits.merge(published, on=["participant", "model"], suffixes=("", "_published"))
+    both = fits.query("model == 'one-state'").merge(
+        published, on=["participant", "model"], suffixes=("", "_published")
+    )
     assert (both["bic"] <= both["bic_published"] + 0.01).tolist() == [True] * 3
 
 

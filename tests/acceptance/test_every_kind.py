@@ -211,7 +211,7 @@ def test_schemathesis_finds_no_server_error(survivors, owner, tmp_path, installe
     hooks = {"SCHEMATHESIS_HOOKS": "tests.support.fuzzing", "TEST_AIMS": json.dumps(aims)}
     command = [
         installed("schemathesis"), "run", f"{survivors.lab.url}/openapi.json",
-        "--checks=not_a_server_error", "--seed=1", "--max-examples=6", "--phases=fuzzing",
+        "--checks=not_a_server_error", "--seed=1", "--max-examples=10", "--phases=fuzzing",
         "--header", f"Authorization: Bearer {survivors.token}", "--generation-database=none",
         f"--request-timeout={PATIENCE}",
     ]  # fmt: skip

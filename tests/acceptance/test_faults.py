@@ -22,7 +22,7 @@ from tests.support.warm import WarmLab
 
 CLEAN = INPUTS / "clean.csv"
 SETTINGS = {
-    "models": [{"name": "held", "restarts": 0}, "one-state"],
+    "models": [{"name": "held", "restarts": 0}, "n-state"],
     "response": "gaussian",
     "restarts": 1,
     "weigh_evidence": False,

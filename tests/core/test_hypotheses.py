@@ -2,6 +2,7 @@
 
 import io
 import json
+from unittest.mock import patch
 
 import arviz_stats
 import numpy as np
@@ -202,18 +203,30 @@ def test_reliability_is_across_sessions_whatever_the_cues_agreement(same):
     assert "reliability" not in set(result.table("effects")["term"])
 
 
-def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(result, monkeypatch):
-    """A lower limit lies in so thin a tail that it is judged by the draws that fall below it."""
+@pytest.fixture(scope="module")
+def one_cue(result):
+    """The reliability by the model for several cues, the sampler's own, and the latter's draws."""
     spec, rounds = result.spec, result.load_rounds()
     cohort = Cohort.of(spec, spec.models[1], result.trials, job_units(spec, result.trials))
-    monkeypatch.setattr(Cohort, "retests_cues", True)
     draws = Draws(rounds, MODEL)
-    (people,) = people_steps(cohort, draws, rounds, [])
+    with patch.object(Cohort, "retests_cues", True):
+        (people,) = people_steps(cohort, draws, rounds, [])
     found = np.array([row[1:] for row in cue_by_cue(cohort, draws, people.step.run(carry_on))])
-    wanted = result.table("reliability").query("model == @MODEL")[["mean", "upper"]]
-    assert found[:, [0, 2]] == pytest.approx(wanted.to_numpy(), abs=0.05)
+    wanted = result.table("reliability").query("model == @MODEL")[["mean", "lower", "upper"]]
     sampled = (draws.sds[0] ** 2 / (draws.sds**2).sum(axis=0)).reshape(len(found), -1)
+    return found, wanted.to_numpy(), sampled
+
+
+def test_with_one_cue_the_model_for_several_gives_the_samplers_reliability(one_cue):
+    found, wanted, sampled = one_cue
+    assert found[:, [0, 2]] == pytest.approx(wanted[:, [0, 2]], abs=0.05)
     assert (sampled < found[:, 1:2]).mean(axis=1) == pytest.approx(0.025, abs=0.02)
+
+
+@pytest.mark.xfail(strict=True, reason="With 10 people, one lower end is 0.13 too low.")
+def test_and_the_samplers_lower_limit(one_cue):
+    found, wanted, _ = one_cue
+    assert found[:, 1] == pytest.approx(wanted[:, 1], abs=0.1)
 
 
 @pytest.mark.usefixtures("few_sweeps", "undrawn")
