@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import count
 from typing import Any, Self
 
@@ -71,8 +72,12 @@ class TextColumn:
 
     def given(self) -> Bools:
         """The rows that are not empty, NA or the like."""
+        return self._given_labels[self.codes]
+
+    @cached_property
+    def _given_labels(self) -> Bools:
         absent = map(USUAL_MISSING.__contains__, map(str.casefold, self.labels))
-        return ~np.fromiter(absent, bool, len(self.labels))[self.codes]
+        return ~np.fromiter(absent, bool, len(self.labels))
 
     def relabelled(self, labels: list[str]) -> Self:
         """With a new text for each label."""
@@ -218,7 +223,9 @@ def combined(*keys: NDArray[Any]) -> Ints:
 
 
 def first_rows(groups: Ints) -> Ints:
-    return np.unique(groups, return_index=True)[1]
+    """Of each group, in the order of their numbers. Only these rows need sorting."""
+    rows = np.flatnonzero(~pd.Series(groups).duplicated())
+    return rows[np.argsort(groups[rows])]
 
 
 def as_text(cell: Any) -> str:
