@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import structlog
 from click.testing import CliRunner
 from hypothesis import settings
 
@@ -19,6 +20,8 @@ from tests.support.warm import WarmLab, warm_context
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# The default takes seconds to colour the traceback of a task that fails on purpose.
+structlog.configure([structlog.processors.format_exc_info, structlog.processors.JSONRenderer()])
 
 ROOT = Path(__file__).parent.parent
 

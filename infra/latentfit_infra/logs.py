@@ -16,7 +16,10 @@ def configure_logs(*, service: bool) -> None:
     if not service:
         renderers = [lambda _, __, entry: str(entry["event"])]
     elif sys.stderr.isatty():
-        renderers = [structlog.dev.ConsoleRenderer()]
+        # Where rich is installed, the default would show every variable: tokens and ratings too.
+        renderers = [
+            structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+        ]
     else:
         renderers = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     wrapper = structlog.stdlib.ProcessorFormatter
