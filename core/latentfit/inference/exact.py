@@ -66,7 +66,7 @@ class ExactMethod(Method):
             # The best of a few fresh points owes nothing to the search, and is off the plateaus.
             drawn = objective.sample(rng.random((SCREENED_STARTS, objective.dimensions)))
             start = drawn.units[drawn.nll.argmin()]
-            options = PIECEWISE_BADS if objective.is_piecewise() else INDEPENDENT_BADS
+            options = PIECEWISE_BADS if objective.target.is_piecewise else INDEPENDENT_BADS
         else:
             options = {}
             # Among impossible points, BADS would have no slope to follow.

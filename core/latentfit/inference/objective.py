@@ -57,10 +57,6 @@ class Objective:
         """Score rows that hold every parameter's value."""
         return self._score(candidates)[0]
 
-    def is_piecewise(self) -> bool:
-        centre = self.cube.to_values(np.full((1, self.dimensions), 0.5))
-        return self._score(self.completed(centre))[1] is not None
-
     def _score(self, candidates: Floats) -> tuple[Floats, Ints | None]:
         scores, keys = [], []
         for first in range(0, len(candidates), self._chunk):

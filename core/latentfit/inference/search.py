@@ -151,7 +151,7 @@ APART = 0.05
 
 def search(objective: Objective, effort: float, rng: np.random.Generator) -> Floats:
     """A few good and distinct points of the cube, the best first."""
-    piecewise = objective.is_piecewise()
+    piecewise = objective.target.is_piecewise
     budget = PIECEWISE if piecewise else SMOOTH if objective.batched else PLAIN
     # Effort goes in equal parts to more runs and to longer ones.
     runs = max(1, round(math.sqrt(effort)))
