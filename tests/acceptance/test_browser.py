@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -42,8 +43,10 @@ def lab(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chromium(installed):
+    # The shell is the same engine without the browser's own interface, at a third of the cost.
+    program = shutil.which("chromium-headless-shell") or installed("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
         expect.set_options(timeout=PATIENCE_MS)
         yield browser
         browser.close()

@@ -15,6 +15,7 @@ import pytest
 import redis
 
 import latentfit
+from latentfit.models.registry import get_model
 from latentfit_api.service.operations import list_workers
 from latentfit_infra.settings import Settings
 from latentfit_worker.celery_app import broker_answers
@@ -105,6 +106,8 @@ def test_shared_models_face_the_latent_cause_models_on_real_people(service, real
     file = real_data / "conditioning/ratings.csv"
     trials = latentfit.read_trials(file, columns=roles, rating_scale=(1, 5))
     people = list(trials.table["participant"].unique()[:2])
+    # Or both workers would compile the filter.
+    latentfit.predict("updating", get_model("updating").preset, trials)
     lab.run(
         *("fit", file, "--participants", ",".join(people), "--share=cues", "--restarts=0"),
         *("--models=rescorla-wagner,constant,updating,forgetting,remembering", "--effort=0.01"),

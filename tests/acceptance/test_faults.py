@@ -68,7 +68,7 @@ def held_tasks(database):
 
 
 def assert_ends_undisturbed(client, job_id, undisturbed):
-    until(lambda: not client.job(job_id).active)
+    until(lambda: not client.job(job_id).active, pause=0.4)
     for name in ("fits", "restarts"):
         assert_same(client.table(job_id, name), undisturbed.table(name))
 

@@ -4,13 +4,6 @@ import pytest
 
 from latentfit.jobs import runner
 from latentfit.kinds.population.settings import FEWEST_SWEEPS, PopulationSpec
-from latentfit.report import page
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Reports have their text and captions, and empty pictures."""
-    monkeypatch.setattr(page, "_picture", lambda each: page.Picture(each.title, each.caption, ""))
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def run_through_outages(client, database, broker, table, kills):
         with broker.outage():
             until(lambda: not any(worker.busy for worker in list_workers(database)))
             assert client.job(job_id).active
-    until(lambda: not client.job(job_id).active, seconds=600)
+    until(lambda: not client.job(job_id).active, seconds=600, pause=0.4)
     return job_id
 
 
