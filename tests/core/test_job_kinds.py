@@ -8,7 +8,7 @@ from latentfit.inference.step import FitStep
 from latentfit.jobs import kind
 from latentfit.jobs.spec import JobSpec
 from latentfit.kinds.calibration.kind import calibrated_score
-from latentfit.kinds.calibration.section import p_value
+from latentfit.kinds.calibration.section import CalibrationSection, p_value
 from latentfit.kinds.recovery.section import recovery_tables
 from latentfit.kinds.registry import follow_up, job_for, parse_spec
 from latentfit.simulation.people import lag_one_correlation
@@ -75,6 +75,14 @@ def test_the_p_value_counts_the_real_series_and_ties():
 def calibrated():
     people = latentfit.simulate("reversal", "one-state", participants=3, autocorrelation=0.6)
     return latentfit.calibrate(latentfit.fit(people, **REVERSAL), simulations=4)
+
+
+def test_tables_that_failed_are_not_kept_half_made(calibrated, monkeypatch):
+    section = CalibrationSection(calibrated.follow_ups[0], calibrated)
+    with monkeypatch.context() as broken, pytest.raises(TypeError):
+        broken.setattr("latentfit.kinds.calibration.section._group_rows", None)
+        _ = section.tables
+    assert "calibration_groups" in section.tables
 
 
 def test_calibration_sets_each_difference_against_its_own_simulations(calibrated):

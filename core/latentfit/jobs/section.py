@@ -71,10 +71,12 @@ class Section:
     @cached_property
     def tables(self) -> Tables:
         """For the selected part of the study."""
-        return {
-            name: self.selection.apply_to_part(table) if "participant" in table else table
-            for name, table in self.job.stored.items()
-        }
+        return {name: self.selected(name) for name in self.job.stored}
+
+    def selected(self, name: str) -> pd.DataFrame:
+        """A stored table, cut to the selection if it is about people."""
+        table = self.job.stored[name]
+        return self.selection.apply_to_part(table) if "participant" in table else table
 
     def large_tables(self) -> Mapping[str, Callable[[], pd.DataFrame]]:
         """Those that are made only when they are asked for."""

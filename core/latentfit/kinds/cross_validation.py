@@ -97,7 +97,7 @@ class CrossValidationSection(Section):
 
     @cached_property
     def tables(self) -> Tables:
-        series = super().tables["cross_validation"]
+        series = self.selected("cross_validation")
         scored = (group for group in groups_of(series, "held_out_nll") if group.people)
         rows = [row for group in scored for row in group.rows_with(_by_held_out_nll(group))]
         groups = pd.DataFrame(rows, columns=GROUP_COLUMNS)

@@ -81,8 +81,7 @@ class CalibrationSection(Section):
 
     @cached_property
     def tables(self) -> Tables:
-        selected = super().tables
-        series, simulations = selected["calibration"], selected["calibration_simulations"]
+        series, simulations = self.selected("calibration"), self.selected("calibration_simulations")
         groups = pd.DataFrame(_group_rows(series, simulations), columns=GROUP_COLUMNS)
         pair = self.spec.model_dump(include=set(PAIR))
         return {

@@ -55,11 +55,11 @@ def chosen_pair(
         model = entry.model
         declared = sum(parameter.name not in entry.held for parameter in model.parameters)
         flexibility[entry.title] = (infers_structure(model), sizes.get(entry.title, declared))
+    if len(flexibility) < 2:
+        raise SpecError("calibration needs two models: a null and a rival.", field="models")
 
     def options(stated: str | None, field: str, taken: str | None) -> list[str]:
         titles = [title for title in flexibility if title != taken]
-        if len(flexibility) < 2:
-            raise SpecError("calibration needs two models: a null and a rival.", field="models")
         require_known([] if stated is None else [stated], titles, field, "other model")
         return [stated] if stated else titles
 

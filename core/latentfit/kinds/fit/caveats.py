@@ -5,11 +5,7 @@ from collections.abc import Iterator
 
 from latentfit.analysis.comparison import OVERALL, SERIES
 from latentfit.inference.flags import FLAG_MEANINGS
-from latentfit.jobs.contents import (
-    declared_parameters,
-    estimated_records,
-    tilt,
-)
+from latentfit.jobs.contents import declared_parameters, estimated_records, tilt
 from latentfit.jobs.job_result import JobResult
 from latentfit.wording import counted, joined
 
@@ -23,7 +19,7 @@ def caveats(result: JobResult) -> Iterator[str]:
 def _shallow_search(result: JobResult) -> Iterator[str]:
     spec = result.spec
     searched = {r.model for r in result.records if not r.estimate or r.estimate.n_parameters}
-    titles = [title for title in _titles(result) if title in searched or not result.records]
+    titles = [e.title for e in spec.models if e.title in searched or not result.records]
     quick = [e.title for e in spec.models if e.title in titles and not spec.restarts_of(e)]
     if quick:
         yield (
@@ -59,10 +55,6 @@ def _monte_carlo(result: JobResult) -> Iterator[str]:
             f"In {count:,} of {len(series.drop_duplicates(SERIES)):,} series the lowest BICs are "
             "within Monte Carlo error of each other, and count as tied."
         )
-
-
-def _titles(result: JobResult) -> list[str]:
-    return [entry.title for entry in result.spec.models]
 
 
 def _flags(result: JobResult) -> Iterator[str]:

@@ -90,14 +90,11 @@ class MembershipSection(Section):
 
     @cached_property
     def tables(self) -> Tables:
-        return self._fitted.tables | {"membership_evidence": self._selected("membership_evidence")}
-
-    def _selected(self, name: str) -> pd.DataFrame:
-        return self.selection.apply_to_part(self.job.stored[name])
+        return self._fitted.tables | {"membership_evidence": self.selected("membership_evidence")}
 
     @cached_property
     def _fitted(self) -> _Fitted:
-        evidence, models = self._selected("membership_evidence"), self._models
+        evidence, models = self.selected("membership_evidence"), self._models
         rated = evidence[evidence["status"] != "skipped"]
         left_out = dict.fromkeys(
             set(evidence["participant"]) - set(rated["participant"]), "no rating"
@@ -108,7 +105,7 @@ class MembershipSection(Section):
         settled = self.spec.model_copy(update={"whole_numbers": "scores"})
         try:
             people, design, left_out = design_for(
-                settled, self._selected("membership_covariates"), left_out
+                settled, self.selected("membership_covariates"), left_out
             )
         except InputError as error:
             return _Fitted({}, None, {}, str(error))
@@ -255,7 +252,7 @@ class MembershipSection(Section):
     def _drawn(self) -> "Figure":
         from latentfit.drawing.cells import shares
 
-        covariates = self._selected("membership_covariates").groupby("participant").first()
+        covariates = self.selected("membership_covariates").groupby("participant").first()
         return shares(self.tables, covariates, self.whole.colours, self._evidence)
 
 

@@ -53,7 +53,7 @@ class PosteriorSection(Section):
 
     @cached_property
     def tables(self) -> Tables:
-        stored = super().tables
+        stored = {name: self.selected(name) for name in self.job.stored}
         return {
             **stored,
             "posterior_summary": across_people(stored["posterior"]),

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from latentfit.analysis.comparison import wins_and_ties
+from latentfit.analysis.power import wilson_interval
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import Selection
 from latentfit.jobs.fits import is_per_cue
@@ -292,8 +292,7 @@ def _share(count: int, total: int) -> tuple[float, float, float]:
     """A proportion with its 95% Wilson interval."""
     if total == 0:
         return np.nan, np.nan, np.nan
-    interval = scipy.stats.binomtest(count, total).proportion_ci(method="wilson")
-    return count / total, interval.low, interval.high
+    return count / total, *wilson_interval(count / total, total)
 
 
 def _rates(own_fits: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
