@@ -13,6 +13,7 @@ from latentfit import figures
 from latentfit.data.series import Series
 from latentfit.drawing.rendering import render
 from latentfit.jobs.evidence.predictive import checks
+from latentfit.kinds.posterior.kind import PosteriorSection
 from latentfit.models.registry import get_model
 from latentfit.report.findings import findings, methods
 from tests.support.studies import INPUTS, QUICK, reversal_study
@@ -54,6 +55,14 @@ def with_evidence(result, log_evidence, se, flags=""):
         log_evidence=log_evidence, log_evidence_se=se, flags=flags
     )
     return replace(result, stored={**result.stored, "evidence": changed})
+
+
+def test_tables_that_failed_are_not_kept_half_made(result, monkeypatch):
+    section = PosteriorSection(result, result)
+    with monkeypatch.context() as broken, pytest.raises(TypeError):
+        broken.setattr("latentfit.kinds.posterior.kind.across_people", None)
+        _ = section.tables
+    assert "posterior_summary" in section.tables
 
 
 def test_each_learner_is_found_with_their_rates(result):

@@ -40,9 +40,7 @@ def true_values(section: Section, kind: str) -> list[Drawing]:
 
 
 def _posterior_means(section: Section) -> pd.DataFrame:
-    return section.selection.apply_to_part(section.job.stored["posterior"]).rename(
-        columns={"mean": "value"}
-    )
+    return section.selected("posterior").rename(columns={"mean": "value"})
 
 
 def _pairs(result: JobResult, estimates: Callable[[], pd.DataFrame]) -> pd.DataFrame:

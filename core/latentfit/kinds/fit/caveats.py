@@ -19,19 +19,19 @@ def caveats(result: JobResult) -> Iterator[str]:
 def _shallow_search(result: JobResult) -> Iterator[str]:
     spec = result.spec
     searched = {r.model for r in result.records if not r.estimate or r.estimate.n_parameters}
-    titles = [e.title for e in spec.models if e.title in searched or not result.records]
-    quick = [e.title for e in spec.models if e.title in titles and not spec.restarts_of(e)]
+    entries = [e for e in spec.models if e.title in searched or not result.records]
+    quick = [e.title for e in entries if not spec.restarts_of(e)]
     if quick:
         yield (
             f"Quick mode: no restarts of BADS checked the search for {joined(quick)}, so better "
             "fits may exist."
         )
-    if titles and spec.search and spec.effort < 1:
+    if entries and spec.search and spec.effort < 1:
         yield (
             f"The search ran at an effort of {spec.effort:g}, where 1 is usual. A thin search "
             "handicaps the models that are hardest to fit, and can change the winner."
         )
-    if titles and not spec.search:
+    if entries and not spec.search:
         yield "BADS ran without the global search, and alone it can stop short of the best fit."
 
 

@@ -53,6 +53,7 @@ class PosteriorSection(Section):
 
     @cached_property
     def tables(self) -> Tables:
+        # `super().tables` would cache these alone, to be read as the whole if the rest failed.
         stored = {name: self.selected(name) for name in self.job.stored}
         return {
             **stored,
