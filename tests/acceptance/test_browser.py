@@ -270,7 +270,9 @@ def test_from_a_dataset_to_the_forest_plot_and_the_report(page, lab, tmp_path):
 
 
 def test_from_a_file_to_the_verdict_and_the_word_file(page, lab, tmp_path):
-    study("known", 10, 30, {"rate_shock": 1.6}).to_csv(file := tmp_path / "drug.csv", index=False)
+    # Draws differ between kinds of CPU, so every analysis's interval must be well clear of 0.
+    trials = study("known", 16, 30, {"rate_shock": 1.2}, sds={"rate_shock": 0.2})
+    trials.to_csv(file := tmp_path / "drug.csv", index=False)
     sign_in(page, lab)
     page.get_by_label("A file of trials").set_input_files(file)
     page.get_by_role("button", name="Upload", exact=True).click()

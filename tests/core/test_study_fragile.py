@@ -1,11 +1,15 @@
-"""A study whose effect rests on one person, and a second question to it."""
+"""Studies whose verdict is in doubt, and a second question to one."""
 
+import pandas as pd
 import pytest
 
 import latentfit
+from benchmarks._population import study
 from benchmarks._whole_studies import SMALL, resting_on_one_person
+from latentfit.analysis.hypotheses import needs_new_fit
 
 TEST = "rate_shock ~ anxiety"
+CLOSE_CALL = study("known", 10, 30, {"rate_shock": 1.6})
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +38,46 @@ def test_no_prior_counts_as_an_analysis_where_there_is_no_effect(result):
     plain = latentfit.study(result, "rate_shock - rate_noshock ~ 1")
     assert not plain.table("robustness")["alternative"].str.contains("prior").any()
     assert plain.table("hypotheses")["analyses"][0] == len(plain.table("robustness"))
+
+
+def test_a_close_call_is_decided_by_a_new_fit():
+    """Reweighting alone puts the lower end at 0, give or take 0.02. A full fit puts it at 0.05."""
+    settings = SMALL | {"models": ["rescorla-wagner"], "responses": ["correlated"]}
+    rows = latentfit.study(CLOSE_CALL, "rate_shock ~ arm", **settings).table("robustness")
+    half, twice = rows[rows["alternative"].str.startswith("prior")].itertuples()
+    assert (half.method, twice.method) == ("fitted", "reweighted")
+    assert half.lower == pytest.approx(0.05, abs=0.05)
+
+
+def test_a_population_leaves_a_close_call_open():
+    asked = {"tests": ["rate_shock ~ arm"], "sensitivity": True, "response": "correlated"}
+    found = latentfit.population(CLOSE_CALL, "rescorla-wagner", effort=0.1, **asked)
+    said = " ".join(found.reported_parts[0].section.findings())
+    assert "It takes a new fit to judge it with the effects' prior half as wide" in said
+    assert "Whether an interval includes 0 changes" not in said
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("before", "after", "k", "needed"),
+    [
+        (2, 0.1, 0.1, True),
+        (2, -0.6, 0.1, True),
+        (-1, 0.1, 0.1, True),
+        (2, 0.8, 0.1, False),
+        (2, -0.8, 0.1, False),
+        (0.3, -0.1, 0.1, False),
+        (2, 2, 0.8, True),
+        (2, float("nan"), float("nan"), True),
+    ],
+)
+def test_reweighting_cannot_judge_an_end_that_it_moved_far_to_near_0(
+    sign, before, after, k, needed
+):
+    def rows(contrast, end):
+        lower, upper = (end, end + 3.92) if sign > 0 else (-end - 3.92, -end)  # An SD of 1.
+        return {"hypothesis": "h", "contrast": contrast, "lower": lower, "upper": upper}
+
+    main = pd.DataFrame([rows("other", 9), rows("c", before)])
+    reweighted = pd.DataFrame([rows("c", after)], index=[7]).assign(pareto_k=k)
+    assert needs_new_fit(reweighted, main).to_dict() == {7: needed}

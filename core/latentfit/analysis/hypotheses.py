@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from latentfit.data.errors import SpecError
 from latentfit.data.selection import listed
 from latentfit.inference.formula import Formula, built, read_formula, stand_in
+from latentfit.inference.sampling.importance import MOST_PARETO_K
 from latentfit.models.registry import all_models
 from latentfit.responses.registry import all_responses
 
@@ -22,6 +24,9 @@ LEARNING_RATES = {
 }
 """Every model implies them: the share of its error by which its prediction moves."""
 MOST_CROSSED = 4
+FAR_MOVE, MOST_ERROR = 0.5, 0.7
+"""In posterior SDs. A reweighted interval's end errs by up to `MOST_ERROR`. After less than a
+`FAR_MOVE`, a new fit's own Monte Carlo error is typically as large as what it would correct."""
 _NAME = r"[^\W\d]\w*(?:\[[^\[\]~]+\])?"
 """Perhaps of one condition, as in rate_shock[stable]."""
 _SUM = re.compile(rf"{_NAME}(?:\s*[+-]\s*{_NAME})*")
@@ -186,3 +191,12 @@ def in_words(name: str, *owners: str) -> str:
 def side(rows: pd.DataFrame) -> pd.Series:
     """1 where the interval is above 0, -1 where it is below, and 0 where it holds 0."""
     return (rows["lower"] > 0).astype(int) - (rows["upper"] < 0).astype(int)
+
+
+def needs_new_fit(reweighted: pd.DataFrame, main: pd.DataFrame) -> pd.Series:
+    """Where reweighting cannot tell whether the interval holds 0."""
+    key, ends = ["hypothesis", "contrast"], ["lower", "upper"]
+    before = reweighted[key].merge(main, "left", key)[ends].to_numpy(float)
+    after, sd = reweighted[ends].to_numpy(float), np.diff(before) / (2 * 1.96)
+    is_close_call = (abs(after - before) > FAR_MOVE * sd) & (abs(after) < MOST_ERROR * sd)
+    return ~(reweighted["pareto_k"] <= MOST_PARETO_K) | is_close_call.any(axis=1)

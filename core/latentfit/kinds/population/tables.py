@@ -61,7 +61,8 @@ LAYOUTS = (
         "sensitivity",
         "Sensitivity",
         "Each hypothesis with the effects' prior at half and twice its width, and without each "
-        f"person, by reweighting. Past a Pareto k of {MOST_PARETO_K}, fit it again instead.",
+        f"person, by reweighting. Fit it again if Pareto k passes {MOST_PARETO_K}, or an end "
+        "moves far, to near 0.",
         {
             **MODEL, "hypothesis": Column("Hypothesis"), "contrast": Column("Contrast"),
             "change": Column("Change"), "participant": LABELS["participant"], **OWN_UNITS,

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from latentfit.analysis.hypotheses import LEARNING_RATES, read_quantity, side
+from latentfit.analysis.hypotheses import LEARNING_RATES, needs_new_fit, read_quantity, side
 from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY, SD_PERSON, SD_SERIES
 from latentfit.inference.formula import read_formula
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
@@ -156,7 +156,7 @@ class Account:
         rows = self.tables["sensitivity"].merge(main[key].assign(side=side(main)))
         if rows.empty:
             return ""
-        sure = rows["pareto_k"] <= MOST_PARETO_K
+        sure = ~needs_new_fit(rows, main)
         changed = _changes(rows[sure & (side(rows) != rows["side"])])
         if changed:
             said = f" Whether an interval includes 0 changes {changed}."

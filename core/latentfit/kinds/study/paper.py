@@ -271,7 +271,7 @@ class Paper:
         yield (
             f"Each hypothesis was tested again {priors}without each participant in turn, by "
             "Pareto-smoothed reweighting (Vehtari et al., 2024), or by a new fit where Pareto's k "
-            f"passed {MOST_PARETO_K}."
+            f"passed {MOST_PARETO_K} or reweighting moved an end of the interval far, to near 0."
         )
         if refitted:
             yield f"New fits were also made {refitted}."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, side
+from latentfit.analysis.hypotheses import LEARNING_RATES, Hypothesis, needs_new_fit, side
 from latentfit.data.arrays import Ints
 from latentfit.data.errors import InputError, LatentfitError, StoreError, describe_failure
 from latentfit.inference.population.convergence import is_enough
@@ -66,7 +66,7 @@ class Alternatives:
         of_priors = rows[is_prior & self.spec.has_effects]
         of_people = _least_favourable_first(rows[~is_prior], main)
         others = [self.main, *self._responses(), *self._models(), *self._unmarked()]
-        refits = [*self._prior_refits(of_priors), *self._person_refits(of_people, main)]
+        refits = [*self._prior_refits(of_priors, main), *self._person_refits(of_people, main)]
         for analysis in others + refits:
             self._start(analysis)
 
@@ -154,16 +154,16 @@ class Alternatives:
         elif marked:
             yield self._leaving_out(title, marked)
 
-    def _prior_refits(self, rows: pd.DataFrame) -> Iterator[Analysis]:
-        for change in _unreliable(rows)["change"].unique():
+    def _prior_refits(self, rows: pd.DataFrame, main: pd.DataFrame) -> Iterator[Analysis]:
+        for change in rows.loc[needs_new_fit(rows, main), "change"].unique():
             title, factor = PRIORS[change], PRIOR_WIDTHS[change]
             width = float(np.clip(factor * self.spec.effect_prior, 0.01, 10))
             yield self.main._replace(title=title, changes={"effect_prior": width})
 
     def _person_refits(self, rows: pd.DataFrame, main: pd.DataFrame) -> Iterator[Analysis]:
         """Where the main interval holds 0, nobody but the one who is shown can matter."""
-        at_stake = _main_side(rows, main)
-        doubtful = _unreliable(rows[(at_stake != 0) | (rows["place"] == 0)])["participant"].unique()
+        matters = (_main_side(rows, main) != 0) | (rows["place"] == 0)
+        doubtful = rows.loc[matters & needs_new_fit(rows, main), "participant"].unique()
         for person in doubtful[:MOST_REFITS]:
             yield self._leaving_out(_without(person), {person})
         if len(rest := doubtful[MOST_REFITS:]):
@@ -188,10 +188,6 @@ def _has_converged(rows: pd.DataFrame) -> pd.Series:
 
 def _without(person: str) -> str:
     return f"without participant {person}"
-
-
-def _unreliable(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[~(rows["pareto_k"] <= MOST_PARETO_K)]
 
 
 def _main_side(rows: pd.DataFrame, main: pd.DataFrame) -> Ints:
