@@ -7,6 +7,7 @@ import latentfit
 from benchmarks._population import study
 from benchmarks._whole_studies import SMALL, resting_on_one_person
 from latentfit.analysis.hypotheses import needs_new_fit
+from latentfit.kinds.study.robustness import Alternatives
 
 TEST = "rate_shock ~ anxiety"
 CLOSE_CALL = study("known", 10, 30, {"rate_shock": 1.6})
@@ -40,13 +41,18 @@ def test_no_prior_counts_as_an_analysis_where_there_is_no_effect(result):
     assert plain.table("hypotheses")["analyses"][0] == len(plain.table("robustness"))
 
 
-def test_a_close_call_is_decided_by_a_new_fit():
-    """Reweighting alone puts the lower end at 0, give or take 0.02. A full fit puts it at 0.05."""
+def test_a_close_call_is_decided_by_a_new_fit_or_called_rough(monkeypatch):
+    """By the seed, reweighting puts the lower end from -0.03 to 0.08. A full fit gives 0.05."""
     settings = SMALL | {"models": ["rescorla-wagner"], "responses": ["correlated"]}
-    rows = latentfit.study(CLOSE_CALL, "rate_shock ~ arm", **settings).table("robustness")
+    found = latentfit.study(CLOSE_CALL, "rate_shock ~ arm", **settings)
+    rows = found.table("robustness")
     half, twice = rows[rows["alternative"].str.startswith("prior")].itertuples()
     assert (half.method, twice.method) == ("fitted", "reweighted")
-    assert half.lower == pytest.approx(0.05, abs=0.05)
+    assert 0 < half.lower < 0.1 and found.table("hypotheses")["verdict"][0] == "holds"
+
+    monkeypatch.setattr(Alternatives, "_prior_refits", lambda *_: [])
+    caveats = " ".join(latentfit.study(found).reported_parts[0].section.caveats())
+    assert "intervals are rough: prior at half its width" in caveats
 
 
 def test_a_population_leaves_a_close_call_open():

@@ -27,6 +27,10 @@ MOST_CROSSED = 4
 FAR_MOVE, MOST_ERROR = 0.5, 0.7
 """In posterior SDs. A reweighted interval's end errs by up to `MOST_ERROR`. After less than a
 `FAR_MOVE`, a new fit's own Monte Carlo error is typically as large as what it would correct."""
+WHEN_TO_REFIT = (
+    f"where Pareto's k passed {MOST_PARETO_K}, or an interval's end moved over {FAR_MOVE} "
+    f"posterior SDs to within {MOST_ERROR} SDs of 0"
+)
 _NAME = r"[^\W\d]\w*(?:\[[^\[\]~]+\])?"
 """Perhaps of one condition, as in rate_shock[stable]."""
 _SUM = re.compile(rf"{_NAME}(?:\s*[+-]\s*{_NAME})*")

@@ -1,5 +1,6 @@
 """A population job's tables as readers see them."""
 
+from latentfit.analysis.hypotheses import WHEN_TO_REFIT
 from latentfit.inference.design_matrix import INTERCEPT, RELIABILITY
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.sampling.importance import MOST_PARETO_K
@@ -61,8 +62,7 @@ LAYOUTS = (
         "sensitivity",
         "Sensitivity",
         "Each hypothesis with the effects' prior at half and twice its width, and without each "
-        f"person, by reweighting. Fit it again if Pareto k passes {MOST_PARETO_K}, or an end "
-        "moves far, to near 0.",
+        f"person, by reweighting. Fit it again {WHEN_TO_REFIT}.",
         {
             **MODEL, "hypothesis": Column("Hypothesis"), "contrast": Column("Contrast"),
             "change": Column("Change"), "participant": LABELS["participant"], **OWN_UNITS,

@@ -6,11 +6,10 @@ from dataclasses import replace
 from importlib.metadata import version
 from itertools import takewhile
 
-from latentfit.analysis.hypotheses import LEARNING_RATES
+from latentfit.analysis.hypotheses import LEARNING_RATES, WHEN_TO_REFIT
 from latentfit.data.trials import Reading
 from latentfit.inference.population.convergence import FEWEST_DRAWS, MOST_R_HAT
 from latentfit.inference.population.hierarchy import INTERCEPT_SD, LKJ_SHAPE
-from latentfit.inference.sampling.importance import MOST_PARETO_K
 from latentfit.jobs import methods
 from latentfit.jobs.section import Block, Drawing, Heading, Manuscript, Points
 from latentfit.jobs.table_layout import WrittenTable
@@ -270,8 +269,8 @@ class Paper:
         priors = "with the effects' prior at half and twice its width, and " * self.spec.has_effects
         yield (
             f"Each hypothesis was tested again {priors}without each participant in turn, by "
-            "Pareto-smoothed reweighting (Vehtari et al., 2024), or by a new fit where Pareto's k "
-            f"passed {MOST_PARETO_K} or reweighting moved an end of the interval far, to near 0."
+            "Pareto-smoothed reweighting (Vehtari et al., 2024), or by a new fit "
+            f"{WHEN_TO_REFIT}."
         )
         if refitted:
             yield f"New fits were also made {refitted}."

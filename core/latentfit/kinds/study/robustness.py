@@ -12,7 +12,6 @@ from latentfit.data.arrays import Ints
 from latentfit.data.errors import InputError, LatentfitError, StoreError, describe_failure
 from latentfit.inference.population.convergence import is_enough
 from latentfit.inference.population.leaving_out import PRIOR_WIDTHS
-from latentfit.inference.sampling.importance import MOST_PARETO_K
 from latentfit.jobs.spec import ModelSpec
 from latentfit.kinds.study.protocol import MAIN, Analysis, Protocol
 from latentfit.kinds.study.settings import BASELINE, Scoring
@@ -57,7 +56,7 @@ class Alternatives:
 
     def table(self, main: pd.DataFrame) -> pd.DataFrame:
         rows = estimates(self.main, self.protocol.population(self.main).table("sensitivity"))
-        rows = rows.assign(method=REWEIGHTED, converged=rows["pareto_k"] <= MOST_PARETO_K)
+        rows = rows.assign(method=REWEIGHTED, converged=~needs_new_fit(rows, main))
         rows["alternative"] = [
             PRIORS[change] if change in PRIORS else _without(person)
             for change, person in zip(rows["change"], rows["participant"], strict=True)
