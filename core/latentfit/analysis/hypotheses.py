@@ -203,4 +203,5 @@ def needs_new_fit(reweighted: pd.DataFrame, main: pd.DataFrame) -> pd.Series:
     before = reweighted[key].merge(main, "left", key)[ends].to_numpy(float)
     after, sd = reweighted[ends].to_numpy(float), np.diff(before) / (2 * 1.96)
     is_close_call = (abs(after - before) > FAR_MOVE * sd) & (abs(after) < MOST_ERROR * sd)
-    return ~(reweighted["pareto_k"] <= MOST_PARETO_K) | is_close_call.any(axis=1)
+    is_weighed_well = reweighted["pareto_k"] <= MOST_PARETO_K
+    return pd.Series(is_close_call.any(axis=1), reweighted.index, bool) | ~is_weighed_well
