@@ -65,7 +65,7 @@ class Alternatives:
         of_priors = rows[is_prior & self.spec.has_effects]
         of_people = _least_favourable_first(rows[~is_prior], main)
         others = [self.main, *self._responses(), *self._models(), *self._unmarked()]
-        refits = [*self._prior_refits(of_priors, main), *self._person_refits(of_people, main)]
+        refits = [*self._prior_refits(of_priors), *self._person_refits(of_people, main)]
         for analysis in others + refits:
             self._start(analysis)
 
@@ -153,8 +153,8 @@ class Alternatives:
         elif marked:
             yield self._leaving_out(title, marked)
 
-    def _prior_refits(self, rows: pd.DataFrame, main: pd.DataFrame) -> Iterator[Analysis]:
-        for change in rows.loc[needs_new_fit(rows, main), "change"].unique():
+    def _prior_refits(self, rows: pd.DataFrame) -> Iterator[Analysis]:
+        for change in rows.loc[~rows["converged"], "change"].unique():
             title, factor = PRIORS[change], PRIOR_WIDTHS[change]
             width = float(np.clip(factor * self.spec.effect_prior, 0.01, 10))
             yield self.main._replace(title=title, changes={"effect_prior": width})
@@ -162,7 +162,7 @@ class Alternatives:
     def _person_refits(self, rows: pd.DataFrame, main: pd.DataFrame) -> Iterator[Analysis]:
         """Where the main interval holds 0, nobody but the one who is shown can matter."""
         matters = (_main_side(rows, main) != 0) | (rows["place"] == 0)
-        doubtful = rows.loc[matters & needs_new_fit(rows, main), "participant"].unique()
+        doubtful = rows.loc[matters & ~rows["converged"], "participant"].unique()
         for person in doubtful[:MOST_REFITS]:
             yield self._leaving_out(_without(person), {person})
         if len(rest := doubtful[MOST_REFITS:]):
